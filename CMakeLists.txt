@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.20)
+project(penlight LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Threads REQUIRED)
+
+# Kernels call fma() by name. Contraction stays off so that two paths through one formula give the same bits.
+add_compile_options(-Wall -Wextra -Wno-psabi -Wno-missing-field-initializers
+                    -ffp-contract=off -fno-math-errno -fno-strict-aliasing -fwrapv)
+include_directories(csrc)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(all_isas baseline avx2 avx512)
+else()
+  set(all_isas baseline)
+endif()
+set(PENLIGHT_ISAS "${all_isas}" CACHE STRING "The instruction sets to build kernels for")
+set(avx2_flags -mavx2 -mfma -mf16c)
+set(avx512_flags ${avx2_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+
+file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS csrc/core/*.cpp csrc/python/*.cpp)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS csrc/kernels/*.cpp)
+
+add_library(common OBJECT ${common_sources})
+target_link_libraries(common PRIVATE Python::Module)
+
+# Each instruction set gets a whole extension module, so the linker can never hand an inline function that was
+# compiled for a wide set to code that runs on a narrow one. `_cpu` tells Python which module to import.
+foreach(isa IN LISTS PENLIGHT_ISAS)
+  python_add_library(_C_${isa} MODULE WITH_SOABI ${kernel_sources} csrc/entry.cpp $<TARGET_OBJECTS:common>)
+  target_compile_options(_C_${isa} PRIVATE ${${isa}_flags})
+  set_property(SOURCE csrc/entry.cpp APPEND PROPERTY COMPILE_DEFINITIONS
+               $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,_C_${isa}>:PENLIGHT_ENTRY=PyInit__C_${isa}>)
+  target_link_libraries(_C_${isa} PRIVATE Threads::Threads)
+  install(TARGETS _C_${isa} DESTINATION penlight)
+endforeach()
+
+python_add_library(_cpu MODULE WITH_SOABI csrc/cpu.cpp)
+install(TARGETS _cpu DESTINATION penlight)
