@@ -88,7 +88,6 @@ class PackedMatrix {
 
 // Whether PackedMatrix::multiply() gives the bits that gemm() does. Thin products are summed in another
 // order.
-template <class T>
 bool packing_keeps_bits(ProductShape shape);
 
 }  // namespace penlight::kernels

@@ -1,0 +1,133 @@
+#include "kernels/gemm_block.h"
+
+#include <array>
+
+#include "kernels/gemm_tile.h"
+
+namespace penlight::kernels {
+namespace {
+
+// Panels stream from the second-level cache; this many of their rows are fetched ahead of the multipliers.
+constexpr int kPrefetchedRows = 8;
+// A shallower tile ends before its output could arrive, so asking for it early only costs time.
+constexpr int64_t kDepthToPrefetchOutput = 32;
+
+template <class T>
+struct TileJob {
+  Matrix<const T> left;
+  const T* right;
+  int64_t right_stride, depth;
+  Output<T> out;
+  int last_lanes;  // of the last vector in a row
+  Upcoming* upcoming;
+};
+
+template <class T, int kRows, int kVectors>
+PENLIGHT_INLINE void finish_tile(Tile<T, kRows, kVectors>& tile, const TileJob<T>& job) {
+  const Output<T> out = job.out;
+  const Vec<T> alpha = splat(out.alpha);
+  const int lanes = job.last_lanes;
+  const auto ragged = [&](int vector) { return vector == kVectors - 1 && lanes < kLanes<T>; };
+  if (out.addend) {
+    tile.for_each([&](int row, int vector, Vec<T>& sum) {
+      const T* from = out.addend + row * out.addend_stride + vector * kLanes<T>;
+      sum = fma(alpha, sum, ragged(vector) ? load_first(from, lanes) : load(from));
+    });
+  } else if (out.alpha != 1) {
+    tile.for_each([&](int, int, Vec<T>& sum) { sum *= alpha; });
+  }
+  tile.for_each([&](int row, int vector, Vec<T>& sum) {
+    T* to = out.data + row * out.stride + vector * kLanes<T>;
+    ragged(vector) ? store_first(to, sum, lanes) : store(to, sum);
+  });
+}
+
+// With kDense the strides along the depth are constants, which leaves next to nothing in the unrolled loop
+// but loads and multiply-adds.
+template <class T, int kRows, int kVectors, bool kDense>
+[[gnu::flatten]] void multiply_tile(const TileJob<T>& job) {
+  const int64_t left_step = kDense ? 1 : job.left.column_stride;
+  const int64_t right_step = kDense ? kPanelColumns<T> : job.right_stride;
+  const int64_t row_stride = job.left.row_stride;
+  const T* left = job.left.data;
+  const T* right = job.right;
+  Tile<T, kRows, kVectors> tile{};
+  const auto step = [&] {
+    tile.add_product([&](int row) { return left[row * row_stride]; },
+                     [&](int vector) { return load(right + vector * kLanes<T>); });
+    left += left_step;
+    right += right_step;
+  };
+
+  if (job.upcoming && job.depth >= kDepthToPrefetchOutput) {
+    for (int row = 0; row < kRows; ++row) {
+#pragma GCC unroll 4
+      for (int column = 0; column < kVectors * kLanes<T>; column += kTurnDepth<T>) {
+        __builtin_prefetch(job.out.data + row * job.out.stride + column, 1, 2);
+      }
+    }
+  }
+  for (int64_t remaining = job.depth; remaining > 0;) {
+    if (job.upcoming) {
+      job.upcoming->left.turn();
+      job.upcoming->right.turn();
+    }
+    const int64_t steps = job.upcoming || kDense ? std::min(remaining, kTurnDepth<T>) : remaining;
+    remaining -= steps;
+    if (kDense && steps == kTurnDepth<T>) {
+#pragma GCC unroll 4
+      for (int done = 0; done < kTurnDepth<T>; ++done) {
+#pragma GCC unroll 4
+        for (int column = 0; column < kPanelColumns<T>; column += kTurnDepth<T>) {
+          __builtin_prefetch(right + kPrefetchedRows * right_step + column);
+        }
+        step();
+      }
+    } else {
+#pragma GCC unroll 1
+      for (int64_t done = 0; done < steps; ++done) step();
+    }
+  }
+  finish_tile(tile, job);
+}
+
+// Indexed by (rows - 1) * kTileVectors + vectors - 1.
+template <class T>
+constexpr auto kTiles = []<int... index>(std::integer_sequence<int, index...>) {
+  return std::array{&multiply_tile<T, index / kTileVectors + 1, index % kTileVectors + 1, false>...};
+}(std::make_integer_sequence<int, kTileRows * kTileVectors>{});
+
+}  // namespace
+
+template <class T>
+void multiply_block(ProductShape shape, Matrix<const T> left, Panels<T> right, const Output<T>& out,
+                    Upcoming* upcoming) {
+  const bool dense = left.column_stride == 1 && right.row_stride == kPanelColumns<T>;
+  TileJob<T> job{.right_stride = right.row_stride, .depth = shape.depth, .upcoming = upcoming};
+  for (int64_t row = 0, rows; row < shape.rows; row += rows) {
+    // The last two strips share their rows: one or two rows alone have too few sums to hide latency.
+    const int64_t remaining = shape.rows - row;
+    rows = remaining <= kTileRows ? remaining : remaining <= kTileRows + 2 ? remaining / 2 : kTileRows;
+    job.left = left.from(row, 0);
+    job.right = right.data;
+    for (int64_t column = 0; column < shape.columns; column += kPanelColumns<T>) {
+      const int columns = std::min(shape.columns - column, kPanelColumns<T>);
+      const int vectors = ceil_div(columns, kLanes<T>);
+      job.last_lanes = columns - (vectors - 1) * kLanes<T>;
+      job.out = out.from(row, column);
+      if (dense && rows == kTileRows && vectors == kTileVectors) {
+        multiply_tile<T, kTileRows, kTileVectors, true>(job);
+      } else {
+        kTiles<T>[(rows - 1) * kTileVectors + vectors - 1](job);
+      }
+      job.right += right.panel_stride;
+    }
+  }
+}
+
+template void multiply_block(ProductShape, Matrix<const float>, Panels<float>, const Output<float>&,
+                             Upcoming*);
+template void multiply_block(ProductShape, Matrix<const double>, Panels<double>, const Output<double>&,
+                             Upcoming*);
+
+}  // namespace penlight::kernels
