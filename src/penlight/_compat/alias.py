@@ -1,0 +1,41 @@
+"""Makes `torch` mean penlight, by putting a directory with a `torch` package and its metadata on the path."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.machinery import PathFinder
+
+import penlight
+from penlight._compat.finder import alias_modules
+
+SITE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")
+
+
+def export_to_children() -> None:
+    """Puts the alias first on the path of every Python that this process starts."""
+    if os.pathsep in SITE:
+        raise RuntimeError(
+            f"PYTHONPATH cannot name {SITE}; install penlight in a path with no {os.pathsep!r}"
+        )
+    inherited = os.environ.get("PYTHONPATH")
+    others = [entry for entry in inherited.split(os.pathsep) if entry != SITE] if inherited else []
+    os.environ["PYTHONPATH"] = os.pathsep.join([SITE, *others])
+
+
+def install_as_torch() -> None:
+    """Makes `import torch` yield penlight from now on, in this process and in those that it starts.
+
+    Call it before anything imports PyTorch. Calling it again does nothing.
+    """
+    present = sys.modules.get("torch")
+    if present is not None and present is not penlight:
+        raise RuntimeError(
+            f"install_as_torch: PyTorch is already imported ({present!r}), and a process has only one "
+            "`torch`; restart Python or the notebook's kernel, and call install_as_torch() first"
+        )
+    export_to_children()
+    if SITE not in sys.path:
+        # Programs read sys.path[0] as their own directory, so it stays first unless it holds a rival.
+        sys.path.insert(0 if PathFinder.find_spec("torch", sys.path[:1]) else 1, SITE)
+    alias_modules()

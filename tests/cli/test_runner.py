@@ -1,0 +1,122 @@
+"""`penlight run` starts a program exactly as Python does."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import penlight
+from penlight._cli.run import interpreter_flags
+
+REPORT = """
+import json, sys
+main = sys.modules["__main__"]
+print(json.dumps([
+    sys.argv, sys.path[0], __name__, globals().get("__file__"), __package__, vars(main) is globals(),
+    list(sys.flags), sys.warnoptions, sys._xoptions,
+]))
+"""
+
+
+def outcome(result):
+    return result.returncode, result.stdout, result.stderr
+
+
+@pytest.mark.parametrize(
+    "program",
+    [["folder/report.py"], ["-m", "folder.report"], ["-c", REPORT], ["-"], ["-O", "folder/report.py"]],
+)
+def test_program_sees_what_python_gives_it(python, penlight_command, tmp_path, program):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/report.py").write_text(REPORT)
+    arguments = [*program, "--help", "-m", "-E", "two words", "", "--"]
+    expected = python(*arguments, input=REPORT)
+    assert json.loads(expected.stdout)[0][1:] == arguments[len(program) :]
+    assert outcome(penlight_command("run", *arguments, input=REPORT)) == outcome(expected)
+
+
+def test_interpreter_flags_are_kept(python):
+    flags = ["-OO", "-W", "ignore::DeprecationWarning", "-Xutf8"]
+    expected = python(*flags, "-B", "-c", REPORT)
+    assert outcome(python(*flags, "-Bm", "penlight", "run", "-c", REPORT)) == outcome(expected)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "flags"),
+    [
+        ("bin/penlight run -O", ""),
+        ("-umpenlight run -O", "-u"),
+        ("-uX dev -Wmodule -m penlight", "-u -Xdev -Wmodule"),
+        ("--check-hash-based-pycs never -s -c -E", "--check-hash-based-pycs never -s"),
+    ],
+)
+def test_flags_end_where_the_program_begins(arguments, flags):
+    assert interpreter_flags(arguments.split()) == flags.split()
+
+
+@pytest.mark.parametrize(
+    ("source", "status"),
+    [
+        ("raise SystemExit(7)", 7),
+        ("def fail():\n    1 / 0\nfail()", 1),
+        ("not python", 1),
+        ("import os; os.kill(os.getpid(), 15)", -15),
+        (None, 2),
+    ],
+)
+def test_failure_looks_as_it_does_under_python(python, penlight_command, tmp_path, source, status):
+    if source:
+        (tmp_path / "program.py").write_text(source)
+    result = penlight_command("run", "program.py")
+    assert result.returncode == status
+    assert outcome(result) == outcome(python("program.py"))
+
+
+def test_ctrl_c_reaches_the_program():
+    program = "import time; print('ready', flush=True); time.sleep(60)"
+    with subprocess.Popen(
+        [sys.executable, "-m", "penlight", "run", "-c", program],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits SIG_IGN
+    ) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert b"KeyboardInterrupt" in process.communicate(timeout=30)[1]
+    assert process.returncode == -signal.SIGINT
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "a command is needed"),
+        (["walk"], "'walk' is not a command"),
+        (["train.py"], "use `penlight run train.py`"),
+        (["run"], "a program is needed"),
+        (["run", "-I", "-c", "import torch"], "ignore PYTHONPATH"),
+        (["info", "--all"], "unrecognized arguments"),
+    ],
+)
+def test_bad_usage_is_explained(penlight_command, arguments, message):
+    result = penlight_command(*arguments)
+    assert result.returncode == 2
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize("command", [[], ["run"], ["demo"], ["info"]])
+def test_help(penlight_command, command):
+    result = penlight_command(*command, "--help")
+    assert result.returncode == 0
+    assert result.stdout.startswith(" ".join(["usage: penlight", *command]))
+
+
+def test_info(penlight_command, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert penlight_command("info").stdout.splitlines() == [
+        f"version: {penlight.__version__}",
+        f"instruction set: {penlight._C.instruction_set}",
+        "threads: 1",
+    ]
