@@ -16,6 +16,12 @@ add_compile_options(-Wall -Wextra -Wno-psabi -Wno-missing-field-initializers
                     -ffp-contract=off -fno-math-errno -fno-strict-aliasing -fwrapv)
 include_directories(csrc)
 
+option(PENLIGHT_SANITIZE "Build with AddressSanitizer and UBSan, as `make sanitize` does" OFF)
+if(PENLIGHT_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(all_isas baseline avx2 avx512)
 else()

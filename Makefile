@@ -1,0 +1,126 @@
+# Every target does its own set-up. It needs Python 3.11 or later and a C++ compiler.
+
+PYTHON ?= python3
+# Extra arguments for the demo or the benchmark: make demo ARGS='--text book.txt'
+ARGS ?=
+
+# The least share of each conformance database, in percent of names, that must pass.
+CORE_OPS_FLOOR := 95
+OPS_FLOOR := 0
+MODULES_FLOOR := 0
+
+PY := .venv/bin/python
+PEER := .venv-peer/bin/python
+PIP := -m pip --disable-pip-version-check --quiet
+RECORDED := .cache/conformance
+REPLAY := $(PY) -m tests.parity.conformance.check
+NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.h')
+
+.PHONY: help build demo test lint stubs parity replay-core-ops replay-ops replay-modules bench sanitize \
+        check-install clean FORCE
+.DELETE_ON_ERROR:
+.PRECIOUS: %/pyvenv.cfg
+
+help:  ## list the targets
+	@sed -nE 's/^([a-z-]+):.*## (.*)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-15s%s\n", $$1, $$2}'
+
+build: .venv/built  ## install penlight into .venv, editable, compiling what has changed
+
+demo: build  ## train a character model, in about a minute
+	$(PY) -m penlight demo $(ARGS)
+
+# test-with PYTHON: the suite, then the ops and kernels on each other instruction set that this CPU has.
+define test-with
+$(1) -m pytest tests --ignore=tests/parity
+others=$$($(1) -c 'from penlight import _C, _cpu; print(*set(_cpu.supported()) - {_C.instruction_set})') && \
+for isa in $$others; do \
+  echo "PENLIGHT_ISA=$$isa" && PENLIGHT_ISA=$$isa $(1) -m pytest tests/ops tests/kernels || exit 1; \
+done
+endef
+
+test: build .venv/has-test  ## run the tests that do not need PyTorch
+	$(call test-with,$(PY))
+
+lint: .venv/has-dev  ## check style and types
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	@echo clang-format csrc && .venv/bin/clang-format --dry-run --Werror $(NATIVE)
+
+stubs: build .venv/has-dev  ## write the type stubs again
+	PATH="$(CURDIR)/.venv/bin:$$PATH" $(PY) tools/stubs.py
+
+parity: build .venv/has-test .venv-peer/has-torch  ## compare results with PyTorch's
+	$(MAKE) --no-print-directory --jobs=2 --keep-going replay-ops replay-modules replay-core-ops
+	PENLIGHT_PEER="$(CURDIR)/$(PEER)" $(PY) -m pytest tests/parity
+
+replay-core-ops: $(RECORDED)/ops/index.json
+	$(REPLAY) $(RECORDED)/ops --layouts --list tests/parity/conformance/core-ops.txt --min $(CORE_OPS_FLOOR) \
+	  $(call report,core-ops)
+
+replay-ops replay-modules: replay-%: $(RECORDED)/%/index.json
+	$(REPLAY) $(RECORDED)/$* --layouts --min $(if $(filter ops,$*),$(OPS_FLOOR),$(MODULES_FLOOR)) $(call report,$*)
+
+# report NAME: keeps a replay's list of failures in a file, and shows all of it only under the floor.
+report = > $(RECORDED)/$(1).txt && echo "$(1): $$(tail -n 1 $(RECORDED)/$(1).txt)" || ! cat $(RECORDED)/$(1).txt
+
+$(RECORDED)/%/index.json: | .venv-peer/has-torch
+	$(PEER) -m tests.parity.conformance.record $(@D) $(if $(filter modules,$*),--modules)
+
+# Start-up time and size are measured on an ordinary install, since an editable one differs in both.
+bench: build .venv-bench/pyvenv.cfg .venv-peer/has-torch  ## compare speed and footprint with PyTorch's
+	rm -rf build/wheel
+	$(PY) $(PIP) wheel --no-build-isolation --no-deps --config-settings=build-dir=build/venv -w build/wheel .
+	.venv-bench/bin/python $(PIP) uninstall --yes penlight
+	.venv-bench/bin/python $(PIP) install build/wheel/*.whl
+	.venv-bench/bin/python benchmarks/compare.py --peer $(PEER) $(ARGS)
+	.venv-bench/bin/python benchmarks/footprint.py --peer $(PEER)
+
+# Python is not built with the sanitizer, so its runtime is preloaded, with the C++ library whose `throw` it
+# intercepts. Python frees little at exit, and an impossible size must raise rather than abort.
+SANITIZED = env LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=64 \
+  UBSAN_OPTIONS=print_stacktrace=1 PYTHONMALLOC=malloc PYTEST_ADDOPTS=--capture=sys .venv-sanitize/bin/python
+
+sanitize: .venv-sanitize/built  ## run the tests under AddressSanitizer and UBSan
+	$(call test-with,$(SANITIZED))
+
+check-install: .venv/has-dev  ## install from a git URL and from the source archive, outside the checkout
+	tools/check-install $(PY)
+
+clean:  ## remove the environments, the build and the recorded answers
+	rm -rf .venv .venv-* build dist .cache
+
+# Set-up
+
+%/pyvenv.cfg:
+	$(PYTHON) -m venv $*
+
+# install-requirements EXTRA: what penlight needs to build and run, and one extra, but not penlight itself.
+install-requirements = $(@D)/bin/python tools/requirements.py $(1) > $@.txt && \
+  $(@D)/bin/python $(PIP) install --requirement $@.txt && touch $@
+
+.venv/has-build: pyproject.toml .venv/pyvenv.cfg
+	$(call install-requirements,)
+
+.venv/has-test .venv/has-dev: .venv/has-%: .venv/has-build
+	$(call install-requirements,$*)
+
+.venv-sanitize/has-build: pyproject.toml .venv-sanitize/pyvenv.cfg
+	$(call install-requirements,test)
+
+.venv-peer/has-torch: .venv-peer/pyvenv.cfg
+	$(PEER) $(PIP) install torch==2.13.0 numpy scipy expecttest hypothesis
+	touch $@
+
+# An editable install lists the modules, so it is renewed when a file comes or goes.
+build/files.txt: FORCE
+	@mkdir -p build && find src csrc -name '*.py' -o -name '*.cpp' -o -name '*.h' | sort > $@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+
+.venv-sanitize/built: SETTINGS := cmake.define.PENLIGHT_SANITIZE=ON install.strip=false
+.venv/built .venv-sanitize/built: %/built: %/has-build build/files.txt CMakeLists.txt $(NATIVE)
+	@echo "Compiling penlight; the first time takes a few minutes."
+	$*/bin/python $(PIP) install --no-build-isolation --no-deps --editable . \
+	  $(addprefix --config-settings=,build-dir=build/$(*:.%=%) $(SETTINGS))
+	touch $@
