@@ -1,0 +1,210 @@
+#include "kernels/softmax.h"
+
+#include "kernels/accumulate.h"
+#include "kernels/vector_math.h"
+
+namespace penlight::kernels {
+namespace {
+
+// What an element costs, in plain reads, with an exponential and without.
+constexpr int kExpCost = 6, kPlainCost = 3;
+// Along an outer dimension, columns are taken in strips that stay in L2 between the passes.
+constexpr int64_t kWidestStrip = 256, kStripElements = 64 << 10;
+
+// A NaN may be missed here, but it reaches the sum and from there every result.
+template <class T>
+[[gnu::noinline]] Vec<T> row_peaks(const T* x, int rows, int64_t length) {
+  return fold_rows<Larger, T>(rows, [&](int row) PENLIGHT_LAMBDA {
+    const auto element = [&](auto at) PENLIGHT_LAMBDA { return at.load(x + row * length); };
+    return accumulate<Larger>(identity<Larger, T>(), 0, length, element);
+  });
+}
+
+// Sums exp(x - peak) over each row, and keeps the terms in `weights` if `kKeep`.
+template <bool kKeep, class T>
+[[gnu::noinline]] Vec<T> row_totals(const T* x, int rows, int64_t length, Vec<T> peaks, T* weights) {
+  return fold_rows<Add, T>(rows, [&](int row) PENLIGHT_LAMBDA {
+    const Vec<T> peak = splat(peaks[row]);
+    return accumulate_row<Add, T>(length, [&](auto at) PENLIGHT_LAMBDA {
+      const Vec<T> weight = exp_nonpositive(at.load(x + row * length) - peak);
+      if constexpr (kKeep) at.store(weights + row * length, weight);
+      return weight;
+    });
+  });
+}
+
+template <class T>
+void softmax_rows(const T* x, int rows, int64_t length, T* y) {
+  const Vec<T> scales = 1 / row_totals<true>(x, rows, length, row_peaks(x, rows, length), y);
+  for (int row = 0; row < rows; ++row, y += length) {
+    const T scale = scales[row];
+    for_each_vector<T>(length, [&](auto at) PENLIGHT_LAMBDA { at.store(y, at.load(y) * scale); });
+  }
+}
+
+template <class T>
+void log_softmax_rows(const T* x, int rows, int64_t length, T* y) {
+  const Vec<T> peaks = row_peaks(x, rows, length);
+  const Vec<T> logs = log(row_totals<false, T>(x, rows, length, peaks, nullptr));
+  for (int row = 0; row < rows; ++row, x += length, y += length) {
+    // Adding the two first would lose the logarithm beside a large peak.
+    const T peak = peaks[row], log_total = logs[row];
+    for_each_vector<T>(length, [&](auto at) PENLIGHT_LAMBDA { at.store(y, at.load(x) - peak - log_total); });
+  }
+}
+
+template <bool kLog, class V>
+PENLIGHT_INLINE V gradient_term(V grad, V result) {
+  return kLog ? grad : grad * result;
+}
+
+template <bool kLog, class V>
+PENLIGHT_INLINE V input_gradient(V grad, V result, V total) {
+  return kLog ? fma(exp_nonpositive(result), -total, grad) : result * (grad - total);
+}
+
+template <bool kLog, class T>
+void backward_rows(const T* grad, const T* y, int rows, int64_t length, T* out) {
+  const Vec<T> totals = fold_rows<Add, T>(rows, [&](int row) PENLIGHT_LAMBDA {
+    return accumulate_row<Add, T>(length, [&](auto at) PENLIGHT_LAMBDA {
+      return gradient_term<kLog>(at.load(grad + row * length), at.load(y + row * length));
+    });
+  });
+  for (int row = 0; row < rows; ++row, grad += length, y += length, out += length) {
+    const Vec<T> total = splat(totals[row]);
+    for_each_vector<T>(length, [&](auto at) PENLIGHT_LAMBDA {
+      at.store(out, input_gradient<kLog>(at.load(grad), at.load(y), total));
+    });
+  }
+}
+
+// Calls `body(offset, width)` for strips of columns on all threads.
+template <class T, class Body>
+void parallel_strips(const Axis& axis, int cost, const Body& body) {
+  const int64_t fitting = round_up(ceil_div(kStripElements, axis.length), kLanes<T>);
+  const int64_t strip = std::min({axis.inner, kWidestStrip, fitting}), strips = ceil_div(axis.inner, strip);
+  const int64_t grain = kChunkElements / (axis.length * round_up(strip, kLanes<T>) * cost);
+  parallel_for(axis.outer * strips, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t column = task % strips * strip;
+      body(task / strips * axis.length * axis.inner + column, std::min(strip, axis.inner - column));
+    }
+  });
+}
+
+template <class T>
+void softmax_columns(const T* x, int64_t length, int64_t stride, int64_t width, bool logarithm, T* y) {
+  alignas(kVectorBytes) T peaks[kWidestStrip], totals[kWidestStrip];
+  clear_columns<Larger>(peaks, width);
+  accumulate_columns<Larger>(peaks, length, width,
+                             [&](int64_t row, auto at) PENLIGHT_LAMBDA { return at.load(x + row * stride); });
+  clear_columns<Add>(totals, width);
+  accumulate_columns<Add>(totals, length, width, [&](int64_t row, auto at) PENLIGHT_LAMBDA {
+    const Vec<T> shifted = at.load(x + row * stride) - load(peaks + at.index);
+    const Vec<T> weight = exp_nonpositive(shifted);
+    at.store(y + row * stride, logarithm ? shifted : weight);
+    return weight;
+  });
+  for (int64_t column = 0; column < width; column += kLanes<T>) {
+    store(totals + column, logarithm ? log(load(totals + column)) : 1 / load(totals + column));
+  }
+  for (int64_t row = 0; row < length; ++row, y += stride) {
+    for_each_vector<T>(width, [&](auto at) PENLIGHT_LAMBDA {
+      at.store(y, logarithm ? at.load(y) - load(totals + at.index) : at.load(y) * load(totals + at.index));
+    });
+  }
+}
+
+template <bool kLog, class T>
+void backward_columns(const T* grad, const T* y, int64_t length, int64_t stride, int64_t width, T* out) {
+  alignas(kVectorBytes) T totals[kWidestStrip];
+  clear_columns<Add>(totals, width);
+  accumulate_columns<Add>(totals, length, width, [&](int64_t row, auto at) PENLIGHT_LAMBDA {
+    return gradient_term<kLog>(at.load(grad + row * stride), at.load(y + row * stride));
+  });
+  for (int64_t row = 0; row < length; ++row, grad += stride, y += stride, out += stride) {
+    for_each_vector<T>(width, [&](auto at) PENLIGHT_LAMBDA {
+      at.store(out, input_gradient<kLog>(at.load(grad), at.load(y), load(totals + at.index)));
+    });
+  }
+}
+
+template <bool kLog, class T>
+void backward(const Axis& axis, const T* grad, const T* y, T* out) {
+  constexpr int kCost = kLog ? kExpCost : kPlainCost;
+  if (axis.inner > 1) {
+    return parallel_strips<T>(axis, kCost, [&](int64_t offset, int64_t width) {
+      backward_columns<kLog>(grad + offset, y + offset, axis.length, axis.inner, width, out + offset);
+    });
+  }
+  parallel_batches<T>(axis.outer, axis.length, kCost, [&](int64_t first, int rows) {
+    const int64_t offset = first * axis.length;
+    backward_rows<kLog>(grad + offset, y + offset, rows, axis.length, out + offset);
+  });
+}
+
+template <class T>
+void cross_entropy_row(const T* x, int64_t length, T peak, T total, int64_t target, T scale, T* out) {
+  const T factor = scale / total;
+  for_each_vector<T>(
+      length, [&](auto at) PENLIGHT_LAMBDA { at.store(out, exp_nonpositive(at.load(x) - peak) * factor); });
+  out[target] -= scale;
+}
+
+}  // namespace
+
+template <class T>
+void softmax(const Axis& axis, bool logarithm, const T* input, T* result) {
+  if (axis.inner > 1) {
+    return parallel_strips<T>(axis, kExpCost, [&](int64_t offset, int64_t width) {
+      softmax_columns(input + offset, axis.length, axis.inner, width, logarithm, result + offset);
+    });
+  }
+  parallel_batches<T>(axis.outer, axis.length, kExpCost, [&](int64_t first, int rows) {
+    const int64_t offset = first * axis.length;
+    (logarithm ? log_softmax_rows<T> : softmax_rows<T>)(input + offset, rows, axis.length, result + offset);
+  });
+}
+
+template <class T>
+void softmax_backward(const Axis& axis, bool logarithm, const T* grad, const T* result, T* grad_input) {
+  (logarithm ? backward<true, T> : backward<false, T>)(axis, grad, result, grad_input);
+}
+
+template <class T>
+void softmax_statistics(int64_t rows, int64_t length, const T* input, T* peaks, T* totals) {
+  parallel_batches<T>(rows, length, kExpCost, [&](int64_t first, int count) {
+    const T* x = input + first * length;
+    const Vec<T> batch_peaks = row_peaks(x, count, length);
+    store_first(peaks + first, batch_peaks, count);
+    store_first(totals + first, row_totals<false, T>(x, count, length, batch_peaks, nullptr), count);
+  });
+}
+
+template <class T>
+void cross_entropy_backward(int64_t rows, int64_t length, const T* input, const T* peaks, const T* totals,
+                            const int64_t* targets, const T* scales, T* grad_input) {
+  parallel_batches<T>(rows, length, kExpCost, [&](int64_t first, int count) {
+    for (int64_t row = first; row < first + count; ++row) {
+      T* out = grad_input + row * length;
+      if (targets[row] < 0) {
+        std::fill_n(out, length, T{0});
+      } else {
+        cross_entropy_row(input + row * length, length, peaks[row], totals[row], targets[row], scales[row],
+                          out);
+      }
+    }
+  });
+}
+
+#define PENLIGHT_INSTANTIATE(T)                                                                        \
+  template void softmax(const Axis&, bool, const T*, T*);                                              \
+  template void softmax_backward(const Axis&, bool, const T*, const T*, T*);                           \
+  template void softmax_statistics(int64_t, int64_t, const T*, T*, T*);                                \
+  template void cross_entropy_backward(int64_t, int64_t, const T*, const T*, const T*, const int64_t*, \
+                                       const T*, T*);
+
+PENLIGHT_INSTANTIATE(float)
+PENLIGHT_INSTANTIATE(double)
+
+}  // namespace penlight::kernels
