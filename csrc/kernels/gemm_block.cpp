@@ -22,12 +22,14 @@ struct TileJob {
   Upcoming* upcoming;
 };
 
-template <class T, int kRows, int kVectors>
+template <bool kRagged, class T, int kRows, int kVectors>
 PENLIGHT_INLINE void finish_tile(Tile<T, kRows, kVectors>& tile, const TileJob<T>& job) {
   const Output<T> out = job.out;
   const Vec<T> alpha = splat(out.alpha);
   const int lanes = job.last_lanes;
-  const auto ragged = [&](int vector) { return vector == kVectors - 1 && lanes < kLanes<T>; };
+  // A masked access costs nothing extra with AVX-512, and much with some processors that lack it.
+  const bool masked = kRagged && (kVectorBytes == 64 || lanes < kLanes<T>);
+  const auto ragged = [&](int vector) { return vector == kVectors - 1 && masked; };
   if (out.addend) {
     tile.for_each([&](int row, int vector, Vec<T>& sum) {
       const T* from = out.addend + row * out.addend_stride + vector * kLanes<T>;
@@ -88,7 +90,7 @@ template <class T, int kRows, int kVectors, bool kDense>
       for (int64_t done = 0; done < steps; ++done) step();
     }
   }
-  finish_tile(tile, job);
+  finish_tile<!kDense>(tile, job);
 }
 
 // Indexed by (rows - 1) * kTileVectors + vectors - 1.
@@ -115,7 +117,7 @@ void multiply_block(ProductShape shape, Matrix<const T> left, Panels<T> right, c
       const int vectors = ceil_div(columns, kLanes<T>);
       job.last_lanes = columns - (vectors - 1) * kLanes<T>;
       job.out = out.from(row, column);
-      if (dense && rows == kTileRows && vectors == kTileVectors) {
+      if (dense && rows == kTileRows && columns == kPanelColumns<T>) {
         multiply_tile<T, kTileRows, kTileVectors, true>(job);
       } else {
         kTiles<T>[(rows - 1) * kTileVectors + vectors - 1](job);

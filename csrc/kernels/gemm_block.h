@@ -78,14 +78,18 @@ class Lookahead {
   PENLIGHT_INLINE void turn() {
     if (lines_ <= 0) return;
     lines_ -= lines_per_turn_;
-    for (int64_t line = 0; line < lines_per_turn_; ++line) {
-      __builtin_prefetch(run_ + offset_, 0, 2);
-      offset_ += kLineBytes;
-      if (offset_ >= run_bytes_) {
-        offset_ = 0;
-        run_ += stride_;
+    const char* run = run_;
+    int64_t offset = offset_;
+    for (int64_t line = lines_per_turn_; line > 0; --line) {
+      __builtin_prefetch(run + offset, 0, 2);
+      offset += kLineBytes;
+      if (offset >= run_bytes_) {
+        offset = 0;
+        run += stride_;
       }
     }
+    run_ = run;
+    offset_ = offset;
   }
 
  private:

@@ -96,9 +96,9 @@ class BlockedProduct {
       return source;
     } else {
       if constexpr (std::is_same_v<Right, Matrix<const T>>) {
-        const bool compact =
-            source.row_stride <= kPanelColumns<T> || fits_in_place(block.depth * source.row_stride);
-        if (source.column_stride == 1 && block.columns % kLanes<T> == 0 && compact) {
+        const bool suits = shape_.rows <= kTileRows || source.row_stride <= kPanelColumns<T> ||
+                           fits_in_place(block.depth * source.row_stride);
+        if (source.column_stride == 1 && block.columns % kLanes<T> == 0 && suits) {
           return Panels<T>::in_place(source.data, source.row_stride);
         }
       }

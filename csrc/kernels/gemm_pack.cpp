@@ -45,12 +45,15 @@ void pack_transposed(int64_t rows, int64_t columns, Matrix<const Stored> from, T
 template <class Stored>
 void pack_rows(int64_t rows, int64_t columns, Matrix<const Stored> from, SumOf<Stored>* to, int64_t stride) {
   using T = SumOf<Stored>;
-  if (from.column_stride != 1 && from.row_stride == 1)
+  if (from.column_stride != 0 && from.column_stride != 1 && from.row_stride == 1)
     return pack_transposed(rows, columns, from, to, stride);
   for (int64_t row = 0; row < rows; ++row, to += stride) {
     const Stored* source = from.from(row, 0).data;
     if (from.column_stride == 1) {
       for_each_vector<T>(columns, [&](auto at) { store(to + at.index, load_widened(source, at)); });
+    } else if (from.column_stride == 0) {
+      const Vec<T> value = splat(T(*source));
+      for_each_vector<T>(columns, [&](auto at) { store(to + at.index, at.padded(value, 0)); });
     } else {
       if (columns % kLanes<T>) store(to + columns - columns % kLanes<T>, Vec<T>{});
       for (int64_t column = 0; column < columns; ++column)
