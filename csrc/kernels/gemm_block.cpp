@@ -9,8 +9,18 @@ namespace {
 
 // Panels stream from the second-level cache; this many of their rows are fetched ahead of the multipliers.
 constexpr int kPrefetchedRows = 8;
+// Unrolling the wider tiles would gain little, and makes the compiler spill their sums.
+constexpr int kUnrolledSteps = kTileVectors == 2 ? 4 : 1;
 // A shallower tile ends before its output could arrive, so asking for it early only costs time.
 constexpr int64_t kDepthToPrefetchOutput = 32;
+
+template <int kVectors, int kLocality, class T>
+PENLIGHT_INLINE void prefetch_row(const T* row) {
+  constexpr int kLines = ceil_div(kVectors * kVectorBytes, kLineBytes);
+  __builtin_prefetch(row, 0, kLocality);
+  if constexpr (kLines > 1)
+    prefetch_row<kVectors - kLineBytes / kVectorBytes, kLocality>(row + kTurnDepth<T>);
+}
 
 template <class T>
 struct TileJob {
@@ -47,7 +57,7 @@ PENLIGHT_INLINE void finish_tile(Tile<T, kRows, kVectors>& tile, const TileJob<T
 // With kDense the strides along the depth are constants, which leaves next to nothing in the unrolled loop
 // but loads and multiply-adds.
 template <class T, int kRows, int kVectors, bool kDense>
-[[gnu::flatten]] void multiply_tile(const TileJob<T>& job) {
+[[gnu::flatten, gnu::noinline]] void multiply_tile(const TileJob<T>& job) {
   const int64_t left_step = kDense ? 1 : job.left.column_stride;
   const int64_t right_step = kDense ? kPanelColumns<T> : job.right_stride;
   const int64_t row_stride = job.left.row_stride;
@@ -62,12 +72,8 @@ template <class T, int kRows, int kVectors, bool kDense>
   };
 
   if (job.upcoming && job.depth >= kDepthToPrefetchOutput) {
-    for (int row = 0; row < kRows; ++row) {
-#pragma GCC unroll 4
-      for (int column = 0; column < kVectors * kLanes<T>; column += kTurnDepth<T>) {
-        __builtin_prefetch(job.out.data + row * job.out.stride + column, 1, 2);
-      }
-    }
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) prefetch_row<kVectors, 2>(job.out.data + row * job.out.stride);
   }
   for (int64_t remaining = job.depth; remaining > 0;) {
     if (job.upcoming) {
@@ -77,13 +83,12 @@ template <class T, int kRows, int kVectors, bool kDense>
     const int64_t steps = job.upcoming || kDense ? std::min(remaining, kTurnDepth<T>) : remaining;
     remaining -= steps;
     if (kDense && steps == kTurnDepth<T>) {
+      for (int done = 0; done < kTurnDepth<T>; done += kUnrolledSteps) {
 #pragma GCC unroll 4
-      for (int done = 0; done < kTurnDepth<T>; ++done) {
-#pragma GCC unroll 4
-        for (int column = 0; column < kPanelColumns<T>; column += kTurnDepth<T>) {
-          __builtin_prefetch(right + kPrefetchedRows * right_step + column);
+        for (int unrolled = 0; unrolled < kUnrolledSteps; ++unrolled) {
+          prefetch_row<kVectors, 3>(right + kPrefetchedRows * right_step);
+          step();
         }
-        step();
       }
     } else {
 #pragma GCC unroll 1

@@ -111,8 +111,14 @@ PENLIGHT_INLINE Vec<SumOf<Stored>> load_widened(const Stored* row, Position<kWho
   } else if constexpr (kWhole) {
     return load_as_floats(row + at.index);
   } else {
-    Stored padded[kLanes<float>] = {};
-    std::copy_n(row + at.index, at.count, padded);
+    Stored padded[kLanes<float>];
+#if defined(__AVX512F__)
+    _mm256_storeu_epi16(padded, _mm256_maskz_loadu_epi16((1u << at.count) - 1, row + at.index));
+#else
+    // Written so that it becomes no call, around which the caller's vectors would have to be saved.
+    for (int lane = 0; lane < kLanes<float>; ++lane)
+      padded[lane].bits = lane < at.count ? row[at.index + lane].bits : 0;
+#endif
     return load_as_floats(padded);
   }
 }
