@@ -33,7 +33,7 @@ def test_byte_order_marks_and_line_ends(read, encoding, newline):
         (QUOTED.encode(), QUOTED, "UTF-8"),
         (unicodedata.normalize("NFD", QUOTED).encode(), QUOTED, "UTF-8"),
         (QUOTED.encode("cp1252") + b"\x1a", QUOTED, "Windows-1252"),
-        (PLAIN.encode("latin-1"), PLAIN, "Windows-1252"),
+        (PLAIN.encode("latin-1") + b"\0", PLAIN, "Windows-1252"),
         (PLAIN.encode("latin-1") + b"\x81", PLAIN, "Latin-1"),
     ],
     ids=["utf-8", "decomposed", "windows", "latin-1", "not-windows"],

@@ -48,7 +48,7 @@ def read_text(path: Path) -> tuple[str, str]:
         raise UnusableText(f"{path} cannot be read: {error.strerror}") from None
 
     text, encoding = _decode(data, whole, path)
-    if "\0" in text or len(_CONTROL_CODES.findall(text)) > MAX_CONTROL_SHARE * len(text):
+    if len(_CONTROL_CODES.findall(text)) > MAX_CONTROL_SHARE * len(text):
         raise UnusableText(f"{path} is binary, not text; unpack it, or save it as plain text in UTF-8")
     text = _CONTROL_CODES.sub("", text).replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
     text = unicodedata.normalize("NFC", text)
