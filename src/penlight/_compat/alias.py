@@ -9,6 +9,7 @@ from importlib.machinery import PathFinder
 import penlight
 from penlight._compat.finder import alias_modules
 
+# The metadata is an .egg-info directory because the build backend drops any .dist-info from a wheel.
 SITE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")
 
 
