@@ -2,6 +2,7 @@
 // headers that they show to the rest of the library must not.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -217,22 +218,38 @@ PENLIGHT_INLINE V interleave(V a, V b) {
   }(std::make_integer_sequence<int, kLanesOf<V>>{});
 }
 
-// Transposes a square of vectors in registers.
-template <class V, int kSide>
+// Lane i of the result is lane `Pick{}(i)` of `a` and `b` laid end to end.
+template <class V, class Pick>
+PENLIGHT_INLINE V shuffle(V a, V b, Pick) {
+  return [&]<int... lane>(std::integer_sequence<int, lane...>) {
+    return __builtin_shufflevector(a, b, Pick{}(lane)...);
+  }(std::make_integer_sequence<int, kLanesOf<V>>{});
+}
+
+// Transposes a square of vectors in registers. It first transposes small squares of 16 bytes a row, where
+// they lie, and then swaps whole squares: either kind of step is one instruction on every instruction set.
+template <int kStep = 1, class V, int kSide>
 PENLIGHT_INLINE void transpose(V (&rows)[kSide]) {
   static_assert(kSide == kLanesOf<V>);
-  constexpr int kRounds = std::countr_zero(unsigned{kSide});
-#pragma GCC unroll 8
-  for (int round = 0; round < kRounds; ++round) {
-    V mixed[kSide];
-#pragma GCC unroll 16
-    for (int row = 0; row < kSide / 2; ++row) {
-      mixed[2 * row] = interleave<0>(rows[row], rows[row + kSide / 2]);
-      mixed[2 * row + 1] = interleave<kSide / 2>(rows[row], rows[row + kSide / 2]);
+  constexpr int kSmall = std::min<int>(kSide, 16 / sizeof(ElementOf<V>));
+  V mixed[kSide];
+#pragma GCC unroll 32
+  for (int row = 0; row < kSide; ++row) {
+    if constexpr (kStep < kSmall) {
+      const int from = row - row % kSmall + row % kSmall / 2;
+      const V a = rows[from], b = rows[from + kSmall / 2];
+      mixed[row] =
+          row % 2 ? shuffle(a, b, [](int i) { return i - (i % kSmall + 1) / 2 + i % 2 * kSide + kSmall / 2; })
+                  : shuffle(a, b, [](int i) { return i - (i % kSmall + 1) / 2 + i % 2 * kSide; });
+    } else {
+      const V a = rows[row & ~kStep], b = rows[row | kStep];
+      mixed[row] = row & kStep ? shuffle(a, b, [](int i) { return i & kStep ? kSide + i : i + kStep; })
+                               : shuffle(a, b, [](int i) { return i & kStep ? kSide + i - kStep : i; });
     }
-#pragma GCC unroll 16
-    for (int row = 0; row < kSide; ++row) rows[row] = mixed[row];
   }
+#pragma GCC unroll 32
+  for (int row = 0; row < kSide; ++row) rows[row] = mixed[row];
+  if constexpr (2 * kStep < kSide) transpose<2 * kStep>(rows);
 }
 
 // One vector of floats from 16-bit storage.
