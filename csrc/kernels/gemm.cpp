@@ -208,17 +208,28 @@ int64_t products_per_chunk(int64_t count, ProductShape shape) {
   return std::max<int64_t>(kWorkPerThread / kChunksPerThread / work, 1);
 }
 
-// The extra vector lets a range that starts within the last panel be read in whole vectors.
 template <class T>
 PackedMatrix<T>::PackedMatrix(int64_t depth, int64_t columns, Matrix<const T> right, Threads threads)
-    : depth_(depth), columns_(columns), panels_(Panels<T>::packed_size(depth, columns) + kLanes<T>) {
-  const auto layout = Panels<T>::packed(panels_.data(), depth, columns);
-  std::ranges::fill(panels_.span().subspan(columns / kPanelColumns<T> * layout.panel_stride), T{0});
+    : depth_(depth), columns_(columns), owned_(size(depth, columns)), panels_(owned_->data()) {
+  pack(depth, columns, right, owned_->data(), threads);
+}
+
+// The extra vector lets a range that starts within the last panel be read in whole vectors.
+template <class T>
+int64_t PackedMatrix<T>::size(int64_t depth, int64_t columns) {
+  return Panels<T>::packed_size(depth, columns) + kLanes<T>;
+}
+
+template <class T>
+void PackedMatrix<T>::pack(int64_t depth, int64_t columns, Matrix<const T> right, T* memory,
+                           Threads threads) {
+  const auto layout = Panels<T>::packed(memory, depth, columns);
+  std::fill(memory + columns / kPanelColumns<T> * layout.panel_stride, memory + size(depth, columns), T{0});
   const int64_t panels = ceil_div(columns, kPanelColumns<T>);
   for_each_chunk(panels, threads == Threads::Pool && depth * columns > kElementsPerChunk, [&](int64_t panel) {
     const int64_t first = panel * kPanelColumns<T>;
     pack_rows(depth, std::min(kPanelColumns<T>, columns - first), right.from(0, first),
-              panels_.data() + panel * layout.panel_stride, layout.row_stride);
+              memory + panel * layout.panel_stride, layout.row_stride);
   });
 }
 
@@ -231,7 +242,7 @@ template <class T>
 void PackedMatrix<T>::multiply(int64_t rows, Matrix<const T> left, int64_t first, int64_t count,
                                Matrix<T> out, const Epilogue<T>& epilogue, Threads threads) const {
   if (rows == 0 || count == 0) return;
-  const auto panels = Panels<T>::packed(panels_.data(), depth_, columns_);
+  const auto panels = Panels<T>::packed(panels_, depth_, columns_);
   const int64_t segments = segments_of({rows, columns_, depth_});
   const int64_t lead = std::min(count, round_up(first, kPanelColumns<T>) - first);
   with_output({rows, count, depth_}, out, epilogue, threads, [&](const Output<T>& output) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 
 #include "core/half.h"
@@ -69,6 +70,13 @@ class PackedMatrix {
  public:
   PackedMatrix(int64_t depth, int64_t columns, Matrix<const T> right, Threads threads = Threads::Pool);
 
+  // The same in memory that another keeps: pack() fills size() elements, and the constructor borrows them.
+  static int64_t size(int64_t depth, int64_t columns);
+  static void pack(int64_t depth, int64_t columns, Matrix<const T> right, T* memory,
+                   Threads threads = Threads::Pool);
+  PackedMatrix(int64_t depth, int64_t columns, const T* memory)
+      : depth_(depth), columns_(columns), panels_(memory) {}
+
   // The columns are stored in panels this wide. A range that starts on a multiple of it is the quickest.
   static int64_t panel_columns();
 
@@ -79,11 +87,11 @@ class PackedMatrix {
 
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
-  size_t bytes() const { return panels_.span().size_bytes(); }
 
  private:
   int64_t depth_, columns_;
-  Scratch<T> panels_;
+  std::optional<Scratch<T>> owned_;
+  const T* panels_;
 };
 
 // Whether PackedMatrix::multiply() gives the bits that gemm() does. Thin products are summed in another
