@@ -1,0 +1,129 @@
+// The direct method whose vectors run along the result's channels.
+//
+// The packed weights are [group][panel][phase][source channel][tap of the phase][channel of the panel].
+#include "kernels/conv/direct.h"
+#include "kernels/conv/panel.h"
+
+namespace penlight::kernels::conv {
+namespace {
+
+constexpr int64_t kBandFloats = 384 * 1024 / sizeof(float);
+// Weights that come from memory need many points to hide behind.
+constexpr int64_t kLeastBandPoints = 100, kMostBandPoints = 256;
+constexpr int64_t kPackGrain = 1 << 14;
+
+int64_t panel_offset(const Correlation& correlation, int64_t group, int64_t first_channel) {
+  return (group * round_up(correlation.result_channels, kWidth) + first_channel) * correlation.depth();
+}
+
+void pack_panel(const Correlation& correlation, const float* weight, int64_t channels, float* panel) {
+  const int64_t width = round_up(channels, kWidth), taps = correlation.taps();
+  const int64_t stride = correlation.result_weight_stride;
+  if (correlation.source_weight_stride == taps && correlation.phase_taps.size() == 1) {
+    return planes_to_panel(weight, stride, channels, correlation.depth(), panel, {width});
+  }
+  const Scratch<float> by_tap(taps * width);
+  for (int64_t source = 0; source < correlation.source_channels; ++source) {
+    const float* from = weight + source * correlation.source_weight_stride;
+    if (stride == 1) {
+      for_each_vector<float>(channels, [&](auto at) { store(by_tap.data() + at.index, at.load(from)); });
+    } else {
+      planes_to_panel(from, stride, channels, taps, by_tap.data(), {width});
+    }
+    float* phase = panel;
+    for (const std::vector<int64_t>& phase_taps : correlation.phase_taps) {
+      float* to = phase + source * std::ssize(phase_taps) * width;
+      for (int64_t tap : phase_taps) {
+        for (int64_t lane = 0; lane < width; lane += kWidth, to += kWidth)
+          store(to, load(&by_tap[tap * width + lane]));
+      }
+      phase += correlation.source_channels * std::ssize(phase_taps) * width;
+    }
+  }
+}
+
+class ChannelLanes final : public PieceKernel {
+ public:
+  ChannelLanes(const BandLayout& layout, const float* packed)
+      : correlation_(layout.correlation),
+        packed_(packed),
+        points_(layout.point_offsets(correlation_.source_channels * layout.channel_stride)) {
+    int64_t start = 0;
+    for (const std::vector<int64_t>& taps : correlation_.phase_taps) {
+      phase_depths_.push_back(layout.depth_offsets(correlation_.source_channels, taps));
+      phase_starts_.push_back(std::exchange(start, start + std::ssize(phase_depths_.back())));
+    }
+  }
+
+  void compute(const Piece& piece) const override {
+    const int64_t width = round_up(piece.channels, kWidth), rows = piece.images * piece.points;
+    const std::vector<int64_t>& depth = phase_depths_[piece.phase];
+    const float* panel = packed_ + panel_offset(correlation_, piece.group, piece.first_channel) +
+                         phase_starts_[piece.phase] * width;
+    float bias[kPanelWidth] = {};
+    if (piece.bias) std::copy_n(piece.bias, piece.channels, bias);
+
+    const Scratch<float> sums(rows * width);
+    multiply({.scalars = piece.band,
+              .rows = std::span(points_).first(rows),
+              .depth = depth,
+              .panel = panel,
+              .panel_stride = width,
+              .width = width,
+              .result = sums.data(),
+              .result_stride = width,
+              .addend = piece.bias ? bias : nullptr,
+              .next_panel = panel + std::ssize(depth) * width});
+    for (int64_t image = 0; image < piece.images; ++image) {
+      panel_to_planes(sums.data() + image * piece.points * width, {width}, piece.channels, piece.points,
+                      piece.result + image * piece.image_stride, piece.channel_stride);
+    }
+  }
+
+ private:
+  const Correlation& correlation_;
+  const float* packed_;
+  std::vector<int64_t> points_, phase_starts_;
+  std::vector<std::vector<int64_t>> phase_depths_;
+};
+
+}  // namespace
+
+int64_t packed_size(const Correlation& correlation) {
+  return panel_offset(correlation, correlation.groups, 0);
+}
+
+void pack_weights(const Correlation& correlation, const float* weight, float* packed) {
+  const int64_t channels = correlation.result_channels, panels = ceil_div(channels, kPanelWidth);
+  const int64_t grain = kPackGrain / (kPanelWidth * correlation.depth());
+  parallel_for(correlation.groups * panels, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      const int64_t group = index / panels, first = index % panels * kPanelWidth;
+      pack_panel(correlation,
+                 weight + group * correlation.group_weights() + first * correlation.result_weight_stride,
+                 std::min(kPanelWidth, channels - first), packed + panel_offset(correlation, group, first));
+    }
+  });
+}
+
+void correlate_channel_lanes(const Correlation& correlation, const float* source, const float* packed,
+                             const float* bias, float* result) {
+  const BandLayout layout =
+      layout_for_threads(correlation, {.least_points = kLeastBandPoints,
+                                       .most_points = kMostBandPoints,
+                                       .channel_floats = kBandFloats / correlation.source_channels,
+                                       .most_images = correlation.batch});
+  compute_pieces(layout, ChannelLanes(layout, packed), kPanelWidth, source, bias, result);
+}
+
+double channel_lanes_cost(const Correlation& correlation) {
+  constexpr double kTransposeCost = 14, kPackCost = 24;  // for each vector
+  const double points = volume(correlation.grid);
+  const double products = points * correlation.depth() * panel_penalty(correlation.result_channels);
+  const double stores = kTransposeCost * round_up(points, kWidth) * correlation.phase_taps.size();
+  // A batch of one is taken for inference, where the packed weights are kept between calls.
+  const double packing = correlation.batch > 1 ? kPackCost * correlation.depth() : 0;
+  return ceil_div(correlation.result_channels, kWidth) * (correlation.batch * (products + stores) + packing);
+}
+
+}  // namespace penlight::kernels::conv

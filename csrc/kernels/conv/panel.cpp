@@ -1,0 +1,100 @@
+#include "kernels/conv/panel.h"
+
+#include "kernels/gemm_tile.h"
+
+namespace penlight::kernels::conv {
+namespace {
+
+// The part of a panel that stays in the first-level cache while every row passes over it.
+constexpr int64_t kPanelBlockFloats = 24 * 1024 / sizeof(float);
+
+// Each row takes an address register, which is what limits the narrow tiles.
+constexpr int most_rows(int vectors) { return vectors == kPanelVectors ? 6 : 8; }
+
+// Fetches the next block evenly over the time that this one takes.
+struct Prefetch {
+  uintptr_t address, step;
+};
+
+template <int kRows, int kVectors>
+void multiply_tiles(const PanelProduct& product, int64_t first_row, int64_t tiles, Prefetch& prefetch) {
+  const int64_t panel_stride = product.panel_stride;
+  Prefetch ahead = prefetch;
+  for (int64_t row = first_row; row < first_row + tiles * kRows; row += kRows) {
+    if (product.readahead) product.readahead->advance();
+    const float* scalars[kRows];
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r) {
+      scalars[r] = product.scalars + product.rows[row + r];
+      asm("" : "+r"(scalars[r]));  // keeps the sum in a register, in place of an addition at each use
+    }
+    Tile<float, kRows, kVectors> tile;
+    tile.for_each([](int, int, Floats& sum) { sum = Floats{}; });
+    const float* panel = product.panel;
+    const int64_t *offset = product.depth.data(), *end = offset + product.depth.size();
+    do {
+      tile.add_product([&](int r) { return scalars[r][*offset]; },
+                       [&](int v) { return load(panel + v * kWidth); });
+      panel += panel_stride;
+      if constexpr (kVectors == kPanelVectors) {
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);
+        ahead.address += ahead.step;
+      }
+    } while (++offset != end);
+
+    if (product.addend) {
+      const int64_t stride = product.addend_stride;
+      const float* addend = product.addend + row * stride;
+      tile.for_each([&](int r, int v, Floats& sum) { sum += load(addend + r * stride + v * kWidth); });
+    }
+    const int64_t stride = product.result_stride;
+    float* result = product.result + row * stride;
+    tile.for_each([&](int r, int v, Floats& sum) { store(result + r * stride + v * kWidth, sum); });
+  }
+  prefetch = ahead;
+}
+
+using TileLoop = void (*)(const PanelProduct&, int64_t, int64_t, Prefetch&);
+
+// Indexed by (vectors - 1) * 8 + (rows - 1).
+constexpr auto kTileLoops = []<int... index>(std::integer_sequence<int, index...>) {
+  return std::array<TileLoop, sizeof...(index)>{
+      multiply_tiles<std::min(index % 8 + 1, most_rows(index / 8 + 1)), index / 8 + 1>...};
+}(std::make_integer_sequence<int, 8 * kPanelVectors>{});
+
+}  // namespace
+
+void multiply(const PanelProduct& product) {
+  const int64_t rows = std::ssize(product.rows), depth = std::ssize(product.depth),
+                vectors = product.width / kWidth;
+  // Tiles of nearly equal height leave no short one to wait on the latency of its few sums.
+  const int64_t tiles = ceil_div(rows, most_rows(vectors)), height = rows / tiles, taller = rows % tiles;
+  const TileLoop* loops = &kTileLoops[(vectors - 1) * 8];
+  const int64_t block_depth = depth * product.width <= kPanelBlockFloats
+                                  ? depth
+                                  : ceil_div(depth, ceil_div(depth * product.width, kPanelBlockFloats));
+  PanelProduct block = product;
+  for (int64_t first = 0; first < depth; first += block_depth) {
+    block.depth = product.depth.subspan(first, std::min(block_depth, depth - first));
+    block.panel = product.panel + first * product.panel_stride;
+    Prefetch prefetch{reinterpret_cast<uintptr_t>(block.panel), 0};
+    if (product.next_panel) {
+      const bool last = first + block_depth >= depth;
+      prefetch = {reinterpret_cast<uintptr_t>(last ? product.next_panel
+                                                   : block.panel + block_depth * block.panel_stride),
+                  static_cast<uintptr_t>(ceil_div(product.width * sizeof(float), tiles))};
+    }
+    if (taller) loops[height](block, 0, taller, prefetch);
+    loops[height - 1](block, taller * (height + 1), tiles - taller, prefetch);
+    block.addend = block.result;
+    block.addend_stride = block.result_stride;
+  }
+}
+
+std::vector<int64_t> multiples(int64_t count, int64_t step) {
+  std::vector<int64_t> values(count);
+  for (int64_t index = 0; index < count; ++index) values[index] = index * step;
+  return values;
+}
+
+}  // namespace penlight::kernels::conv

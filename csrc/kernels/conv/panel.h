@@ -1,0 +1,51 @@
+// Panels are matrices whose vectors run along channels. This multiplies them by scalars gathered from
+// anywhere.
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "kernels/conv/band.h"
+#include "kernels/conv/readahead.h"
+#include "kernels/conv/transposition.h"
+
+namespace penlight::kernels::conv {
+
+constexpr int64_t kPanelVectors = kVectorRegisters / 8;
+constexpr int64_t kPanelWidth = kPanelVectors * kWidth;
+
+// The floats in a row of the panel that starts at `first` of `channels`. Only the last panel is narrow.
+inline int64_t panel_width(int64_t first, int64_t channels) {
+  return std::min(kPanelWidth, round_up(channels - first, kWidth));
+}
+
+// result[r] = addend[r] + the sum over d of scalars[rows[r] + depth[d]] * panel[d], for rows of `width`
+// floats. The order of the sum depends on `width` and the size of `depth` alone.
+struct PanelProduct {
+  const float* scalars;
+  std::span<const int64_t> rows, depth;
+  const float* panel;
+  int64_t panel_stride, width;
+  float* result;
+  int64_t result_stride;
+  const float* addend = nullptr;
+  int64_t addend_stride = 0;
+  const float* next_panel = nullptr;  // to be fetched from memory meanwhile
+  Readahead* readahead = nullptr;
+};
+
+void multiply(const PanelProduct& product);
+
+// About how many tiles multiply() takes for a result of `rows` by `channels`.
+inline int64_t tiles_in_product(int64_t rows, int64_t channels) {
+  return ceil_div(rows, 8) * ceil_div(channels, kPanelWidth);
+}
+
+// What multiply() pays for one vector multiply-add, as a multiple of the best case. Narrow tiles wait for
+// loads.
+inline double panel_penalty(int64_t channels) { return channels <= kWidth ? 1.4 : 1.0; }
+
+// 0, step, 2 * step, ...
+std::vector<int64_t> multiples(int64_t count, int64_t step);
+
+}  // namespace penlight::kernels::conv
