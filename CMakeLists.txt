@@ -13,7 +13,7 @@ find_package(Threads REQUIRED)
 
 # Kernels call fma() by name. Contraction stays off so that two paths through one formula give the same bits.
 add_compile_options(-Wall -Wextra -Wno-psabi -Wno-missing-field-initializers
-                    -ffp-contract=off -fno-math-errno -fno-strict-aliasing -fwrapv)
+                    -ffp-contract=off -fno-math-errno -fno-strict-aliasing -fwrapv -fopenmp-simd)
 include_directories(csrc)
 
 option(PENLIGHT_SANITIZE "Build with AddressSanitizer and UBSan, as `make sanitize` does" OFF)

@@ -1,0 +1,167 @@
+#include "kernels/copy.h"
+
+#include "core/convert.h"
+#include "kernels/simd.h"
+
+namespace penlight::kernels {
+namespace {
+
+template <class T>
+T* row_of(const Patch& patch, int64_t row) {
+  return reinterpret_cast<T*>(patch.start + row * patch.row_step);
+}
+
+// `to` runs along its rows and `from` down its columns.
+template <class T>
+void transpose_tile(const Patch& to, const Patch& from, int64_t rows, int64_t columns) {
+  constexpr int kSide = kLanes<T>;
+  for (int64_t column = 0; column < columns; column += kSide) {
+    const int width = std::min<int64_t>(kSide, columns - column);
+    for_each_vector<T>(rows, [&](auto down) {
+      Vec<T> square[kSide];
+#pragma GCC unroll 16
+      for (int at = 0; at < kSide; ++at) {
+        const char* source = from.start + (column + std::min(at, width - 1)) * from.column_step;
+        square[at] = down.load(reinterpret_cast<const T*>(source));
+      }
+      transpose(square);
+#pragma GCC unroll 16
+      for (int at = 0; at < kSide; ++at) {
+        if (at >= down.count) break;
+        T* target = row_of<T>(to, down.index + at) + column;
+        width == kSide ? store(target, square[at]) : store_first(target, square[at], width);
+      }
+    });
+  }
+}
+
+// Moves bits, so T stands for every element type of its size. False if there is no quick way.
+template <class T>
+bool move_tile(const Patch& to, const Patch& from, int64_t rows, int64_t columns) {
+  if (from.column_step == 0) {
+    for (int64_t row = 0; row < rows; ++row) {
+      T value;
+      std::memcpy(&value, row_of<T>(from, row), sizeof value);
+      for_each_vector<T>(columns, [&](auto at) { at.store(row_of<T>(to, row), splat(value)); });
+    }
+    return true;
+  }
+  if constexpr (sizeof(T) >= 4) {
+    if (from.row_step == sizeof(T) && rows > 1 && columns > 2) {
+      transpose_tile<T>(to, from, rows, columns);
+      return true;
+    }
+  }
+  return false;
+}
+
+template <class To, class From>
+void convert_run(To* __restrict to, const From* __restrict from, int64_t count) {
+#pragma omp simd
+  for (int64_t at = 0; at < count; ++at) to[at] = static_cast<To>(from[at]);
+}
+
+template <class To, class From>
+void test_run(To* __restrict to, const From* __restrict from, int64_t count) {
+#pragma omp simd
+  for (int64_t at = 0; at < count; ++at) to[at] = from[at] != 0 ? 1 : 0;
+}
+
+template <class From>
+void widen_run(float* to, const From* from, int64_t count) {
+  int64_t at = 0;
+  for (; at + kLanes<float> <= count; at += kLanes<float>) store(to + at, load_as_floats(from + at));
+  for (; at < count; ++at) to[at] = static_cast<float>(from[at]);
+}
+
+void narrow_to_bfloat16(uint16_t* __restrict to, const float* __restrict from, int64_t count) {
+#pragma omp simd
+  for (int64_t at = 0; at < count; ++at) to[at] = BFloat16(from[at]).bits;
+}
+
+void narrow_to_half(Half* to, const float* from, int64_t count) {
+  int64_t at = 0;
+#if defined(__F16C__)
+  for (; at + 8 <= count; at += 8) {
+    const __m128i narrow = _mm256_cvtps_ph(_mm256_loadu_ps(from + at), _MM_FROUND_TO_NEAREST_INT);
+    std::memcpy(static_cast<void*>(to + at), &narrow, sizeof narrow);
+  }
+#elif defined(__aarch64__)
+  for (; at + 4 <= count; at += 4)
+    vst1_u16(&to[at].bits, vreinterpret_u16_f16(vcvt_f16_f32(vld1q_f32(from + at))));
+#endif
+  for (; at < count; ++at) to[at] = Half(from[at]);
+}
+
+template <class To, class From>
+bool each_row(void (*run)(To*, const From*, int64_t), const Patch& to, const Patch& from, int64_t rows,
+              int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) run(row_of<To>(to, row), row_of<From>(from, row), columns);
+  return true;
+}
+
+constexpr int pair(DType to, DType from) {
+  return static_cast<int>(to) * kDTypeCount + static_cast<int>(from);
+}
+
+// The common conversions, between rows without gaps. False for the others.
+bool convert_rows(const Patch& to, const Patch& from, int64_t rows, int64_t columns) {
+  auto with = [&](auto run) { return each_row(run, to, from, rows, columns); };
+  using enum DType;
+  switch (pair(to.dtype, from.dtype)) {
+    case pair(Float32, Float16): return with(widen_run<Half>);
+    case pair(Float32, BFloat16): return with(widen_run<penlight::BFloat16>);
+    case pair(Float16, Float32): return with(narrow_to_half);
+    case pair(BFloat16, Float32): return with(narrow_to_bfloat16);
+    case pair(Float32, Float64): return with(convert_run<float, double>);
+    case pair(Float64, Float32): return with(convert_run<double, float>);
+    case pair(Float32, UInt8): return with(convert_run<float, uint8_t>);
+    case pair(Float32, Int64): return with(convert_run<float, int64_t>);
+    case pair(Int64, Int32): return with(convert_run<int64_t, int32_t>);
+    case pair(Int32, Int64): return with(convert_run<int32_t, int64_t>);
+    case pair(Float32, Bool): return with(test_run<float, uint8_t>);
+    case pair(Int64, Bool): return with(test_run<int64_t, uint8_t>);
+    case pair(Bool, Float32): return with(test_run<uint8_t, float>);
+    case pair(Bool, Int64): return with(test_run<uint8_t, int64_t>);
+    default: return false;
+  }
+}
+
+bool copy_quickly(const Patch& to, const Patch& from, int64_t rows, int64_t columns) {
+  const int64_t size = item_size(to.dtype);
+  if (to.column_step != size) return false;
+  if (from.column_step == item_size(from.dtype)) {
+    if (to.dtype != from.dtype) return convert_rows(to, from, rows, columns);
+    for (int64_t row = 0; row < rows; ++row)
+      std::memcpy(row_of<char>(to, row), row_of<char>(from, row), columns * size);
+    return true;
+  }
+  if (to.dtype != from.dtype) return false;
+  switch (size) {
+    case 1: return move_tile<uint8_t>(to, from, rows, columns);
+    case 2: return move_tile<uint16_t>(to, from, rows, columns);
+    case 4: return move_tile<uint32_t>(to, from, rows, columns);
+    case 8: return move_tile<uint64_t>(to, from, rows, columns);
+    default: return false;
+  }
+}
+
+}  // namespace
+
+void copy_tile(const Patch& to, const Patch& from, int64_t rows, int64_t columns) {
+  constexpr int64_t kShortRow = 4;
+  if (columns >= kShortRow && copy_quickly(to, from, rows, columns)) return;
+  const ConvertLoop loop = convert_loop(to.dtype, from.dtype);
+  if (columns >= kShortRow || rows < columns) {
+    for (int64_t row = 0; row < rows; ++row) {
+      loop(row_of<char>(to, row), to.column_step, row_of<char>(from, row), from.column_step, columns);
+    }
+  } else {
+    for (int64_t column = 0; column < columns; ++column) {
+      loop(to.start + column * to.column_step, to.row_step, from.start + column * from.column_step,
+           from.row_step, rows);
+    }
+  }
+}
+
+}  // namespace penlight::kernels

@@ -1,0 +1,16 @@
+// Copies a small rectangle between any two layouts and element types.
+#pragma once
+
+#include "core/dtype.h"
+
+namespace penlight::kernels {
+
+struct Patch {
+  char* start;
+  DType dtype;
+  int64_t row_step, column_step;  // in bytes
+};
+
+void copy_tile(const Patch& to, const Patch& from, int64_t rows, int64_t columns);
+
+}  // namespace penlight::kernels

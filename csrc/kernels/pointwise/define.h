@@ -1,0 +1,50 @@
+// Turns a formula on vectors into an entry of the table of elementwise loops.
+#pragma once
+
+#include "kernels/pointwise.h"
+#include "kernels/simd.h"
+
+namespace penlight::kernels {
+
+// The element types that a formula serves. With kBool it must give 0 or 1 for operands that are 0 or 1.
+enum Types { kFloat32 = 1, kFloat64 = 2, kInt64 = 4, kBool = 8, kReals = 3, kNumbers = 7, kAllTypes = 15 };
+
+template <class T, class Formula, int... operand, int... option>
+PENLIGHT_INLINE void run_formula(int64_t count, T* out, const void* const* in, const double* options,
+                                 std::integer_sequence<int, operand...>,
+                                 std::integer_sequence<int, option...>) {
+  const T* const rows[] = {static_cast<const T*>(in[operand])...};
+  [[maybe_unused]] const Vec<T> constants[] = {splat(static_cast<T>(options[option]))..., Vec<T>{}};
+  for_each_vector<T>(
+      count, [&](auto at) { at.store(out, Formula{}(at.load(rows[operand])..., constants[option]...)); });
+}
+
+template <bool kWanted, class T, class Formula, int kOperands, int kOptions>
+constexpr PointwiseLoop loop_for() {
+  if constexpr (kWanted) {
+    return [](int64_t count, void* out, const void* const* in, const double* options) {
+      run_formula<T, Formula>(count, static_cast<T*>(out), in, options,
+                              std::make_integer_sequence<int, kOperands>{},
+                              std::make_integer_sequence<int, kOptions>{});
+    };
+  }
+  return nullptr;
+}
+
+// `formula` takes a vector for each operand, then one for each option.
+template <int kTypes, int kOperands, int kOptions = 0, class Formula>
+void define(std::string_view name, Promote promote, Formula) {
+  add_pointwise({name, promote, kOperands, kOptions,
+                 loop_for<(kTypes & kFloat32) != 0, float, Formula, kOperands, kOptions>(),
+                 loop_for<(kTypes & kFloat64) != 0, double, Formula, kOperands, kOptions>(),
+                 loop_for<(kTypes & kInt64) != 0, int64_t, Formula, kOperands, kOptions>(),
+                 loop_for<(kTypes & kBool) != 0, uint8_t, Formula, kOperands, kOptions>()});
+}
+
+// 1 where the comparison that gave `mask` held, and 0 elsewhere.
+template <class V, class Mask>
+PENLIGHT_INLINE V truth(Mask mask) {
+  return mask ? splat<ElementOf<V>>(1) : V{};
+}
+
+}  // namespace penlight::kernels

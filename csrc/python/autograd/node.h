@@ -1,0 +1,56 @@
+// A step of the backward pass. Nodes point to older nodes only, so reference counts free a graph.
+#pragma once
+
+#include <vector>
+
+#include "python/tensor.h"
+
+namespace penlight {
+
+struct Definition;
+
+// Where a gradient goes: to one output of a node, or nowhere.
+struct Edge {
+  Ref<Node> node;
+  uint32_t index = 0;
+};
+
+// What the gradient of one output must look like.
+struct Slot {
+  Dims sizes;
+  DType dtype = DType::Bool;
+  bool is_meta = false;
+
+  Slot() = default;
+  explicit Slot(const TensorData& tensor)
+      : sizes(tensor.sizes), dtype(tensor.dtype), is_meta(tensor.is_meta()) {}
+};
+
+// A node is an op's, or a leaf's accumulator, or else an instance of a Python class with a `_run` method.
+struct NodeState {
+  uint64_t sequence = 0;  // larger than that of every node that the edges lead to
+  std::vector<Edge> edges;
+  std::vector<Slot> outputs;
+  Ref<> hooks;
+  Ref<Tensor> leaf;
+
+  Definition* op = nullptr;
+  std::vector<int> first_edge;  // for each parameter, and one past the last
+  std::vector<Ref<>> saved;     // for each source of each derivative; emptied by a backward pass
+  Ref<> arguments;              // all of them, for a fused op
+  bool returns_tuple = false;
+  bool is_released = false;
+
+  int64_t task = -1;  // the engine's, while it plans a pass
+};
+
+struct Node : OpenObject, NodeState {
+  // Call once the edges are in place.
+  void take_sequence_number();
+};
+
+using Gradients = std::vector<Ref<>>;  // tensors, or null where there is none
+
+Ref<Node> new_node(PyObject* type);
+
+}  // namespace penlight

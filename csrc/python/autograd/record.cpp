@@ -1,0 +1,229 @@
+#include "python/autograd/record.h"
+
+#include "python/autograd/history.h"
+#include "python/bind.h"
+
+namespace penlight {
+namespace {
+
+constinit Callback node_type_named("node_type_named");
+constinit Callback zero_gradient("zero_gradient");
+constinit Callback differentiate_definition("differentiate_definition");
+
+// `change(tensor, n)` in place of the n-th tensor of a value that is one, or a tuple with some.
+template <class Change>
+Ref<> map_tensors(PyObject* value, const Change& change) {
+  if (is_tensor(value)) return change(as_tensor(value), 0);
+  if (!PyTuple_Check(value) || std::ranges::none_of(items(value), is_tensor)) return hold(value);
+  int seen = 0;
+  return make_tuple(items(value).size(), [&](int64_t at) -> Ref<> {
+    PyObject* item = items(value)[at];
+    return is_tensor(item) ? Ref<>(change(as_tensor(item), seen++)) : hold(item);
+  });
+}
+
+// A saved tensor is an alias with no history, so it makes no cycle and outlasts a change of `.data`.
+Ref<> save(PyObject* value) {
+  return map_tensors(value, [](Tensor& tensor, int) -> Ref<> {
+    if (tensor.is_inference)
+      fail("a tensor made under inference_mode cannot be saved for backward; clone() it first");
+    const Ref<Tensor> alias = new_alias(tensor);
+    alias->expected_version = tensor.version();
+    return alias;
+  });
+}
+
+Ref<> save_source(const Source& source, const Arguments& args, PyObject* result, PyObject* extra) {
+  PyObject* argument = args[source.parameter];
+  switch (source.kind) {
+    case Source::Argument: return save(argument);
+    case Source::Result: return save(result);
+    case Source::Saved: return or_none(extra);
+    case Source::Shape:
+      return is_number(argument)
+                 ? to_python(Dims{})
+                 : map_tensors(argument, [](Tensor& tensor, int) { return to_python(tensor.sizes); });
+    case Source::Type:
+      return map_tensors(argument, [](Tensor& tensor, int) { return to_python(tensor.dtype); });
+    default: return nullptr;
+  }
+}
+
+class Replay {
+ public:
+  Replay(Node& node, Gradients& gradients, std::span<const uint8_t> wanted)
+      : node_(node), op_(*node.op), wanted_(wanted), results_(node.edges.size()) {
+    if (node.is_released) {
+      fail(type_name(&node),
+           " has been run backward once, which freed its saved tensors; pass retain_graph=True the "
+           "first time to run it again");
+    }
+    gradient_ = node.returns_tuple ? with_zeros(gradients) : gradients[0];
+    for (size_t at = 0; at + 1 < node.first_edge.size(); ++at) {
+      for (int edge = node.first_edge[at]; edge < node.first_edge[at + 1]; ++edge)
+        wanted_bits_ |= uint32_t{wanted[edge]} << at;
+    }
+  }
+
+  Gradients run() && {
+    if (node_.arguments && thread_state.grad_enabled) {
+      run_definition();
+      return std::move(results_);
+    }
+    const std::vector<Ref<>> saved = node_.saved;  // another thread's pass may release the node's
+    uint32_t missing = wanted_bits_;
+    const Ref<>* next = saved.data();
+    for (const Derivative& derivative : op_.derivatives) {
+      if (next + derivative.sources.size() > saved.data() + saved.size()) break;
+      if (derivative.target_bits & wanted_bits_) run_derivative(derivative, next);
+      missing &= ~derivative.target_bits;
+      next += derivative.sources.size();
+    }
+    if (missing) {
+      const Parameter& parameter = op_.signature.parameters[std::countr_zero(missing)];
+      PyErr_Format(PyExc_NotImplementedError, "%s has no derivative for '%U'", op_.signature.name.c_str(),
+                   parameter.name.get());
+      throw PythonError{};
+    }
+    return std::move(results_);
+  }
+
+ private:
+  Ref<> with_zeros(const Gradients& gradients) const {
+    return make_tuple(gradients.size(), [&](int64_t at) {
+      const Slot& slot = node_.outputs[at];
+      if (gradients[at] || !is_differentiable(slot.dtype)) return or_none(gradients[at]);
+      return zero_gradient(to_python(slot.sizes), to_python(slot.dtype), to_python(slot.is_meta));
+    });
+  }
+
+  // Under create_graph a saved tensor gets its history back from `edge_of(n)`.
+  template <class EdgeOf>
+  Ref<> restore(PyObject* value, const EdgeOf& edge_of) const {
+    return map_tensors(value, [&](Tensor& saved, int n) -> Ref<> {
+      if (saved.version() != saved.expected_version) {
+        fail(type_name(&node_), " needs a tensor of shape ", saved.sizes,
+             " that has been modified by an inplace "
+             "operation since it was saved (at version ",
+             saved.expected_version, ", now ", saved.version(),
+             "); use the out-of-place form, or clone() before the write");
+      }
+      if (!thread_state.grad_enabled) return hold(&saved);
+      const Ref<Tensor> alias = new_alias(saved);
+      if (const Edge edge = edge_of(n); edge.node) set_history(*alias, edge.node, edge.index);
+      return alias;
+    });
+  }
+
+  Ref<> restore_argument(PyObject* value, int parameter) const {
+    return restore(value, [&](int n) { return node_.edges[node_.first_edge[parameter] + n]; });
+  }
+
+  Ref<> source_value(const Derivative& derivative, const Source& source, PyObject* saved) const {
+    switch (source.kind) {
+      case Source::Gradient: return gradient_;
+      case Source::Argument: return restore_argument(saved, source.parameter);
+      case Source::Result:
+        return restore(saved, [&](int n) { return Edge{hold(&node_), static_cast<uint32_t>(n)}; });
+      case Source::Needs:
+        return make_tuple(derivative.targets.size(), [&](int64_t at) {
+          return to_python((wanted_bits_ >> derivative.targets[at] & 1) != 0);
+        });
+      default: return hold(saved);
+    }
+  }
+
+  void run_derivative(const Derivative& derivative, const Ref<>* saved) {
+    const Ref<> values = make_tuple(derivative.sources.size(), [&](int64_t at) {
+      return source_value(derivative, derivative.sources[at], saved[at]);
+    });
+    const Ref<> returned = checked(PyObject_Call(derivative.function, values, nullptr));
+    if (derivative.targets.size() == 1) return deliver(derivative.targets[0], returned);
+    const std::vector<PyObject*> each = from_python(returned, As<std::vector<PyObject*>>{});
+    for (size_t at = 0; at < derivative.targets.size(); ++at) deliver(derivative.targets[at], each.at(at));
+  }
+
+  // `gradient` is for one parameter: a tensor, or a sequence with one for each of its tensors.
+  void deliver(int parameter, PyObject* gradient) {
+    const int first = node_.first_edge[parameter], count = node_.first_edge[parameter + 1] - first;
+    if (!(wanted_bits_ >> parameter & 1) || gradient == Py_None) return;
+    if (!is_list_or_tuple(gradient)) {
+      results_[first] = hold(gradient);
+    } else if (Py_SIZE(gradient) == count) {
+      for (int at = 0; at < count; ++at) results_[first + at] = hold(PySequence_Fast_GET_ITEM(gradient, at));
+    } else {
+      fail(op_.signature.name, ": a derivative returned ", Py_SIZE(gradient), " gradients for ", count,
+           " tensors");
+    }
+  }
+
+  // A fused backward is of the first order only.
+  void run_definition() {
+    const Ref<> saved = node_.arguments;
+    const Ref<> arguments =
+        make_tuple(items(saved).size(), [&](int64_t at) { return restore_argument(items(saved)[at], at); });
+    const Ref<> wanted = make_tuple(wanted_.size(), [&](int64_t at) { return to_python(wanted_[at] != 0); });
+    const Ref<> returned = differentiate_definition(op_.function, arguments,
+                                                    or_none(op_.signature.keyword_names), gradient_, wanted);
+    const std::vector<PyObject*> each = from_python(returned, As<std::vector<PyObject*>>{});
+    for (size_t at = 0; at < results_.size(); ++at) results_[at] = hold(each.at(at));
+  }
+
+  Node& node_;
+  const Definition& op_;
+  std::span<const uint8_t> wanted_;
+  uint32_t wanted_bits_ = 0;
+  Ref<> gradient_;
+  Gradients results_;
+};
+
+}  // namespace
+
+uint32_t saved_parameters(const Definition& op, const Arguments& args) {
+  uint32_t saved = 0;
+  for (const Derivative& derivative : op.derivatives) {
+    if (!(derivative.target_bits & args.needing_gradients)) continue;
+    for (const Source& source : derivative.sources)
+      saved |= uint32_t{source.kind == Source::Argument} << source.parameter;
+  }
+  return saved;
+}
+
+void record(Definition& op, const Arguments& args, PyObject* result, PyObject* extra) {
+  bool differentiable = false;
+  for_each_tensor(result, [&](Tensor& output) { differentiable |= is_differentiable(output.dtype); });
+  if (!differentiable) return;
+  if (!op.node_type) op.node_type = node_type_named(checked(PyUnicode_FromString(op.signature.name.c_str())));
+  const Ref<Node> node = new_node(op.node_type);
+  node->op = &op;
+  node->returns_tuple = !is_tensor(result);
+
+  node->edges.reserve(args.values().size());
+  node->first_edge.reserve(args.values().size() + 1);
+  for (PyObject* value : args.values()) {
+    node->first_edge.push_back(node->edges.size());
+    for_each_tensor(value, [&](Tensor& input) { node->edges.push_back(gradient_edge(input)); });
+  }
+  node->first_edge.push_back(node->edges.size());
+  node->take_sequence_number();
+
+  for (const Derivative& derivative : op.derivatives) {
+    const bool live = derivative.target_bits & args.needing_gradients;
+    for (const Source& source : derivative.sources) {
+      node->saved.push_back(live ? save_source(source, args, result, extra) : nullptr);
+    }
+  }
+  if (op.kind == Definition::Composite) {
+    node->arguments = make_tuple(args.values().size(), [&](int64_t at) { return save(args[at]); });
+  }
+  for_each_tensor(result, [&](Tensor& output) {
+    node->outputs.emplace_back(output);
+    set_history(output, node, node->outputs.size() - 1);
+  });
+}
+
+Gradients run_derivatives(Node& node, Gradients& gradients, std::span<const uint8_t> wanted) {
+  return Replay(node, gradients, wanted).run();
+}
+
+}  // namespace penlight

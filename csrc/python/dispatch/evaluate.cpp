@@ -1,0 +1,76 @@
+// Chooses between an op's tuned kernels and its definition.
+#include "python/autograd/history.h"
+#include "python/autograd/record.h"
+#include "python/dispatch/op.h"
+
+namespace penlight {
+namespace {
+
+Ref<> run_unrecorded(PyObject* kernel, const Arguments& args) {
+  Scoped no_grad(thread_state.grad_enabled, false);
+  return args.call_by_position(kernel);
+}
+
+Ref<> evaluate_view(Definition& op, Arguments& args) {
+  Ref<> result;
+  {
+    Scoped no_grad(thread_state.grad_enabled, false);
+    result = args.call_definition(op.function);
+  }
+  for_each_tensor(result, [&](Tensor& view) { mark_as_view(view, expect_tensor(args[0])); });
+  if (args.needing_gradients) record(op, args, result, nullptr);
+  return result;
+}
+
+Ref<> evaluate_primitive(Definition& op, Arguments& args) {
+  Ref<> result;
+  if (op.kernel && tuned_kernels_take(op, args)) result = run_unrecorded(op.kernel, args);
+  if (!result || result == Py_NotImplemented) result = run_unrecorded(op.function, args);
+  if (args.needing_gradients) record(op, args, result, nullptr);
+  return result;
+}
+
+Ref<> evaluate_composite(Definition& op, Arguments& args) {
+  if (!args.needing_gradients) {
+    if (op.kernel && tuned_kernels_take(op, args)) {
+      if (Ref<> result = run_unrecorded(op.kernel, args); result != Py_NotImplemented) return result;
+    }
+  } else if (op.fused && !op.derivatives.empty() &&
+             !(args.needing_gradients & ~op.derivatives[0].target_bits) && tuned_kernels_take(op, args)) {
+    if (const Ref<> pair = run_unrecorded(op.fused, args); pair != Py_NotImplemented) {
+      if (!PyTuple_Check(pair) || items(pair).size() != 2)
+        fail(op.signature.name, ": a fused kernel returns a pair");
+      record(op, args, items(pair)[0], items(pair)[1]);
+      return hold(items(pair)[0]);
+    }
+  }
+  return args.call_definition(op.function);
+}
+
+}  // namespace
+
+// The first tensor sets the type. Later floating-point ones must match it; indices and masks need not.
+bool tuned_kernels_take(const Definition& op, const Arguments& args) {
+  if (!use_tuned_kernels || args.on_meta) return false;
+  if (!op.dtypes) return true;
+  std::optional<DType> first;
+  bool agree = true;
+  for (PyObject* value : args.values()) {
+    for_each_tensor(value, [&](Tensor& tensor) {
+      if (!first) first = tensor.dtype;
+      agree &= tensor.dtype == *first || !is_differentiable(tensor.dtype);
+    });
+  }
+  return agree && first && (op.dtypes >> static_cast<int>(*first) & 1);
+}
+
+Ref<> evaluate(Definition& op, Arguments& args) {
+  switch (op.kind) {
+    case Definition::View: return evaluate_view(op, args);
+    case Definition::Primitive: return evaluate_primitive(op, args);
+    case Definition::Composite: break;
+  }
+  return evaluate_composite(op, args);
+}
+
+}  // namespace penlight

@@ -1,0 +1,46 @@
+// An op as the dispatcher knows it. penlight/_ops/registry.py fills these in.
+#pragma once
+
+#include "python/dispatch/arguments.h"
+
+namespace penlight {
+
+// What a derivative is given for one of its parameters. The same order as in registry.py.
+struct Source {
+  enum Kind { Gradient, Needs, Result, Saved, Argument, Shape, Type } kind;
+  int parameter;
+};
+
+struct Derivative {
+  Ref<> function;
+  std::vector<int> targets;  // the parameters whose gradients it returns
+  uint32_t target_bits = 0;
+  std::vector<Source> sources;
+};
+
+struct Definition {
+  enum Kind { Composite, View, Primitive } kind;
+  Signature signature;
+  Ref<> function;  // for a primitive, what runs its rule and its portable kernel
+  Ref<> update;    // (target, *args): the in-place form, for a primitive that changes only part of its input
+
+  // Tuned kernels, for the CPU. Any of them may decline.
+  Ref<> kernel;         // (*args) -> result
+  Ref<> elementwise;    // (target, *args), where the target may be one of the arguments
+  Ref<> fused;          // (*args) -> (result, saved), for a composite whose gradients are needed
+  uint32_t dtypes = 0;  // a bit for each type that they take, or 0 if they check for themselves
+
+  std::vector<Derivative> derivatives;  // for a composite, the backward of `fused`
+  Ref<> node_type;                      // made on first use
+};
+
+inline bool use_tuned_kernels = true;
+
+// Runs the op's function form and records it for autograd.
+Ref<> evaluate(Definition& op, Arguments& args);
+Ref<> evaluate_in_place(Definition& op, Arguments& args);
+Ref<> evaluate_into_out(Definition& op, Arguments& args);
+
+bool tuned_kernels_take(const Definition& op, const Arguments& args);
+
+}  // namespace penlight

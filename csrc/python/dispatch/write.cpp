@@ -1,0 +1,123 @@
+// The in-place and out= forms of every op. Overlap between a target and the inputs is dealt with here alone.
+#include "python/autograd/history.h"
+#include "python/autograd/record.h"
+#include "python/dispatch/op.h"
+
+namespace penlight {
+namespace {
+
+constinit Callback clone("clone");
+constinit Callback store_in_place("store_in_place");
+constinit Callback store_in_out("store_in_out");
+
+// Replaces the tensors of argument `at` that pass `test` with copies.
+template <class Test>
+void copy_where(Arguments& args, int at, const Test& test) {
+  PyObject* value = args[at];
+  bool any = false;
+  for_each_tensor(value, [&](Tensor& tensor) { any |= test(tensor); });
+  if (!any) return;
+  auto safe = [&](PyObject* item) {
+    return is_tensor(item) && test(as_tensor(item)) ? clone(item) : hold(item);
+  };
+  args.replace(at, is_tensor(value) ? clone(value) : make_tuple(items(value).size(), [&](int64_t index) {
+                 return safe(items(value)[index]);
+               }));
+}
+
+// Whether writing to `target` could change an element of `input` before it is read. An elementwise kernel
+// reads each element just before it writes the same one.
+bool is_endangered(Tensor& input, Tensor& target, bool elementwise) {
+  if (input.is_meta() || target.is_meta()) return false;
+  if (input.storage != target.storage &&
+      !(input.storage->buffer->is_exposed() && target.storage->buffer->is_exposed())) {
+    return false;
+  }
+  const Array read = input.raw(), written = target.raw();
+  const bool same = read.bytes == written.bytes && read.dtype == written.dtype && read.same_layout(written);
+  return !(elementwise && same) && read.may_overlap(written);
+}
+
+// Has a kernel write straight to the target. False, with nothing written, if it declines.
+bool write_directly(PyObject* kernel, Tensor& target, Arguments& args, bool elementwise) {
+  for (int at = elementwise ? 0 : 1; at < std::ssize(args.values()); ++at) {
+    copy_where(args, at, [&](Tensor& input) { return is_endangered(input, target, elementwise); });
+  }
+  Scoped no_grad(thread_state.grad_enabled, false);
+  if (args.call_with_first(kernel, &target) == Py_NotImplemented) return false;
+  target.mark_written();
+  return true;
+}
+
+bool write_elementwise(Definition& op, Tensor& target, Arguments& args) {
+  return op.elementwise && !target.is_meta() && tuned_kernels_take(op, args) &&
+         write_directly(op.elementwise, target, args, true);
+}
+
+// The backward pass needs the values from before the write.
+void preserve_saved_inputs(Definition& op, Tensor& target, Arguments& args) {
+  const uint32_t saved = op.kind == Definition::Composite ? ~0u : saved_parameters(op, args);
+  for (int at = 0; at < std::ssize(args.values()); ++at) {
+    if (saved >> at & 1) copy_where(args, at, [&](Tensor& input) { return input.storage == target.storage; });
+  }
+}
+
+void change_geometry(Definition& op, Tensor& target, Arguments& args) {
+  const Ref<> result = evaluate(op, args);
+  Tensor& view = expect_tensor(result);
+  static_cast<TensorData&>(target) = view;
+  target.accumulator = nullptr;
+  if (!view.grad_fn) return;
+  set_history(target, view.grad_fn, view.output_index);
+}
+
+}  // namespace
+
+Ref<> evaluate_in_place(Definition& op, Arguments& args) {
+  if (args.out)
+    fail<ErrorKind::Type>(op.signature.name, "_() writes to its input and has no argument named 'out'");
+  const Ref<Tensor> target = hold(&expect_tensor(args[0]));
+  check_history_allows_write(*target);
+  if (op.kind == Definition::View) {
+    change_geometry(op, *target, args);
+    return target;
+  }
+  target->prepare_write();
+  const bool recording = args.needing_gradients;
+  if (recording) preserve_saved_inputs(op, *target, args);
+  const bool may_skip_definition = !recording || op.kind == Definition::Primitive;
+  if (may_skip_definition && (write_elementwise(op, *target, args) ||
+                              (op.update && write_directly(op.update, *target, args, false)))) {
+    if (recording) {
+      const Ref<Tensor> written = new_alias(*target);
+      record(op, args, written, nullptr);
+      take_history(*target, *written);
+    }
+  } else {
+    store_in_place(target, evaluate(op, args), checked(PyUnicode_FromString(op.signature.name.c_str())));
+  }
+  return target;
+}
+
+Ref<> evaluate_into_out(Definition& op, Arguments& args) {
+  const Ref<> out = PyList_Check(args.out) ? checked(PySequence_Tuple(args.out)) : hold(args.out);
+  bool needs_history = args.needing_gradients;
+  for_each_tensor(out, [&](Tensor& target) {
+    needs_history |= thread_state.grad_enabled && needs_gradient(target);
+    check_history_allows_write(target);
+    target.prepare_write();
+  });
+  if (needs_history) {
+    fail(op.signature.name,
+         "(): out= records no gradients, but an argument requires them; drop out= or use no_grad()");
+  }
+  if (is_tensor(out)) {
+    if (write_elementwise(op, as_tensor(out), args)) return out;
+    static PyObject* const dtype = PyUnicode_InternFromString("dtype");
+    const int at = op.signature.find(dtype);
+    if (at >= 0 && args[at] == Py_None) args.replace(at, checked(PyObject_GetAttr(out, dtype)));
+  }
+  return store_in_out(out, evaluate(op, args));
+}
+
+}  // namespace penlight

@@ -1,0 +1,196 @@
+// Runs an elementwise loop over operands of any layout, type and broadcast shape.
+#include "kernels/pointwise.h"
+
+#include "core/tiles.h"
+#include "python/bind.h"
+
+namespace penlight {
+namespace {
+
+using kernels::Patch;
+using kernels::PointwiseKernel;
+using kernels::Promote;
+
+constexpr int kMostInputs = Tiles::kMostOperands - 1, kMostOptions = 4;
+constexpr int64_t kShortRow = 48;  // shorter rows are gathered, so that the loop runs once for the tile
+
+// One call of a kernel. Whatever is out of the ordinary is left to the op's definition.
+class PointwiseCall {
+ public:
+  explicit PointwiseCall(const PointwiseKernel& kernel) : kernel_(kernel) {}
+
+  bool prepare(std::span<PyObject* const> args) {
+    const size_t used = kernel_.operands + kernel_.options;
+    if (args.size() < used) return false;
+    for (PyObject* unused : args.subspan(used)) {
+      if (unused != Py_None && unused != Py_False) return false;
+    }
+    const auto operands = args.first(kernel_.operands);
+    if (!choose_types(operands) || !read_options(args.subspan(kernel_.operands, kernel_.options)))
+      return false;
+    for (int at = 0; at < kernel_.operands; ++at) {
+      read_operand(at, operands[at]);
+      if (inputs_[at].dim() == 0 || inputs_[at].sizes == shape_) continue;
+      const std::optional<Dims> shape = broadcast_shapes(shape_, inputs_[at].sizes);
+      if (!shape) return false;
+      shape_ = *shape;
+    }
+    return true;
+  }
+
+  Array new_result() const {
+    const Geometry* layouts[kMostInputs];
+    for (int at = 0; at < kernel_.operands; ++at) layouts[at] = &inputs_[at];
+    return Array::empty(shape_, strides_like(shape_, {layouts, layouts + kernel_.operands}), result_type_);
+  }
+
+  bool can_write_to(const Tensor& target) const {
+    const bool same_rounding = target.dtype == result_type_ || compute_type_ == result_type_;
+    return target.sizes == shape_ && !target.lazy && can_cast(result_type_, target.dtype) && same_rounding;
+  }
+
+  void run(const Array& result) const {
+    const Array* operands[Tiles::kMostOperands] = {&result};
+    for (int at = 0; at < kernel_.operands; ++at) operands[at + 1] = &inputs_[at];
+    const Tiles tiles({operands, operands + kernel_.operands + 1});
+    ReleaseGil released(result.numel());
+    tiles.for_each_chunk([&](Tiles::Cursor tile) { run_chunk(tile); });
+  }
+
+ private:
+  bool choose_types(std::span<PyObject* const> operands) {
+    Promotion promotion;
+    bool any_bool = false;
+    for (PyObject* operand : operands) {
+      if (!is_tensor(operand) && !is_number(operand)) return false;
+      add_operand(promotion, operand);
+      any_bool |= is_tensor(operand) ? as_tensor(operand).dtype == DType::Bool : PyBool_Check(operand);
+    }
+    common_type_ = promotion.result();
+    if (kernel_.promote == Promote::Float && !is_differentiable(common_type_)) common_type_ = default_dtype;
+    result_type_ = kernel_.promote == Promote::Compare ? DType::Bool : common_type_;
+    auto use = [&](DType type, kernels::PointwiseLoop loop) {
+      compute_type_ = type;
+      return (loop_ = loop) != nullptr;
+    };
+    if (any_bool && kernel_.name == "sub") return false;  // an error in PyTorch, whatever the common type
+    switch (category(common_type_)) {
+      case Category::Bool: return use(DType::Bool, kernel_.boolean);
+      case Category::Integer: return common_type_ != DType::UInt64 && use(DType::Int64, kernel_.int64);
+      case Category::Complex: return false;
+      case Category::Floating: break;
+    }
+    return common_type_ == DType::Float64 ? use(DType::Float64, kernel_.float64)
+                                          : use(DType::Float32, kernel_.float32);
+  }
+
+  bool read_options(std::span<PyObject* const> options) {
+    constexpr double kLargestExactInteger = 0x1p53;
+    for (size_t at = 0; at < options.size(); ++at) {
+      const bool real = is_differentiable(compute_type_);
+      if (!PyLong_CheckExact(options[at]) && !(real && PyFloat_CheckExact(options[at]))) return false;
+      options_[at] = from_python(options[at], As<double>{});
+      if (!real && std::abs(options_[at]) >= kLargestExactInteger) return false;
+    }
+    return true;
+  }
+
+  // Integers wrap to the common type, and comparisons see its rounding; half arithmetic keeps more digits.
+  void read_operand(int at, PyObject* operand) {
+    const bool via_common = !is_differentiable(common_type_) || kernel_.promote == Promote::Compare;
+    const DType first = via_common ? common_type_ : compute_type_;
+    if (is_tensor(operand)) {
+      inputs_[at] = as_tensor(operand).array();
+      if (first != compute_type_) inputs_[at] = inputs_[at].converted(first);
+    } else {
+      const Number number = Number(operand).converted(first);
+      inputs_[at] =
+          numbers_[at].emplace(first == compute_type_ ? number : number.converted(compute_type_)).array();
+    }
+  }
+
+  void run_chunk(Tiles::Cursor& tile) const {
+    alignas(kAlignment) char scratch[Tiles::kMostOperands][Tiles::kMostElements * sizeof(double)];
+    int64_t filled[Tiles::kMostOperands] = {};  // how far an operand of one element has been spread
+    const int64_t size = item_size(compute_type_);
+    while (tile.next()) {
+      const int64_t row_bytes = tile.columns * size;
+      Patch patches[Tiles::kMostOperands];
+      bool one_run = true;
+      for (int at = 0; at <= kernel_.operands; ++at) {
+        const Patch stored = tile.operand(at);
+        const bool gapless = tile.rows == 1 || stored.row_step == row_bytes;
+        if (stored.dtype == compute_type_ && stored.column_step == size &&
+            (gapless || tile.columns >= kShortRow)) {
+          patches[at] = stored;
+          one_run &= gapless;
+          continue;
+        }
+        patches[at] = {scratch[at], compute_type_, row_bytes, size};
+        if (at == 0) continue;
+        const bool is_constant = inputs_[at - 1].numel() == 1;
+        if (is_constant && filled[at] >= tile.rows * tile.columns) continue;
+        kernels::copy_tile(patches[at], stored, tile.rows, tile.columns);
+        filled[at] = tile.rows * tile.columns;
+      }
+      for (int64_t row = 0; row < (one_run ? 1 : tile.rows); ++row) {
+        const void* in[kMostInputs];
+        for (int at = 0; at < kernel_.operands; ++at)
+          in[at] = patches[at + 1].start + row * patches[at + 1].row_step;
+        loop_(tile.columns * (one_run ? tile.rows : 1), patches[0].start + row * patches[0].row_step, in,
+              options_);
+      }
+      if (patches[0].start == scratch[0])
+        kernels::copy_tile(tile.operand(0), patches[0], tile.rows, tile.columns);
+    }
+  }
+
+  const PointwiseKernel& kernel_;
+  kernels::PointwiseLoop loop_;
+  DType common_type_, compute_type_, result_type_;
+  Dims shape_;
+  Array inputs_[kMostInputs];
+  std::optional<Number> numbers_[kMostInputs];
+  double options_[kMostOptions];
+};
+
+const PointwiseKernel& kernel_in(PyObject* self) {
+  return *static_cast<const PointwiseKernel*>(PyLong_AsVoidPtr(self));
+}
+
+PyObject* compute(PyObject* self, PyObject* const* args, Py_ssize_t count) {
+  return guard([&]() -> Ref<> {
+    PointwiseCall call(kernel_in(self));
+    if (!call.prepare({args, args + count})) return hold(Py_NotImplemented);
+    const Array result = call.new_result();
+    call.run(result);
+    return new_tensor(result);
+  });
+}
+
+PyObject* compute_into(PyObject* self, PyObject* const* args, Py_ssize_t count) {
+  return guard([&] {
+    PointwiseCall call(kernel_in(self));
+    if (count == 0 || !call.prepare({args + 1, args + count}) || !call.can_write_to(expect_tensor(args[0]))) {
+      return hold(Py_NotImplemented);
+    }
+    call.run(as_tensor(args[0]).raw());
+    return hold(Py_None);
+  });
+}
+
+// The kernel's two forms: (*args) -> result, and (target, *args).
+std::tuple<Ref<>, Ref<>> pointwise_kernel(std::string_view name) {
+  static PyMethodDef forms[] = {{"pointwise", as_c_function(compute), METH_FASTCALL},
+                                {"pointwise_into", as_c_function(compute_into), METH_FASTCALL}};
+  const PointwiseKernel* kernel = kernels::find_pointwise(name);
+  if (!kernel || kernel->operands > kMostInputs || kernel->options > kMostOptions)
+    fail("no elementwise kernel fits ", name);
+  const Ref<> address = checked(PyLong_FromVoidPtr(const_cast<PointwiseKernel*>(kernel)));
+  return {checked(PyCFunction_New(&forms[0], address)), checked(PyCFunction_New(&forms[1], address))};
+}
+
+const Bindings bindings{bind<pointwise_kernel>("pointwise_kernel")};
+
+}  // namespace
+}  // namespace penlight

@@ -1,0 +1,119 @@
+#include "python/tensor.h"
+
+namespace penlight {
+
+void Storage::move_to_own_memory(int64_t new_bytes) {
+  auto fresh = std::make_shared<Buffer>(new_bytes);
+  if (const int64_t kept = std::min(bytes, new_bytes)) std::memcpy(fresh->data(), buffer->data(), kept);
+  buffer = std::move(fresh);
+  source = nullptr;
+}
+
+void Storage::resize(int64_t new_bytes) {
+  if (new_bytes < 0) fail("a storage cannot have ", new_bytes, " bytes");
+  if (new_bytes == bytes) return;
+  if (buffer && buffer->is_borrowed() && bytes > 0) {
+    fail("cannot resize a storage of ", bytes, " bytes to ", new_bytes,
+         ": its memory is shared or belongs to another object; clone() the tensor first");
+  }
+  if (buffer) move_to_own_memory(new_bytes);
+  has_shrunk |= new_bytes < bytes;
+  bytes = new_bytes;
+}
+
+int64_t TensorData::bytes_needed() const {
+  check_sizes(sizes);
+  if (strides.size() != sizes.size())
+    fail("shape ", sizes, " needs ", sizes.size(), " strides, but got ", strides);
+  for (int64_t stride : strides) {
+    if (stride < 0) fail("strides cannot be negative, but got ", strides);
+  }
+  int64_t end;
+  if (offset < 0 || __builtin_add_overflow(offset, extent(), &end))
+    fail("storage offset ", offset, " is out of range");
+  return end == offset ? 0 : byte_count(end, dtype);
+}
+
+void TensorData::check_bounds() const {
+  if (const int64_t needed = bytes_needed(); needed > storage->bytes) {
+    fail("shape ", sizes, " with strides ", strides, " at offset ", offset, " needs ", needed,
+         " bytes of storage, but the storage has ", storage->bytes);
+  }
+}
+
+Array TensorData::raw() const {
+  if (is_meta()) {
+    PyErr_SetString(PyExc_NotImplementedError,
+                    "a tensor on the meta device has a shape but no values to read");
+    throw PythonError{};
+  }
+  if (storage->has_shrunk) check_bounds();
+  const int64_t start =
+      std::min(offset * item_size(dtype), storage->bytes);  // an empty view may lie past the end
+  return {*this, storage->buffer, storage->buffer->data() + std::max<int64_t>(start, 0), dtype};
+}
+
+Array TensorData::with_signs(const Array& array, uint8_t lazy) {
+  const Geometry* layout[] = {&array};
+  const Array result = Array::empty(array.sizes, strides_like(array.sizes, layout), array.dtype);
+  copy(result, array);
+  const bool is_complex = category(array.dtype) == Category::Complex;
+  const int64_t size = item_size(array.dtype), part = is_complex ? size / 2 : size;
+  const bool flip_real = lazy & kNegated,
+             flip_imaginary = is_complex && flip_real != bool(lazy & kConjugated);
+  for (int64_t at = 0; at < result.buffer->bytes();
+       at += size) {  // the sign is a number's last bit in memory
+    if (flip_real) result.bytes[at + part - 1] ^= 0x80;
+    if (flip_imaginary) result.bytes[at + size - 1] ^= 0x80;
+  }
+  return result;
+}
+
+void Tensor::prepare_write() {
+  if (is_inference && !thread_state.inference) {
+    fail("a tensor made under inference_mode cannot be written to outside it; clone() it first");
+  }
+  if (overlaps_itself()) {
+    fail("cannot write to a tensor of shape ", sizes, " and strides ", strides,
+         ", where several indices share one element; clone() it first");
+  }
+  storage->make_writable();
+}
+
+Tensor& expect_tensor(PyObject* object) {
+  if (!is_tensor(object)) fail<ErrorKind::Type>("expected a Tensor, but got ", type_name(object));
+  return as_tensor(object);
+}
+
+Ref<Tensor> new_tensor(const TensorData& data, PyTypeObject* type) {
+  const TensorData snapshot = data;  // allocating can run a collection, and with it any Python code
+  Ref<Tensor> tensor = Ref<Tensor>::steal(type->tp_alloc(type, 0));
+  new (static_cast<TensorState*>(tensor.get())) TensorState{snapshot};
+  tensor->is_inference = thread_state.inference;
+  return tensor;
+}
+
+Ref<Tensor> new_tensor(const Array& array) {
+  auto storage = std::make_shared<Storage>();
+  storage->buffer = array.buffer;
+  storage->bytes = array.buffer->bytes();
+  const int64_t start = array.bytes - array.buffer->data();
+  return new_tensor(
+      TensorData{array, std::move(storage), start ? start / item_size(array.dtype) : 0, array.dtype});
+}
+
+Ref<Tensor> new_alias(Tensor& source, PyTypeObject* type) {
+  Ref<Tensor> alias = new_tensor(source, type);
+  alias->version_counter = source.shared_version();
+  alias->is_inference = source.is_inference;
+  return alias;
+}
+
+void store_values(const TensorData& to, const Array& from) {
+  const Array target = to.raw();
+  const Array source = to.lazy ? TensorData::with_signs(from.converted(to.dtype), to.lazy) : from;
+  ReleaseGil released(target.numel());
+  copy(target, source);
+}
+
+}  // namespace penlight

@@ -1,0 +1,119 @@
+// The Tensor object: a geometry over a storage, and its place in autograd's graph.
+#pragma once
+
+#include "core/array.h"
+#include "python/object.h"
+
+namespace penlight {
+
+// What tensors that alias each other share. Resizing or sharing it swaps the buffer for all of them.
+struct Storage {
+  std::shared_ptr<Buffer> buffer;  // null on the meta device
+  int64_t bytes = 0;
+  bool has_shrunk = false;      // if so, a tensor made earlier may reach past the end
+  Ref<> source;                 // the Python object whose memory the buffer borrows, if any
+  PyObject* wrapper = nullptr;  // its UntypedStorage, while there is one
+
+  bool is_meta() const { return !buffer; }
+  void resize(int64_t new_bytes);
+  // Swaps borrowed memory that cannot be written for a copy.
+  void make_writable() {
+    if (buffer && buffer->is_read_only()) move_to_own_memory(bytes);
+  }
+
+ private:
+  void move_to_own_memory(int64_t new_bytes);
+};
+
+// The lazy signs of a view: conj() and the imaginary part of its result change no memory.
+enum Lazy : uint8_t { kConjugated = 1, kNegated = 2 };
+
+// Everything that says which values a tensor shows.
+struct TensorData : Geometry {
+  std::shared_ptr<Storage> storage;
+  int64_t offset = 0;  // in elements
+  DType dtype = DType::Float32;
+  uint8_t lazy = 0;
+
+  bool is_meta() const { return storage->is_meta(); }
+  // The bytes that a storage must have to hold this geometry. Throws if it is no valid geometry.
+  int64_t bytes_needed() const;
+  void check_bounds() const;
+  // The stored elements, without the lazy signs. Throws on the meta device.
+  Array raw() const;
+  // The values: a copy if there are lazy signs to apply.
+  Array array() const { return lazy ? with_signs(raw(), lazy) : raw(); }
+
+  static Array with_signs(const Array& array, uint8_t lazy);
+};
+
+struct Node;
+struct Tensor;
+
+enum class ViewKind : uint8_t {
+  Tracked,    // its history follows the base's
+  Untracked,  // cut off from a base that needs gradients, as under no_grad
+  Sealed,     // an input that a custom Function returned: a write would bypass the Function's backward
+};
+
+struct TensorState : TensorData {
+  bool requires_grad_flag = false;  // set on leaves only
+  bool is_inference = false;
+  ViewKind view_kind = ViewKind::Tracked;
+  uint32_t output_index = 0;
+  // Counts changes of grad_fn by writes. A view holds the count of its base at which its own grad_fn was
+  // made.
+  uint32_t history = 0;
+  uint32_t expected_version = 0;              // for saved and sealed tensors
+  std::shared_ptr<uint32_t> version_counter;  // made when first shared or advanced
+  Ref<Node> grad_fn;
+  Ref<Tensor> base, grad;
+  Ref<> hooks;
+  Node* accumulator = nullptr;  // not owned: the node owns the leaf
+};
+
+struct Tensor : OpenObject, TensorState {
+  uint32_t version() const { return version_counter ? *version_counter : 0; }
+  const std::shared_ptr<uint32_t>& shared_version() {
+    if (!version_counter) version_counter = std::make_shared<uint32_t>(0);
+    return version_counter;
+  }
+  // Throws if the tensor cannot be written to. Every write comes between this and mark_written().
+  void prepare_write();
+  void mark_written() {
+    ++*shared_version();
+    if (storage->buffer) storage->buffer->count_write();
+  }
+};
+
+// The settings that each thread has for itself.
+struct ThreadState {
+  bool grad_enabled = true;
+  bool inference = false;
+  bool subclass_overrides = true;  // whether __torch_function__ of arguments is honoured
+  bool function_modes = false;     // whether a mode wants to see every call
+};
+inline thread_local constinit ThreadState thread_state;
+
+inline DType default_dtype = DType::Float32;
+
+extern PyTypeObject tensor_base_type;
+inline PyTypeObject* tensor_type = &tensor_base_type;  // penlight.Tensor, once it is defined
+
+inline bool is_tensor(PyObject* object) {
+  return Py_TYPE(object) == tensor_type || PyObject_TypeCheck(object, &tensor_base_type);
+}
+inline Tensor& as_tensor(PyObject* object) { return *static_cast<Tensor*>(object); }
+// The same, for an object that may be anything.
+Tensor& expect_tensor(PyObject* object);
+
+Ref<Tensor> new_tensor(const TensorData& data, PyTypeObject* type = tensor_type);
+// A tensor with a storage of its own over the array's buffer.
+Ref<Tensor> new_tensor(const Array& array);
+// Another tensor over the same values that counts writes together with `source`, and has no history.
+Ref<Tensor> new_alias(Tensor& source, PyTypeObject* type = tensor_type);
+
+// Writes values to a tensor of any layout and lazy signs. Autograd is not told.
+void store_values(const TensorData& to, const Array& from);
+
+}  // namespace penlight

@@ -1,0 +1,12 @@
+"""Stands for the build of the compiled core that suits this processor, or the one that PENLIGHT_ISA names."""
+
+import os
+import sys
+
+from penlight._cpu import supported
+
+_name = os.environ.get("PENLIGHT_ISA") or supported()[0]
+if _name not in supported():
+    raise ImportError(f"PENLIGHT_ISA is {_name!r}, but this processor runs only: {', '.join(supported())}")
+__import__(f"penlight._C_{_name}")
+sys.modules[__name__] = sys.modules[f"penlight._C_{_name}"]

@@ -1,0 +1,86 @@
+"""PyTorch, pocket-sized: `import penlight as torch`."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from penlight import _C, _backends, _discovery, _ops, autograd, overrides
+from penlight._defaults import (
+    get_default_device,
+    get_default_dtype,
+    get_num_threads,
+    set_default_device,
+    set_default_dtype,
+    set_num_threads,
+)
+from penlight._dtypes import (
+    bfloat16,
+    bool,
+    cdouble,
+    cfloat,
+    complex64,
+    complex128,
+    double,
+    dtype,
+    float,
+    float16,
+    float32,
+    float64,
+    half,
+    int,
+    int8,
+    int16,
+    int32,
+    int64,
+    long,
+    short,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)  # fmt: skip
+from penlight._interop import from_numpy
+from penlight._tensor import Tensor, is_tensor
+from penlight._types import (
+    Size,
+    channels_last,
+    channels_last_3d,
+    contiguous_format,
+    device,
+    layout,
+    memory_format,
+    preserve_format,
+    strided,
+)
+from penlight.autograd.grad_mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+from penlight.random import manual_seed
+from penlight.storage import UntypedStorage
+
+__version__ = "0.1.0"
+
+_discovery.import_all("penlight._ops")
+_discovery.import_all("penlight._backends.cpu")
+
+if TYPE_CHECKING:
+    from penlight import nn, optim
+    from penlight._compat.alias import install_as_torch
+    from penlight._stubs.torch import *
+else:
+    globals().update(_ops.registry.EXPORTS["torch"])
+
+# Names that load their module on first use, to keep the start quick. Submodules do so without being listed.
+_LAZY = {
+    "install_as_torch": "penlight._compat.alias",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY:
+        return getattr(importlib.import_module(_LAZY[name]), name)
+    return _discovery.submodule(__name__, name)

@@ -1,0 +1,1 @@
+"""Registers the tuned kernels over the ops, a file per family."""

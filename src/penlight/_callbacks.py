@@ -1,0 +1,74 @@
+"""All the Python that the compiled core calls. It looks each name up here once, when it first needs it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from penlight import _C, _types
+from penlight._dtypes import DTYPES
+from penlight._ops.from_data import as_tensor
+from penlight._ops.registry import OPS, signature_of
+from penlight._ops.subscript import getitem, setitem
+from penlight._ops.writes import call_open_op, store_in_out, store_in_place
+from penlight._tensor import Tensor
+from penlight._types import CPU, META, Size
+from penlight.autograd.engine import copy_for_leaf, differentiate_definition, fit_gradient, zero_gradient
+from penlight.autograd.graph import AccumulateGrad, node_type_named
+from penlight.autograd.views import catch_up_with_base, record_view_write
+from penlight.overrides import disabled_torch_function, handle_torch_function
+from penlight.storage import UntypedStorage
+
+__all__ = [  # noqa: RUF022
+    "CPU", "DTYPES", "META", "MEMORY_FORMATS", "AccumulateGrad", "Size", "UntypedStorage",
+    "call_open_op", "call_override", "disabled_torch_function", "foreign_operand", "plain_number",
+    "getitem", "setitem", "signature_of", "store_in_out", "store_in_place",
+    "catch_up_with_base", "copy_for_leaf", "differentiate_definition", "fit_gradient",
+    "node_type_named", "record_view_write", "zero_gradient",
+]  # fmt: skip
+
+MEMORY_FORMATS = (
+    _types.contiguous_format,
+    _types.preserve_format,
+    _types.channels_last,
+    _types.channels_last_3d,
+)
+
+
+def __getattr__(name: str) -> _C.Op:
+    """The ops behind Python's operators, and the few that autograd uses."""
+    op = OPS.get(name.removesuffix("_"))
+    if op is None:
+        raise AttributeError(f"penlight has no op named {name!r}")
+    return op.in_place if name.endswith("_") else op
+
+
+def call_override(op: _C.Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return handle_torch_function(op, (*args, *kwargs.values()), *args, **kwargs)
+
+
+def plain_number(value: Any) -> _types.Number | None:
+    """The Python number that `value` stands for, if any."""
+    if isinstance(value, Tensor):
+        loses_gradient = value.requires_grad and _C.is_grad_enabled()
+        return value.item() if value.numel() == 1 and not loses_gradient else None
+    kinds: tuple[Callable[[Any], _types.Number], ...] = (int, float, complex)
+    for kind in kinds:
+        if isinstance(value, kind):  # type: ignore[arg-type]
+            return kind(value)
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):
+        return value.item()
+    return value.__index__() if hasattr(value, "__index__") and not hasattr(value, "shape") else None
+
+
+def foreign_operand(value: Any) -> Any:
+    """What an operator makes of an operand that is neither a tensor nor a Python number."""
+    if hasattr(type(value), "__torch_function__"):
+        return value
+    if (
+        not hasattr(value, "__array_interface__")
+        or not hasattr(value, "dtype")
+        or value.dtype.kind not in "biufc"
+    ):
+        return NotImplemented
+    return value.item() if value.shape == () else as_tensor(value.copy())

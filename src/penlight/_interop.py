@@ -1,0 +1,34 @@
+"""Memory shared with other libraries."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from penlight import _C
+from penlight._dtypes import bfloat16
+from penlight._tensor import Tensor
+
+
+def from_numpy(ndarray: Any) -> Tensor:
+    """A tensor over the array's memory. If that is read-only, the first write moves the tensor to a copy."""
+    import numpy
+
+    if not isinstance(ndarray, numpy.ndarray):
+        raise TypeError(f"from_numpy needs a NumPy array, but got {type(ndarray).__name__}")
+    if ndarray.dtype.kind not in "biufc":
+        raise TypeError(f"an array of {ndarray.dtype} matches no dtype; only numbers and bool do")
+    return _C.borrow_memory(ndarray)
+
+
+def to_numpy(tensor: Tensor, force: bool) -> Any:
+    import numpy
+
+    if tensor.is_meta or tensor.dtype is bfloat16:
+        raise TypeError(
+            f"NumPy has no arrays of {tensor.dtype} on {tensor.device}; convert the tensor with to()"
+        )
+    if force:
+        tensor = tensor.detach().resolve_conj().resolve_neg()
+    if tensor.requires_grad and _C.is_grad_enabled():
+        raise RuntimeError("autograd cannot follow a tensor into NumPy; use detach().numpy()")
+    return numpy.asarray(_C.export_memory(tensor, "share"))

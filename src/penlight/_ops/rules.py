@@ -1,0 +1,106 @@
+"""Pieces that the shape and dtype rules of many ops share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from penlight import _C, _dtypes, _types
+from penlight._backends.portable import Spec
+from penlight._dtypes import HALVES, dtype
+from penlight._tensor import Tensor
+from penlight._types import Ints, memory_format
+
+wrap_dim: Callable[[int, int], int] = _C.wrap_dim
+
+
+def wrap_dims(dims: int | Ints, rank: int) -> tuple[int, ...]:
+    """The dimensions counted from the front. None may come twice."""
+    wrapped = tuple(wrap_dim(dim, rank) for dim in ((dims,) if isinstance(dims, int) else dims))
+    if len(set(wrapped)) < len(wrapped):
+        raise RuntimeError(f"{dims} names a dimension more than once")
+    return wrapped
+
+
+def kind_of(type: dtype) -> str:
+    """`bool`, `int`, `float` or `complex`."""
+    if type.is_floating_point:
+        return "float"
+    return "complex" if type.is_complex else "bool" if type is _dtypes.bool else "int"
+
+
+def can_cast(from_: dtype, to: dtype) -> bool:
+    """Whether a result of type `from_` may be written to a tensor of type `to`."""
+    order = ("bool", "int", "float", "complex")
+    return order.index(kind_of(from_)) <= order.index(kind_of(to))
+
+
+def require_kind(name: str, type: dtype, kinds: str, error: type[Exception] = NotImplementedError) -> None:
+    """Raises unless `type` is of one of `kinds`. NotImplementedError is a RuntimeError."""
+    if kind_of(type) not in kinds.split():
+        raise error(f"{name} does not take {type}; it needs {' or '.join(kinds.split())} elements")
+
+
+def floating(type: dtype) -> dtype:
+    """The type that an op with fractional results gives for `type`."""
+    return type if type.is_floating_point or type.is_complex else _C.get_default_dtype()
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """In float32 if it is of a half type. A composite computes on this and rounds once, at the end."""
+    return tensor.to(_dtypes.float32) if tensor.dtype in HALVES else tensor
+
+
+def pointwise(
+    name: str, operands: int = 1, *, promote: str = "common", kinds: str = "bool int float complex"
+) -> Callable[..., Spec]:
+    """The rule of an op whose first `operands` arguments broadcast and are brought to a common type.
+
+    `promote` is `common`, `float` (integers give the default floating type), `compare` (the result is bool) or
+    `real` (complex gives its parts' type). The common type must be of one of `kinds`.
+    """
+
+    def rule(*args: Any) -> Spec:
+        values = [value for value in args[:operands] if value is not None]
+        tensors = [value for value in values if isinstance(value, Tensor)]
+        shape = _C.broadcast_shapes([tensor.shape for tensor in tensors])
+        common = _C.result_type(values)
+        require_kind(name, common, kinds)
+        if promote == "float":
+            common = floating(common)
+        result = _dtypes.bool if promote == "compare" else common.to_real() if promote == "real" else common
+        return Spec(shape, result, strides=_C.strides_like(shape, tensors), operands=common)
+
+    return rule
+
+
+def format_strides(shape: Sequence[int], format: memory_format) -> tuple[int, ...]:
+    """The strides of a dense tensor in a memory format."""
+    rank = len(shape)
+    innermost_first = list(range(rank - 1, -1, -1))
+    if format is _types.channels_last or format is _types.channels_last_3d:
+        needed = 4 if format is _types.channels_last else 5
+        if rank != needed:
+            raise RuntimeError(
+                f"{format} is for tensors of {needed} dimensions, but the shape is {tuple(shape)}"
+            )
+        innermost_first = [1, *innermost_first[:-2], 0]
+    elif format is not _types.contiguous_format:
+        error = RuntimeError if isinstance(format, memory_format) else TypeError
+        raise error(f"expected contiguous_format, channels_last or channels_last_3d, but got {format!r}")
+    strides, step = [0] * rank, 1
+    for dim in innermost_first:
+        strides[dim] = step
+        step *= max(shape[dim], 1)
+    return tuple(strides)
+
+
+def format_of(tensor: Tensor) -> memory_format:
+    """The format for an image op's result: channels-last if the tensor's strides are in that order."""
+    if tensor.ndim not in (4, 5):
+        return _types.contiguous_format
+    format = _types.channels_last if tensor.ndim == 4 else _types.channels_last_3d
+    if tensor.is_contiguous() or 0 in tensor.stride():
+        return _types.contiguous_format
+    in_order = _C.empty(tensor.shape, _C.strides_like(tensor.shape, [tensor]), tensor.dtype, True)
+    return format if in_order.is_contiguous(memory_format=format) else _types.contiguous_format

@@ -1,0 +1,107 @@
+"""Views and changes that address the storage directly."""
+
+from __future__ import annotations
+
+from itertools import product
+
+from penlight import _C, _dtypes
+from penlight._ops.registry import composite, derivative, view
+from penlight._ops.rules import format_strides
+from penlight._ops.views import alias
+from penlight._tensor import Tensor
+from penlight._types import Ints, contiguous_format, memory_format
+
+
+class Placement:
+    """Where a tensor's elements lie in its storage."""
+
+    def __init__(self, shape: Ints, strides: Ints, offset: int) -> None:
+        self.shape, self.strides, self.offset = tuple(shape), tuple(strides), offset
+        self.end = (
+            offset if 0 in shape else offset + 1 + sum((n - 1) * step for n, step in zip(shape, strides))
+        )
+
+    @staticmethod
+    def of(tensor: Tensor) -> Placement:
+        return Placement(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+    def over(self, canvas: Tensor, origin: int) -> Tensor:
+        """The view of a 1-d `canvas` that stands for the storage from element `origin` on."""
+        return as_strided(canvas, self.shape, self.strides, self.offset - origin)
+
+
+def _add_into(target: Tensor, values: Tensor) -> None:
+    """Adds every value, although several indices of `target` may share an element."""
+    repeated = [dim for dim, step in enumerate(target.stride()) if step == 0 and target.shape[dim] > 1]
+    if repeated:
+        target = target[tuple(slice(1 if dim in repeated else None) for dim in range(target.ndim))]
+        values = values.sum(repeated, keepdim=True)
+    if not target._overlaps_itself():
+        target.add_(values)
+        return
+    longest = max(range(target.ndim), key=target.size)
+    for index in product(
+        *([slice(None)] if dim == longest else range(n) for dim, n in enumerate(target.shape))
+    ):
+        target[index].add_(values[index])
+
+
+def carry_gradient(grad: Tensor, source: Placement, target: Placement) -> Tensor:
+    """The gradient of `target`, given that of `source`, another view of the same storage."""
+    if 0 in source.shape or 0 in target.shape:
+        return _C.full(target.shape, 0, grad.dtype, grad.is_meta)
+    origin = min(source.offset, target.offset)
+    canvas = _C.full((max(source.end, target.end) - origin,), 0, grad.dtype, grad.is_meta)
+    _add_into(source.over(canvas, origin), grad)
+    carried = target.over(canvas, origin)
+    if not carried._overlaps_itself():
+        return carried
+    counts = _C.full(
+        canvas.shape, 0, _dtypes.int64, grad.is_meta
+    )  # indices that share an element share its gradient
+    _add_into(target.over(counts, origin), _C.full(target.shape, 1, _dtypes.int64, grad.is_meta))
+    return carried / target.over(counts, origin)
+
+
+@view(inplace=True)
+def _as_strided(input: Tensor, old: Placement, new: Placement) -> Tensor:
+    return alias(input, new.shape, new.strides, new.offset)
+
+
+@derivative(_as_strided, "input")
+def _(grad: Tensor, old: Placement, new: Placement) -> Tensor:
+    return carry_gradient(grad, new, old)
+
+
+def _placement(input: Tensor, size: Ints, stride: Ints, offset: int | None) -> Placement:
+    return Placement(size, stride, input.storage_offset() if offset is None else offset)
+
+
+@composite()
+def as_strided(input: Tensor, size: Ints, stride: Ints, storage_offset: int | None = None) -> Tensor:
+    """A view of the tensor's storage with any geometry that stays inside it."""
+    return _as_strided(input, Placement.of(input), _placement(input, size, stride, storage_offset))
+
+
+@composite()
+def as_strided_(input: Tensor, size: Ints, stride: Ints, storage_offset: int | None = None) -> Tensor:
+    """Gives the tensor itself the geometry that `as_strided` would."""
+    return _as_strided.in_place(input, Placement.of(input), _placement(input, size, stride, storage_offset))
+
+
+@composite("Tensor")
+def resize_(input: Tensor, size: Ints, *, memory_format: memory_format | None = None) -> Tensor:
+    """Lays a dense shape over the storage, which grows if it must. New elements are uninitialised."""
+    if input.shape == size and memory_format is None:
+        return input
+    if input.requires_grad:
+        raise RuntimeError(
+            "a tensor that requires gradients cannot be resized; use reshape(), or detach() first"
+        )
+    strides = format_strides(size, memory_format or contiguous_format)
+    count = _C.empty(size, strides, input.dtype, True).numel()
+    storage, needed = input.untyped_storage(), (input.storage_offset() + count) * input.element_size()
+    if count and needed > storage.nbytes():
+        storage.resize_(needed)
+    _as_strided.in_place(input, Placement.of(input), Placement(size, strides, input.storage_offset()))
+    return input

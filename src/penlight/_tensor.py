@@ -1,0 +1,188 @@
+"""The Tensor class. Its fields are in the compiled core, and the op registry adds a method for each op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import penlight
+from penlight import _C, _types
+from penlight._types import Number
+
+if TYPE_CHECKING:
+    from penlight._stubs.Tensor import Methods as _Base
+    from penlight.storage import UntypedStorage
+    from penlight.utils.hooks import RemovableHandle
+else:
+    _Base = _C.TensorBase
+
+
+class Tensor(_Base):
+    """An array of numbers that views a storage and can record how it was computed."""
+
+    __module__ = "penlight"
+    __slots__ = ()
+    __array_priority__ = 1000  # NumPy leaves mixed arithmetic to the tensor
+
+    layout = _types.strided
+    is_cuda = is_mps = is_xpu = is_xla = is_sparse = is_sparse_csr = False
+    is_quantized = is_nested = is_mkldnn = False
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        from penlight._ops.from_data import construct
+
+        tensor = construct(_C.get_default_dtype(), *args, **kwargs)
+        return tensor if cls is Tensor else tensor.as_subclass(cls)
+
+    @staticmethod
+    def _make_subclass(cls: type, data: Tensor, require_grad: bool = False) -> Any:
+        tensor = _C.alias_as(data, cls)
+        tensor.requires_grad = bool(require_grad)
+        return tensor
+
+    def as_subclass(self, cls: type) -> Any:
+        """The same tensor, with its history, as an instance of `cls`."""
+        return _C.stand_in_as(self, cls)
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Sequence[type], args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        from penlight.overrides import call_for_subclass
+
+        return call_for_subclass(cls, func, types, args, kwargs or {})
+
+    @property
+    def is_cpu(self) -> bool:
+        return not self.is_meta
+
+    @property
+    def itemsize(self) -> int:
+        return self.element_size()
+
+    @property
+    def nbytes(self) -> int:
+        return self.numel() * self.element_size()
+
+    ndimension = _C.TensorBase.dim
+    nelement = _C.TensorBase.numel
+
+    def is_signed(self) -> bool:
+        """Whether the dtype has negative numbers."""
+        return self.dtype.is_signed
+
+    def get_device(self) -> int:
+        """The accelerator's index, so always -1."""
+        return -1
+
+    def untyped_storage(self) -> UntypedStorage:
+        """The bytes that this tensor views."""
+        return _C.untyped_storage(self)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Tensor:
+        """Sets whether gradients are computed for this leaf."""
+        self.requires_grad = requires_grad
+        return self
+
+    def detach_(self) -> Tensor:
+        """Drops the tensor's history, which makes it a leaf."""
+        _C.detach_in_place(self)
+        return self
+
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+        inputs: Tensor | Sequence[Tensor] | None = None,
+    ) -> None:
+        """Adds this tensor's gradient to the `.grad` of each leaf that it depends on."""
+        penlight.autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """Has `hook` see, and if it likes replace, each gradient of this tensor."""
+        return penlight.autograd.graph.add_tensor_hook(self, hook)
+
+    def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], None]) -> RemovableHandle:
+        """Has `hook` called with this leaf each time its `.grad` has been updated."""
+        return penlight.autograd.graph.add_accumulation_hook(self, hook)
+
+    def retain_grad(self) -> None:
+        """Has `.grad` filled in although this is no leaf."""
+        penlight.autograd.graph.retain_gradient(self)
+
+    @property
+    def retains_grad(self) -> bool:
+        return self._hooks is not None and self._hooks.retaining is not None
+
+    def numpy(self, *, force: bool = False) -> Any:
+        """A NumPy array over the same memory. With `force`, a tensor with history or lazy signs will do."""
+        from penlight._interop import to_numpy
+
+        return to_numpy(self, force)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        import numpy
+
+        return numpy.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def __bool__(self) -> bool:
+        if self.numel() != 1:
+            raise RuntimeError(
+                f"a tensor of {self.numel()} elements is neither true nor false; use any() or all()"
+            )
+        return bool(self.item())
+
+    def _number(self) -> Any:
+        if self.numel() != 1:
+            raise ValueError(
+                f"only a tensor of one element converts to a number; this one has {self.numel()}"
+            )
+        return self.item()
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __complex__(self) -> complex:
+        return complex(self._number())
+
+    def __index__(self) -> int:
+        if self.numel() != 1 or self.is_floating_point() or self.is_complex():
+            raise TypeError("only an integer tensor of one element can serve as an index")
+        return int(self.item())
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if self.ndim == 0:
+            raise TypeError("a 0-d tensor cannot be iterated over")
+        return iter(self.unbind(0))
+
+    def __reversed__(self) -> Tensor:
+        return self.flip(0) if self.ndim else self
+
+    def __contains__(self, element: object) -> bool:
+        if not isinstance(element, Tensor | Number):
+            raise RuntimeError(f"a tensor holds numbers, so `in` cannot look for {type(element).__name__}")
+        return bool((self == element).any())
+
+    def __format__(self, spec: str) -> str:
+        if self.ndim == 0 and not self.is_meta:
+            return format(self.item(), spec)
+        return object.__format__(self, spec)
+
+    def __repr__(self) -> str:
+        from penlight._printing import tensor_text
+
+        return tensor_text(self)
+
+
+_C.set_tensor_class(Tensor)
+
+Operand: TypeAlias = Tensor | Number
+
+
+def is_tensor(obj: object) -> bool:
+    """Whether `obj` is a tensor."""
+    return isinstance(obj, Tensor)

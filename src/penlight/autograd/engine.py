@@ -1,0 +1,161 @@
+"""The entry points of the backward pass, and the steps of it that are rare enough for Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from penlight import _C
+from penlight._dtypes import dtype
+from penlight._tensor import Tensor
+from penlight._types import Ints
+
+Tensors: TypeAlias = Tensor | Sequence[Tensor]
+Seeds: TypeAlias = Tensor | Sequence[Tensor | None] | None
+
+
+def _as_tuple(values: Any) -> tuple[Any, ...]:
+    return (values,) if isinstance(values, Tensor) else tuple(values)
+
+
+def _seed(output: Tensor, given: Tensor | None) -> Tensor | None:
+    if not isinstance(output, Tensor) or not isinstance(given, Tensor | None):
+        raise TypeError(
+            f"expected tensors to differentiate, but got {type(output).__name__} and {type(given).__name__}"
+        )
+    if given is not None:
+        if given.shape != output.shape or given.is_complex() != output.is_complex():
+            raise RuntimeError(
+                f"the gradient of an output of shape {tuple(output.shape)} and {output.dtype} cannot have "
+                f"shape {tuple(given.shape)} and {given.dtype}"
+            )
+        return given
+    if not output.requires_grad:
+        return None  # the core says so
+    if output.numel() != 1 or output.is_complex():
+        raise RuntimeError(
+            f"only a real scalar output has an implied gradient, but this one has shape {tuple(output.shape)} "
+            f"and {output.dtype}; reduce it with sum(), or pass its gradient"
+        )
+    return _C.full(output.shape, 1, output.dtype, output.is_meta)
+
+
+def _run(
+    outputs: Tensors, seeds: Seeds, inputs: Any, capture: bool, retain: bool | None, create: bool
+) -> Any:
+    outputs = _as_tuple(outputs)
+    given = (None,) * len(outputs) if seeds is None else _as_tuple(seeds)
+    if len(given) != len(outputs):
+        raise RuntimeError(f"got {len(given)} gradients for {len(outputs)} outputs")
+    if inputs is not None and not inputs:
+        raise RuntimeError("`inputs` is empty, so there is nothing to differentiate with respect to")
+    seeds = list(map(_seed, outputs, given))
+    overrides = _C.set_subclass_overrides(False)
+    try:
+        return _C.run_backward(outputs, seeds, inputs, capture, create if retain is None else retain, create)
+    finally:
+        _C.set_subclass_overrides(overrides)
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensors | None = None,
+) -> None:
+    """Adds the gradient of `tensors` to the `.grad` of every leaf that they depend on, or of `inputs` only."""
+    if inputs is not None:
+        inputs = _as_tuple(inputs)
+        for tensor in inputs:
+            tensor.retain_grad()
+    _run(tensors, grad_tensors, inputs, False, retain_graph, create_graph)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradient of `outputs` with respect to each of `inputs`. No `.grad` changes."""
+    if materialize_grads and allow_unused is False:
+        raise ValueError(
+            "materialize_grads fills in the gradients of unused inputs, so it needs allow_unused"
+        )
+    inputs = _as_tuple(inputs)
+    if is_grads_batched:
+        from penlight._ops.joins import stack
+
+        unused = allow_unused or materialize_grads
+        rows = [
+            grad(outputs, inputs, row, True, create_graph, True, unused, False, materialize_grads)
+            for row in zip(*_as_tuple(grad_outputs), strict=True)
+        ]
+        return tuple(None if column[0] is None else stack(column) for column in zip(*rows))
+    gradients = list(_run(outputs, grad_outputs, inputs, True, retain_graph, create_graph))
+    for at, input in enumerate(inputs):
+        if gradients[at] is None and materialize_grads:
+            gradients[at] = _C.full(input.shape, 0, input.dtype, input.is_meta).requires_grad_(create_graph)
+        elif gradients[at] is None and not allow_unused:
+            raise RuntimeError(
+                f"the outputs do not depend on input {at}; pass allow_unused=True to get None for it"
+            )
+    return tuple(gradients)
+
+
+def zero_gradient(shape: Ints, dtype: dtype, on_meta: bool) -> Tensor:
+    return _C.full(shape, 0, dtype, on_meta)
+
+
+def fit_gradient(gradient: Tensor, shape: Ints, dtype: dtype, sender: object) -> Tensor:
+    """Undoes the broadcasting and the promotion of an input."""
+    if gradient.shape != shape:
+        pairs = zip(reversed(shape), reversed(gradient.shape))
+        if len(shape) > gradient.ndim or any(size not in (1, given) for size, given in pairs):
+            raise RuntimeError(
+                f"{type(sender).__name__} gave a gradient of shape {tuple(gradient.shape)} "
+                f"for an input of shape {tuple(shape)}"
+            )
+        gradient = gradient.sum_to_size(shape)
+    return (gradient if dtype.is_complex else gradient.real).to(dtype)
+
+
+def copy_for_leaf(gradient: Tensor, leaf: Tensor) -> Tensor:
+    """A gradient in memory of its own, laid out like the leaf."""
+    return _C.empty(leaf.shape, leaf.stride() if leaf._is_dense() else None, leaf.dtype, leaf.is_meta).copy_(
+        gradient
+    )
+
+
+def differentiate_definition(
+    definition: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    keywords: tuple[str, ...] | None,
+    gradient: Any,
+    wanted: tuple[bool, ...],
+) -> list[Tensor | None]:
+    """The gradient of each tensor argument of a fused op, in a form that can be differentiated again."""
+    tensors: list[Tensor] = []
+
+    def own_node(value: Any) -> Any:
+        """Arguments may depend on each other, and only the direct dependence counts here."""
+        if isinstance(value, Tensor):
+            tensors.append(value.view_as(value))
+            return tensors[-1]
+        return tuple(map(own_node, value)) if type(value) is tuple else value
+
+    values = list(map(own_node, arguments))
+    positional = len(values) - len(keywords or ())
+    result = definition(*values[:positional], **dict(zip(keywords or (), values[positional:])))
+    live = [pair for pair in zip(_as_tuple(result), _as_tuple(gradient)) if pair[0].requires_grad]
+    inputs = [tensor for tensor, needed in zip(tensors, wanted) if needed]
+    outputs, seeds = [output for output, _ in live], [seed for _, seed in live]
+    found = iter(grad(outputs, inputs, seeds, create_graph=True, allow_unused=True))
+    return [next(found) if needed else None for needed in wanted]

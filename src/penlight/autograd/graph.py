@@ -1,0 +1,165 @@
+"""The nodes of the backward graph, and the hooks on them and on tensors."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from penlight import _C
+from penlight._tensor import Tensor
+from penlight.utils.hooks import RemovableHandle
+
+Gradients: TypeAlias = tuple[Tensor | None, ...]
+Hook: TypeAlias = Callable[..., Any]
+
+
+class _HookTable(dict[int, Any]):
+    """Hooks in order of registration."""
+
+    def add(self, hook: Any) -> RemovableHandle:
+        handle = RemovableHandle(self)
+        self[handle.id] = hook
+        return handle
+
+
+def _replacement(old: Tensor | None, new: Any) -> Tensor | None:
+    if new is None or old is None:
+        return new
+    if not isinstance(new, Tensor):
+        raise TypeError(f"a hook must return a tensor or None, but returned {type(new).__name__}")
+    if new.shape != old.shape or new.dtype is not old.dtype:
+        raise RuntimeError(
+            f"a hook replaced a gradient of shape {tuple(old.shape)} and {old.dtype} "
+            f"with one of shape {tuple(new.shape)} and {new.dtype}"
+        )
+    return new
+
+
+def _replacements(old: Gradients, new: Iterable[Any] | None) -> Gradients:
+    if new is None:
+        return old
+    new = tuple(new)
+    if len(new) != len(old):
+        raise RuntimeError(f"a hook returned {len(new)} gradients in place of {len(old)}")
+    return tuple(map(_replacement, old, new))
+
+
+class Hooks:
+    """The hooks of a node or of a tensor. The engine calls the methods."""
+
+    def __init__(self) -> None:
+        self.tensor_hooks = _HookTable()  # of (output, hook)
+        self.retainers = _HookTable()  # of (output, weak reference to the tensor)
+        self.pre_hooks, self.post_hooks, self.accumulation_hooks = _HookTable(), _HookTable(), _HookTable()
+        self.retaining: RemovableHandle | None = None
+
+    def on_tensors(self, gradients: Gradients) -> Gradients:
+        changed = list(gradients)
+        for output, hook in list(self.tensor_hooks.values()):
+            if changed[output] is not None and (new := hook(changed[output])) is not None:
+                changed[output] = _replacement(changed[output], new)
+        for output, reference in list(self.retainers.values()):
+            if (tensor := reference()) is not None and (gradient := changed[output]) is not None:
+                tensor.grad = gradient.clone() if tensor.grad is None else tensor.grad + gradient
+        return tuple(changed)
+
+    def before(self, gradients: Gradients) -> Gradients:
+        for hook in list(self.pre_hooks.values()):
+            gradients = _replacements(gradients, hook(gradients))
+        return gradients
+
+    def after(self, results: Gradients, gradients: Gradients) -> Gradients:
+        for hook in list(self.post_hooks.values()):
+            results = _replacements(results, hook(results, gradients))
+        return results
+
+    def accumulated(self, leaf: Tensor) -> None:
+        for hook in list(self.accumulation_hooks.values()):
+            if hook(leaf) is not None:
+                raise RuntimeError(
+                    "a post-accumulation hook changes the tensor in place and must return None"
+                )
+
+    def history_changed(self, tensor: Tensor) -> None:
+        """A retained gradient is that of the tensor's latest value."""
+        if self.retaining is not None:
+            self.retaining.remove()
+            self.retaining = None
+            retain_gradient(tensor)
+
+
+def _hooks_of(owner: Tensor | Node) -> Hooks:
+    if owner._hooks is None:
+        owner._hooks = Hooks()
+    return owner._hooks
+
+
+def _require_gradient(tensor: Tensor, action: str) -> None:
+    if not tensor.requires_grad:
+        raise RuntimeError(f"cannot {action}: the tensor does not require grad")
+
+
+def add_tensor_hook(tensor: Tensor, hook: Hook) -> RemovableHandle:
+    _require_gradient(tensor, "register a hook")
+    return _hooks_of(tensor if tensor.is_leaf else tensor.grad_fn).tensor_hooks.add((tensor.output_nr, hook))
+
+
+def add_accumulation_hook(tensor: Tensor, hook: Hook) -> RemovableHandle:
+    _require_gradient(tensor, "register a hook")
+    if not tensor.is_leaf:
+        raise RuntimeError("only leaves accumulate gradients; use register_hook() on other tensors")
+    return _hooks_of(tensor).accumulation_hooks.add(hook)
+
+
+def retain_gradient(tensor: Tensor) -> None:
+    _require_gradient(tensor, "retain the gradient")
+    if not tensor.is_leaf and not tensor.retains_grad:
+        retainer = (tensor.output_nr, weakref.ref(tensor))
+        _hooks_of(tensor).retaining = _hooks_of(tensor.grad_fn).retainers.add(retainer)
+
+
+def increment_version(tensor: Tensor | Iterable[Tensor]) -> None:
+    """Tells autograd of a write that it could not see, such as one through NumPy."""
+    for written in (tensor,) if isinstance(tensor, Tensor) else tensor:
+        _C.mark_written(written)
+
+
+class Node(_C.NodeBase):
+    """A step of the backward pass: a tensor's `grad_fn`."""
+
+    __slots__ = ()
+
+    def name(self) -> str:
+        """The step's name, such as `MulBackward0`."""
+        return type(self).__name__
+
+    def __repr__(self) -> str:
+        return f"<{self.name()} object at {id(self):#x}>"
+
+    @property
+    def metadata(self) -> dict[Any, Any]:
+        """Room for the user's own notes."""
+        return self.__dict__.setdefault("_metadata", {})
+
+    def register_hook(self, fn: Hook) -> RemovableHandle:
+        """Has `fn(grad_inputs, grad_outputs)` called after this step. It may return new `grad_inputs`."""
+        return _hooks_of(self).post_hooks.add(fn)
+
+    def register_prehook(self, fn: Hook) -> RemovableHandle:
+        """Has `fn(grad_outputs)` called before this step. It may return new `grad_outputs`."""
+        return _hooks_of(self).pre_hooks.add(fn)
+
+
+class AccumulateGrad(Node):
+    """Adds to a leaf's `.grad`."""
+
+    __slots__ = ()
+
+    @property
+    def variable(self) -> Tensor | None:
+        return self._leaf
+
+
+def node_type_named(op_name: str) -> type[Node]:
+    return type(op_name.title().replace("_", "") + "Backward0", (Node,), {"__slots__": ()})

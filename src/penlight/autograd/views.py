@@ -1,0 +1,75 @@
+"""The nodes that keep a base and its views in step after a write. csrc/python/autograd/history.h has the idea."""
+
+from __future__ import annotations
+
+from penlight import _C
+from penlight._ops.complex_views import CONJUGATED, NEGATED, view_as_complex, view_as_real, with_signs
+from penlight._ops.strided import Placement, carry_gradient
+from penlight._tensor import Tensor
+from penlight._types import contiguous_format
+from penlight.autograd.graph import Gradients, Node
+
+
+class _Stored:
+    """A tensor's place and signs in terms of the real numbers in its storage, which complex and real views share."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.is_complex = tensor.is_complex()
+        self.signs = tensor._lazy & (CONJUGATED | NEGATED if self.is_complex else NEGATED)
+        stored = with_signs(tensor.detach(), self.signs)
+        self.placement = Placement.of(view_as_real(stored) if self.is_complex else stored)
+
+    def to_storage(self, grad: Tensor) -> Tensor:
+        grad = with_signs(grad, self.signs)
+        return view_as_real(grad.resolve_conj()) if self.is_complex else grad
+
+    def from_storage(self, grad: Tensor) -> Tensor:
+        if self.is_complex:
+            grad = view_as_complex(grad.clone(memory_format=contiguous_format))
+        return with_signs(grad, self.signs)
+
+
+class _ViewNode(Node):
+    def __init__(self, view: Tensor, base: Tensor) -> None:
+        self.view, self.base = _Stored(view), _Stored(base)
+
+
+class AsStridedBackward0(_ViewNode):
+    """From a view to its base."""
+
+    def _run(self, gradients: Gradients, needs: tuple[bool, ...], retain: bool) -> Gradients:
+        if gradients[0] is None:
+            return (None,)
+        carried = carry_gradient(self.view.to_storage(gradients[0]), self.view.placement, self.base.placement)
+        return (self.base.from_storage(carried),)
+
+
+class CopySlices(_ViewNode):
+    """From a base to its earlier self, and to the value that was written through one of its views."""
+
+    def _run(self, gradients: Gradients, needs: tuple[bool, ...], retain: bool) -> Gradients:
+        if gradients[0] is None:
+            return None, None
+        grad, base, view = self.base.to_storage(gradients[0]), self.base.placement, self.view.placement
+        if 0 in view.shape:
+            return gradients[0], self.view.from_storage(grad.new_zeros(view.shape))
+        origin = min(base.offset, view.offset)
+        canvas = grad.new_zeros(max(base.end, view.end) - origin)
+        base.over(canvas, origin).copy_(grad)
+        written = self.view.from_storage(view.over(canvas, origin).clone())
+        view.over(canvas, origin).zero_()
+        return self.base.from_storage(base.over(canvas, origin)), written
+
+
+def catch_up_with_base(view: Tensor) -> None:
+    assert view._base is not None
+    node = AsStridedBackward0(view, view._base)
+    _C.connect(node, (view._base,))
+    _C.attach(node, (view,))
+
+
+def record_view_write(view: Tensor, value: Tensor) -> None:
+    assert view._base is not None
+    node = CopySlices(view, view._base)
+    _C.connect(node, (view._base, value))
+    _C.attach(node, (view._base,))

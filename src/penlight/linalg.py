@@ -1,0 +1,10 @@
+"""The `linalg` namespace. Its ops are defined in penlight/_ops, with the others."""
+
+from typing import TYPE_CHECKING
+
+from penlight._ops.registry import EXPORTS
+
+if TYPE_CHECKING:
+    from penlight._stubs.linalg import *
+else:
+    globals().update(EXPORTS["linalg"])

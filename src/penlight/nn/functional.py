@@ -1,0 +1,10 @@
+"""The layers and losses as functions. They are defined in penlight/_ops, with the other ops."""
+
+from typing import TYPE_CHECKING
+
+from penlight._ops.registry import EXPORTS
+
+if TYPE_CHECKING:
+    from penlight._stubs.functional import *
+else:
+    globals().update(EXPORTS["functional"])

@@ -1,0 +1,28 @@
+"""The handle that every `register_*hook` method returns."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+_ids = itertools.count()
+
+
+class RemovableHandle:
+    """Holds a fresh key, `id`, for a table of hooks. `remove()` takes that key out of it, and of any extra tables."""
+
+    def __init__(self, hooks_dict: dict[int, Any], *, extra_dict: Any = None) -> None:
+        extras = [] if extra_dict is None else [extra_dict] if isinstance(extra_dict, dict) else extra_dict
+        self._tables = [hooks_dict, *extras]
+        self.id = next(key for key in _ids if key not in hooks_dict)  # an unpickled table has keys of its own
+
+    def remove(self) -> None:
+        """Removes the hook. A second call does nothing."""
+        for table in self._tables:
+            table.pop(self.id, None)
+
+    def __enter__(self) -> RemovableHandle:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
