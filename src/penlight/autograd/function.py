@@ -1,0 +1,223 @@
+"""Ops whose forward and backward the user writes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from penlight import _C
+from penlight._tensor import Tensor
+from penlight.autograd.grad_mode import no_grad
+from penlight.autograd.graph import Gradients, Node
+
+
+class FunctionCtx(Node):
+    """What `forward` leaves for `backward`. It is also the `grad_fn` of the outputs."""
+
+    _forward_cls: type[Function]
+    needs_input_grad: tuple[bool, ...] = ()
+    _to_save: tuple[Tensor | None, ...] = ()
+    _dirty: tuple[Tensor, ...] = ()
+    _non_differentiable: tuple[Tensor, ...] = ()
+    _materialize = True
+    _saved: list[tuple[Tensor | None, int, int | None]] | None = None  # tensor, version, which output it is
+    _is_released = False
+    _tensor_inputs: list[bool]
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keeps tensors for `saved_tensors`, which checks that nothing has written to them since."""
+        for tensor in tensors:
+            if not isinstance(tensor, Tensor | None):
+                raise TypeError(f"only tensors and None can be saved, not {type(tensor).__name__}; set an attribute")
+        self._to_save = tensors
+
+    def mark_dirty(self, *args: Tensor) -> None:
+        """Declares the inputs that `forward` has written to. It must return them."""
+        self._dirty = args
+
+    def mark_non_differentiable(self, *args: Tensor) -> None:
+        """Declares the outputs that gradients do not flow through."""
+        self._non_differentiable = args
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Whether `backward` gets zeros, rather than None, for an output that was not used."""
+        self._materialize = value
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        """What `save_for_backward` was given."""
+        if self._is_released:
+            raise RuntimeError(f"{self.name()} has freed its saved tensors; pass retain_graph=True to run it twice")
+        if self._saved is None:
+            return self._to_save
+        for tensor, version, _ in self._saved:
+            if tensor is not None and tensor._version != version:
+                raise RuntimeError(
+                    f"{self.name()} needs a tensor of shape {tuple(tensor.shape)} that has been modified by an inplace "
+                    "operation since it was saved; use the out-of-place form, or clone() before the write"
+                )
+        return tuple(t if output is None else _C.with_history(t, self, output) for t, _, output in self._saved)
+
+    def _differentiable_output(self, output: Any, inputs: list[Tensor], earlier: list[Any]) -> Any:
+        """A tensor that this node can be attached to, or else None."""
+        if not isinstance(output, Tensor) or _among(output, self._non_differentiable):
+            return None
+        if not (output.is_floating_point() or output.is_complex()):
+            return None
+        is_fresh = not output.requires_grad and output._base is None and not _among(output, [*inputs, *earlier])
+        return output if is_fresh else output.detach()
+
+    def _record(self, outputs: tuple[Any, ...], inputs: list[Tensor]) -> list[Any]:
+        """Makes this node the history of the outputs, and returns what the caller gets for each."""
+        for tensor in self._dirty:
+            if not _among(tensor, outputs):
+                raise RuntimeError("every tensor given to mark_dirty must be returned by forward")
+            _C.check_history_allows_write(tensor)
+            _C.mark_written(tensor)
+        attached: list[Any] = []
+        for output in outputs:
+            attached.append(self._differentiable_output(output, inputs, attached))
+        _C.attach(self, attached)
+        self._outputs = [None if not isinstance(out, Tensor) else (out.shape, out.dtype, out.is_meta) for out in outputs]
+
+        results = []
+        for output, tensor in zip(outputs, attached):
+            if tensor is None:
+                results.append(output.detach() if isinstance(output, Tensor) and output.requires_grad else output)
+            elif _among(output, self._dirty):
+                _C.take_history(output, tensor)
+                results.append(output)
+            else:
+                if any(_C.same_storage(tensor, input) for input in inputs):
+                    _C.seal(tensor)
+                results.append(tensor)
+
+        unchanged = [input for input in inputs if not _among(input, self._dirty)]
+        pairs = enumerate(zip(outputs, attached))
+        self._save({id(out): at for at, (out, tensor) in pairs if tensor is not None and not _among(out, unchanged)})
+        self._to_save = self._dirty = self._non_differentiable = ()
+        return results
+
+    def _save(self, output_numbers: dict[int, int]) -> None:
+        """An output is saved without its history, which would make a cycle through this node."""
+        self._saved = []
+        for tensor in self._to_save:
+            if tensor is None:
+                self._saved.append((None, 0, None))
+                continue
+            number = output_numbers.get(id(tensor))
+            self._saved.append((tensor if number is None else tensor.detach(), tensor._version, number))
+
+    def _run(self, gradients: Gradients, needs: tuple[bool, ...], retain: bool) -> Gradients:
+        if self._materialize:
+            gradients = tuple(
+                _C.full(output[0], 0, *output[1:]) if gradient is None and output else gradient
+                for gradient, output in zip(gradients, self._outputs)
+            )
+        overrides = _C.set_subclass_overrides(True)
+        try:
+            returned = self._forward_cls.backward(self, *gradients)
+        finally:
+            _C.set_subclass_overrides(overrides)
+        if self._saved and not retain:
+            self._saved, self._is_released = None, True
+        results = returned if isinstance(returned, tuple) else (returned,)
+        if len(results) < len(needs) or any(extra is not None for extra in results[len(needs) :]):
+            raise RuntimeError(f"{self.name()} returned {len(results)} gradients for the {len(needs)} inputs of forward")
+        for at, (result, is_tensor) in enumerate(zip(results, self._tensor_inputs)):
+            if result is not None and not is_tensor:
+                raise RuntimeError(f"{self.name()} returned a gradient for input {at}, which is no tensor")
+        return results[: len(needs)]
+
+
+def _among(tensor: object, others: Any) -> bool:
+    return any(tensor is other for other in others)
+
+
+class Function:
+    """Subclass this with static `forward` and `backward` methods, and call `apply`.
+
+    `forward` takes `ctx` first, unless the class has a `setup_context(ctx, inputs, output)` of its own.
+    """
+
+    _context_type: type[FunctionCtx] = FunctionCtx
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._context_type = type(f"{cls.__name__}Backward", (FunctionCtx,), {"_forward_cls": cls})
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError(f"a Function is not called on an instance; use {type(self).__name__}.apply()")
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        """Computes the outputs. It runs under no_grad."""
+        raise NotImplementedError("a Function must define forward")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> Any:
+        """Saves what `backward` needs, for a `forward` that takes no `ctx`."""
+        raise NotImplementedError("this Function does not define setup_context")
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        """Takes a gradient for each output, and returns one, or None, for each input."""
+        raise NotImplementedError("a Function must define backward to be differentiated")
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Runs `forward`, and records `backward` as its derivative."""
+        takes_context = cls.setup_context is Function.setup_context
+        if kwargs or not takes_context:
+            import inspect
+
+            bound = inspect.signature(cls.forward).bind(*(None,) * takes_context, *args, **kwargs)
+            if not takes_context:
+                bound.apply_defaults()
+            args, kwargs = bound.args[takes_context:], bound.kwargs
+            if any(isinstance(value, Tensor) and value.requires_grad for value in kwargs.values()):
+                raise TypeError("a tensor that requires gradients must reach forward as a positional parameter")
+        context = cls._context_type()
+        context.needs_input_grad = _C.connect(context, args)
+        recording = _C.set_grad_enabled(False)
+        try:
+            returned = cls.forward(context, *args, **kwargs) if takes_context else cls.forward(*args, **kwargs)
+            if not takes_context:
+                cls.setup_context(context, args, returned)
+        finally:
+            _C.set_grad_enabled(recording)
+        if not (recording and any(context.needs_input_grad)):
+            return returned
+        context._tensor_inputs = [isinstance(arg, Tensor) for arg in args]
+        inputs = [arg for arg in args if isinstance(arg, Tensor)]
+        if not isinstance(returned, tuple):
+            return context._record((returned,), inputs)[0]
+        return getattr(returned, "_make", tuple)(context._record(returned, inputs))
+
+
+class _RefuseSecondDerivative(Function):
+    @staticmethod
+    def forward(ctx: Any, gradient: Tensor) -> Tensor:
+        return gradient.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        raise RuntimeError("a backward that is marked once_differentiable cannot be differentiated")
+
+
+def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Marks a `backward` that autograd cannot follow: a second derivative through it raises."""
+
+    def refusing(result: Any) -> Any:
+        if not isinstance(result, Tensor) or not _C.is_grad_enabled():
+            return result
+        return _RefuseSecondDerivative.apply(result.detach().requires_grad_())
+
+    @functools.wraps(fn)
+    def backward(ctx: Any, *gradients: Any) -> Any:
+        with no_grad():
+            results = fn(ctx, *gradients)
+        return tuple(map(refusing, results)) if isinstance(results, tuple) else refusing(results)
+
+    return backward

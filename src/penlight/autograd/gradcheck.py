@@ -1,0 +1,154 @@
+"""Checks gradients against central differences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import penlight
+from penlight._tensor import Tensor
+from penlight.autograd.engine import grad
+
+
+class GradcheckError(RuntimeError):
+    """A gradient disagrees with finite differences."""
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, tuple | list) else (value,)
+
+
+def _reals(tensor: Tensor) -> Tensor:
+    """The real numbers in a tensor: two for each complex element."""
+    return penlight.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def _inexact_outputs(func: Callable[..., Any], inputs: Sequence[Any]) -> list[Tensor]:
+    outputs = _as_tuple(func(*inputs))
+    return [out for out in outputs if isinstance(out, Tensor) and (out.is_floating_point() or out.is_complex())]
+
+
+def _flat(tensors: Sequence[Tensor]) -> Tensor:
+    return penlight.cat([_reals(tensor).reshape(-1).double() for tensor in tensors])
+
+
+def _numeric_jacobian(evaluate: Callable[[], Tensor], input: Tensor, eps: float) -> Tensor:
+    """A row for each real number of `input`, which is nudged in place so that closures over it see the change."""
+    parts = (input.data.real, input.data.imag) if input.is_complex() else (input.data,)
+    rows = []
+    for flat_index in range(input.numel()):
+        index: tuple[int, ...] = ()
+        for size in reversed(input.shape):
+            flat_index, position = divmod(flat_index, size)
+            index = (position, *index)
+        for part in parts:
+            original = part[index].item()
+            try:
+                part[index] = original + eps
+                above = evaluate()
+                part[index] = original - eps
+                rows.append((above - evaluate()) / (2 * eps))
+            finally:
+                part[index] = original
+    return penlight.stack(rows)
+
+
+def _analytic_jacobians(outputs: Tensor, inputs: Sequence[Tensor]) -> list[Tensor]:
+    columns = []
+    for at in range(outputs.numel()):
+        seed = penlight.zeros_like(outputs)
+        seed[at] = 1
+        columns.append(grad(outputs, inputs, seed, retain_graph=True, materialize_grads=True))
+    return [penlight.stack([_flat([gradient]) for gradient in each], 1) for each in zip(*columns)]
+
+
+def _compare(func: Callable[..., Any], inputs: tuple[Any, ...], eps: float, atol: float, rtol: float, nondet_tol: float) -> None:
+    places = [at for at, input in enumerate(inputs) if isinstance(input, Tensor) and input.requires_grad]
+    if not places:
+        raise ValueError("gradcheck needs at least one input that requires gradients")
+    for at in places:
+        if inputs[at].dtype.to_real() is not penlight.float64:
+            import warnings
+
+            warnings.warn(f"input {at} is {inputs[at].dtype}; finite differences need double precision", stacklevel=3)
+        if inputs[at]._overlaps_itself():
+            raise RuntimeError(f"input {at} repeats elements in memory, so they cannot be nudged alone; clone() it")
+    outputs = _inexact_outputs(func, inputs)
+    # An output without history beside others that have it is taken to be non-differentiable on purpose.
+    checked = [at for at, output in enumerate(outputs) if output.requires_grad] or range(len(outputs))
+    places = [at for at in places if inputs[at].numel()]
+    if not places or not sum(outputs[at].numel() for at in checked):
+        return
+
+    def evaluate() -> Tensor:
+        fresh = _inexact_outputs(func, inputs)
+        return _flat([fresh[at] for at in checked])
+
+    flat, variables = evaluate(), [inputs[at] for at in places]
+    if not flat.requires_grad:
+        flat = flat + 0 * _flat(variables).sum()
+    first, second = _analytic_jacobians(flat, variables), _analytic_jacobians(flat, variables)
+    for at, analytic, again in zip(places, first, second):
+        numeric = _numeric_jacobian(lambda: evaluate().detach(), inputs[at], eps)
+        if not penlight.allclose(analytic, numeric, rtol=rtol, atol=atol):
+            raise GradcheckError(
+                f"the gradient for input {at} disagrees with finite differences (a row for each of its elements)\n"
+                f"finite differences:\n{numeric}\nautograd:\n{analytic}"
+            )
+        if (analytic - again).abs().max() > nondet_tol:
+            raise GradcheckError(f"two backward passes gave different gradients for input {at}")
+
+
+def _check_options(options: dict[str, Any]) -> None:
+    """PyTorch's other options choose further checks, or a quicker one. The full Jacobian is always compared."""
+    unsupported = ("check_forward_ad", "check_fwd_over_rev", "check_batched_grad", "check_batched_forward_grad", "masked")
+    covered = ("fast_mode", "check_undefined_grad", "check_grad_dtypes", "check_backward_ad", "check_rev_over_rev")
+    for name, value in options.items():
+        if name not in unsupported + covered:
+            raise TypeError(f"no option is named {name!r}")
+        if name in unsupported and value:
+            raise NotImplementedError(f"{name} needs forward-mode, batched or sparse gradients, which penlight lacks")
+
+
+def gradcheck(
+    func: Callable[..., Any],
+    inputs: Any,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+    nondet_tol: float = 0.0,
+    **options: Any,
+) -> bool:
+    """Whether the whole Jacobian of `func` at `inputs` agrees with central differences of step `eps`."""
+    _check_options(options)
+    try:
+        _compare(func, _as_tuple(inputs), eps, atol, rtol, nondet_tol)
+    except GradcheckError:
+        if raise_exception:
+            raise
+        return False
+    return True
+
+
+def gradgradcheck(
+    func: Callable[..., Any], inputs: Any, grad_outputs: Any = None, *, gen_non_contig_grad_outputs: bool = False, **options: Any
+) -> bool:
+    """`gradcheck` of the backward pass of `func`, with respect to the inputs and the incoming gradients."""
+    inputs = _as_tuple(inputs)
+
+    def live_outputs(arguments: Sequence[Any]) -> list[Tensor]:
+        return [output for output in _inexact_outputs(func, arguments) if output.requires_grad]
+
+    def random_like(output: Tensor) -> Tensor:
+        values = penlight.empty((*output.shape, 1 + gen_non_contig_grad_outputs), dtype=output.dtype)
+        return values.uniform_(-1, 1)[..., 0].requires_grad_()
+
+    def backward(*arguments: Any) -> tuple[Tensor, ...]:
+        own, seeds = arguments[: len(inputs)], arguments[len(inputs) :]
+        variables = [value for value in own if isinstance(value, Tensor) and value.requires_grad]
+        return grad(live_outputs(own), variables, seeds, create_graph=True, materialize_grads=True)
+
+    seeds = tuple(map(random_like, live_outputs(inputs))) if grad_outputs is None else _as_tuple(grad_outputs)
+    return gradcheck(backward, (*inputs, *seeds), **options)
