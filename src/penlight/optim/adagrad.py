@@ -1,0 +1,71 @@
+"""Adagrad (Duchi, Hazan and Singer, 2011)."""
+
+from __future__ import annotations
+
+from penlight import _C, Tensor
+from penlight.optim._elementwise import NON_NEGATIVE, ElementwiseOptimizer, State, filled_like
+from penlight.optim.optimizer import Group, ParamsT
+
+
+class Adagrad(ElementwiseOptimizer):
+    """Divides each gradient by the root of the sum of its squares so far."""
+
+    _ranges = (
+        ("lr", NON_NEGATIVE),
+        ("lr_decay", NON_NEGATIVE),
+        ("weight_decay", NON_NEGATIVE),
+        ("initial_accumulator_value", NON_NEGATIVE),
+        ("eps", NON_NEGATIVE),
+    )
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-2,
+        lr_decay: float = 0,
+        weight_decay: float = 0,
+        initial_accumulator_value: float = 0,
+        eps: float = 1e-10,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        defaults = {
+            "lr": lr,
+            "lr_decay": lr_decay,
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "initial_accumulator_value": initial_accumulator_value,
+            "foreach": foreach,
+            "maximize": maximize,
+            "differentiable": differentiable,
+            "fused": fused,
+        }
+        super().__init__(params, defaults)
+        for group in self.param_groups:
+            for param in group["params"]:
+                self._fill_state(param, group)
+
+    def share_memory(self) -> None:
+        """Moves the sums to shared memory, so that several processes can train with them."""
+        for state in self.state.values():
+            state["sum"].share_memory_()
+
+    def _state_names(self, group: Group) -> list[str]:
+        return ["step", "sum"]
+
+    def _initial_state(self, name: str, param: Tensor, group: Group) -> Tensor:
+        if name == "sum":
+            return filled_like(param, group["initial_accumulator_value"])
+        return super()._initial_state(name, param, group)
+
+    def _moved(self, value: Tensor, grad: Tensor, state: State, group: Group) -> Tensor:
+        rate = group["lr"] / (1 + (state["step"].item() - 1) * group["lr_decay"])
+        squares = state["sum"] = state["sum"] + grad * grad
+        return value - rate * grad / (squares.sqrt() + group["eps"])
+
+    def _run_kernel(self, operands: list[list[Tensor]], group: Group) -> bool:
+        options = group["lr_decay"], group["eps"]
+        return _C.adagrad_step(group["lr"], group["weight_decay"], group["maximize"], *options, operands)
