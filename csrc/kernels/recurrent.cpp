@@ -236,7 +236,7 @@ struct Backward {
     const Epilogue<float> past_weights =
         shape.cell == Cell::Gru ? Epilogue<float>{carried} : Epilogue<float>{};
     band.for_each_step(shape, !reverse, [&](int64_t first, int64_t count) {
-      for (int64_t row = 0; grad_output.data && row < count; ++row) {
+      for (int64_t row = 0; row < count; ++row) {
         add_row(&carried(row, 0), &grad_output(first + row, 0), width);
       }
       if (shape.projection_size) {
@@ -334,7 +334,7 @@ void recurrent_backward(const RecurrentShape& shape, std::span<const Weights> we
       pass.reverse = direction == 1;
       pass.trace = layout.trace(record, index);
       pass.grad_state = state_at(shape, grad_state, index * shape.batch());
-      pass.grad_output = {row_of(grad_output, direction, width), shape.output_width()};
+      pass.grad_output = {grad_output + direction * width, shape.output_width()};
       pass.take_memory(shape, rest);
       pass.hidden_weights.set(shape, gates, width, matrix(own.hidden, width));
       if (shape.projection_size) {

@@ -51,8 +51,8 @@ int64_t recurrent_record_size(const RecurrentShape& shape);
 void recurrent_forward(const RecurrentShape& shape, std::span<const RecurrentWeights<const float>> weights,
                        const float* input, RecurrentState state, float* output, float* record);
 
-// Turns `grad_state` from the gradient of the final state into that of the initial one. A null `grad_output`
-// stands for zeros, and a null `grad_input` is not computed.
+// Turns `grad_state` from the gradient of the final state into that of the initial one. A null
+// `grad_input` is not computed.
 void recurrent_backward(const RecurrentShape& shape, std::span<const RecurrentWeights<const float>> weights,
                         const float* input, const float* record, const float* grad_output,
                         RecurrentState grad_state, float* grad_input,
