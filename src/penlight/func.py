@@ -1,0 +1,88 @@
+"""Calls modules as functions of their parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from penlight import Tensor
+from penlight.nn import Module
+
+_ABSENT = object()
+
+
+def _merged(given: Any) -> dict[str, Tensor | None]:
+    parts = given if isinstance(given, Sequence) else [given]
+    if not all(isinstance(part, Mapping) for part in parts):
+        raise ValueError(
+            f"functional_call: needs a dict of tensors or a sequence of them, not {type(given).__name__}"
+        )
+    merged: dict[str, Tensor | None] = {}
+    for part in parts:
+        for name, tensor in part.items():
+            if name in merged:
+                raise ValueError(f"functional_call: '{name}' is in more than one of the dicts")
+            if not isinstance(tensor, Tensor | None):
+                raise TypeError(f"functional_call: '{name}' must be a tensor, not {type(tensor).__name__}")
+            merged[name] = tensor
+    return merged
+
+
+def _with_ties(given: dict[str, Tensor | None], own: dict[str, Tensor]) -> dict[str, Tensor | None]:
+    """`given`, with each value also under the other names of the tensor that it replaces."""
+    chosen: dict[int, str] = {}
+    for name in given.keys() & own.keys():
+        other = chosen.setdefault(id(own[name]), name)
+        if given[other] is not given[name]:
+            raise ValueError(
+                f"functional_call: '{other}' and '{name}' are tied; give one, or pass tie_weights=False"
+            )
+    return given | {name: given[chosen[id(tensor)]] for name, tensor in own.items() if id(tensor) in chosen}
+
+
+def _slot(module: Module, path: str) -> tuple[dict[str, Any], str]:
+    """The dict that holds the tensor at `path`, and its key there."""
+    parent, _, name = path.rpartition(".")
+    owner = module.get_submodule(parent)
+    if name in owner._modules or isinstance(getattr(type(owner), name, None), property):
+        raise TypeError(
+            f"functional_call: '{path}' is not a stored tensor; use the names of named_parameters()"
+        )
+    return next((table for table in (owner._parameters, owner._buffers) if name in table), vars(owner)), name
+
+
+def functional_call(
+    module: Module,
+    parameter_and_buffer_dicts: Mapping[str, Tensor] | Sequence[Mapping[str, Tensor]],
+    args: Any = None,
+    kwargs: dict[str, Any] | None = None,
+    *,
+    tie_weights: bool = True,
+    strict: bool = False,
+) -> Any:
+    """Calls `module` with the given tensors in place of its own, which are back afterwards.
+
+    With `strict`, the names must be exactly those of the module's parameters and buffers.
+    """
+    given = _merged(parameter_and_buffer_dicts)
+    own = dict(
+        [*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)]
+    )
+    if tie_weights:
+        given = _with_ties(given, own)
+    if strict and given.keys() != own.keys():
+        missing, unexpected = sorted(own.keys() - given.keys()), sorted(given.keys() - own.keys())
+        raise RuntimeError(f"functional_call: missing keys {missing}, unexpected keys {unexpected}")
+    slots = [_slot(module, path) for path in given]
+    originals = [table.get(name, _ABSENT) for table, name in slots]
+    positional = args if isinstance(args, tuple) else () if args is None else (args,)
+    try:
+        for (table, name), tensor in zip(slots, given.values()):
+            table[name] = tensor
+        return module(*positional, **(kwargs or {}))
+    finally:
+        for (table, name), original in zip(slots, originals):
+            if original is _ABSENT:
+                table.pop(name, None)
+            else:
+                table[name] = original

@@ -1,0 +1,17 @@
+"""Layers, losses and the Module class that models are built from."""
+
+from types import ModuleType
+
+from penlight._discovery import submodule
+from penlight.nn import functional as functional
+from penlight.nn import init as init
+from penlight.nn import utils as utils
+from penlight.nn.modules import *  # noqa: F403
+from penlight.nn.parameter import Buffer as Buffer
+from penlight.nn.parameter import Parameter as Parameter
+from penlight.nn.parameter import UninitializedBuffer as UninitializedBuffer
+from penlight.nn.parameter import UninitializedParameter as UninitializedParameter
+
+
+def __getattr__(name: str) -> ModuleType:
+    return submodule(__name__, name)

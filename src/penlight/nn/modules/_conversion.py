@@ -1,0 +1,110 @@
+"""Converts a module's tensors to another dtype, device or layout without breaking ties between them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import penlight
+from penlight import Tensor
+from penlight.nn.parameter import Parameter, is_lazy
+
+Convert = Callable[[Tensor], Tensor]
+
+
+class Conversion:
+    """The function that `Module._apply` hands down the tree. It converts each tensor once."""
+
+    def __init__(self, convert: Convert) -> None:
+        self.convert = convert
+        self.done: dict[int, tuple[Tensor, Tensor]] = {}  # holds the original, so that its id is not reused
+
+    def __call__(self, tensor: Tensor) -> Tensor:
+        return self.convert(tensor)
+
+    def buffer(self, buffer: Tensor) -> Tensor:
+        if id(buffer) not in self.done:
+            self.done[id(buffer)] = buffer, self.convert(buffer)
+        return self.done[id(buffer)][1]
+
+    def parameter(self, parameter: Tensor) -> Tensor:
+        if id(parameter) not in self.done:
+            with penlight.no_grad():
+                self.done[id(parameter)] = parameter, self._converted_parameter(parameter)
+        return self.done[id(parameter)][1]
+
+    def _converted_parameter(self, parameter: Tensor) -> Tensor:
+        """Keeps the object, which optimizers hold, unless it moves to or from the meta device."""
+        data = self.convert(parameter)
+        old_grad = parameter.grad
+        grad = None if old_grad is None else self.convert(old_grad)
+        if data is parameter and grad is old_grad:
+            return parameter
+        if data.is_meta != parameter.is_meta and not is_lazy(parameter):
+            parameter = Parameter(data, parameter.requires_grad)
+        elif data is not parameter:
+            parameter.data = data
+            if old_grad is not None and grad is not None:
+                old_grad.data = grad
+                grad = old_grad
+        parameter.grad = grad
+        return parameter
+
+
+def keeping_aliases(cast: Convert, tensors: Iterable[Tensor]) -> Convert:
+    """An elementwise `cast` after which those of `tensors` that shared a storage still do."""
+    sharers: dict[Any, list[Tensor]] = {}
+    for tensor in tensors:
+        if not is_lazy(tensor) and not tensor.is_meta and tensor.numel():
+            sharers.setdefault((tensor.untyped_storage().data_ptr(), tensor.dtype), []).append(tensor)
+    group_of = {id(tensor): group for group in sharers.values() if len(group) > 1 for tensor in group}
+    converted: dict[int, Tensor] = {}
+
+    def convert(tensor: Tensor) -> Tensor:
+        if id(tensor) in group_of:
+            group = group_of[id(tensor)]
+            for member, result in zip(group, _cast_together(cast, group)):
+                converted[id(member)] = result
+                del group_of[id(member)]
+        return converted.pop(id(tensor)) if id(tensor) in converted else cast(tensor)
+
+    return convert
+
+
+def _cast_together(cast: Convert, group: list[Tensor]) -> list[Tensor]:
+    def last_offset(tensor: Tensor) -> int:
+        return tensor.storage_offset() + sum(
+            (size - 1) * step for size, step in zip(tensor.shape, tensor.stride())
+        )
+
+    first = min(tensor.storage_offset() for tensor in group)
+    span = group[0].detach().as_strided((max(map(last_offset, group)) + 1 - first,), (1,), first)
+    moved = cast(span)
+    if moved is span:
+        return group
+    return [
+        moved.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset() - first) for tensor in group
+    ]
+
+
+def parse_to(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """The device, dtype and memory format that the arguments of `Module.to` ask for; None for no change."""
+    options = {"device": None, "dtype": None, "memory_format": None, "non_blocking": False, "tensor": None}
+    if unknown := kwargs.keys() - options:
+        raise TypeError(f"to: unknown argument '{unknown.pop()}'; it takes {', '.join(options)}")
+    options.update(kwargs)
+    for argument in args:
+        if isinstance(argument, Tensor):
+            options["tensor"] = argument
+        elif isinstance(argument, penlight.dtype) or argument in (float, complex, int, bool):
+            options["dtype"] = argument
+        elif argument is not None and not isinstance(argument, bool):
+            options["device"] = argument
+    device, dtype, like = options["device"], options["dtype"], options["tensor"]
+    if isinstance(like, Tensor):
+        device, dtype = like.device, like.dtype
+    if dtype is not None:
+        dtype = penlight.empty(0, dtype=dtype).dtype
+        if not (dtype.is_floating_point or dtype.is_complex):
+            raise TypeError(f"to: a module converts only to floating-point and complex types, not {dtype}")
+    return None if device is None else penlight.device(device), dtype, options["memory_format"]
