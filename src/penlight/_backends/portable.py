@@ -11,10 +11,12 @@ from penlight._dtypes import HALVES, dtype, float32
 from penlight._ops.signature import parameter_names
 from penlight._tensor import Tensor
 
-# Annotations for portable kernels. An ArrayOperand is a tensor or a number, which arrives as an array.
+# Annotations for portable kernels. An ArrayOperand is a tensor or a number, which arrives as an array of
+# the common type. A PromotedArray does too, but must be a tensor.
 ArrayModule: TypeAlias = Any
 Array: TypeAlias = Any
 ArrayOperand: TypeAlias = Any
+PromotedArray: TypeAlias = Any
 
 
 class Spec:
@@ -86,7 +88,10 @@ class PortableKernel:
     def _parameters(self) -> list[tuple[str, bool]]:
         """Each name, and whether the argument is converted to the common type."""
         annotations = self.function.__annotations__
-        return [(name, "ArrayOperand" in annotations[name]) for name in parameter_names(self.function)[1:]]
+        return [
+            (name, "ArrayOperand" in annotations[name] or "PromotedArray" in annotations[name])
+            for name in parameter_names(self.function)[1:]
+        ]
 
     def _call(self, args: Sequence[Any], spec: Spec, target: Tensor | None = None) -> Any:
         import numpy as xp

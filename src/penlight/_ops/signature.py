@@ -2,7 +2,7 @@
 
 | Annotation | Takes | Arrives as |
 |---|---|---|
-| `Tensor`, `Array` | a tensor | itself |
+| `Tensor`, `Array`, `PromotedArray` | a tensor | itself |
 | `int`, `float`, `bool`, `Number` | a number, a NumPy scalar, or a tensor of one element | a Python number |
 | `Operand` | a tensor or a number | itself |
 | `Ints` | a list or tuple of integers, or one integer | a tuple |
@@ -42,7 +42,7 @@ _BITS = {
 @cache
 def _read(annotation: str) -> tuple[str, int]:
     """The annotation as users should read it, and what it accepts."""
-    public = annotation.replace("ArrayOperand", "Operand").replace("Array", "Tensor")
+    public = annotation.replace("ArrayOperand", "Operand").replace("Promoted", "").replace("Array", "Tensor")
     bits = 0
     for choice in public.replace(" | None]", "|None]").split(" | "):
         bits |= _BITS.get(choice, ANYTHING)
