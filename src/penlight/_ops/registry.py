@@ -153,10 +153,12 @@ def derivative(op: Op, *targets: str) -> Callable[[F], F]:
     `NAME_dtype` and `result`. `grad` is the result's gradient (a tuple, with zeros for unused results, if the op
     returns one), and `needs` says which of the targets are wanted. The engine undoes broadcasting and casts.
     Over a composite it is the backward of the `fused` kernel, and can ask for `saved`.
+    The function may itself be an op, such as a composite with a tuned kernel.
     """
 
     def add(function: F) -> F:
-        sources = [_source(op, name) for name in parameter_names(function)]
+        names = function.parameters if isinstance(function, Op) else parameter_names(function)
+        sources = [_source(op, name) for name in names]
         _C.add_derivative(op, function, [op.parameters.index(target) for target in targets], sources)
         return function
 
