@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from penlight import _dtypes
-from penlight._backends.portable import Array, ArrayModule, ArrayOperand, Spec
-from penlight._ops.registry import derivative, primitive
-from penlight._ops.rules import can_cast, pointwise
+from penlight._backends.portable import Array, ArrayModule, ArrayOperand, PromotedArray, Spec
+from penlight._ops._elementwise import common_type
+from penlight._ops.registry import composite, derivative, primitive
+from penlight._ops.rules import can_cast, kind_of, pointwise, require_kind
 from penlight._tensor import Operand, Tensor
 from penlight._types import Number
 
@@ -95,7 +98,7 @@ def _(grad: Tensor, input: Operand, other: Tensor) -> Tensor:
 @primitive(
     pointwise("neg", kinds="int float complex"),
     "torch Tensor torch:negative Tensor:negative",
-    inplace="Tensor torch Tensor:negative",
+    inplace="torch Tensor torch:negative Tensor:negative",
 )
 def neg(xp: ArrayModule, input: Array) -> Array:
     """`-input`."""
@@ -105,3 +108,115 @@ def neg(xp: ArrayModule, input: Array) -> Array:
 @derivative(neg, "input")
 def _(grad: Tensor) -> Tensor:
     return -grad
+
+
+@composite()
+def positive(input: Tensor) -> Tensor:
+    """`+input`, which is the tensor itself."""
+    if input.dtype is _dtypes.bool:
+        raise RuntimeError("positive does not take a bool tensor; convert it to a number type first")
+    return input
+
+
+@composite("torch")
+def rsub(input: Tensor, other: Operand, alpha: Number = 1) -> Tensor:
+    """`other - alpha * input`."""
+    return sub(other, input, alpha=alpha)
+
+
+def _scaled_product(name: str) -> Callable[..., Spec]:
+    common = pointwise(name, 3, kinds="int float complex")
+
+    def rule(input: Tensor, tensor1: Tensor, tensor2: Tensor, value: Number) -> Spec:
+        if name == "addcdiv" and kind_of(common_type(tensor1, tensor2)) in ("bool", "int"):
+            raise RuntimeError("addcdiv does not divide two integer tensors; convert one to a floating type")
+        spec = common(input, tensor1, tensor2)
+        if isinstance(value, complex) and value.imag and not spec.dtype.is_complex:
+            raise RuntimeError(f"{name}: value={value} cannot scale a result of {spec.dtype}")
+        return spec
+
+    return rule
+
+
+@primitive(_scaled_product("addcmul"), inplace=True)
+def addcmul(
+    xp: ArrayModule,
+    input: PromotedArray,
+    tensor1: PromotedArray,
+    tensor2: PromotedArray,
+    *,
+    value: Number = 1,
+) -> Array:
+    """`input + value * tensor1 * tensor2`."""
+    return input + xp.asarray(value).astype(input.dtype) * tensor1 * tensor2
+
+
+@primitive(_scaled_product("addcdiv"), inplace=True)
+def addcdiv(
+    xp: ArrayModule,
+    input: PromotedArray,
+    tensor1: PromotedArray,
+    tensor2: PromotedArray,
+    *,
+    value: Number = 1,
+) -> Array:
+    """`input + value * tensor1 / tensor2`."""
+    return input + xp.asarray(value).astype(input.dtype) * tensor1 / tensor2
+
+
+@derivative(addcmul, "input")
+@derivative(addcdiv, "input")
+def _(grad: Tensor) -> Tensor:
+    return grad
+
+
+@derivative(addcmul, "tensor1")
+def _(grad: Tensor, tensor2: Tensor, value: Number) -> Tensor:
+    return grad * conjugate(tensor2 * value)
+
+
+@derivative(addcmul, "tensor2")
+def _(grad: Tensor, tensor1: Tensor, value: Number) -> Tensor:
+    return grad * conjugate(tensor1 * value)
+
+
+@derivative(addcdiv, "tensor1")
+def _(grad: Tensor, tensor2: Tensor, value: Number) -> Tensor:
+    return grad * conjugate(value / tensor2)
+
+
+@derivative(addcdiv, "tensor2")
+def _(grad: Tensor, tensor1: Tensor, tensor2: Tensor, value: Number) -> Tensor:
+    return grad * conjugate(tensor1 / tensor2 / tensor2 * -value)
+
+
+@primitive(pointwise("lerp", 3, kinds="float complex"))
+def _lerp(xp: ArrayModule, input: PromotedArray, end: PromotedArray, weight: ArrayOperand) -> Array:
+    # Working from the nearer end makes weights of 0 and 1 exact.
+    span = end - input
+    return xp.where(abs(weight) < 0.5, input + weight * span, end + (weight - 1) * span)
+
+
+@derivative(_lerp, "input")
+def _(grad: Tensor, weight: Operand) -> Tensor:
+    return grad * conjugate(1 - weight)
+
+
+@derivative(_lerp, "end")
+def _(grad: Tensor, weight: Operand) -> Tensor:
+    return grad * conjugate(weight)
+
+
+@derivative(_lerp, "weight")
+def _(grad: Tensor, input: Tensor, end: Tensor) -> Tensor:
+    return grad * conjugate(end - input)
+
+
+@composite(inplace=True)
+def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
+    """`input + weight * (end - input)`."""
+    for name, value in (("end", end), ("weight", weight)):
+        if isinstance(value, Tensor) and value.dtype is not input.dtype and (name == "end" or value.ndim):
+            raise RuntimeError(f"lerp needs {name} in the dtype of input, {input.dtype}, not {value.dtype}")
+    require_kind("lerp", input.dtype, "float complex")
+    return _lerp(input, end, weight)
