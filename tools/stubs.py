@@ -30,7 +30,7 @@ WORDS |= {
     name: f"_types.{name}" for name in ("Number", "Ints", "DeviceLike", "Size", "memory_format", "layout")
 }
 WORDS |= {name: name for name in ("Tensor", "Sequence", "None")}
-WORDS |= {"dtype": "_dtypes.dtype", "Array": "Tensor"}
+WORDS |= {"dtype": "_dtypes.dtype", "Array": "Tensor", "PromotedArray": "Tensor"}
 WORDS |= dict.fromkeys(("Operand", "ArrayOperand"), "Tensor | _types.Number")
 
 
