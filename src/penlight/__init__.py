@@ -39,6 +39,7 @@ from penlight._dtypes import (
     uint64,
 )  # fmt: skip
 from penlight._interop import from_numpy
+from penlight._limits import finfo, iinfo
 from penlight._tensor import Tensor, is_tensor
 from penlight._types import (
     Size,

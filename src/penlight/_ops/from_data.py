@@ -1,32 +1,214 @@
-"""Tensors from Python data."""
+"""Tensors from Python data: numbers, nested sequences, arrays and buffers."""
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
-from penlight import _C
+from penlight import _C, _dtypes
+from penlight._defaults import is_meta
 from penlight._dtypes import dtype
+from penlight._interop import from_numpy
+from penlight._ops.creation import allocate, check_placement, finish
 from penlight._ops.registry import composite
 from penlight._tensor import Tensor
+from penlight._types import CPU, META, DeviceLike, Size, layout
+
+_MOST_DIMS = 64
+_NUMBERS = (bool, int, float, complex)
 
 
-@composite("torch")
-def tensor(data: Any, *, dtype: dtype | None = None, requires_grad: bool = False) -> Tensor:
-    """A copy of `data`."""
+def _is_array(data: Any) -> bool:
+    """Whether it is a NumPy array or scalar, found without importing NumPy."""
+    return any(
+        kind.__module__ == "numpy" and kind.__name__ in ("ndarray", "generic") for kind in type(data).__mro__
+    )
+
+
+def _read_array(data: Any) -> Tensor:
+    import numpy
+
+    array = numpy.asarray(data)
+    return from_numpy(array if array.flags.aligned and min(array.strides, default=0) >= 0 else array.copy())
+
+
+def _plain(data: Any, types: set[dtype], depth: int = 0) -> Any:
+    """`data` as nested lists of Python numbers. `types` gains the dtype of each part."""
+    if _is_array(data):
+        data = _read_array(data)
+    if isinstance(data, Tensor):
+        types.add(data.dtype)
+        return data.item() if depth and data.numel() == 1 else data.tolist()
+    for kind in _NUMBERS:
+        if isinstance(data, kind):
+            types.add(_C.result_type([kind(data)]))
+            return kind(data)
+    if isinstance(data, str | bytes):
+        raise (ValueError if depth else TypeError)(f"a tensor holds numbers, not text such as {data!r}")
+    if isinstance(data, dict) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
+        raise RuntimeError(
+            f"a tensor cannot be made from {type(data).__name__}; it needs numbers or sequences"
+        )
+    if depth == _MOST_DIMS:
+        raise ValueError(f"the sequences nest deeper than {_MOST_DIMS} levels")
+    return [_plain(item, types, depth + 1) for item in data]
+
+
+def _rows(data: Any) -> list[Tensor] | None:
+    """The items of a list of arrays of one shape, which can be copied whole."""
+    if not (isinstance(data, list | tuple) and data and all(_is_array(item) and item.ndim for item in data)):
+        return None
+    return list(map(_read_array, data)) if len({item.shape for item in data}) == 1 else None
+
+
+def _common_type(types: set[dtype]) -> dtype | None:
+    return _C.result_type([_C.empty((), None, kind, True) for kind in types]) if types else None
+
+
+def _copy_of(data: Any, dtype: dtype | None) -> Tensor:
     result = _C.from_numbers(data, dtype)
-    if result is NotImplemented:
-        import numpy
-
-        source = _C.borrow_memory(numpy.array(data, order="C"))
-        result = _C.copy_as(source, dtype or source.dtype, None, False)
-    return result.requires_grad_(requires_grad)
+    if result is not NotImplemented:
+        return result
+    if _is_array(data):
+        data = _read_array(data)
+    if isinstance(data, Tensor):
+        return _C.copy_as(data, dtype or data.dtype, None, data.is_meta)
+    if rows := _rows(data):
+        dtype = dtype or _common_type({row.dtype for row in rows})
+        result = _C.empty((len(rows), *rows[0].shape), None, dtype, False)
+        for index, row in enumerate(rows):
+            _C.assign(result[index], None, row)
+        return result
+    types: set[_dtypes.dtype] = set()
+    numbers = _plain(data, types)
+    return _C.from_numbers(numbers, dtype or _common_type(types))
 
 
 @composite("torch")
-def as_tensor(data: Any) -> Tensor:
-    """`data` as a tensor."""
-    return data if isinstance(data, Tensor) else tensor(data)
+def tensor(
+    data: Any,
+    *,
+    dtype: dtype | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool | None = False,
+) -> Tensor:
+    """A copy of `data`, with no history."""
+    check_placement(None, pin_memory)
+    on_meta = data.is_meta if device is None and isinstance(data, Tensor) else is_meta(device)
+    result = _copy_of(data, dtype)
+    if result.is_meta != on_meta:
+        result = _C.copy_as(result, result.dtype, None, on_meta)
+    return finish(result, requires_grad)
 
 
-def construct(dtype: dtype, data: Any = ()) -> Tensor:
-    return tensor(data, dtype=dtype)
+@composite("Tensor")
+def new_tensor(
+    input: Tensor,
+    data: Any,
+    *,
+    dtype: dtype | None = None,
+    layout: layout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool | None = False,
+) -> Tensor:
+    """A copy of `data` with the input's dtype and device."""
+    check_placement(layout, pin_memory)
+    device = input.device if device is None else device
+    return tensor(data, dtype=dtype or input.dtype, device=device, requires_grad=requires_grad)
+
+
+@composite("torch")
+def as_tensor(data: Any, dtype: dtype | None = None, device: DeviceLike | None = None) -> Tensor:
+    """`data` as a tensor. A tensor keeps its history, and an array its memory, where they can."""
+    if isinstance(data, Tensor):
+        return data.to(device=device, dtype=dtype)
+    if _is_array(data) and hasattr(data, "__len__"):
+        return _read_array(data).to(device=META if is_meta(device) else CPU, dtype=dtype)
+    return tensor(data, dtype=dtype, device=device)
+
+
+@composite("torch")
+def frombuffer(
+    buffer: Any, *, dtype: dtype, count: int = -1, offset: int = 0, requires_grad: bool = False
+) -> Tensor:
+    """A 1-d tensor over a buffer's memory: `count` elements, from the byte `offset` on."""
+    try:
+        memory = memoryview(buffer).cast("B")
+    except TypeError as error:
+        raise ValueError(f"frombuffer needs a contiguous buffer that is not empty: {error}") from None
+    available = len(memory) - offset
+    length = available if count < 0 else count * dtype.itemsize
+    if offset < 0 or not 0 < length <= available or length % dtype.itemsize:
+        wanted = "whole elements" if count < 0 else f"{count} elements"
+        raise ValueError(
+            f"a buffer of {len(memory)} bytes does not hold {wanted} of {dtype} from byte {offset} on"
+        )
+    return finish(_C.borrow_memory(memory[offset : offset + length]).view(dtype).detach(), requires_grad)
+
+
+def _shared_with(obj: Any, dtype: dtype | None) -> Tensor | None:
+    if isinstance(obj, Tensor):
+        return obj
+    if _is_array(obj):
+        return from_numpy(obj) if hasattr(obj, "__len__") else None
+    if type(obj).__name__ == "PyCapsule" or hasattr(obj, "__dlpack__"):
+        from penlight.utils.dlpack import from_dlpack
+
+        return from_dlpack(obj)
+    try:
+        memoryview(obj)
+    except TypeError:
+        return None
+    return frombuffer(obj, dtype=dtype or _C.get_default_dtype())
+
+
+@composite("torch")
+def asarray(
+    obj: Any,
+    *,
+    dtype: dtype | None = None,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """`obj` as a tensor, over the same memory if it can be. `copy` forces a copy, or forbids one."""
+    shared = _shared_with(obj, dtype)
+    if shared is None:
+        result = tensor(obj, dtype=dtype, device=device)
+    else:
+        result = shared.to(device=device, dtype=dtype, copy=bool(copy))
+    if copy is False and result is not shared:
+        raise ValueError(f"asarray cannot make this tensor from the {type(obj).__name__} without a copy")
+    if requires_grad is None or requires_grad == result.requires_grad:
+        return result
+    return result.requires_grad_() if requires_grad else result.detach()
+
+
+def construct(dtype: dtype, *args: Any, device: DeviceLike | None = None, size: Any = None) -> Tensor:
+    """The legacy constructor, as in `Tensor(2, 3)` and `LongTensor([2, 3])`: integers are a shape."""
+    device = CPU if device is None else device
+    if size is not None:
+        args = (*args, Size(size))
+    if len(args) == 1 and isinstance(args[0], Tensor):
+        if args[0].dtype is not dtype:
+            raise TypeError(
+                f"expected a tensor of {dtype}, but got one of {args[0].dtype}; convert it with to()"
+            )
+        return args[0].view_as(args[0])
+    if len(args) == 1 and isinstance(args[0], _C.StorageBase):
+        return allocate((0,), dtype, None, device, False).set_(args[0])
+    if len(args) == 1 and hasattr(args[0], "__len__") and not isinstance(args[0], Size):
+        return as_tensor(args[0], dtype, device)
+    try:
+        shape = args[0] if len(args) == 1 and isinstance(args[0], Size) else tuple(map(operator.index, args))
+    except TypeError:
+        raise TypeError(f"expected sizes or one sequence, but got {args}; tensor() takes a number") from None
+    return allocate(shape if args else (0,), dtype, None, device, False)
+
+
+@composite("Tensor")
+def new(input: Tensor, *args: Any, device: DeviceLike | None = None, size: Any = None) -> Tensor:
+    """The legacy constructor, with the input's dtype and device."""
+    return construct(input.dtype, *args, device=input.device if device is None else device, size=size)

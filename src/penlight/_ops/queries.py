@@ -1,0 +1,83 @@
+"""Questions about tensors and dtypes, in the form of functions."""
+
+from __future__ import annotations
+
+from penlight import _C, _dtypes
+from penlight._dtypes import dtype
+from penlight._ops import rules
+from penlight._ops.registry import composite
+from penlight._tensor import Operand, Tensor
+
+
+@composite("torch")
+def numel(input: Tensor) -> int:
+    """The number of elements."""
+    return input.numel()
+
+
+@composite("torch")
+def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype is a real floating-point one."""
+    return input.is_floating_point()
+
+
+@composite("torch")
+def is_complex(input: Tensor) -> bool:
+    """Whether the dtype is complex."""
+    return input.is_complex()
+
+
+@composite("torch")
+def is_signed(input: Tensor) -> bool:
+    """Whether the dtype has negative numbers."""
+    return input.is_signed()
+
+
+@composite("torch")
+def is_conj(input: Tensor) -> bool:
+    """Whether the tensor is a lazy conjugate."""
+    return input.is_conj()
+
+
+@composite("torch")
+def is_neg(input: Tensor) -> bool:
+    """Whether the tensor is a lazy negation."""
+    return input.is_neg()
+
+
+@composite("torch")
+def is_inference(input: Tensor) -> bool:
+    """Whether the tensor was made in inference mode."""
+    return input.is_inference()
+
+
+@composite()
+def is_same_size(input: Tensor, other: Tensor) -> bool:
+    """Whether the two have one shape."""
+    return input.shape == other.shape
+
+
+@composite()
+def is_nonzero(input: Tensor) -> bool:
+    """Whether the only element is not zero."""
+    return bool(input)
+
+
+@composite("torch")
+def result_type(tensor: Operand, other: Operand) -> dtype:
+    """The dtype of arithmetic on the two operands."""
+    return _C.result_type([tensor, other])
+
+
+@composite("torch")
+def promote_types(type1: dtype, type2: dtype) -> dtype:
+    """The smallest dtype whose kind and size are no less than either's."""
+    return _C.result_type([_C.empty((), None, kind, True) for kind in (type1, type2)])
+
+
+@composite("torch")
+def can_cast(from_: dtype, to: dtype) -> bool:
+    """Whether a result of type `from_` may be written to a tensor of type `to`."""
+    if not (isinstance(from_, _dtypes.dtype) and isinstance(to, _dtypes.dtype)):
+        raise TypeError(f"can_cast needs two dtypes, but got {from_!r} and {to!r}")
+    return rules.can_cast(from_, to)

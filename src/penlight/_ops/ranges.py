@@ -1,0 +1,209 @@
+"""Factories whose elements follow from their positions."""
+
+from __future__ import annotations
+
+import math
+
+from penlight import _C, _dtypes
+from penlight._dtypes import dtype
+from penlight._ops.creation import allocate, finish
+from penlight._ops.registry import composite
+from penlight._ops.rules import floating, kind_of, require_kind
+from penlight._tensor import Operand, Tensor
+from penlight._types import DeviceLike, Number, layout
+
+
+def _progression(count: int, start: float, step: float) -> Tensor:
+    """`start + index * step`, in int64 if both are integers and otherwise in float64."""
+    whole = isinstance(start, int) and isinstance(step, int)
+    return (_C.integer_progression if whole else _C.real_progression)(count, start, step)
+
+
+def _count_steps(start: float, end: float, step: float) -> int:
+    if step == 0 or not all(map(math.isfinite, (start, end))) or math.isnan(step):
+        raise RuntimeError(f"arange needs finite bounds and a step that is not 0, but got {start, end, step}")
+    if (end < start and step > 0) or (end > start and step < 0):
+        raise RuntimeError(f"arange: steps of {step} lead away from {end}, starting at {start}")
+    whole = all(isinstance(value, int) for value in (start, end, step))
+    count = -((start - end) // step) if whole else (end - start) / step
+    if count >= 2**63:
+        raise RuntimeError(f"arange: there are too many steps of {step} from {start} to {end}")
+    return math.ceil(count)
+
+
+@composite("torch")
+def arange(
+    start: float | None = None,
+    end: float | None = None,
+    step: float = 1,
+    *,
+    dtype: dtype | None = None,
+    layout: layout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool | None = False,
+) -> Tensor:
+    """The numbers from `start` up to, but not including, `end`. One bound alone is the end."""
+    if end is None:
+        start, end = 0, start
+    if end is None:
+        raise TypeError("arange() needs the argument 'end'")
+    start = start or 0
+    if dtype is None:
+        whole = isinstance(start, int) and isinstance(end, int) and isinstance(step, int)
+        dtype = _dtypes.int64 if whole else _C.get_default_dtype()
+    result = allocate((_count_steps(start, end, step),), dtype, layout, device, pin_memory)
+    require_kind("arange", dtype, "int float")
+    if not result.is_meta:
+        start, step = (float(start), float(step)) if dtype.is_floating_point else (int(start), int(step))
+        _C.assign(result, None, _progression(len(result), start, step))
+    return finish(result, requires_grad)
+
+
+def _bound(name: str, value: Operand) -> Number:
+    if not isinstance(value, Tensor):
+        return value
+    if value.ndim:
+        raise RuntimeError(f"{name}: a bound is a number or a 0-d tensor, not of shape {tuple(value.shape)}")
+    return value.item()
+
+
+def _evenly_spaced(start: float, end: float, steps: int) -> Tensor:
+    """In float64. The second half is measured from the end, so that both ends are exact."""
+    step = (end - start) / (steps - 1) if steps > 1 else 0.0
+    values = _progression(steps, float(start), step)
+    half = steps // 2
+    if steps > 1:
+        values[half:] = _progression(steps - half, float(half + 1 - steps), 1.0) * step + float(end)
+    return values
+
+
+def _spaced(
+    name: str,
+    start: Operand,
+    end: Operand,
+    steps: int,
+    base: float | None,
+    dtype: dtype | None,
+    *placement: layout | DeviceLike | bool | None,
+) -> Tensor:
+    first, last = _bound(name, start), _bound(name, end)
+    if steps < 0:
+        raise RuntimeError(f"{name} needs 0 or more steps, but got {steps}")
+    natural = floating(_C.result_type([first, last]))
+    result = allocate((steps,), dtype or natural, *placement)  # type: ignore[arg-type]
+    if natural.is_complex and not result.is_complex():
+        raise RuntimeError(f"{name}: complex bounds cannot give a result of {result.dtype}")
+    require_kind(name, result.dtype, "int float complex")
+    if result.is_meta:
+        return result
+    if kind_of(result.dtype) == "int":
+        first, last = int(first.real), int(last.real)
+    values = _evenly_spaced(first.real, last.real, steps)
+    if result.is_complex():
+        values = values + _evenly_spaced(first.imag, last.imag, steps) * 1j
+    _C.assign(result, None, values if base is None else base**values)
+    return result
+
+
+@composite("torch")
+def linspace(
+    start: Operand,
+    end: Operand,
+    steps: int,
+    *,
+    dtype: dtype | None = None,
+    layout: layout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool | None = False,
+) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end`, both included."""
+    result = _spaced("linspace", start, end, steps, None, dtype, layout, device, pin_memory)
+    return finish(result, requires_grad)
+
+
+@composite("torch")
+def logspace(
+    start: Operand,
+    end: Operand,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: dtype | None = None,
+    layout: layout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool | None = False,
+) -> Tensor:
+    """`base` to the power of `steps` evenly spaced numbers from `start` to `end`."""
+    result = _spaced("logspace", start, end, steps, base, dtype, layout, device, pin_memory)
+    return finish(result, requires_grad)
+
+
+@composite("torch")
+def eye(
+    n: int,
+    m: int | None = None,
+    *,
+    dtype: dtype | None = None,
+    layout: layout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool | None = False,
+) -> Tensor:
+    """An `n` by `m` matrix with ones on the diagonal and zeros elsewhere."""
+    m = n if m is None else m
+    result = finish(allocate((n, m), dtype, layout, device, pin_memory), False, 0)
+    _C.assign(result.as_strided((min(n, m),), (m + 1,)), None, 1)
+    return finish(result, requires_grad)
+
+
+def _triangle_indices(
+    row: int, col: int, offset: int, upper: bool, dtype: dtype | None, *placement: object
+) -> Tensor:
+    if row < 0 or col < 0:
+        raise RuntimeError(f"a matrix cannot have {row} rows and {col} columns")
+    rows: list[int] = []
+    columns: list[int] = []
+    for index in range(row):
+        span = range(max(index + offset, 0), col) if upper else range(min(index + offset + 1, col))
+        rows += [index] * len(span)
+        columns += span
+    result = allocate((2, len(rows)), dtype or _dtypes.int64, *placement)  # type: ignore[arg-type]
+    _C.assign(result, None, _C.from_numbers([rows, columns], _dtypes.int64))
+    return result
+
+
+@composite("torch")
+def tril_indices(
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: dtype | None = None,
+    layout: layout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool | None = False,
+) -> Tensor:
+    """The rows and the columns of a matrix's elements on and below the diagonal `offset`."""
+    return finish(
+        _triangle_indices(row, col, offset, False, dtype, layout, device, pin_memory), requires_grad
+    )
+
+
+@composite("torch")
+def triu_indices(
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: dtype | None = None,
+    layout: layout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool | None = False,
+) -> Tensor:
+    """The rows and the columns of a matrix's elements on and above the diagonal `offset`."""
+    return finish(_triangle_indices(row, col, offset, True, dtype, layout, device, pin_memory), requires_grad)
