@@ -1,8 +1,8 @@
 """Recurrent layers and cells.
 
-A `mode` is a key of GATE_COUNTS. `states` holds the hidden state, and in an LSTM then the cell state. `weights`
-holds, for each direction of each layer in turn: the input's weight, the hidden state's weight, their two biases
-if there are any, and the projection if the hidden state is narrower than the cell state.
+A `mode` is a key of GATE_COUNTS. `states` holds the hidden state, and in an LSTM then the cell state.
+`weights` holds, for each direction of each layer in turn: the input's weight, the hidden state's weight,
+their two biases if any, and the projection if the hidden state is narrower than the cell state.
 """
 
 from __future__ import annotations
@@ -68,7 +68,7 @@ def _row_counts(mode: str, input: Tensor, batch_sizes: Ints | None) -> Ints:
     rises = any(first < second for first, second in pairwise(counts))
     if batch_sizes is not None and (rises or counts[-1] < 0 or sum(counts) != shape[0]):
         raise RuntimeError(
-            f"{mode}: batch_sizes is {list(counts)}, but must not rise, and must add up to the {shape[0]} rows"
+            f"{mode}: batch_sizes is {list(counts)}, but must add up to {shape[0]} rows and never rise"
         )
     return counts
 
@@ -96,8 +96,8 @@ def _check_operands(
     for operand in (*states, *weights):
         if (operand.dtype, operand.device) != (input.dtype, input.device):
             raise RuntimeError(
-                f"{mode}: the input is {input.dtype} on {input.device}, but a state or weight is {operand.dtype} "
-                f"on {operand.device}; convert one with .to()"
+                f"{mode}: the input is {input.dtype} on {input.device}, but a state or weight is "
+                f"{operand.dtype} on {operand.device}; convert one with .to()"
             )
     if input.shape[-1] != weights[0].shape[1]:
         raise RuntimeError(
@@ -242,8 +242,8 @@ def _run_overloaded(mode: str, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 def lstm(*args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     """What nn.LSTM computes: the output, the final hidden state and the final cell state.
 
-    It takes `(input, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first)`, or for a
-    packed batch `(data, batch_sizes, hx, ...)` without `batch_first`.
+    It takes `(input, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first)`, or
+    for a packed batch `(data, batch_sizes, hx, ...)` without `batch_first`.
     """
     return _run_overloaded("LSTM", args, kwargs)
 

@@ -1,4 +1,4 @@
-"""The step that all elementwise optimizers share: tuned where a kernel exists, and by definition elsewhere."""
+"""The step that all elementwise optimizers share: by a tuned kernel, or else by definition."""
 
 from __future__ import annotations
 
@@ -160,8 +160,8 @@ class ElementwiseOptimizer(Optimizer):
         for param, entry in zip(params, column):
             if name not in _SCALARS and entry.shape != param.shape:
                 raise RuntimeError(
-                    f"{type(self).__name__}: a parameter of shape {tuple(param.shape)} has a state {name!r} of "
-                    f"shape {tuple(entry.shape)}; was the state saved from another model, or in another order?"
+                    f"{type(self).__name__}: a parameter of shape {tuple(param.shape)} has {name!r} of "
+                    f"shape {tuple(entry.shape)}; was the state saved from another model or order?"
                 )
 
     def _step_on_copies(self, row: tuple[Tensor, ...], names: list[str], group: Group) -> None:

@@ -33,7 +33,7 @@ def unpack(state_dict: dict[str, Any], groups: Groups) -> tuple[defaultdict[Any,
     saved_sizes, sizes = ([len(group["params"]) for group in each] for each in (saved_groups, groups))
     if saved_sizes != sizes:
         raise ValueError(
-            f"the saved state has groups of {saved_sizes} parameters, but this optimizer has groups of {sizes}; "
+            f"the saved state has groups of {saved_sizes} parameters, but this optimizer has {sizes}; "
             "build it from the same parameters, grouped in the same way"
         )
     params: dict[Any, Tensor] = {}

@@ -11,8 +11,8 @@ from penlight.optim.optimizer import Group, ParamsT
 class Rprop(ElementwiseOptimizer):
     """Moves each element by a step of its own, against the sign of its gradient.
 
-    The step is multiplied by `etas[0]` when that sign flips and by `etas[1]` when it holds, and is kept within
-    `step_sizes`.
+    The step is multiplied by `etas[0]` when that sign flips and by `etas[1]` when it holds, and is kept
+    within `step_sizes`.
     """
 
     _ranges = (

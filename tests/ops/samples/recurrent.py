@@ -99,7 +99,7 @@ for kind in GATES:
             (RuntimeError, call(data(4, INPUT), np.array([3, 2]), *stack(kind, 3))),
             (TypeError, call(data(4, 2, INPUT), *stack(kind, 2))),
         ],
-        meta=False,  # the harness would put batch_sizes on the meta device too; tests/nn covers the layers there
+        meta=False,  # the harness would move batch_sizes there too; tests/nn has the layers on meta
     )
     entry(
         f"{kind}_cell",

@@ -60,7 +60,7 @@ def _overlapping_groups(tensors: list[Tensor]) -> list[list[Tensor]]:
 
 
 def _piece(group: list[Tensor]) -> Tensor:
-    """What to copy of a group: a lone tensor's elements, or all the memory under several, to keep them tied."""
+    """What to copy: a lone tensor's elements, or all the memory under several, to keep them tied."""
     if len(group) == 1:
         return group[0].reshape(-1)
     start = min(member.storage_offset() for member in group)

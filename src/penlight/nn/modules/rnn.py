@@ -43,8 +43,8 @@ class RNNBase(Module):
     """A stack of recurrent layers. Each call reads the weights afresh, however they were changed or replaced.
 
     The input has shape (steps, batch, input_size), with `batch_first` (batch, steps, input_size), or with no
-    batch (steps, input_size); or it is a PackedSequence. A state has shape (layers * directions, batch, size),
-    whatever `batch_first` says. `dropout` applies between layers.
+    batch (steps, input_size); or it is a PackedSequence. Whatever `batch_first` says, a state has shape
+    (layers * directions, batch, size). `dropout` applies between layers.
     """
 
     def __init__(
@@ -181,8 +181,8 @@ class RNNBase(Module):
         shape, rank = input.shape, 3 if batch_sizes is None else 2
         if len(shape) != rank or shape[-1] != self.input_size:
             raise RuntimeError(
-                f"{type(self).__name__}: the input has shape {tuple(shape)}, but must have {rank} dimensions, "
-                f"the last of size input_size={self.input_size}"
+                f"{type(self).__name__}: the input has shape {tuple(shape)}, but must have {rank} "
+                f"dimensions, the last of size input_size={self.input_size}"
             )
 
     def get_expected_hidden_size(self, input: Tensor, batch_sizes: Tensor | None) -> tuple[int, int, int]:
@@ -328,7 +328,7 @@ class GRU(RNNBase):
 
 
 class RNNCellBase(Module):
-    """One step of one layer. The input has shape (batch, input_size) or (input_size,), and a state likewise."""
+    """One step of one layer. The input and the state have shapes (batch, size), or both (size,)."""
 
     def __init__(
         self,

@@ -119,7 +119,7 @@ def _transposed_counts(counts: list[int]) -> list[int]:
 
 
 def _padded_rows(batch_sizes: Tensor, columns: Tensor) -> Tensor:
-    """Where each row of a packed batch lies in the padded one, whose steps and sequences count as one axis."""
+    """Where each row of a packed batch lies in the padded one, with its first two axes flattened."""
     batch, device = len(columns), columns.device
     present = penlight.arange(batch, device="cpu") < batch_sizes.unsqueeze(1)
     places = present.view(-1).nonzero().view(-1).to(device)
@@ -139,7 +139,7 @@ def pack_padded_sequence(
     given = penlight.as_tensor(lengths, dtype=penlight.int64, device="cpu")
     if given.shape != (batch,):
         raise RuntimeError(
-            f"pack_padded_sequence: lengths has shape {tuple(given.shape)}, but the batch has {batch} sequences; "
+            f"pack_padded_sequence: lengths has shape {tuple(given.shape)}, but there are {batch} sequences; "
             "give one length for each, and check batch_first"
         )
     if input.numel() == 0:
@@ -147,8 +147,8 @@ def pack_padded_sequence(
     sizes: list[int] = given.tolist()
     if min(sizes) < 1 or max(sizes) > steps:
         raise RuntimeError(
-            f"pack_padded_sequence: the lengths run from {min(sizes)} to {max(sizes)}, but each must be at least 1 "
-            f"and at most the input's {steps} steps"
+            f"pack_padded_sequence: the lengths run from {min(sizes)} to {max(sizes)}, but each must be "
+            f"from 1 to the input's {steps} steps"
         )
     if enforce_sorted and any(first < second for first, second in pairwise(sizes)):
         raise RuntimeError(
@@ -172,8 +172,7 @@ def pad_packed_sequence(
     counts: list[int] = batch_sizes.tolist()
     if not counts or sum(counts) != len(data) or any(first < second for first, second in pairwise(counts)):
         raise RuntimeError(
-            f"pad_packed_sequence: batch_sizes must not rise and must add up to the {len(data)} rows of data, "
-            f"but is {counts}"
+            f"pad_packed_sequence: batch_sizes is {counts}, but must add up to {len(data)} rows and never rise"
         )
     steps, batch = len(counts) if total_length is None else total_length, counts[0]
     if steps < len(counts):
@@ -214,7 +213,7 @@ def pad_sequence(
     for item in items:
         if item.shape[1:] != first.shape[1:]:
             raise RuntimeError(
-                f"pad_sequence: shapes {tuple(first.shape)} and {tuple(item.shape)} differ past the first dimension"
+                f"pad_sequence: shapes {tuple(first.shape)} and {tuple(item.shape)} differ past dimension 0"
             )
         pair = [item.to(first.dtype), filler[len(item) :]]
         pieces += pair if padding_side == "right" else pair[::-1]

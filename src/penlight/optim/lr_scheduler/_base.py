@@ -1,4 +1,4 @@
-"""The base of every schedule. Attributes have PyTorch's names, because state dicts and subclasses use them."""
+"""The base of every schedule. Attributes have PyTorch's names, which state dicts and subclasses use."""
 
 from __future__ import annotations
 
@@ -56,8 +56,8 @@ def attributes_of(function: Any) -> dict[str, Any] | None:
 class LRScheduler:
     """Sets the learning rate of each parameter group on every `step()`. A subclass defines `get_lr`.
 
-    `last_epoch` is the number of the latest step: -1 to start, and otherwise to resume with an optimizer whose
-    state has been loaded.
+    `last_epoch` is the number of the latest step: -1 to start, and otherwise to resume with an optimizer
+    whose state has been loaded.
     """
 
     _is_initial = False
@@ -67,7 +67,7 @@ class LRScheduler:
         groups = groups_of(optimizer)
         if last_epoch != -1 and not all("initial_lr" in group for group in groups):
             raise KeyError(
-                f"last_epoch={last_epoch} resumes a schedule, which needs 'initial_lr' in every parameter group; "
+                f"last_epoch={last_epoch} resumes a schedule, which needs 'initial_lr' in every group; "
                 "load the optimizer's state first"
             )
         self.optimizer = optimizer

@@ -68,7 +68,7 @@ class SequentialLR(_Combined):
         super().__init__(schedulers, optimizer)
         if len(milestones) != len(schedulers) - 1:
             raise ValueError(
-                f"SequentialLR: {len(schedulers)} schedulers need {len(schedulers) - 1} milestones between them, "
+                f"SequentialLR: {len(schedulers)} schedulers need {len(schedulers) - 1} milestones, "
                 f"but got {len(milestones)}"
             )
         if any(isinstance(scheduler, _Combined) for scheduler in schedulers[1:]):

@@ -34,7 +34,7 @@ def _store(optimizer: Optimizer, **columns: list[Any]) -> None:
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
-    """Falls along half a cosine wave to `eta_min` in `T_0` steps, and starts again, `T_mult` times as slowly."""
+    """Falls along half a cosine wave to `eta_min` in `T_0` steps, then again `T_mult` times as slowly."""
 
     def __init__(
         self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0, last_epoch: int = -1
@@ -144,8 +144,8 @@ class CyclicLR(LRScheduler):
 class OneCycleLR(LRScheduler):
     """One rise to `max_lr` and one long fall, with the momentum moving the other way (Smith and Topin, 2018).
 
-    The rate starts at `max_lr / div_factor`, peaks after `pct_start` of the steps, and ends `final_div_factor`
-    times lower than it began. With `three_phase` it first falls back to its start as fast as it rose.
+    The rate starts at `max_lr / div_factor`, peaks after `pct_start` of the steps, and ends
+    `final_div_factor` times lower than it began. With `three_phase` it first falls back as fast as it rose.
     """
 
     def __init__(

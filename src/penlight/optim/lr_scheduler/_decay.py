@@ -142,7 +142,7 @@ class ConstantLR(_Scaling):
 
 
 class LinearLR(_Scaling):
-    """Takes the rate in a straight line from `start_factor` of itself to `end_factor`, in `total_iters` steps."""
+    """Scales the rate by a line from `start_factor` to `end_factor`, over `total_iters` steps."""
 
     def __init__(
         self,

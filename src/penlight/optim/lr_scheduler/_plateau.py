@@ -74,7 +74,7 @@ class ReduceLROnPlateau(LRScheduler):
         if len(self.min_lrs) != len(rates):
             if self.default_min_lr is None:
                 raise RuntimeError(
-                    f"ReduceLROnPlateau: the optimizer now has {len(rates)} parameter groups, but min_lr gave "
+                    f"ReduceLROnPlateau: the optimizer now has {len(rates)} groups, but min_lr gave "
                     f"{len(self.min_lrs)} values; extend the attribute min_lrs"
                 )
             self.min_lrs = [self.default_min_lr] * len(rates)
