@@ -3,6 +3,7 @@
 // The packed weights are [group][panel][phase][source channel][tap of the phase][channel of the panel].
 #include "kernels/conv/direct.h"
 #include "kernels/conv/panel.h"
+#include "kernels/conv/pieces.h"
 
 namespace penlight::kernels::conv {
 namespace {

@@ -3,6 +3,7 @@
 
 #include "core/thread_pool.h"
 #include "kernels/conv/direct.h"
+#include "kernels/conv/pieces.h"
 #include "kernels/gemm_tile.h"
 
 namespace penlight::kernels::conv {

@@ -1,4 +1,4 @@
-#include "kernels/conv/direct.h"
+#include "kernels/conv/pieces.h"
 
 #include <algorithm>
 
