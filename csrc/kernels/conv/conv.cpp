@@ -32,33 +32,31 @@ Shape simplified(Shape shape) {
   return shape;
 }
 
-Method cheapest_method(const Shape& shape, Direction direction) {
-  const Correlation correlation(shape, direction);
-  Method best = Method::kPixelLanes;
-  double least = pixel_lanes_cost(correlation);
-  const auto consider = [&](Method method, double cost) {
-    if (cost < least) best = method;
-    least = std::min(least, cost);
-  };
-  consider(Method::kChannelLanes, channel_lanes_cost(correlation));
-  if (suits_winograd(shape)) {
-    consider(Method::kWinograd2, Winograd<2>::cost(correlation));
-    consider(Method::kWinograd4, Winograd<4>::cost(correlation));
-  }
-  return best;
-}
-
 }  // namespace
 
 Plan::Plan(const Shape& shape, Direction direction)
-    : shape_(simplified(shape)), direction_(direction), method_(cheapest_method(shape_, direction)) {}
+    : shape_(simplified(shape)), direction_(direction), correlation_(shape_, direction) {
+  use_direct_method();
+  if (!suits_winograd(shape_)) return;
+  const double small = Winograd<2>::cost(correlation_), large = Winograd<4>::cost(correlation_);
+  if (std::min(small, large) < std::min(pixel_lanes_cost(correlation_), channel_lanes_cost(correlation_))) {
+    method_ = small < large ? Method::kWinograd2 : Method::kWinograd4;
+  }
+}
+
+void Plan::use_direct_method() {
+  const bool by_channels = channel_lanes_cost(correlation_) < pixel_lanes_cost(correlation_);
+  method_ = by_channels ? Method::kChannelLanes : Method::kPixelLanes;
+}
 
 int64_t Plan::prepared_size() const {
-  if (method_ == Method::kPixelLanes) return 0;
-  const Correlation correlation(shape_, direction_);
-  if (method_ == Method::kChannelLanes) return packed_size(correlation);
-  return (method_ == Method::kWinograd2 ? Winograd<2>::prepared_size
-                                        : Winograd<4>::prepared_size)(correlation);
+  switch (method_) {
+    case Method::kWinograd2: return Winograd<2>::prepared_size(correlation_);
+    case Method::kWinograd4: return Winograd<4>::prepared_size(correlation_);
+    case Method::kChannelLanes: return packed_size(correlation_);
+    case Method::kPixelLanes: break;
+  }
+  return correlation_.groups * correlation_.group_weights();
 }
 
 std::array<int64_t, 12> Plan::prepared_key() const {
@@ -72,22 +70,22 @@ std::array<int64_t, 12> Plan::prepared_key() const {
 }
 
 void Plan::prepare(const float* weight, float* prepared) const {
-  const Correlation correlation(shape_, direction_);
-  if (method_ == Method::kChannelLanes) pack_weights(correlation, weight, prepared);
-  if (method_ == Method::kWinograd2) Winograd<2>::prepare(correlation, weight, prepared);
-  if (method_ == Method::kWinograd4) Winograd<4>::prepare(correlation, weight, prepared);
+  switch (method_) {
+    case Method::kWinograd2: return Winograd<2>::prepare(correlation_, weight, prepared);
+    case Method::kWinograd4: return Winograd<4>::prepare(correlation_, weight, prepared);
+    case Method::kChannelLanes: return pack_weights(correlation_, weight, prepared);
+    case Method::kPixelLanes: std::copy_n(weight, prepared_size(), prepared);
+  }
 }
 
-void Plan::run(const float* source, const float* weight, const float* prepared, const float* bias,
-               float* result) const {
-  const Correlation correlation(shape_, direction_);
-  if (method_ == Method::kChannelLanes)
-    return correlate_channel_lanes(correlation, source, prepared, bias, result);
-  if (method_ == Method::kWinograd2 && Winograd<2>::correlate(correlation, source, prepared, bias, result))
-    return;
-  if (method_ == Method::kWinograd4 && Winograd<4>::correlate(correlation, source, prepared, bias, result))
-    return;
-  correlate_pixel_lanes(correlation, source, weight, bias, result);
+bool Plan::run(const float* source, const float* prepared, const float* bias, float* result) const {
+  switch (method_) {
+    case Method::kWinograd2: return Winograd<2>::correlate(correlation_, source, prepared, bias, result);
+    case Method::kWinograd4: return Winograd<4>::correlate(correlation_, source, prepared, bias, result);
+    case Method::kChannelLanes: correlate_channel_lanes(correlation_, source, prepared, bias, result); break;
+    case Method::kPixelLanes: correlate_pixel_lanes(correlation_, source, prepared, bias, result); break;
+  }
+  return true;
 }
 
 void weight_gradient(const Shape& given, const float* input, const float* gradient, float* result) {

@@ -1,50 +1,36 @@
 // Convolution of dense float32 arrays in one to three dimensions, and its two adjoints.
 #pragma once
 
-#include <array>
-#include <cstdint>
+#include "kernels/conv/correlation.h"
+#include "kernels/conv/shape.h"
 
 namespace penlight::kernels::conv {
-
-// Depth, height and width. A convolution of fewer dimensions has leading axes of size one.
-using Extents = std::array<int64_t, 3>;
-
-inline int64_t volume(const Extents& extents) { return extents[0] * extents[1] * extents[2]; }
-
-// Along each axis, output[o] sums weight[k] * input[o * stride + k * dilation - padding]. Positions outside
-// the input count as zero, so any size of output is valid. No size or count may be zero.
-//
-//   input   [batch][groups][in_channels][input...]
-//   output  [batch][groups][out_channels][output...]
-//   weight  [groups][out_channels][in_channels][kernel...]
-struct Shape {
-  int64_t batch, groups, in_channels, out_channels;
-  Extents input, output, kernel, stride, padding, dilation;
-};
-
-// Forward computes the output from the input. Transposed is its adjoint, from the output to the input.
-enum class Direction { kForward, kTransposed };
-
-enum class Method { kPixelLanes, kChannelLanes, kWinograd2, kWinograd4 };
 
 // A convolution in one direction, with the method that its shape calls for.
 class Plan {
  public:
+  enum class Method { kPixelLanes, kChannelLanes, kWinograd2, kWinograd4 };
+
   Plan(const Shape& shape, Direction direction);
 
-  // The floats that prepare() writes; zero if the method reads the weights as they are.
+  // Whether prepare() only copies, so that dense weights will do as they are.
+  bool takes_plain_weights() const { return method_ == Method::kPixelLanes; }
+  // The floats that prepare() writes.
   int64_t prepared_size() const;
   // Two plans with equal keys prepare the same weights alike.
   std::array<int64_t, 12> prepared_key() const;
   void prepare(const float* weight, float* prepared) const;
 
-  // `bias` is null or has a value for each channel of the result.
-  void run(const float* source, const float* weight, const float* prepared, const float* bias,
-           float* result) const;
+  // `bias` is null or has a value for each channel of the result. Returns false if the method cannot cope
+  // with an infinity or a NaN that it met. After use_direct_method(), with the weights prepared anew, it
+  // always can.
+  bool run(const float* source, const float* prepared, const float* bias, float* result) const;
+  void use_direct_method();
 
  private:
   Shape shape_;
   Direction direction_;
+  Correlation correlation_;
   Method method_;
 };
 

@@ -11,9 +11,10 @@ namespace {
 constexpr double kLeastTaskWork = 100'000;  // multiply-adds; a few hand-offs' worth of time
 constexpr int64_t kAmpleTasksPerThread = 6;
 
-void insert_once(std::vector<int64_t>& ascending, int64_t value) {
-  const auto place = std::ranges::lower_bound(ascending, value);
-  if (place == ascending.end() || *place != value) ascending.insert(place, value);
+std::vector<int64_t> distinct(std::vector<int64_t> values) {
+  std::sort(values.begin(), values.end());
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+  return values;
 }
 
 Axis make_axis(int64_t taps, int64_t stride, int64_t padding, int64_t dilation, bool forward) {
@@ -25,14 +26,15 @@ Axis make_axis(int64_t taps, int64_t stride, int64_t padding, int64_t dilation, 
     const int64_t phase = forward ? 0 : (reach % stride + stride) % stride;
     axis.shifts[tap] = forward ? reach : (phase - reach) / stride;
     axis.tap_phases[tap] = phase;
-    insert_once(axis.phases, phase);
-    insert_once(axis.own_starts, axis.shifts[tap]);
   }
+  axis.phases = distinct(axis.tap_phases);
+  axis.own_starts = distinct(axis.shifts);
   for (int64_t& phase : axis.tap_phases)
     phase = std::ranges::lower_bound(axis.phases, phase) - axis.phases.begin();
   const int64_t least = axis.own_starts.front();
-  for (int64_t shift : axis.own_starts)
-    insert_once(axis.grid_starts, least + (shift - least) % axis.source_step);
+  std::vector<int64_t> starts = axis.own_starts;
+  for (int64_t& start : starts) start = least + (start - least) % axis.source_step;
+  axis.grid_starts = distinct(std::move(starts));
   axis.halo = (axis.own_starts.back() - least) / axis.source_step;
   return axis;
 }

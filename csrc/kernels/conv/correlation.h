@@ -7,7 +7,7 @@
 
 #include <vector>
 
-#include "kernels/conv/conv.h"
+#include "kernels/conv/shape.h"
 
 namespace penlight::kernels::conv {
 
