@@ -107,3 +107,20 @@ def test_lazy_layers_become_the_eager_ones():
 def test_impossible_settings_are_refused(error, build):
     with pytest.raises(error):
         build()
+
+
+def test_adaptive_softmax_scores_targets_as_its_full_distribution_does():
+    layer, x, targets = (
+        nn.AdaptiveLogSoftmaxWithLoss(16, 9, [2, 5]),
+        torch.randn(4, 16),
+        torch.tensor([1, 8, 2, 5]),
+    )
+    everything, result = layer.log_prob(x), layer(x, targets)
+    assert torch.allclose(everything.exp().sum(1), torch.ones(4))
+    assert torch.allclose(result.loss, F.nll_loss(everything, targets))
+
+
+def test_data_parallel_calls_its_module_and_prefixes_its_keys():
+    layer, x = nn.Linear(2, 2), torch.randn(3, 2)
+    assert torch.equal(nn.DataParallel(layer)(x), layer(x))
+    assert list(nn.DataParallel(layer).state_dict()) == ["module.weight", "module.bias"]

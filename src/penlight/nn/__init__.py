@@ -7,6 +7,7 @@ from penlight.nn import functional as functional
 from penlight.nn import init as init
 from penlight.nn import utils as utils
 from penlight.nn.modules import *  # noqa: F403
+from penlight.nn.parallel import DataParallel as DataParallel
 from penlight.nn.parameter import Buffer as Buffer
 from penlight.nn.parameter import Parameter as Parameter
 from penlight.nn.parameter import UninitializedBuffer as UninitializedBuffer

@@ -39,10 +39,10 @@ class Parameter(Tensor, metaclass=_MarkedTensorType):
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Any:
         if data is None:
             data = penlight.empty(0)
-        if type(data) in (Tensor, Parameter, cls):
-            return Tensor._make_subclass(cls, data, requires_grad)
         if not hasattr(data, "detach"):
             raise AttributeError(f"Parameter: data must be a tensor, not {type(data).__name__}; use tensor()")
+        if type(data) is Tensor or cls is not Parameter or type(data.detach()) is Tensor:
+            return Tensor._make_subclass(cls, data, requires_grad)
         marked: Any = data.detach().requires_grad_(requires_grad)
         marked._is_param = True
         return marked
@@ -103,7 +103,7 @@ class UninitializedTensorMixin:
         return f"<{type(self).__name__}>"
 
 
-class UninitializedParameter(UninitializedTensorMixin, Parameter):  # type: ignore[misc]
+class UninitializedParameter(UninitializedTensorMixin, Parameter):  # type: ignore[override]
     """A parameter of a lazy module that has not seen an input yet."""
 
     cls_to_become = Parameter
@@ -118,7 +118,7 @@ class _MaterializedBuffer(Tensor):
     __torch_function__ = penlight._C._disabled_torch_function_impl
 
 
-class UninitializedBuffer(UninitializedTensorMixin, Tensor):  # type: ignore[misc]
+class UninitializedBuffer(UninitializedTensorMixin, Tensor):  # type: ignore[override]
     """A buffer of a lazy module that has not seen an input yet."""
 
     cls_to_become = _MaterializedBuffer

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from penlight.nn.modules.activation import *  # noqa: F403
+from penlight.nn.modules.adaptive import *  # noqa: F403
 from penlight.nn.modules.batchnorm import *  # noqa: F403
 from penlight.nn.modules.channelshuffle import *  # noqa: F403
 from penlight.nn.modules.container import *  # noqa: F403
@@ -19,6 +20,7 @@ from penlight.nn.modules.normalization import *  # noqa: F403
 from penlight.nn.modules.padding import *  # noqa: F403
 from penlight.nn.modules.pixelshuffle import *  # noqa: F403
 from penlight.nn.modules.pooling import *  # noqa: F403
+from penlight.nn.modules.rnn import *  # noqa: F403
 from penlight.nn.modules.sparse import *  # noqa: F403
 from penlight.nn.modules.transformer import *  # noqa: F403
 from penlight.nn.modules.upsampling import *  # noqa: F403

@@ -89,7 +89,7 @@ def _cast_together(cast: Convert, group: list[Tensor]) -> list[Tensor]:
 
 def parse_to(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any, Any]:
     """The device, dtype and memory format that the arguments of `Module.to` ask for; None for no change."""
-    options = {"device": None, "dtype": None, "memory_format": None, "non_blocking": False, "tensor": None}
+    options: dict[str, Any] = dict.fromkeys(("device", "dtype", "memory_format", "non_blocking", "tensor"))
     if unknown := kwargs.keys() - options:
         raise TypeError(f"to: unknown argument '{unknown.pop()}'; it takes {', '.join(options)}")
     options.update(kwargs)

@@ -35,7 +35,10 @@ def cached() -> Iterator[None]:
 
 
 def _keep(module: Module, name: str, tensor: Tensor) -> None:
-    (module.register_parameter if isinstance(tensor, Parameter) else module.register_buffer)(name, tensor)
+    if isinstance(tensor, Parameter):
+        module.register_parameter(name, tensor)
+    else:
+        module.register_buffer(name, tensor)
 
 
 def _require_alike(what: str, result: Any, model: Tensor) -> None:
