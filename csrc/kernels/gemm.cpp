@@ -2,6 +2,7 @@
 #include <bit>
 #include <optional>
 
+#include "kernels/copy.h"
 #include "kernels/gemm_methods.h"
 
 namespace penlight::kernels {
@@ -135,6 +136,13 @@ struct Widened {
   const Scratch<T> memory;
 };
 
+template <class T>
+Patch patch_of(Matrix<T> matrix) {
+  constexpr int64_t kBytes = sizeof(T);
+  return {reinterpret_cast<char*>(matrix.data), dtype_of<T>(), matrix.row_stride * kBytes,
+          matrix.column_stride * kBytes};
+}
+
 // Calls `compute(Output)`, through scratch memory where the result or the addend cannot be used in place.
 template <class Stored, class Compute>
 void with_output(ProductShape shape, Matrix<Stored> out, const Epilogue<Stored>& epilogue, Threads threads,
@@ -164,10 +172,8 @@ void with_output(ProductShape shape, Matrix<Stored> out, const Epilogue<Stored>&
   compute(output);
   if (!result) return;
   for_each_slab(shape.rows, shape.columns, threads, [&](int64_t first, int64_t count) {
-    for (int64_t row = first; row < first + count; ++row) {
-      const T* sums = output.data + row * output.stride;
-      for (int64_t column = 0; column < shape.columns; ++column) out(row, column) = Stored(sums[column]);
-    }
+    copy_tile(patch_of(out.from(first, 0)), patch_of(Matrix<T>{output.data, output.stride}.from(first, 0)),
+              count, shape.columns);
   });
 }
 

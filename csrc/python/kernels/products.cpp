@@ -1,0 +1,217 @@
+// Matrix products. These are whole tuned kernels: each declines whatever it cannot multiply.
+#include "core/prepared.h"
+#include "kernels/gemm.h"
+#include "python/bind.h"
+
+namespace penlight {
+namespace {
+
+using kernels::Matrix;
+using kernels::ProductShape;
+using kernels::Threads;
+
+// Packing takes about as long as eight rows do. For many rows, or a small weight, a kept copy is not worth
+// its memory or the search for it.
+constexpr int64_t kMostRowsForKeptWeight = 192;
+constexpr int64_t kLeastKeptElements = 1 << 14;
+// Only an expanded tensor has more, and sizes of its copies could overflow.
+constexpr int64_t kMostElements = int64_t{1} << 47;
+
+struct Options {
+  const Array* addend = nullptr;
+  double beta = 1, alpha = 1;
+  bool right_is_weight = false;
+};
+
+bool can_multiply(const Array& array, DType dtype) {
+  return array.dtype == dtype && category(dtype) == Category::Floating && array.numel() < kMostElements;
+}
+
+template <class Body>
+void visit_floating(DType dtype, const Body& body) {
+  switch (dtype) {
+    case DType::Float16: return body(Half{});
+    case DType::BFloat16: return body(BFloat16{});
+    case DType::Float32: return body(float{});
+    default: return body(double{});
+  }
+}
+
+void insert_dim(Array& array, int dim) {
+  array.sizes.insert(dim, 1);
+  array.strides.insert(dim, 0);
+}
+
+void transpose_matrix(Array& matrix) {
+  std::swap(matrix.sizes[0], matrix.sizes[1]);
+  std::swap(matrix.strides[0], matrix.strides[1]);
+}
+
+Dims batch_of(const Array& array) { return {array.sizes.begin(), array.sizes.end() - 2}; }
+
+// Makes all dimensions but the last into one, with a copy if no single stride steps through them.
+void fold_rows(Array& array) {
+  if (array.dim() == 2) return;
+  int64_t rows = 1, stride = 0;
+  for (int dim = array.dim() - 2; dim >= 0; --dim) {
+    if (rows == 1) stride = array.strides[dim];
+    if (array.sizes[dim] != 1 && array.strides[dim] != rows * stride && array.numel() > 0) {
+      array = array.contiguous();
+      return fold_rows(array);
+    }
+    rows *= array.sizes[dim];
+  }
+  array.sizes = {rows, array.sizes.back()};
+  array.strides = {stride, array.strides.back()};
+}
+
+// The matrix at a row-major `index` into `batch`, to which the array's leading dimensions broadcast.
+template <class T>
+Matrix<T> matrix_at(const Array& array, const Dims& batch, int64_t index) {
+  T* data = reinterpret_cast<T*>(array.bytes);
+  for (int back = 1; back <= array.dim() - 2; ++back) {
+    const int64_t size = batch[batch.size() - back];
+    if (array.size(-2 - back) != 1) data += index % size * array.stride(-2 - back);
+    index /= size;
+  }
+  return {data, array.stride(-2), array.stride(-1)};
+}
+
+template <class T>
+bool multiply_by_kept_weight(ProductShape shape, Matrix<const T> left, const Array& weight, Matrix<T> out,
+                             const kernels::Epilogue<T>& epilogue) {
+  if constexpr (std::is_floating_point_v<T>) {
+    using Packed = kernels::PackedMatrix<T>;
+    if (shape.rows > kMostRowsForKeptWeight || shape.depth * shape.columns < kLeastKeptElements ||
+        !kernels::packing_keeps_bits(shape)) {
+      return false;
+    }
+    const int64_t bytes = Packed::size(shape.depth, shape.columns) * sizeof(T);
+    const Prepared kept = prepared_if_reused(weight, {"product panels", {}}, bytes, [&](std::byte* memory) {
+      Packed::pack(shape.depth, shape.columns, matrix_at<const T>(weight, {}, 0),
+                   reinterpret_cast<T*>(memory));
+    });
+    if (!kept) return false;
+    const Packed packed(shape.depth, shape.columns, reinterpret_cast<const T*>(kept->data()));
+    packed.multiply(shape.rows, left, 0, shape.columns, out, epilogue);
+    return true;
+  }
+  return false;
+}
+
+// The operands have at least two dimensions, and their sizes have been checked. `out` is contiguous.
+template <class T>
+void multiply_stacks(const Dims& batch, const Array& left, const Array& right, const Array& out,
+                     const Options& options) {
+  const ProductShape shape{left.size(-2), right.size(-1), left.size(-1)};
+  const ReleaseGil unlocked(std::min<double>(double(out.numel()) * shape.depth, kMostElements));
+  const auto multiply = [&](int64_t index, Threads threads) {
+    using Sum = kernels::SumOf<T>;
+    kernels::Epilogue<T> epilogue{.alpha = Sum(options.alpha), .beta = Sum(options.beta)};
+    if (options.addend) epilogue.addend = matrix_at<const T>(*options.addend, batch, index);
+    const Matrix<const T> rows = matrix_at<const T>(left, batch, index);
+    const Matrix<T> to{reinterpret_cast<T*>(out.bytes) + index * shape.rows * shape.columns, shape.columns};
+    if (options.right_is_weight && multiply_by_kept_weight(shape, rows, right, to, epilogue)) return;
+    kernels::gemm(shape, rows, matrix_at<const T>(right, batch, index), to, epilogue, threads);
+  };
+  batch.empty() ? multiply(0, Threads::Pool) : kernels::for_each_product(product(batch), shape, multiply);
+}
+
+Maybe<Array> multiply(Array left, Array right, Options options) {
+  const DType dtype = left.dtype;
+  if (!can_multiply(left, dtype) || !can_multiply(right, dtype) || !left.dim() || !right.dim())
+    return kDeclined;
+  const bool has_rows = left.dim() > 1, has_columns = right.dim() > 1;
+  if (!has_rows) insert_dim(left, 0);
+  if (!has_columns) insert_dim(right, 1);
+  std::optional<Dims> batch = broadcast_shapes(batch_of(left), batch_of(right));
+  if (!batch || left.size(-1) != right.size(-2)) return kDeclined;
+  Dims sizes = *batch;
+  if (has_rows) sizes.push_back(left.size(-2));
+  if (has_columns) sizes.push_back(right.size(-1));
+
+  Array addend;
+  if (options.addend) {
+    addend = *options.addend;
+    if (addend.dtype != dtype || broadcast_shapes(addend.sizes, sizes) != sizes) return kDeclined;
+    addend.strides = addend.strides_over(sizes);
+    addend.sizes = sizes;
+    if (!has_rows) insert_dim(addend, batch->size());
+    if (!has_columns) insert_dim(addend, addend.dim());
+    options.addend = &addend;
+  }
+  Array out = Array::empty(sizes, dtype);
+  if (out.numel() == 0) return out;
+  // With one right matrix, the whole batch is a single product.
+  if (!batch->empty() && product(batch_of(right)) == 1) {
+    batch = Dims{};
+    fold_rows(left);
+    fold_rows(right);
+    if (options.addend) fold_rows(addend);
+  }
+  visit_floating(dtype, [&]<class T>(T) { multiply_stacks<T>(*batch, left, right, out, options); });
+  return out;
+}
+
+Maybe<Array> matmul(const Array& left, const Array& right) { return multiply(left, right, {}); }
+
+template <int kRank>
+bool are_stacks(const Array& left, const Array& right) {
+  return left.dim() == kRank && right.dim() == kRank && batch_of(left) == batch_of(right);
+}
+
+template <int kRank>
+Maybe<Array> strict_product(const Array& left, const Array& right) {
+  return are_stacks<kRank>(left, right) ? multiply(left, right, {}) : kDeclined;
+}
+
+template <int kRank>
+Maybe<Array> strict_product_added(const Array& addend, const Array& left, const Array& right, PyObject* beta,
+                                  PyObject* alpha) {
+  if (!are_stacks<kRank>(left, right) || PyComplex_Check(beta) || PyComplex_Check(alpha)) return kDeclined;
+  const Options options{&addend, from_python(beta, As<double>{}), from_python(alpha, As<double>{}),
+                        kRank == 2};
+  return options.alpha != 0 ? multiply(left, right, options) : kDeclined;
+}
+
+Maybe<Array> linear(const Array& input, Array weight, const std::optional<Array>& bias) {
+  if (weight.dim() > 2) return kDeclined;
+  if (weight.dim() == 2) transpose_matrix(weight);
+  return multiply(input, weight, {.addend = bias ? &*bias : nullptr, .right_is_weight = true});
+}
+
+Maybe<Array> sum_outer_products(Array left, Array right) {
+  if (left.dim() == 0 || right.dim() == 0) return kDeclined;
+  fold_rows(left);
+  fold_rows(right);
+  transpose_matrix(left);
+  return multiply(left, right, {});
+}
+
+// A row of ones times the rows.
+Maybe<Array> sum_rows(Array rows) {
+  if (rows.dim() == 0 || !can_multiply(rows, rows.dtype)) return kDeclined;
+  fold_rows(rows);
+  Array sums = Array::empty({rows.size(1)}, rows.dtype);
+  const ReleaseGil unlocked(rows.numel());
+  visit_floating(rows.dtype, [&]<class T>(T) {
+    const T one(1.f);
+    kernels::gemm<T>({1, rows.size(1), rows.size(0)}, {&one, 0, 0}, matrix_at<const T>(rows, {}, 0),
+                     {reinterpret_cast<T*>(sums.bytes), 0});
+  });
+  return sums;
+}
+
+const Bindings bindings{
+    bind<matmul>("matmul"),
+    bind<strict_product<2>>("mm"),
+    bind<strict_product<3>>("bmm"),
+    bind<strict_product_added<2>>("addmm"),
+    bind<strict_product_added<3>>("baddbmm"),
+    bind<linear>("linear"),
+    bind<sum_outer_products>("sum_outer_products"),
+    bind<sum_rows>("sum_rows"),
+};
+
+}  // namespace
+}  // namespace penlight

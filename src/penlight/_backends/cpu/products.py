@@ -1,0 +1,14 @@
+"""Matrix products in the floating-point types."""
+
+from penlight import _C
+from penlight._ops import products
+from penlight._ops.registry import tuned
+
+tuned(products.matmul)(_C.matmul)
+tuned(products.mm)(_C.mm)
+tuned(products.bmm)(_C.bmm)
+tuned(products.addmm)(_C.addmm)
+tuned(products.baddbmm)(_C.baddbmm)
+tuned(products.linear)(_C.linear)
+tuned(products._sum_outer_products)(_C.sum_outer_products)
+tuned(products._sum_rows)(_C.sum_rows)
