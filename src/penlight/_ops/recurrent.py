@@ -29,8 +29,8 @@ def _step(mode: str, given: Tensor, carried: Tensor, states: Sequence[Tensor]) -
         cell = keep.sigmoid() * states[1] + admit.sigmoid() * candidate.tanh()
         return [show.sigmoid() * cell.tanh(), cell]
     if mode == "GRU":
-        reset, update, candidate = zip(given.split(sizes, 1), carried.split(sizes, 1))
-        fresh = (candidate[0] + (reset[0] + reset[1]).sigmoid() * candidate[1]).tanh()
+        reset, update, shares = zip(given.split(sizes, 1), carried.split(sizes, 1))
+        fresh = (shares[0] + (reset[0] + reset[1]).sigmoid() * shares[1]).tanh()
         return [fresh + (update[0] + update[1]).sigmoid() * (states[0] - fresh)]
     return [(given + carried).tanh() if mode == "RNN_TANH" else (given + carried).relu()]
 

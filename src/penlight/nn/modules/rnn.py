@@ -1,17 +1,22 @@
-"""Recurrent layers, and cells that take one step of them."""
+"""Recurrent layers."""
 
 from __future__ import annotations
 
-import math
-
+from penlight import Tensor
+from penlight._ops.recurrent import GATE_COUNTS, run_layers
+from penlight.nn.modules._flat import flatten, is_flat
+from penlight.nn.modules._rnn_cells import (
+    PLAIN_MODES,
+    GRUCell,
+    LSTMCell,
+    RNNCell,
+    RNNCellBase,
+    reset_evenly,
+    state_pair,
+)
 from penlight.nn.modules.module import Module
 from penlight.nn.modules.utils import changed_settings, new_parameter, require_rank, warn
 from penlight.nn.parameter import Parameter
-
-from penlight import Tensor
-from penlight._ops.recurrent import GATE_COUNTS, run_cell, run_layers
-from penlight.nn import init
-from penlight.nn.modules._flat import flatten, is_flat
 from penlight.nn.utils.rnn import PackedSequence
 
 TYPE_CHECKING = False
@@ -23,20 +28,8 @@ if TYPE_CHECKING:
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
 
-_PLAIN_MODES = {"tanh": "RNN_TANH", "relu": "RNN_RELU"}
-
-
-def _reset_evenly(module: RNNBase | RNNCellBase) -> None:
-    reach = 1 / math.sqrt(module.hidden_size) if module.hidden_size else 0
-    for parameter in module.parameters():
-        init.uniform_(parameter, -reach, reach)
-
-
-def _pair(module: Module, hx: Any) -> Sequence[Tensor] | None:
-    if hx is not None and (isinstance(hx, Tensor) or len(hx) != 2):
-        given = "one tensor" if isinstance(hx, Tensor) else f"{len(hx)} tensors"
-        raise TypeError(f"{type(module).__name__}: the state is {given}, but must be a pair (hidden, cell)")
-    return hx
+# Pickles name a class by its module, and have to use the name that PyTorch does.
+RNNCellBase.__module__ = RNNCell.__module__ = LSTMCell.__module__ = GRUCell.__module__ = __name__
 
 
 class RNNBase(Module):
@@ -118,7 +111,7 @@ class RNNBase(Module):
 
     def reset_parameters(self) -> None:
         """Draws every parameter evenly within 1 / sqrt(hidden_size)."""
-        _reset_evenly(self)
+        reset_evenly(self, self.hidden_size)
 
     @property
     def all_weights(self) -> list[list[Tensor]]:
@@ -271,7 +264,7 @@ class RNNBase(Module):
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's output at every step, and the final state. `hx` is zeros if left out."""
         if self.mode == "LSTM":
-            output, hidden, cell = self._run(input, _pair(self, hx))
+            output, hidden, cell = self._run(input, state_pair(self, hx))
             return output, (hidden, cell)
         if hx is not None and not isinstance(hx, Tensor):
             raise AttributeError(
@@ -296,12 +289,19 @@ class RNN(RNNBase):
         hidden_size: int,
         num_layers: int = 1,
         nonlinearity: str = "tanh",
-        *args: Any,
-        **kwargs: Any,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: Device = None,
+        dtype: DType = None,
+        *,
+        proj_size: int = 0,
     ) -> None:
-        if nonlinearity not in _PLAIN_MODES:
+        if nonlinearity not in PLAIN_MODES:
             raise ValueError(f"RNN: nonlinearity is {nonlinearity!r}, but must be 'tanh' or 'relu'")
-        super().__init__(_PLAIN_MODES[nonlinearity], input_size, hidden_size, num_layers, *args, **kwargs)
+        options = num_layers, bias, batch_first, dropout, bidirectional, proj_size
+        super().__init__(PLAIN_MODES[nonlinearity], input_size, hidden_size, *options, device, dtype)
         self.nonlinearity = nonlinearity
 
 
@@ -312,8 +312,21 @@ class LSTM(RNNBase):
     state is multiplied by `weight_hr`, which narrows it to that size.
     """
 
-    def __init__(self, input_size: int, hidden_size: int, *args: Any, **kwargs: Any) -> None:
-        super().__init__("LSTM", input_size, hidden_size, *args, **kwargs)
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        options = num_layers, bias, batch_first, dropout, bidirectional, proj_size
+        super().__init__("LSTM", input_size, hidden_size, *options, device, dtype)
 
     def get_expected_cell_size(self, input: Tensor, batch_sizes: Tensor | None) -> tuple[int, int, int]:
         """The shape of the cell state that goes with `input`."""
@@ -323,98 +336,19 @@ class LSTM(RNNBase):
 class GRU(RNNBase):
     """Gated recurrent layers. A weight's rows hold the reset, update and candidate gates. See RNNBase."""
 
-    def __init__(self, input_size: int, hidden_size: int, *args: Any, **kwargs: Any) -> None:
-        super().__init__("GRU", input_size, hidden_size, *args, **kwargs)
-
-
-class RNNCellBase(Module):
-    """One step of one layer. The input and the state have shapes (batch, size), or both (size,)."""
-
     def __init__(
         self,
         input_size: int,
         hidden_size: int,
-        bias: bool,
-        num_chunks: int,
-        device: Device = None,
-        dtype: DType = None,
-    ) -> None:
-        super().__init__()
-        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
-        gates = num_chunks * hidden_size
-        self.weight_ih = new_parameter((gates, input_size), device, dtype)
-        self.weight_hh = new_parameter((gates, hidden_size), device, dtype)
-        for name in ("bias_ih", "bias_hh"):
-            self.register_parameter(name, new_parameter((gates,), device, dtype) if bias else None)
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        """Draws every parameter evenly within 1 / sqrt(hidden_size)."""
-        _reset_evenly(self)
-
-    def _step(self, mode: str, input: Tensor, states: Sequence[Tensor] | None) -> tuple[Tensor, ...]:
-        if states is None:
-            states = [input.new_zeros(*input.shape[:-1], self.hidden_size)] * (2 if mode == "LSTM" else 1)
-        for tensor in (input, *states):
-            require_rank(self, tensor, (1, 2))
-        if input.dim() == 2:
-            return run_cell(mode, input, states, self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
-        if any(state.dim() == 2 for state in states):
-            raise RuntimeError(
-                f"{type(self).__name__}: the state has a batch dimension, but the input has none"
-            )
-        batched = self._step(mode, input.unsqueeze(0), [state.unsqueeze(0) for state in states])
-        return tuple(state.squeeze(0) for state in batched)
-
-    def extra_repr(self) -> str:
-        return f"{self.input_size}, {self.hidden_size}{changed_settings(self, bias=True)}"
-
-
-class RNNCell(RNNCellBase):
-    """One step of an RNN layer."""
-
-    def __init__(
-        self,
-        input_size: int,
-        hidden_size: int,
+        num_layers: int = 1,
         bias: bool = True,
-        nonlinearity: str = "tanh",
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
         device: Device = None,
         dtype: DType = None,
+        *,
+        proj_size: int = 0,
     ) -> None:
-        super().__init__(input_size, hidden_size, bias, 1, device, dtype)
-        self.nonlinearity = nonlinearity
-
-    def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
-        if self.nonlinearity not in _PLAIN_MODES:
-            raise RuntimeError(
-                f"RNNCell: nonlinearity is {self.nonlinearity!r}, but must be 'tanh' or 'relu'"
-            )
-        return self._step(_PLAIN_MODES[self.nonlinearity], input, None if hx is None else (hx,))[0]
-
-    def extra_repr(self) -> str:
-        return super().extra_repr() + changed_settings(self, nonlinearity="tanh")
-
-
-class LSTMCell(RNNCellBase):
-    """One step of an LSTM layer, from and to a pair (hidden, cell)."""
-
-    def __init__(
-        self, input_size: int, hidden_size: int, bias: bool = True, device: Device = None, dtype: DType = None
-    ) -> None:
-        super().__init__(input_size, hidden_size, bias, 4, device, dtype)
-
-    def forward(self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, ...]:
-        return self._step("LSTM", input, _pair(self, hx))
-
-
-class GRUCell(RNNCellBase):
-    """One step of a GRU layer."""
-
-    def __init__(
-        self, input_size: int, hidden_size: int, bias: bool = True, device: Device = None, dtype: DType = None
-    ) -> None:
-        super().__init__(input_size, hidden_size, bias, 3, device, dtype)
-
-    def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
-        return self._step("GRU", input, None if hx is None else (hx,))[0]
+        options = num_layers, bias, batch_first, dropout, bidirectional, proj_size
+        super().__init__("GRU", input_size, hidden_size, *options, device, dtype)

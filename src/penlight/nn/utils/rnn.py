@@ -172,7 +172,7 @@ def pad_packed_sequence(
     counts: list[int] = batch_sizes.tolist()
     if not counts or sum(counts) != len(data) or any(first < second for first, second in pairwise(counts)):
         raise RuntimeError(
-            f"pad_packed_sequence: batch_sizes is {counts}, but must add up to {len(data)} rows and never rise"
+            f"pad_packed_sequence: batch_sizes is {counts}, but must sum to {len(data)} rows and never rise"
         )
     steps, batch = len(counts) if total_length is None else total_length, counts[0]
     if steps < len(counts):
