@@ -30,22 +30,20 @@ def _paired_dims(dims: Any, left_rank: int, right_rank: int) -> tuple[Ints, Ints
     if isinstance(dims, int):
         if not 0 <= dims <= min(left_rank, right_rank):
             raise RuntimeError(
-                f"tensordot cannot sum over {dims} dimensions of tensors that have {left_rank} and {right_rank}"
+                f"tensordot cannot sum over {dims} dimensions of tensors with {left_rank} and {right_rank}"
             )
         return tuple(range(left_rank - dims, left_rank)), tuple(range(dims))
     if not isinstance(dims, list | tuple) or len(dims) != 2:
         raise RuntimeError(f"tensordot needs a count of dimensions or two lists of them, but got {dims!r}")
     left, right = wrap_dims(tuple(dims[0]), left_rank), wrap_dims(tuple(dims[1]), right_rank)
     if len(left) != len(right) or (left and 0 in (left_rank, right_rank)):
-        raise RuntimeError(
-            f"tensordot cannot pair dimensions {dims[0]} of one tensor with {dims[1]} of the other"
-        )
+        raise RuntimeError(f"tensordot cannot pair dimensions {dims[0]} of `a` with {dims[1]} of `b`")
     return left, right
 
 
 @composite("torch")
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
-    """Sums products over the last `dims` dimensions of `a` and the first of `b`, or over two lists of them."""
+    """Sums products over the last `dims` dimensions of `a` and the first of `b`, or over two lists."""
     require_one_dtype("tensordot", a, b)
     a_dims, b_dims = _paired_dims(dims, a.ndim, b.ndim)
     for a_dim, b_dim in zip(a_dims, b_dims):
@@ -58,8 +56,8 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
             a = a.sum(a_dim, keepdim=True, dtype=a.dtype)
         else:
             raise RuntimeError(
-                f"tensordot pairs dimension {a_dim}, of size {a_size}, with dimension {b_dim}, of size {b_size}; "
-                "the sizes must be equal, or one of them 1"
+                f"tensordot pairs dimension {a_dim}, of size {a_size}, with dimension {b_dim}, "
+                f"of size {b_size}; the sizes must be equal, or one of them 1"
             )
     a = a.permute((*(dim for dim in range(a.ndim) if dim not in a_dims), *a_dims))
     b = b.permute((*b_dims, *(dim for dim in range(b.ndim) if dim not in b_dims)))
@@ -73,7 +71,7 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
         return input * other
     if input.shape[-1] != other.shape[-1]:
         raise RuntimeError(
-            f"inner needs last dimensions of one size, but the shapes are {tuple(input.shape)} and {tuple(other.shape)}"
+            f"inner needs last dimensions of one size, but got {input.shape[-1]} and {other.shape[-1]}"
         )
     return contract(input, other.movedim(-1, 0), 0, 1)
 
@@ -115,7 +113,7 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
 
 @composite("torch functional")
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`input1 @ weight[n] @ input2 + bias[n]` for each output feature `n`, over the inputs' last dimension."""
+    """`input1 @ weight[n] @ input2 + bias[n]` for each feature `n`, over the inputs' last dimension."""
     widths = (*input1.shape[-1:], *input2.shape[-1:])
     if weight.ndim != 3 or weight.shape[1:] != widths or input1.shape[:-1] != input2.shape[:-1]:
         raise RuntimeError(

@@ -166,8 +166,9 @@ def _multiply_cheapest_pair(terms: list[Term], wanted: Labels, sizes: dict[str, 
 def einsum(*args: Any) -> Tensor:
     """Sums products of the operands' elements, as an equation such as `"bij,bjk->bik"` says.
 
-    Letters label dimensions, and `...` stands for the rest. Without `->`, the result has the dimensions of `...` and
-    then the letters that occur once, in order. The other form is `einsum(a, [0, 1], b, [1, 2], [0, 2])`.
+    Letters label dimensions, and `...` stands for the rest. Without `->`, the result has the dimensions of
+    `...` and then the letters that occur once, in alphabetical order. Labels can also be numbers:
+    `einsum(a, [0, 1], b, [1, 2], [0, 2])`.
     """
     equation, operands = _equation_and_operands(args)
     labels, wanted = _parse(equation, tuple(operand.ndim for operand in operands))

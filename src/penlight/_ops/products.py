@@ -25,7 +25,7 @@ def require_ranks(name: str, tensors: tuple[Tensor, Tensor], ranks: tuple[int, i
 def require_one_dtype(name: str, first: Tensor, second: Tensor) -> None:
     if first.dtype is not second.dtype:
         raise RuntimeError(
-            f"{name} needs tensors of one dtype, but got {first.dtype} and {second.dtype}; convert one with to()"
+            f"{name} needs one dtype, but got {first.dtype} and {second.dtype}; convert a tensor with to()"
         )
 
 
@@ -33,7 +33,7 @@ def require_broadcast_to(name: str, addend: Tensor, shape: Ints) -> None:
     pairs = zip(reversed(addend.shape), reversed(shape))
     if addend.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in pairs):
         raise RuntimeError(
-            f"{name}: a tensor of shape {tuple(addend.shape)} cannot be added to a product of shape {tuple(shape)}"
+            f"{name}: shape {tuple(addend.shape)} does not broadcast to that of the product, {tuple(shape)}"
         )
 
 
@@ -56,7 +56,8 @@ def _strict_product(name: str, rank: int) -> Callable[[Tensor, Tensor], Spec]:
         require_ranks(name, (left, right), (rank, rank))
         if left.shape[:-2] != right.shape[:-2]:
             raise RuntimeError(
-                f"{name} needs batches of one size, but got {left.shape[0]} and {right.shape[0]}; matmul broadcasts"
+                f"{name} needs batches of one size, but got {left.shape[0]} and {right.shape[0]}; "
+                "matmul broadcasts"
             )
         return _product(name, left, right)
 
