@@ -7,6 +7,7 @@ from functools import reduce
 from typing import Any
 
 from penlight import _C
+from penlight._ops.broadcasting import meshgrid, raised
 from penlight._ops.registry import composite, derivative, native_primitive
 from penlight._ops.rules import format_of, format_strides, wrap_dim
 from penlight._tensor import Tensor
@@ -66,3 +67,43 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         )
     dim = _C.wrap_dim(dim, tensors[0].ndim + 1)
     return _cat([tensor.unsqueeze(dim) for tensor in tensors], dim)
+
+
+def _join_raised(name: str, tensors: Sequence[Tensor], rank: int, dim: int) -> Tensor:
+    if not tensors:
+        raise RuntimeError(f"{name} needs at least one tensor")
+    return cat([raised(tensor, rank) for tensor in tensors], dim)
+
+
+@composite("torch")
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Joins vectors end to end, and other tensors along dimension 1."""
+    return _join_raised("hstack", tensors, 1, int(bool(tensors) and tensors[0].ndim > 1))
+
+
+@composite("torch torch:row_stack")
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Joins along dimension 0, with a vector as one row."""
+    return _join_raised("vstack", tensors, 2, 0)
+
+
+@composite("torch")
+def dstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Joins along dimension 2, after `atleast_3d`."""
+    return _join_raised("dstack", tensors, 3, 2)
+
+
+@composite("torch")
+def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    """Joins along dimension 1, with a vector as one column."""
+    columns = [tensor.reshape(tensor.numel(), 1) if tensor.ndim < 2 else tensor for tensor in tensors]
+    return _join_raised("column_stack", columns, 2, 1)
+
+
+@composite("torch")
+def cartesian_prod(*tensors: Tensor) -> Tensor:
+    """A row for each way to take one element from every vector. One vector comes back as it is."""
+    grids = meshgrid(tensors)
+    if any(tensor.ndim != 1 for tensor in tensors):
+        raise RuntimeError("cartesian_prod takes vectors, not 0-d tensors")
+    return tensors[0] if len(tensors) == 1 else stack([grid.reshape(-1) for grid in grids], 1)

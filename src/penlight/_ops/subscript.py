@@ -1,14 +1,33 @@
-"""`tensor[index]`, read and written."""
+"""`tensor[index]`, read and written, and the ops that address elements the same way.
+
+An index is split in two. Its integers, slices, None and ellipsis make a view. Its tensors then pick from that view.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from operator import index as as_integer
 from typing import Any
 
-from penlight import _C
-from penlight._ops.registry import composite, derivative, view
+from penlight import _C, _dtypes
+from penlight._backends.portable import Array, ArrayModule, Spec
+from penlight._ops.from_data import tensor
+from penlight._ops.positions import (
+    INDEX_TYPES,
+    broadcasts_to,
+    check_range,
+    like,
+    require_storable,
+    zeros_of,
+)
+from penlight._ops.registry import composite, derivative, primitive, view
 from penlight._ops.slices import spread
 from penlight._tensor import Tensor
 from penlight._types import Ints
+
+_MASK_TYPES = (_dtypes.bool, _dtypes.uint8)
+_LONGEST_LIST_AS_TUPLE = 31
+_ALL = slice(None)
 
 
 @view()
@@ -21,18 +40,285 @@ def _(grad: Tensor, input_shape: Ints, index: Any) -> Tensor:
     return spread(grad, input_shape, _basic_index, index)
 
 
+def _index_rule(input: Tensor, dim: int, indices: Sequence[Tensor]) -> Spec:
+    shapes = [tuple(index.shape) for index in indices]
+    try:
+        picked = _C.broadcast_shapes(shapes)
+    except RuntimeError:
+        raise IndexError(f"indices of the shapes {shapes} do not broadcast to one shape") from None
+    return Spec((*input.shape[:dim], *picked, *input.shape[dim + len(indices) :]), input.dtype)
+
+
+def _checked(xp: ArrayModule, input: Array, dim: int, indices: Sequence[Array]) -> tuple[Any, ...]:
+    indices = xp.broadcast_arrays(*indices)
+    for index, size in zip(indices, input.shape[dim:]):
+        check_range("indexing", index, size, IndexError, wraps=True)
+    return (*[_ALL] * dim, *indices)
+
+
+@primitive(_index_rule)
+def _index(xp: ArrayModule, input: Array, dim: int, indices: Sequence[Array]) -> Array:
+    """Indexes the dimensions from `dim` on with one integer tensor each. These broadcast together."""
+    return input[_checked(xp, input, dim, indices)]
+
+
+@derivative(_index, "input")
+def _(grad: Tensor, input_shape: Ints, dim: int, indices: Sequence[Tensor]) -> Tensor:
+    return _index_put.in_place(zeros_of(input_shape, grad), dim, indices, grad, True)
+
+
+def _index_put_rule(
+    input: Tensor, dim: int, indices: Sequence[Tensor], values: Tensor, accumulate: bool
+) -> Spec:
+    shape = _index_rule(input, dim, indices).shape or ()
+    require_storable("indexing", values, input)
+    if not broadcasts_to(values.shape, shape):
+        raise RuntimeError(
+            f"values of shape {tuple(values.shape)} do not broadcast to the indexed shape {shape}"
+        )
+    return like(input)
+
+
+@primitive(_index_put_rule, inplace=True, updates=True)
+def _index_put(
+    xp: ArrayModule, input: Array, dim: int, indices: Sequence[Array], values: Array, accumulate: bool
+) -> None:
+    """Writes or adds to the elements that `_index` reads, in the indices' logical order."""
+    place = _checked(xp, input, dim, indices)
+    if accumulate:
+        xp.add.at(input, place, values)
+    else:
+        input[place] = values
+
+
+@derivative(_index_put, "input")
+def _(grad: Tensor, dim: int, indices: Sequence[Tensor], accumulate: bool) -> Tensor:
+    return grad if accumulate else _index_put(grad, dim, indices, zeros_of((), grad), False)
+
+
+@derivative(_index_put, "values")
+def _(grad: Tensor, dim: int, indices: Sequence[Tensor]) -> Tensor:
+    return _index(grad, dim, indices)
+
+
+def _warn(message: str) -> None:
+    import warnings
+
+    warnings.warn(message, stacklevel=5)
+
+
+def _parts(index: Any) -> Sequence[Any]:
+    if isinstance(index, tuple):
+        return index
+    if isinstance(index, list) and len(index) <= _LONGEST_LIST_AS_TUPLE:
+        for part in index:
+            is_array = isinstance(part, Tensor | Sequence) or getattr(part, "ndim", 0)
+            if is_array or part is None or part is Ellipsis or isinstance(part, slice):
+                _warn(
+                    "a list that holds more than numbers is read as a tuple of indices; write x[tuple(seq)]"
+                )
+                return index
+    return (index,)
+
+
+def _normalised(part: Any) -> Any:
+    """An int, a slice of ints, None, the ellipsis, a tensor of positions, or a bool mask."""
+    if type(part) is int or part is None or part is Ellipsis:
+        return part
+    if isinstance(part, slice):
+        return slice(
+            *(None if end is None else as_integer(end) for end in (part.start, part.stop, part.step))
+        )
+    if not isinstance(part, Tensor):
+        if isinstance(part, bool):
+            return _C.full((), part, _dtypes.bool, False)
+        if not isinstance(part, Sequence) and not hasattr(part, "__array_interface__"):
+            if not hasattr(part, "__index__"):
+                raise IndexError(
+                    f"an index holds integers, slices, None, an ellipsis, tensors or lists, not {type(part).__name__}"
+                )
+            return as_integer(part)
+        if isinstance(part, str):
+            raise TypeError(f"a tensor cannot be indexed by the string {part!r}")
+        if getattr(part, "ndim", 1) == 0 and part.dtype.kind in "iu":
+            return as_integer(part)
+        part = tensor(part, device="cpu")
+        if part.ndim and part.dtype not in _MASK_TYPES:
+            part = part.long()
+    if part.dtype is _dtypes.uint8:
+        _warn("indexing with uint8 treats it as a mask, and is deprecated; use bool() or long()")
+        return part.bool()
+    if part.ndim == 0 and not part.is_meta and type(part.item()) is int:
+        return part.item()
+    if part.dtype not in INDEX_TYPES and part.dtype is not _dtypes.bool:
+        raise IndexError(f"a tensor that serves as an index must be int64, int32 or bool, not {part.dtype}")
+    return part
+
+
+def _split(input: Tensor, index: Any) -> tuple[Tensor, dict[int, Tensor]]:
+    """The view that the basic parts make, and each other part under the first dimension of it that it addresses."""
+    parts = [_normalised(part) for part in _parts(index)]
+    basic: list[Any] = []
+    advanced: dict[int, Tensor] = {}
+    dim = 0
+    for part in parts:
+        if isinstance(part, Tensor):
+            advanced[dim] = part
+            width = _width(part)
+            if width == 0:  # a 0-d mask adds a dimension of size 1, and picks from it
+                advanced[dim] = part.view(1)
+            basic += [_ALL] * width or [None]
+            dim += width or 1
+        else:
+            basic.append(part)
+            dim += input.ndim - sum(map(_width, parts)) if part is Ellipsis else type(part) is not int
+    is_whole = advanced and len(basic) <= input.ndim and all(part == _ALL for part in basic)
+    return input if is_whole else _basic_index(input, tuple(basic)), advanced
+
+
+def _width(part: Any) -> int:
+    """How many of the input's dimensions a normalised part uses up."""
+    if isinstance(part, Tensor):
+        return part.ndim if part.dtype is _dtypes.bool else 1
+    return part is not None and part is not Ellipsis
+
+
+def _check_mask(input: Tensor, dim: int, mask: Tensor) -> None:
+    covered = tuple(input.shape[dim : dim + mask.ndim])
+    if mask.shape != covered:
+        raise IndexError(
+            f"a mask of shape {tuple(mask.shape)} cannot index dimensions of the sizes {covered}"
+        )
+
+
+def _addressed(input: Tensor, advanced: dict[int, Tensor]) -> tuple[Tensor, int, list[Tensor]]:
+    """The first arguments of `_index`. Indexed dimensions that are not neighbours move to the front."""
+    dims: list[int] = []
+    indices: list[Tensor] = []
+    for dim, part in advanced.items():
+        if part.dtype is _dtypes.bool:
+            _check_mask(input, dim, part)
+            indices += part.nonzero().unbind(1)
+        else:
+            indices.append(part)
+        dims += range(dim, dim + _width(part))
+    if dims[-1] - dims[0] < len(dims):
+        return input, dims[0], indices
+    return input.permute([*dims, *(dim for dim in range(input.ndim) if dim not in dims)]), 0, indices
+
+
 @composite("")
 def getitem(input: Tensor, index: Any) -> Tensor:
     """`input[index]`."""
     if _C.is_basic_index(index):
         return _basic_index(input, index)
-    raise NotImplementedError("advanced indexing")
+    if isinstance(index, Tensor) and index.dtype is _dtypes.int64 and index.ndim and input.ndim:
+        return _index(input, 0, (index,))
+    source, advanced = _split(input, index)
+    return _index(*_addressed(source, advanced)) if advanced else source
+
+
+def _values_for(input: Tensor, value: Any) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    if isinstance(value, int | float | complex):
+        _C.check_fits(value, input.dtype)
+        return _C.full((), value, input.dtype, input.is_meta)
+    if not isinstance(value, list | tuple) and not hasattr(value, "__array_interface__"):
+        raise TypeError(f"a tensor's elements take numbers or tensors, not {type(value).__name__}")
+    return tensor(value, dtype=input.dtype, device=input.device)
+
+
+def _without_leading_ones(values: Tensor) -> Tensor:
+    ones = next((dim for dim, size in enumerate(values.shape) if size != 1), values.ndim)
+    return values.view(values.shape[ones:]) if ones else values
 
 
 @composite("")
 def setitem(input: Tensor, index: Any, value: Any) -> None:
     """`input[index] = value`."""
-    if not _C.is_basic_index(index):
-        raise NotImplementedError("advanced indexing")
-    target = _basic_index(input, index)
-    target.copy_(value) if isinstance(value, Tensor) else target.fill_(value)
+    values = _values_for(input, value)
+    target, advanced = (_basic_index(input, index), {}) if _C.is_basic_index(index) else _split(input, index)
+    if not advanced:
+        target.copy_(values if values.ndim <= target.ndim else _without_leading_ones(values))
+        return
+    (dim, first), *others = advanced.items()
+    if first.dtype is _dtypes.bool and not others and values.numel() == 1:
+        _check_mask(target, dim, first)
+        mask = first.view(*first.shape, *[1] * (target.ndim - dim - first.ndim))
+        target.masked_fill_(mask, values.view(()))
+    else:
+        _index_put.in_place(*_addressed(target, advanced), _without_leading_ones(values), False)
+
+
+@composite()
+def index_put_(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """`input[indices] = values`. With `accumulate`, the values are added, in the order of the indices."""
+    if not indices:
+        raise IndexError("index_put needs at least one tensor of indices")
+    target, advanced = _split(input, indices)
+    if advanced:
+        _index_put.in_place(*_addressed(target, advanced), values, accumulate)
+    else:
+        require_storable("index_put", values, input)
+        target.add_(values) if accumulate else target.copy_(values)
+    return input
+
+
+@composite()
+def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """`index_put_` on a copy."""
+    return index_put_(input.clone(), indices, values, accumulate)
+
+
+def _require_long(name: str, index: Tensor) -> None:
+    if index.dtype is not _dtypes.int64:
+        raise RuntimeError(f"{name}: indices must be int64, not {index.dtype}; convert them with long()")
+
+
+@composite()
+def take(input: Tensor, index: Tensor) -> Tensor:
+    """The elements at the positions `index` of the flattened input, in the index's shape."""
+    _require_long("take", index)
+    return _index(input.reshape(-1), 0, (index,))
+
+
+@composite(inplace=True)
+def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    """Writes or adds `source` to the positions `index` of the flattened input."""
+    _require_long("put", index)
+    if index.numel() != source.numel():
+        raise IndexError(f"put: got {index.numel()} indices for {source.numel()} values")
+    flat = _index_put(input.reshape(-1), 0, (index.reshape(-1),), source.reshape(-1), accumulate)
+    return flat.view(input.shape)
+
+
+def _require_mask(name: str, mask: Tensor) -> None:
+    if mask.dtype is not _dtypes.bool:
+        raise RuntimeError(f"{name}: the mask must be bool, not {mask.dtype}")
+
+
+@composite()
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """A vector of the elements where `mask` is true. The two tensors broadcast."""
+    _require_mask("masked_select", mask)
+    shape = _C.broadcast_shapes([input.shape, mask.shape])
+    return getitem(input.expand(shape), mask.expand(shape))
+
+
+@composite(inplace=True)
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """Puts consecutive elements of `source` where `mask` is true."""
+    _require_mask("masked_scatter", mask)
+    require_storable("masked_scatter", source, input)
+    shape = _C.broadcast_shapes([input.shape, mask.shape])
+    if mask.is_meta:
+        return input.expand(shape).clone()
+    positions = mask.expand(shape).reshape(-1).nonzero().view(-1)
+    if len(positions) > source.numel():
+        raise RuntimeError(
+            f"masked_scatter: the mask picks {len(positions)} elements; the source has {source.numel()}"
+        )
+    return put(input.expand(shape), positions, source.reshape(-1)[: len(positions)])
