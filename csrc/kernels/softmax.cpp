@@ -143,14 +143,6 @@ void backward(const Axis& axis, const T* grad, const T* y, T* out) {
   });
 }
 
-template <class T>
-void cross_entropy_row(const T* x, int64_t length, T peak, T total, int64_t target, T scale, T* out) {
-  const T factor = scale / total;
-  for_each_vector<T>(
-      length, [&](auto at) PENLIGHT_LAMBDA { at.store(out, exp_nonpositive(at.load(x) - peak) * factor); });
-  out[target] -= scale;
-}
-
 }  // namespace
 
 template <class T>
@@ -172,37 +164,41 @@ void softmax_backward(const Axis& axis, bool logarithm, const T* grad, const T* 
 }
 
 template <class T>
-void softmax_statistics(int64_t rows, int64_t length, const T* input, T* peaks, T* totals) {
+void softmax_statistics(int64_t rows, int64_t length, const T* input, T* peaks, T* totals, T* weights) {
   parallel_batches<T>(rows, length, kExpCost, [&](int64_t first, int count) {
     const T* x = input + first * length;
     const Vec<T> batch_peaks = row_peaks(x, count, length);
+    const Vec<T> batch_totals =
+        weights ? row_totals<true>(x, count, length, batch_peaks, weights + first * length)
+                : row_totals<false, T>(x, count, length, batch_peaks, nullptr);
     store_first(peaks + first, batch_peaks, count);
-    store_first(totals + first, row_totals<false, T>(x, count, length, batch_peaks, nullptr), count);
+    store_first(totals + first, batch_totals, count);
   });
 }
 
 template <class T>
-void cross_entropy_backward(int64_t rows, int64_t length, const T* input, const T* peaks, const T* totals,
+void cross_entropy_backward(int64_t rows, int64_t length, const T* weights, const T* totals,
                             const int64_t* targets, const T* scales, T* grad_input) {
-  parallel_batches<T>(rows, length, kExpCost, [&](int64_t first, int count) {
-    for (int64_t row = first; row < first + count; ++row) {
-      T* out = grad_input + row * length;
+  parallel_for(rows, kChunkElements / (length * kPlainCost), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const T* from = weights + row * length;
+      T* to = grad_input + row * length;
       if (targets[row] < 0) {
-        std::fill_n(out, length, T{0});
-      } else {
-        cross_entropy_row(input + row * length, length, peaks[row], totals[row], targets[row], scales[row],
-                          out);
+        std::fill_n(to, length, T{0});
+        continue;
       }
+      const T factor = scales[row] / totals[row];
+      for_each_vector<T>(length, [&](auto at) PENLIGHT_LAMBDA { at.store(to, at.load(from) * factor); });
+      to[targets[row]] = from[targets[row]] * factor - scales[row];
     }
   });
 }
 
-#define PENLIGHT_INSTANTIATE(T)                                                                        \
-  template void softmax(const Axis&, bool, const T*, T*);                                              \
-  template void softmax_backward(const Axis&, bool, const T*, const T*, T*);                           \
-  template void softmax_statistics(int64_t, int64_t, const T*, T*, T*);                                \
-  template void cross_entropy_backward(int64_t, int64_t, const T*, const T*, const T*, const int64_t*, \
-                                       const T*, T*);
+#define PENLIGHT_INSTANTIATE(T)                                              \
+  template void softmax(const Axis&, bool, const T*, T*);                    \
+  template void softmax_backward(const Axis&, bool, const T*, const T*, T*); \
+  template void softmax_statistics(int64_t, int64_t, const T*, T*, T*, T*);  \
+  template void cross_entropy_backward(int64_t, int64_t, const T*, const T*, const int64_t*, const T*, T*);
 
 PENLIGHT_INSTANTIATE(float)
 PENLIGHT_INSTANTIATE(double)

@@ -14,14 +14,15 @@ void softmax(const Axis& axis, bool logarithm, const T* input, T* result);
 template <class T>
 void softmax_backward(const Axis& axis, bool logarithm, const T* grad, const T* result, T* grad_input);
 
-// For each row, its largest element and the sum of exp(element - largest).
+// For each row, its largest element and the sum of exp(element - largest). The terms go to `weights`, unless
+// that is null.
 template <class T>
-void softmax_statistics(int64_t rows, int64_t length, const T* input, T* peaks, T* totals);
+void softmax_statistics(int64_t rows, int64_t length, const T* input, T* peaks, T* totals, T* weights);
 
 // Each row's softmax, less one at `targets[row]`, times `scales[row]`. A negative target gives a row of
 // zeros.
 template <class T>
-void cross_entropy_backward(int64_t rows, int64_t length, const T* input, const T* peaks, const T* totals,
+void cross_entropy_backward(int64_t rows, int64_t length, const T* weights, const T* totals,
                             const int64_t* targets, const T* scales, T* grad_input);
 
 }  // namespace penlight::kernels

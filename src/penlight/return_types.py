@@ -1,4 +1,4 @@
-"""The named tuples that ops return, such as `return_types.max`. Each class is made on first use, for a quick start."""
+"""The named tuples that ops return, such as `return_types.max`. Each class is made on first use."""
 
 from __future__ import annotations
 

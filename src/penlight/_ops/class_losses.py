@@ -31,7 +31,7 @@ def _valid_classes(xp: ArrayModule, target: Array, classes: int, ignore_index: i
 def _smoothed_likelihood_loss(
     logs: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float
 ) -> Tensor:
-    """The loss of rows of log-probabilities, when a part `smoothing` of each target is spread over all classes."""
+    """The loss of rows of log-probabilities. A part `smoothing` of each target is spread over all classes."""
     classes, counted = _valid_classes(target, logs.shape[1], ignore_index), target != ignore_index
     losses = -logs.gather(1, classes.unsqueeze(1)).squeeze(1)
     shares = counted
@@ -85,7 +85,7 @@ def _check_indices(name: str, input: Tensor, target: Tensor, weight: Tensor | No
         weight.dtype is not input.dtype or (weight.requires_grad and _C.is_grad_enabled())
     ):
         raise RuntimeError(
-            f"{name} needs weights of {input.dtype} that require no gradient; use weight.detach().to(input.dtype)"
+            f"{name} needs weights of {input.dtype} that require no gradient; use detach() and to()"
         )
 
 
@@ -112,7 +112,7 @@ def nll_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """Minus the log-probability of each target class. The mean is weighted, and leaves ignored targets out."""
+    """Minus the log-probability of each target. The mean is weighted, and leaves ignored targets out."""
     reduction = chosen_reduction(size_average, reduce, reduction)
     _check_scores("nll_loss", input, weight)
     _check_indices("nll_loss", input, target, weight)
@@ -145,7 +145,7 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """`nll_loss` of the `log_softmax` of the scores. A target of their shape holds a probability for each class."""
+    """`nll_loss` of the `log_softmax` of the scores. A target of their shape holds probabilities."""
     reduction = chosen_reduction(size_average, reduce, reduction)
     _check_scores("cross_entropy", input, weight)
     if not 0 <= label_smoothing <= 1:
@@ -153,8 +153,8 @@ def cross_entropy(
     if input.shape == target.shape:
         if not target.is_floating_point() or ignore_index >= 0:
             raise RuntimeError(
-                "cross_entropy: a target of the scores' shape holds probabilities, so it must be floating-point "
-                f"and have no ignore_index; got {target.dtype} and ignore_index={ignore_index}"
+                "cross_entropy: a target of the scores' shape holds probabilities, so it must be "
+                f"floating-point, with no ignore_index; got {target.dtype} and ignore_index={ignore_index}"
             )
         return _cross_entropy_of_probabilities(input, target, weight, reduction, label_smoothing)
     _check_indices("cross_entropy", input, target, weight)

@@ -223,7 +223,7 @@ def _trailing_dims(name: str, input: Tensor, shape: Ints, too_few: type[Exceptio
     if not shape or input.shape[-len(shape) :] != shape:
         error = too_few if input.ndim < len(shape) else RuntimeError
         raise error(
-            f"{name}: normalized_shape must be the last one or more sizes of the input's {tuple(input.shape)}, "
+            f"{name}: normalized_shape must be one or more of the last sizes of {tuple(input.shape)}, "
             f"but got {tuple(shape)}"
         )
     return tuple(range(-len(shape), 0))
@@ -249,7 +249,7 @@ def layer_norm(
 def rms_norm(
     input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
-    """Divides by the root mean square over the last dimensions. `eps` defaults to the precision computed in."""
+    """Divides by the root mean square over the last dimensions. `eps` defaults to machine precision."""
     dims = _trailing_dims("rms_norm", input, normalized_shape, ValueError)
     require_kind("rms_norm", input.dtype, "float complex")
     if weight is not None and weight.shape != normalized_shape:

@@ -204,7 +204,7 @@ def _second_tensor(name: str, dim: int | Tensor | None, keepdim: bool, other: Te
 def max(
     input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *, other: Tensor | None = None
 ) -> Any:
-    """The largest element; along `dim`, `(values, indices)`; with a second tensor, the larger of each pair."""
+    """The largest element; along `dim`, `(values, indices)`; with a second tensor, `maximum`."""
     if isinstance(dim, int) and other is None:
         return return_types.max(*_max_along(input, dim, keepdim))
     other = _second_tensor("max", dim, keepdim, other)
@@ -215,7 +215,7 @@ def max(
 def min(
     input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *, other: Tensor | None = None
 ) -> Any:
-    """The smallest element; along `dim`, `(values, indices)`; with a second tensor, the smaller of each pair."""
+    """The smallest element; along `dim`, `(values, indices)`; with a second tensor, `minimum`."""
     if isinstance(dim, int) and other is None:
         return return_types.min(*_min_along(input, dim, keepdim))
     other = _second_tensor("min", dim, keepdim, other)

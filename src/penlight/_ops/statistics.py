@@ -180,7 +180,7 @@ def _(grad: Tensor, input: Tensor, result: Tensor, order: float, dim: Ints | Non
 def vector_norm(
     x: Tensor, ord: float = 2, dim: Ints | None = None, keepdim: bool = False, *, dtype: dtype | None = None
 ) -> Tensor:
-    """`sum(abs(x) ** ord) ** (1 / ord)`. Order 0 counts the elements that are not zero; ±inf take the extremes."""
+    """`sum(abs(x) ** ord) ** (1 / ord)`. Order 0 counts nonzero elements, and ±inf give the extremes."""
     if dtype is not None:
         require_kind("a norm", x.dtype, "float complex")
         widens = _C.result_type([x.new_zeros(0), x.new_zeros(0, dtype=dtype)]) is dtype
@@ -223,7 +223,7 @@ def normalize(input: Tensor, p: float = 2.0, dim: Ints | None = (1,), eps: float
 
 @composite("torch functional")
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
-    """The cosine of the angle between vectors along `dim`, after broadcasting. No norm counts as less than `eps`."""
+    """The cosine between vectors along `dim`, after broadcasting. No norm counts as less than `eps`."""
     result_type = _C.result_type([x1, x2])
     require_kind("cosine_similarity", result_type, "float")
     if eps < 0:

@@ -1,0 +1,257 @@
+// Normalisation layers. The forward kernels decline what is empty or wrong. Those for training also return
+// the moments: one tensor, with a row of means and a row of scales.
+#include "kernels/normalization.h"
+
+#include <limits>
+
+#include "python/kernels/reducing.h"
+
+namespace penlight {
+namespace {
+
+using kernels::ChannelShape;
+using Parameter = std::optional<Dense>;
+using WithMoments = Maybe<std::tuple<Array, std::optional<Array>>>;
+using Needs = std::vector<bool>;
+
+bool fits(const Parameter& parameter, const Dims& sizes, DType dtype) {
+  return !parameter || (parameter->sizes == sizes && parameter->dtype == dtype);
+}
+
+template <class T>
+kernels::Affine<T> affine(const Parameter& weight, const Parameter& bias) {
+  return {data_or_null<T>(weight), data_or_null<T>(bias)};
+}
+
+template <class T>
+kernels::Moments<T> rows_of(const Array& moments) {
+  return {moments.data<T>(), moments.data<T>() + moments.sizes[1]};
+}
+
+Maybe<Array> without_moments(const WithMoments& result) {
+  if (!result.value) return kDeclined;
+  return std::get<0>(*result.value);
+}
+
+// The gradients of the input, the weight and the bias, as far as they are needed.
+class Gradients {
+ public:
+  Gradients(const Array& input, const Dims& parameter_sizes, const Needs& needs) : arrays_(needs.size()) {
+    for (size_t at = 0; at < needs.size(); ++at) {
+      if (!needs[at]) continue;
+      arrays_[at] = at ? Array::empty(parameter_sizes, input.dtype)
+                       : Array::empty(input.sizes, input.strides, input.dtype);
+    }
+  }
+  template <class T>
+  kernels::NormGradients<T> pointers() const {
+    const auto pointer = [&](size_t at) {
+      return at < arrays_.size() && arrays_[at] ? arrays_[at]->data<T>() : nullptr;
+    };
+    return {pointer(0), pointer(1), pointer(2)};
+  }
+  using Arrays = std::vector<std::optional<Array>>;
+  const Arrays& arrays() const { return arrays_; }
+
+ private:
+  Arrays arrays_;
+};
+
+void require_match(bool matches) {
+  if (!matches)
+    fail("a normalisation's backward pass needs the operands and the moments of its forward pass");
+}
+
+bool ends_with(const Array& input, const Dims& shape) {
+  return !shape.empty() && shape.size() <= input.dim() && input.numel() > 0 &&
+         std::equal(shape.begin(), shape.end(), input.sizes.end() - shape.size());
+}
+
+WithMoments row_norm(const Dense& input, const Dims& shape, const Parameter& weight, const Parameter& bias,
+                     double eps, bool centred, bool keep_moments) {
+  if (!ends_with(input, shape) || !fits(weight, shape, input.dtype) || !fits(bias, shape, input.dtype))
+    return kDeclined;
+  const int64_t length = product(shape), rows = input.numel() / length;
+  const Array result = Array::empty(input.sizes, input.dtype);
+  std::optional<Array> moments;
+  if (keep_moments) moments = Array::empty({2, rows}, input.dtype);
+  ReleaseGil released(input.numel());
+  with_real_type(input.dtype, [&]<class T>(T) {
+    kernels::row_norm<T>({rows, length, centred}, input.data<T>(), affine<T>(weight, bias), eps,
+                         result.data<T>(), moments ? rows_of<T>(*moments) : kernels::Moments<T>{});
+  });
+  return std::tuple{result, moments};
+}
+
+template <bool kKeep>
+auto layer_norm(const Dense& input, const Dims& shape, const Parameter& weight, const Parameter& bias,
+                double eps) {
+  const WithMoments result = row_norm(input, shape, weight, bias, eps, true, kKeep);
+  if constexpr (kKeep)
+    return result;
+  else
+    return without_moments(result);
+}
+
+template <bool kKeep>
+auto rms_norm(const Dense& input, const Dims& shape, const Parameter& weight, std::optional<double> eps) {
+  const double precision = input.dtype == DType::Float64 ? std::numeric_limits<double>::epsilon()
+                                                         : std::numeric_limits<float>::epsilon();
+  const WithMoments result = row_norm(input, shape, weight, {}, eps.value_or(precision), false, kKeep);
+  if constexpr (kKeep)
+    return result;
+  else
+    return without_moments(result);
+}
+
+Gradients::Arrays row_norm_backward(const Dense& grad, const Dense& input, const Dims& shape,
+                                    const Parameter& weight, const Dense& moments, bool centred,
+                                    const Needs& needs) {
+  require_match(ends_with(input, shape) && grad.sizes == input.sizes && fits(weight, shape, input.dtype));
+  const int64_t length = product(shape), rows = input.numel() / length;
+  require_match(moments.sizes == Dims{2, rows});
+  const Gradients gradients(input, shape, needs);
+  ReleaseGil released(input.numel());
+  with_real_type(input.dtype, [&]<class T>(T) {
+    kernels::row_norm_backward<T>({rows, length, centred}, grad.data<T>(), input.data<T>(),
+                                  data_or_null<T>(weight), rows_of<const T>(moments),
+                                  gradients.pointers<T>());
+  });
+  return gradients.arrays();
+}
+
+// An (N, C, ...) operand in one of the two layouts that the kernels take.
+struct Images : Array {
+  explicit Images(const Array& given) : Array(given) {
+    shape = {sizes[0], sizes[1], numel() / (sizes[0] * sizes[1]), !is_contiguous() && is_channels_last()};
+    if (!shape.channels_last) static_cast<Array&>(*this) = contiguous();
+  }
+
+  static bool can_be(const Array& input, const Parameter& weight, const Parameter& bias) {
+    return input.dim() >= 2 && input.numel() > 0 && fits(weight, {input.sizes[1]}, input.dtype) &&
+           fits(bias, {input.sizes[1]}, input.dtype);
+  }
+
+  Array new_like() const { return shape.channels_last ? empty(sizes, strides, dtype) : empty(sizes, dtype); }
+
+  Array in_same_layout(const Array& other) const {
+    if (other.same_layout(*this)) return other;
+    const Array result = new_like();
+    copy(result, other);
+    return result;
+  }
+
+  ChannelShape shape;
+};
+
+Maybe<std::tuple<Array, Array>> channel_statistics(const Array& input) {
+  if (!Images::can_be(input, {}, {})) return kDeclined;
+  const Array mean = Array::empty({input.sizes[1]}, input.dtype),
+              variance = Array::empty(mean.sizes, input.dtype);
+  ReleaseGil released(input.numel());
+  const Images images(input);
+  with_real_type(input.dtype, [&]<class T>(T) {
+    kernels::channel_statistics(images.shape, images.data<T>(), mean.data<T>(), variance.data<T>());
+  });
+  return std::tuple{mean, variance};
+}
+
+// The moments are a copy, so the running statistics may change before the backward pass.
+WithMoments batch_norm_forward(const Array& input, const Parameter& mean, const Parameter& variance,
+                               const Parameter& weight, const Parameter& bias, double eps) {
+  if (!mean || !variance || !Images::can_be(input, weight, bias) || !Images::can_be(input, mean, variance)) {
+    return kDeclined;
+  }
+  const Array moments = Array::empty({2, input.sizes[1]}, input.dtype);
+  ReleaseGil released(input.numel());
+  const Images images(input);
+  const Array result = images.new_like();
+  with_real_type(input.dtype, [&]<class T>(T) {
+    const kernels::Moments<T> kept = rows_of<T>(moments);
+    std::copy_n(mean->data<T>(), mean->numel(), kept.mean);
+    kernels::batch_norm<T>(images.shape, images.data<T>(), kept.mean, variance->data<T>(),
+                           affine<T>(weight, bias), eps, result.data<T>(), kept.scale);
+  });
+  return std::tuple{result, std::optional{moments}};
+}
+
+// Takes the arguments of nn.functional.batch_norm.
+Maybe<Array> batch_norm_inference(const Array& input, const Parameter& mean, const Parameter& variance,
+                                  const Parameter& weight, const Parameter& bias, bool training,
+                                  PyObject* /*momentum*/, double eps) {
+  if (training || eps < 0) return kDeclined;
+  return without_moments(batch_norm_forward(input, mean, variance, weight, bias, eps));
+}
+
+Gradients::Arrays batch_norm_backward(const Array& grad, const Array& input, const Parameter& weight,
+                                      const Dense& moments, bool training, const Needs& needs) {
+  require_match(Images::can_be(input, weight, {}) && grad.sizes == input.sizes &&
+                moments.sizes == Dims{2, input.sizes[1]});
+  ReleaseGil released(input.numel());
+  const Images images(input);
+  const Array upstream = images.in_same_layout(grad);
+  const Gradients gradients(images, {input.sizes[1]}, needs);
+  with_real_type(input.dtype, [&]<class T>(T) {
+    kernels::batch_norm_backward<T>(images.shape, training, upstream.data<T>(), images.data<T>(),
+                                    data_or_null<T>(weight), rows_of<const T>(moments),
+                                    gradients.pointers<T>());
+  });
+  return gradients.arrays();
+}
+
+bool divides_into(const Array& input, int64_t groups) {
+  return groups > 0 && input.sizes[1] % groups == 0 && input.numel() > groups;
+}
+
+WithMoments group_norm_forward(const Array& input, int64_t groups, const Parameter& weight,
+                               const Parameter& bias, double eps) {
+  if (!Images::can_be(input, weight, bias) || !divides_into(input, groups)) return kDeclined;
+  const Array moments = Array::empty({2, input.sizes[0] * groups}, input.dtype);
+  ReleaseGil released(input.numel());
+  const Images images(input);
+  const Array result = images.new_like();
+  with_real_type(input.dtype, [&]<class T>(T) {
+    kernels::group_norm<T>(images.shape, groups, images.data<T>(), affine<T>(weight, bias), eps,
+                           result.data<T>(), rows_of<T>(moments));
+  });
+  return std::tuple{result, std::optional{moments}};
+}
+
+Maybe<Array> group_norm(const Array& input, int64_t groups, const Parameter& weight, const Parameter& bias,
+                        double eps) {
+  return without_moments(group_norm_forward(input, groups, weight, bias, eps));
+}
+
+Gradients::Arrays group_norm_backward(const Array& grad, const Array& input, int64_t groups,
+                                      const Parameter& weight, const Dense& moments, const Needs& needs) {
+  require_match(Images::can_be(input, weight, {}) && divides_into(input, groups) &&
+                grad.sizes == input.sizes && moments.sizes == Dims{2, input.sizes[0] * groups});
+  ReleaseGil released(input.numel());
+  const Images images(input);
+  const Array upstream = images.in_same_layout(grad);
+  const Gradients gradients(images, {input.sizes[1]}, needs);
+  with_real_type(input.dtype, [&]<class T>(T) {
+    kernels::group_norm_backward<T>(images.shape, groups, upstream.data<T>(), images.data<T>(),
+                                    data_or_null<T>(weight), rows_of<const T>(moments),
+                                    gradients.pointers<T>());
+  });
+  return gradients.arrays();
+}
+
+const Bindings bindings{
+    bind<layer_norm<false>>("layer_norm"),
+    bind<layer_norm<true>>("layer_norm_forward"),
+    bind<rms_norm<false>>("rms_norm"),
+    bind<rms_norm<true>>("rms_norm_forward"),
+    bind<row_norm_backward>("row_norm_backward"),
+    bind<channel_statistics>("channel_statistics"),
+    bind<batch_norm_inference>("batch_norm_inference"),
+    bind<batch_norm_forward>("batch_norm_forward"),
+    bind<batch_norm_backward>("batch_norm_backward"),
+    bind<group_norm>("group_norm"),
+    bind<group_norm_forward>("group_norm_forward"),
+    bind<group_norm_backward>("group_norm_backward"),
+};
+
+}  // namespace
+}  // namespace penlight

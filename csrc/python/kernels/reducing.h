@@ -1,0 +1,34 @@
+// What the bindings of reductions, softmax and normalisation share.
+#pragma once
+
+#include "kernels/reduce.h"
+#include "python/bind.h"
+
+namespace penlight {
+
+// Half types are computed in float32, and integers and bools in int64.
+constexpr DType computed_as(DType type) {
+  if (category(type) < Category::Floating) return DType::Int64;
+  return type == DType::Float16 || type == DType::BFloat16 ? DType::Float32 : type;
+}
+
+// Calls `body(T{})` with float or double. Any other type fails where the body asks an array for its data.
+template <class Body>
+void with_real_type(DType type, const Body& body) {
+  type == DType::Float64 ? body(double{}) : body(float{});
+}
+
+// A contiguous tensor of these sizes, seen from `dim`. A 0-d tensor has one element along it.
+inline kernels::Axis axis_of(const Dims& sizes, int dim) {
+  kernels::Axis axis{1, 1, 1};
+  for (int at = 0; at < sizes.size(); ++at)
+    (at < dim ? axis.outer : at > dim ? axis.inner : axis.length) *= sizes[at];
+  return axis;
+}
+
+template <class T>
+T* data_or_null(const std::optional<Dense>& array) {
+  return array ? array->data<T>() : nullptr;
+}
+
+}  // namespace penlight
