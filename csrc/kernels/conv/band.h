@@ -93,6 +93,16 @@ struct LaneMap {
 // About how many vectors a LaneMap needs for one whole image.
 int64_t vectors_over_grid(const Correlation& correlation);
 
+// A load for several uses. The compiler would repeat it as an operand of each, which is slow when it is
+// unaligned.
+PENLIGHT_INLINE Floats load_once(const float* from) {
+  Floats values = load(from);
+#if defined(__x86_64__)
+  asm("" : "+v"(values));
+#endif
+  return values;
+}
+
 PENLIGHT_INLINE Floats permute(Floats values, Ints lanes) {
 #if defined(__clang__)
   return __builtin_shufflevector(values, lanes);

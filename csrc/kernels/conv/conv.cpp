@@ -32,31 +32,43 @@ Shape simplified(Shape shape) {
   return shape;
 }
 
+struct Choice {
+  Plan::Method method;
+  double cost;
+};
+
+Choice cheapest(std::initializer_list<Choice> choices) {
+  return std::min(choices, [](const Choice& a, const Choice& b) { return a.cost < b.cost; });
+}
+
+Choice cheapest_direct(const Correlation& correlation) {
+  return cheapest({{Plan::Method::kPixelLanes, pixel_lanes_cost(correlation)},
+                   {Plan::Method::kColumns, columns_cost(correlation)},
+                   {Plan::Method::kChannelLanes, channel_lanes_cost(correlation)}});
+}
+
 }  // namespace
 
 Plan::Plan(const Shape& shape, Direction direction)
     : shape_(simplified(shape)), direction_(direction), correlation_(shape_, direction) {
-  use_direct_method();
-  if (!suits_winograd(shape_)) return;
-  const double small = Winograd<2>::cost(correlation_), large = Winograd<4>::cost(correlation_);
-  if (std::min(small, large) < std::min(pixel_lanes_cost(correlation_), channel_lanes_cost(correlation_))) {
-    method_ = small < large ? Method::kWinograd2 : Method::kWinograd4;
+  Choice choice = cheapest_direct(correlation_);
+  if (suits_winograd(shape_)) {
+    choice = cheapest({choice,
+                       {Method::kWinograd2, Winograd<2>::cost(correlation_)},
+                       {Method::kWinograd4, Winograd<4>::cost(correlation_)}});
   }
+  method_ = choice.method;
 }
 
-void Plan::use_direct_method() {
-  const bool by_channels = channel_lanes_cost(correlation_) < pixel_lanes_cost(correlation_);
-  method_ = by_channels ? Method::kChannelLanes : Method::kPixelLanes;
-}
+void Plan::use_direct_method() { method_ = cheapest_direct(correlation_).method; }
 
 int64_t Plan::prepared_size() const {
   switch (method_) {
     case Method::kWinograd2: return Winograd<2>::prepared_size(correlation_);
     case Method::kWinograd4: return Winograd<4>::prepared_size(correlation_);
     case Method::kChannelLanes: return packed_size(correlation_);
-    case Method::kPixelLanes: break;
+    default: return correlation_.groups * correlation_.group_weights();
   }
-  return correlation_.groups * correlation_.group_weights();
 }
 
 std::array<int64_t, 12> Plan::prepared_key() const {
@@ -74,7 +86,7 @@ void Plan::prepare(const float* weight, float* prepared) const {
     case Method::kWinograd2: return Winograd<2>::prepare(correlation_, weight, prepared);
     case Method::kWinograd4: return Winograd<4>::prepare(correlation_, weight, prepared);
     case Method::kChannelLanes: return pack_weights(correlation_, weight, prepared);
-    case Method::kPixelLanes: std::copy_n(weight, prepared_size(), prepared);
+    default: std::copy_n(weight, prepared_size(), prepared);
   }
 }
 
@@ -83,6 +95,7 @@ bool Plan::run(const float* source, const float* prepared, const float* bias, fl
     case Method::kWinograd2: return Winograd<2>::correlate(correlation_, source, prepared, bias, result);
     case Method::kWinograd4: return Winograd<4>::correlate(correlation_, source, prepared, bias, result);
     case Method::kChannelLanes: correlate_channel_lanes(correlation_, source, prepared, bias, result); break;
+    case Method::kColumns: correlate_columns(correlation_, source, prepared, bias, result); break;
     case Method::kPixelLanes: correlate_pixel_lanes(correlation_, source, prepared, bias, result); break;
   }
   return true;

@@ -9,12 +9,12 @@ namespace penlight::kernels::conv {
 // A convolution in one direction, with the method that its shape calls for.
 class Plan {
  public:
-  enum class Method { kPixelLanes, kChannelLanes, kWinograd2, kWinograd4 };
+  enum class Method { kPixelLanes, kColumns, kChannelLanes, kWinograd2, kWinograd4 };
 
   Plan(const Shape& shape, Direction direction);
 
   // Whether prepare() only copies, so that dense weights will do as they are.
-  bool takes_plain_weights() const { return method_ == Method::kPixelLanes; }
+  bool takes_plain_weights() const { return method_ == Method::kPixelLanes || method_ == Method::kColumns; }
   // The floats that prepare() writes.
   int64_t prepared_size() const;
   // Two plans with equal keys prepare the same weights alike.

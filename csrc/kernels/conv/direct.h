@@ -1,5 +1,4 @@
-// Convolution as its definition has it, a band at a time. The two methods differ in what a vector's lanes
-// hold.
+// Convolution as its definition has it, a band at a time. The methods differ in how they tile the result.
 #pragma once
 
 #include "kernels/conv/correlation.h"
@@ -10,6 +9,10 @@ namespace penlight::kernels::conv {
 void correlate_pixel_lanes(const Correlation& correlation, const float* source, const float* weight,
                            const float* bias, float* result);
 
+// Lanes are neighbours in a row, and a tile is a column of one channel. This suits depthwise layers.
+void correlate_columns(const Correlation& correlation, const float* source, const float* weight,
+                       const float* bias, float* result);
+
 // Lanes are channels of the result. This wastes none on small planes, and pays for two transpositions.
 void correlate_channel_lanes(const Correlation& correlation, const float* source, const float* packed,
                              const float* bias, float* result);
@@ -18,6 +21,7 @@ void pack_weights(const Correlation& correlation, const float* weight, float* pa
 
 // Estimates for one group, in the time of one vector multiply-add.
 double pixel_lanes_cost(const Correlation& correlation);
+double columns_cost(const Correlation& correlation);
 double channel_lanes_cost(const Correlation& correlation);
 
 }  // namespace penlight::kernels::conv

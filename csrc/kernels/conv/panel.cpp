@@ -34,7 +34,7 @@ void multiply_tiles(const PanelProduct& product, int64_t first_row, int64_t tile
     const int64_t *offset = product.depth.data(), *end = offset + product.depth.size();
     do {
       tile.add_product([&](int r) { return scalars[r][*offset]; },
-                       [&](int v) { return load(panel + v * kWidth); });
+                       [&](int v) { return load_once(panel + v * kWidth); });
       panel += panel_stride;
       if constexpr (kVectors == kPanelVectors) {
         __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);

@@ -5,6 +5,9 @@
 
 namespace penlight::kernels::conv {
 
+// For one vector, in the time of one vector multiply-add.
+constexpr double kStoreCost = 2, kUnalignedLoadCost = 2.5;
+
 // One phase of some channels of the result, over one band.
 struct Piece {
   const float* band;

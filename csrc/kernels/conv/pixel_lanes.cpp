@@ -1,4 +1,4 @@
-// The direct method whose vectors run along a band. With a tile of one row it is the depthwise kernel.
+// The direct method whose vectors run along a band.
 #include <algorithm>
 
 #include "core/thread_pool.h"
@@ -37,6 +37,13 @@ struct Strip {
 template <int kRows, int kVectors>
 void compute_tiles(const Strip& strip, int64_t first_vector, int64_t tiles) {
   for (int64_t vector = first_vector; vector < first_vector + tiles * kVectors; vector += kVectors) {
+    // The result's lines arrive while the sums are made.
+    const float* line = strip.result + strip.lanes.first_points[vector];
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r, line += strip.result_stride) {
+#pragma GCC unroll 4
+      for (int at = kVectors * kWidth - 1; at >= 0; at -= kLineFloats) __builtin_prefetch(line + at, 1);
+    }
     const float* weights[kRows];
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
@@ -49,7 +56,7 @@ void compute_tiles(const Strip& strip, int64_t first_vector, int64_t tiles) {
     const Term *term = strip.terms.data(), *end = term + strip.terms.size();
     do {
       tile.add_product([&](int r) { return weights[r][term->weight]; },
-                       [&](int v) { return load(band + term->band + v * kWidth); });
+                       [&](int v) { return load_once(band + term->band + v * kWidth); });
     } while (++term != end);
 
     if (strip.lanes.has_halo) {
@@ -151,8 +158,8 @@ void correlate_pixel_lanes(const Correlation& correlation, const float* source, 
 }
 
 double pixel_lanes_cost(const Correlation& correlation) {
-  constexpr double kStoreCost = 2, kLoadCost = 2.5;  // a tile of few rows waits for its unaligned loads
-  const double rows = std::max<double>(correlation.result_channels, kLoadCost);
+  // A tile of few rows waits for its loads.
+  const double rows = std::max<double>(correlation.result_channels, kUnalignedLoadCost);
   const double vectors = correlation.batch * vectors_over_grid(correlation);
   return rows * vectors * (correlation.depth() + kStoreCost * correlation.phase_taps.size());
 }

@@ -17,6 +17,7 @@ constexpr int64_t kLeastChannels = 16;
 constexpr int64_t kSpectrumFloats = 320 * 1024 / sizeof(float),
                   kCachedWeightFloats = 640 * 1024 / sizeof(float);
 constexpr int64_t kLeastBlockTiles = 16, kMostBlockTiles = 64, kStreamingBlockTiles = 64;
+constexpr int64_t kLeastThreadTiles = 8;
 
 // One task of the weights' gradient sums this many input channels by as many output channels.
 constexpr int64_t kGradientChannels = 64;
@@ -32,6 +33,13 @@ constexpr int64_t kPositions = (kTile + 2) * (kTile + 2);
 
 int64_t tile_count(const Correlation& correlation, int tile) {
   return correlation.batch * ceil_div(correlation.result[1], tile) * ceil_div(correlation.result[2], tile);
+}
+
+// A chunk's sums are as large as the spectra of one tile for each input channel, so it must have more tiles.
+int64_t gradient_chunks(const Correlation& correlation, int tile) {
+  const int64_t least_tiles = 2 * std::min(correlation.source_channels, kGradientChannels);
+  const uint64_t most = std::max<int64_t>(tile_count(correlation, tile) / least_tiles, 1);
+  return std::min<int64_t>(wanted_chunks(correlation), std::bit_floor(most));
 }
 
 // `count` of the `channels` channels of a batch, from `first`.
@@ -96,9 +104,10 @@ bool Winograd<kTile>::correlate(const Correlation& correlation, const float* sou
   const int64_t fitting = kSpectrumFloats / (kPositions<kTile> * std::max(sources, results));
   const int64_t block_tiles =
       streams ? kStreamingBlockTiles : std::clamp(fitting, kLeastBlockTiles, kMostBlockTiles);
-  const int64_t thread_tiles = streams && panels > 1 ? kStreamingBlockTiles : kLeastBlockTiles / 2;
+  const bool has_few_tiles = streams && tiles < kStreamingBlockTiles * thread_count();
+  const int64_t cuts = has_few_tiles ? ceil_div(thread_count(), panels) : thread_count();
   const TileBlocks blocks(correlation, kTile, block_tiles,
-                          std::clamp<int64_t>(tiles / thread_tiles, 1, thread_count()));
+                          std::clamp<int64_t>(tiles / kLeastThreadTiles, 1, cuts));
   const int64_t parts = parts_for_threads(blocks.count(), panels, 1.0 * tiles * prepared_size(correlation));
 
   const std::vector<int64_t> rows = multiples(blocks.most_tiles(), source_width),
@@ -155,7 +164,8 @@ bool Winograd<kTile>::weight_gradient(const Correlation& correlation, const floa
 
   // The blocks and the chunks fix the order of the sum, so they may not depend on the threads.
   const int64_t widths = std::min(inputs, kGradientChannels) + std::min(outputs, kGradientChannels);
-  const int64_t fitting = kSpectrumFloats / (kPositions<kTile> * widths), wanted = wanted_chunks(correlation);
+  const int64_t fitting = kSpectrumFloats / (kPositions<kTile> * widths),
+                wanted = gradient_chunks(correlation, kTile);
   const TileBlocks blocks(correlation, kTile, std::clamp(fitting, kLeastGradientTiles, kMostBlockTiles),
                           wanted);
   const int64_t chunks = std::min(wanted, blocks.count());
@@ -243,8 +253,8 @@ template <int kTile>
 double Winograd<kTile>::weight_gradient_cost(const Correlation& correlation) {
   const int64_t inputs = correlation.source_channels, outputs = correlation.result_channels;
   const double tiles = tile_count(correlation, kTile);
-  const double per_weight =
-      tiles * kProductCost * panel_penalty(outputs) + kWeightTransformCost * wanted_chunks(correlation);
+  const double per_weight = tiles * kProductCost * panel_penalty(outputs) +
+                            kWeightTransformCost * gradient_chunks(correlation, kTile);
   const double transformed = ceil_div(inputs, kWidth) * ceil_div(outputs, kGradientChannels) +
                              ceil_div(outputs, kWidth) * ceil_div(inputs, kGradientChannels);
   return kPositions<kTile> *
