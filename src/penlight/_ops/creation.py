@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from penlight import _C, _dtypes, _types
 from penlight._defaults import is_meta
 from penlight._dtypes import dtype
+from penlight._ops.pooling import named
 from penlight._ops.registry import composite
 from penlight._ops.rules import format_strides
 from penlight._tensor import Operand, Tensor
@@ -73,14 +72,10 @@ def _filled(tensor: Tensor, requires_grad: bool, value: Number) -> Tensor:
     return finish(tensor, requires_grad, value)
 
 
-def _define(function: Callable[..., Tensor], name: str, doc: str, export: str) -> _C.Op:
-    function.__name__, function.__doc__ = name, doc
-    return composite(export)(function)
-
-
 def _define_forms(name: str, value: int | None, what: str) -> tuple[_C.Op, _C.Op, _C.Op]:
     """Defines NAME, NAME_like and Tensor.new_NAME."""
 
+    @named(name, f"{what}.", "torch")
     def plain(
         size: Ints,
         *,
@@ -94,6 +89,7 @@ def _define_forms(name: str, value: int | None, what: str) -> tuple[_C.Op, _C.Op
         strides = None if memory_format is None else format_strides(size, memory_format)
         return finish(allocate(size, dtype, layout, device, pin_memory, strides), requires_grad, value)
 
+    @named(f"{name}_like", f"{what} with the input's shape and order of dimensions.", "torch")
     def like(
         input: Tensor,
         *,
@@ -107,6 +103,7 @@ def _define_forms(name: str, value: int | None, what: str) -> tuple[_C.Op, _C.Op
         result = allocate_like(input, dtype, layout, device, pin_memory, memory_format)
         return finish(result, requires_grad, value)
 
+    @named(f"new_{name}", f"{what} with the input's dtype and device.", "Tensor")
     def new(
         input: Tensor,
         size: Ints,
@@ -120,11 +117,7 @@ def _define_forms(name: str, value: int | None, what: str) -> tuple[_C.Op, _C.Op
         device = input.device if device is None else device
         return finish(allocate(size, dtype or input.dtype, layout, device, pin_memory), requires_grad, value)
 
-    return (
-        _define(plain, name, f"{what}.", "torch"),
-        _define(like, f"{name}_like", f"{what} with the input's shape and order of dimensions.", "torch"),
-        _define(new, f"new_{name}", f"{what} with the input's dtype and device.", "Tensor"),
-    )
+    return plain, like, new
 
 
 empty, empty_like, new_empty = _define_forms("empty", None, "An uninitialised tensor")
