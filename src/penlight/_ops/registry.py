@@ -90,6 +90,16 @@ def composite(export: str | None = None, *, inplace: bool | str = False) -> Call
     return lambda function: _define(_COMPOSITE, function, function, export, inplace)
 
 
+def named(name: str, doc: str, export: str) -> Callable[[Function], Op]:
+    """A composite that a function defines several times over, each under its own name."""
+
+    def define(function: Function) -> Op:
+        function.__name__, function.__doc__ = name, doc
+        return composite(export)(function)
+
+    return define
+
+
 def view(export: str | None = None, *, inplace: bool | str = False) -> Callable[[Function], Op]:
     """An op that returns a new alias of its first argument, or a tuple of them, as `_C.as_strided` makes."""
     return lambda function: _define(_VIEW, function, function, export, inplace)
