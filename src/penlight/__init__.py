@@ -60,7 +60,15 @@ from penlight.autograd.grad_mode import (
     no_grad,
     set_grad_enabled,
 )
-from penlight.random import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
+from penlight.random import (
+    Generator,
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+)
 from penlight.storage import UntypedStorage
 
 __version__ = "0.1.0"

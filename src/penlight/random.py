@@ -54,7 +54,9 @@ class Generator:
         import struct
 
         *words, position, has_spare, spare = struct.unpack(_TWISTER, _C.export_memory(self._twister, "read"))
-        stored = struct.pack(_STORED, self._seed, _WORDS + 1 - position, 1, position, *words, spare, has_spare)
+        stored = struct.pack(
+            _STORED, self._seed, _WORDS + 1 - position, 1, position, *words, spare, has_spare
+        )
         return _bytes_as_tensor(stored)
 
     def set_state(self, new_state: Tensor) -> Generator:
@@ -130,7 +132,10 @@ class fork_rng:
     """A block after which the default generator is back where it was. There are no `devices` to fork."""
 
     def __init__(
-        self, devices: Iterable[DeviceLike] | None = None, enabled: bool = True, device_type: str | None = None
+        self,
+        devices: Iterable[DeviceLike] | None = None,
+        enabled: bool = True,
+        device_type: str | None = None,
     ) -> None:
         if enabled and any(_types.device(device).type != "cpu" for device in devices or ()):
             raise RuntimeError(f"penlight has generators for 'cpu' only, not for {devices}")

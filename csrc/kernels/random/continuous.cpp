@@ -80,7 +80,8 @@ void draw_normal(Twister& twister, std::span<T> out, double mean, double deviati
     draw_units(twister, values, count);
     units_to_normal<T>(values, count, mean, deviation);
   };
-  for (int64_t done = 0; done < whole; done += kBatch) draw(out.data() + done, std::min(kBatch, whole - done));
+  for (int64_t done = 0; done < whole; done += kBatch)
+    draw(out.data() + done, std::min(kBatch, whole - done));
   if (remainder == 0) return;
   if (skip_remainder) draw_units(twister, out.data() + whole, remainder);
   draw(out.last(kNormalGroup).data(), kNormalGroup);

@@ -93,7 +93,9 @@ void fill_each(Tensor* target, const Array& state, double a, double b) {
 }
 
 double bernoulli(Twister& twister, double p, double) { return twister.next_double() < p; }
-double exponential(Twister& twister, double rate, double) { return kernels::next_exponential(twister) / rate; }
+double exponential(Twister& twister, double rate, double) {
+  return kernels::next_exponential(twister) * (1 / rate);
+}
 double geometric(Twister& twister, double p, double) {
   return std::ceil(std::log(twister.next_double()) / std::log1p(-p));
 }

@@ -5,8 +5,7 @@ from __future__ import annotations
 from penlight import _C, _dtypes, _types
 from penlight._defaults import is_meta
 from penlight._dtypes import dtype
-from penlight._ops.pooling import named
-from penlight._ops.registry import composite
+from penlight._ops.registry import composite, named
 from penlight._ops.rules import format_strides
 from penlight._tensor import Operand, Tensor
 from penlight._types import DeviceLike, Ints, Number, layout, memory_format, preserve_format, strided

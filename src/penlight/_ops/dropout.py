@@ -21,7 +21,9 @@ def _drop(core: Any, input: Tensor, key: int, p: float, scale: float) -> Tensor:
     if input.is_meta:
         return core.copy_as(input, input.dtype, None, True)
     if input.dtype is _dtypes.float64:
-        return input * core.drop(core.full(input.shape, 1, _dtypes.float32, False), key, p, 1).double() * scale
+        return (
+            input * core.drop(core.full(input.shape, 1, _dtypes.float32, False), key, p, 1).double() * scale
+        )
     result = core.drop(widened(input), key, p, scale)
     if input.dtype is _dtypes.float32 and input.is_contiguous():
         return result
@@ -46,7 +48,9 @@ def _is_idle(input: Tensor, p: float, train: bool) -> bool:
 
 def _per_channel(input: Tensor) -> Ints:
     if input.ndim < 2:
-        raise RuntimeError(f"dropping channels needs 2 or more dimensions, but the shape is {tuple(input.shape)}")
+        raise RuntimeError(
+            f"dropping channels needs 2 or more dimensions, but the shape is {tuple(input.shape)}"
+        )
     return (*input.shape[:2], *[1] * (input.ndim - 2))
 
 

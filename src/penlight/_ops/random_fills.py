@@ -22,7 +22,9 @@ _WIDE_RANGE = 2**28
 _LARGEST = {kind: finfo(kind).max for kind in _dtypes.DTYPES if kind.is_floating_point}
 
 
-def _overwrite(target: Tensor, input: Tensor, kernel: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+def _overwrite(
+    target: Tensor, input: Tensor, kernel: Callable[..., None], arguments: tuple[Any, ...]
+) -> None:
     kernel(target, *arguments)
 
 
@@ -38,7 +40,9 @@ def _(grad: Tensor) -> Tensor:
     return zeros_for(grad)
 
 
-def draw(target: Tensor, kernel: Callable[..., None], generator: Generator | None, *parameters: Any) -> Tensor:
+def draw(
+    target: Tensor, kernel: Callable[..., None], generator: Generator | None, *parameters: Any
+) -> Tensor:
     """Writes over `target` with a kernel from csrc/python/kernels/random.cpp."""
     return _drawn.in_place(target, kernel, (twister_of(generator), *parameters))
 
@@ -48,7 +52,9 @@ def _require(holds: bool, name: str, requirement: str, value: float) -> None:
         raise RuntimeError(f"{name} needs {requirement}, but got {value}")
 
 
-def _draw_parts(input: Tensor, kernel: Callable[..., None], generator: Generator | None, *parameters: float) -> None:
+def _draw_parts(
+    input: Tensor, kernel: Callable[..., None], generator: Generator | None, *parameters: float
+) -> None:
     """As `draw`, for a tensor that may be complex."""
     if input.is_complex():
         input = view_as_real(input.conj() if input.is_conj() else input)
@@ -63,7 +69,9 @@ def uniform_(input: Tensor, *args: Any, generator: Generator | None = None, **bo
     require_kind("uniform_", input.dtype, "float complex")
     most = _LARGEST[input.dtype.to_real()]
     if not (-most <= low <= high <= most and high - low <= most):
-        raise RuntimeError(f"uniform_ needs bounds in order, within the range of {input.dtype}: {low}, {high}")
+        raise RuntimeError(
+            f"uniform_ needs bounds in order, within the range of {input.dtype}: {low}, {high}"
+        )
     _draw_parts(input, _C.fill_uniform, generator, low, high)
     return input
 
@@ -169,7 +177,9 @@ def geometric_(input: Tensor, p: float, *, generator: Generator | None = None) -
 
 
 @composite("Tensor")
-def cauchy_(input: Tensor, median: float = 0, sigma: float = 1, *, generator: Generator | None = None) -> Tensor:
+def cauchy_(
+    input: Tensor, median: float = 0, sigma: float = 1, *, generator: Generator | None = None
+) -> Tensor:
     """Fills the tensor from the Cauchy distribution of half-width `sigma`."""
     require_kind("cauchy_", input.dtype, "float", RuntimeError)
     _require(sigma > 0, "cauchy_", "a sigma above 0", sigma)
@@ -177,7 +187,9 @@ def cauchy_(input: Tensor, median: float = 0, sigma: float = 1, *, generator: Ge
 
 
 @composite("Tensor")
-def log_normal_(input: Tensor, mean: float = 1, std: float = 2, *, generator: Generator | None = None) -> Tensor:
+def log_normal_(
+    input: Tensor, mean: float = 1, std: float = 2, *, generator: Generator | None = None
+) -> Tensor:
     """Fills the tensor with numbers whose logarithms are normal, with the given `mean` and `std`."""
     require_kind("log_normal_", input.dtype, "float")
     _require(std > 0, "log_normal_", "a std above 0", std)

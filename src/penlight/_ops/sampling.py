@@ -104,7 +104,9 @@ def randint_like(
 ) -> Tensor:
     """Uniform integers in [low, high), with the input's shape and dtype. One bound alone is `high`."""
     result = allocate_like(input, dtype, layout, device, pin_memory, memory_format)
-    return finish(draw_integers(result, *_integer_bounds("randint_like", low, high), generator), requires_grad)
+    return finish(
+        draw_integers(result, *_integer_bounds("randint_like", low, high), generator), requires_grad
+    )
 
 
 @composite("torch")
