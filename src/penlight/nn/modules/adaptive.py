@@ -24,7 +24,7 @@ _ASMoutput = namedtuple("_ASMoutput", ["output", "loss"])
 class AdaptiveLogSoftmaxWithLoss(Module):
     """Classes are sorted by frequency and cut at `cutoffs`.
 
-    The head scores the first run and one token for each later run. Those runs, the clusters, are scored through
+    The head scores the first run, and one token for each later run, or cluster. Clusters are scored through
     projections that narrow by `div_value` each.
     """
 
