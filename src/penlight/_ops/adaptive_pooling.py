@@ -16,7 +16,8 @@ from penlight._ops._windows import (
     values_at,
     window_means,
 )
-from penlight._ops.pooling import AVG_POOLS, MAX_POOLS, RANKS, named
+from penlight._ops.pooling import AVG_POOLS, MAX_POOLS, RANKS
+from penlight._ops.registry import named
 from penlight._ops.rules import widened
 from penlight._tensor import Tensor
 from penlight._types import Ints
@@ -80,7 +81,7 @@ def _define_adaptive_avg_pool(rank: int) -> None:
 def _define_adaptive_max_pool(rank: int) -> None:
     name = f"adaptive_max_pool{rank}d"
 
-    @named(name, "Takes the maxima of evenly spread windows, down to `output_size`.")
+    @named(name, "Takes the maxima of evenly spread windows, down to `output_size`.", "functional")
     def pool(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
         require_planes(name, input, rank)
         sizes = _output_sizes(name, input, rank, output_size)
@@ -88,7 +89,9 @@ def _define_adaptive_max_pool(rank: int) -> None:
             return MAX_POOLS[rank](input, kernel, return_indices=return_indices)
         return _maxima(input, _even_tables(input, sizes), return_indices)
 
-    @named(f"{name}_with_indices", "The maxima of evenly spread windows, and their flat positions.")
+    @named(
+        f"{name}_with_indices", "The maxima of evenly spread windows, and their flat positions.", "functional"
+    )
     def _(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
         return pool(input, output_size, True)
 
@@ -104,7 +107,7 @@ def _random_table(size: int, kernel: int, count: int, phases: Tensor) -> Tensor:
 def _define_fractional_max_pool(rank: int) -> None:
     name = f"fractional_max_pool{rank}d"
 
-    @named(name, "Max pooling with random strides, down to `output_size` or by `output_ratio`.")
+    @named(name, "Max pooling with random strides, down to `output_size` or by `output_ratio`.", "functional")
     def pool(
         input: Tensor,
         kernel_size: Ints,

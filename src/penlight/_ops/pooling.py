@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -18,7 +18,7 @@ from penlight._ops._windows import (
     values_at,
     window_means,
 )
-from penlight._ops.registry import Op, composite
+from penlight._ops.registry import Op, composite, named
 from penlight._ops.rules import widened
 from penlight._tensor import Tensor
 from penlight._types import Ints
@@ -92,16 +92,6 @@ def _window_mean(input: Tensor, axes: Axes, counts_padding: bool, divisor: int) 
     return window_means(input, _tables(input, axes), counts)
 
 
-def named(name: str, doc: str, export: str = "functional") -> Callable[[Callable[..., Any]], Op]:
-    """Makes a composite under a name that holds the rank."""
-
-    def define(function: Callable[..., Any]) -> Op:
-        function.__name__, function.__doc__ = name, doc
-        return composite(export=export)(function)
-
-    return define
-
-
 def _define_max_pool(rank: int) -> Op:
     name = f"max_pool{rank}d"
     doc = "The largest element of each window, and with `return_indices` its flat position in its channel."
@@ -125,7 +115,9 @@ def _define_max_pool(rank: int) -> Op:
         return values, like_input(_window_argmax(wide.detach(), axes), input, rank)
 
     @named(
-        f"{name}_with_indices", "The largest element of each window, and its flat position in its channel."
+        f"{name}_with_indices",
+        "The largest element of each window, and its flat position in its channel.",
+        "functional",
     )
     def _(
         input: Tensor,
@@ -168,7 +160,11 @@ def _define_avg_pool(rank: int) -> Op:
 def _define_lp_pool(rank: int, max_pool: Op, avg_pool: Op) -> Op:
     name = f"lp_pool{rank}d"
 
-    @named(name, "The sum of each window's elements to the power `norm_type`, to the inverse power.")
+    @named(
+        name,
+        "The sum of each window's elements to the power `norm_type`, to the inverse power.",
+        "functional",
+    )
     def lp_pool(
         input: Tensor,
         norm_type: float,
@@ -206,7 +202,7 @@ def _unpooled_size(name: str, input: Tensor, rank: int, window: dict[str, Ints],
 def _define_max_unpool(rank: int) -> Op:
     name = f"max_unpool{rank}d"
 
-    @named(name, "Puts the maxima of a max pooling back at their `indices`, among zeros.")
+    @named(name, "Puts the maxima of a max pooling back at their `indices`, among zeros.", "functional")
     def max_unpool(
         input: Tensor,
         indices: Tensor,

@@ -23,6 +23,8 @@ class Conversion:
         return self.convert(tensor)
 
     def buffer(self, buffer: Tensor) -> Tensor:
+        if is_lazy(buffer):  # the placeholder itself has to stay
+            return self.parameter(buffer)
         if id(buffer) not in self.done:
             self.done[id(buffer)] = buffer, self.convert(buffer)
         return self.done[id(buffer)][1]
