@@ -6,8 +6,9 @@ from math import inf, sqrt
 
 from penlight import _C, _dtypes
 from penlight._dtypes import HALVES
+from penlight._ops.dropout import dropout
 from penlight._ops.products import matmul, require_broadcast_to, require_one_dtype
-from penlight._ops.registry import OPS, composite
+from penlight._ops.registry import composite
 from penlight._ops.rules import require_kind, widened
 from penlight._tensor import Tensor
 
@@ -81,10 +82,10 @@ def scaled_dot_product_attention(
     if attn_mask is not None:
         # The softmax of a row that is masked throughout would be NaN, and so would its gradient.
         bias = _bias(scores, attn_mask, is_causal)
-        sighted = (bias != -inf).any(-1, keepdim=True)
+        sighted = (bias != -inf).any((-1,), keepdim=True)
         scores = scores + bias.where(sighted, 0)
     elif is_causal:
         scores = scores + _bias(scores, None, is_causal)
     weights = scores.softmax(-1)
-    result = matmul(OPS["dropout"](weights, dropout_p, True) if dropout_p > 0 else weights, value)
+    result = matmul(dropout(weights, dropout_p, True) if dropout_p > 0 else weights, value)
     return result if sighted is None else result.where(sighted, 0)

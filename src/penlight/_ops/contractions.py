@@ -51,9 +51,9 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
         if a_size == b_size:
             continue
         if a_size == 1:
-            b = b.sum(b_dim, keepdim=True, dtype=b.dtype)
+            b = b.sum((b_dim,), keepdim=True, dtype=b.dtype)
         elif b_size == 1:
-            a = a.sum(a_dim, keepdim=True, dtype=a.dtype)
+            a = a.sum((a_dim,), keepdim=True, dtype=a.dtype)
         else:
             raise RuntimeError(
                 f"tensordot pairs dimension {a_dim}, of size {a_size}, with dimension {b_dim}, "
@@ -73,7 +73,7 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
         raise RuntimeError(
             f"inner needs last dimensions of one size, but got {input.shape[-1]} and {other.shape[-1]}"
         )
-    return contract(input, other.movedim(-1, 0), 0, 1)
+    return contract(input, other.movedim((-1,), (0,)), 0, 1)
 
 
 @composite("torch Tensor torch:ger Tensor:ger")

@@ -159,7 +159,7 @@ def _sum_outer_products(left: Tensor, right: Tensor) -> Tensor:
 @composite()
 def _sum_rows(input: Tensor) -> Tensor:
     """The sum over every dimension but the last."""
-    return _as_rows(input).sum(0)
+    return _as_rows(input).sum((0,))
 
 
 # `Tensor.conj` is an op, which the backward pass of a small real layer can do without.
