@@ -5,44 +5,31 @@ from __future__ import annotations
 from functools import reduce
 
 from penlight import _C
-from penlight._backends.portable import Array, ArrayModule, Spec
-from penlight._ops.registry import composite, derivative, primitive
+from penlight._ops.ranges import arange
+from penlight._ops.registry import composite
 from penlight._ops.rules import wrap_dims
 from penlight._tensor import Tensor
+from penlight._types import Ints, Number, contiguous_format
 
 
-def _triangle_rule(input: Tensor, diagonal: int) -> Spec:
+def _diagonal_numbers(name: str, input: Tensor) -> Tensor:
+    """The diagonal that each element of a matrix lies on."""
     if input.ndim < 2:
-        raise RuntimeError(
-            f"tril and triu need a matrix or a batch of them, not the shape {tuple(input.shape)}"
-        )
-    return Spec(input.shape, input.dtype)
+        raise RuntimeError(f"{name} needs a matrix or a batch of them, not the shape {tuple(input.shape)}")
+    rows, columns = (arange(size, device=input.device) for size in input.shape[-2:])
+    return columns - rows.unsqueeze(1)
 
 
-def _within(input: Array, diagonal: int) -> int:
-    return max(-input.shape[-2], min(diagonal, input.shape[-1]))
-
-
-@primitive(_triangle_rule, inplace=True)
-def tril(xp: ArrayModule, input: Array, diagonal: int = 0) -> Array:
+@composite(inplace=True)
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """A copy with zeros above a diagonal. A positive `diagonal` is above the main one."""
-    return xp.tril(input, _within(input, diagonal))
+    return input.masked_fill(_diagonal_numbers("tril", input) > diagonal, 0).contiguous()
 
 
-@derivative(tril, "input")
-def _(grad: Tensor, diagonal: int) -> Tensor:
-    return tril(grad, diagonal)
-
-
-@primitive(_triangle_rule, inplace=True)
-def triu(xp: ArrayModule, input: Array, diagonal: int = 0) -> Array:
+@composite(inplace=True)
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """A copy with zeros below a diagonal. A positive `diagonal` is above the main one."""
-    return xp.triu(input, _within(input, diagonal))
-
-
-@derivative(triu, "input")
-def _(grad: Tensor, diagonal: int) -> Tensor:
-    return triu(grad, diagonal)
+    return input.masked_fill(_diagonal_numbers("triu", input) < diagonal, 0).contiguous()
 
 
 @composite()
@@ -71,7 +58,7 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
 
 
 @composite("Tensor")
-def fill_diagonal_(input: Tensor, fill_value: float, wrap: bool = False) -> Tensor:
+def fill_diagonal_(input: Tensor, fill_value: Number, wrap: bool = False) -> Tensor:
     """Sets the main diagonal. With `wrap`, that of a tall matrix starts again after a row's gap."""
     if input.ndim < 2 or (input.ndim > 2 and len(set(input.shape)) > 1):
         raise RuntimeError(f"fill_diagonal_ needs a matrix, or sides of one length, not {tuple(input.shape)}")
@@ -134,4 +121,14 @@ def slice_scatter(
     result = input.clone()
     before = [slice(None)] * _C.wrap_dim(dim, input.ndim)
     _replace("slice_scatter", result[(*before, slice(start, end, step))], src)
+    return result
+
+
+@composite()
+def as_strided_scatter(
+    input: Tensor, src: Tensor, size: Ints, stride: Ints, storage_offset: int | None = None
+) -> Tensor:
+    """A contiguous copy with `src` where `as_strided` would look in that copy."""
+    result = input.clone(memory_format=contiguous_format)
+    _replace("as_strided_scatter", result.as_strided(size, stride, storage_offset), src)
     return result

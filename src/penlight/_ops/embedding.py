@@ -4,8 +4,18 @@ from __future__ import annotations
 
 from penlight import _C, _dtypes
 from penlight._backends.portable import Array, ArrayModule, Spec
-from penlight._ops.positions import check_range, require_index_type, zeros_of
+from penlight._ops.padding import constant_pad_nd
+from penlight._ops.positions import (
+    OutOfRangeError,
+    check_range,
+    require_index_type,
+    require_storable,
+    zeros_of,
+)
+from penlight._ops.ranges import arange
 from penlight._ops.registry import composite, derivative, primitive
+from penlight._ops.rules import widened
+from penlight._ops.searching import searchsorted
 from penlight._ops.selections import index_add, index_select
 from penlight._tensor import Tensor
 from penlight._types import Ints
@@ -23,8 +33,13 @@ def _embedding_rule(weight: Tensor, indices: Tensor, padding_idx: int, scale_gra
 def _embedding(
     xp: ArrayModule, weight: Array, indices: Array, padding_idx: int, scale_grad_by_freq: bool
 ) -> Array:
-    check_range("embedding", indices, len(weight), IndexError)
+    check_range("embedding", indices, len(weight), OutOfRangeError)
     return weight[indices]
+
+
+def _occurrences(indices: Tensor, size: int) -> Tensor:
+    ones = _C.full(indices.shape, 1, _dtypes.int64, indices.is_meta)
+    return index_add.in_place(zeros_of((size,), ones), 0, indices, ones)
 
 
 @derivative(_embedding, "weight")
@@ -33,9 +48,7 @@ def _(
 ) -> Tensor:
     rows, flat = grad.reshape(indices.numel(), weight_shape[1]), indices.reshape(-1)
     if scale_grad_by_freq:
-        ones = _C.full(flat.shape, 1, _dtypes.int64, flat.is_meta)
-        counts = index_add.in_place(zeros_of(weight_shape[:1], ones), 0, flat, ones)
-        rows = rows / index_select(counts, 0, flat).unsqueeze(1)
+        rows = rows / index_select(_occurrences(flat, weight_shape[0]), 0, flat).unsqueeze(1)
     total = index_add.in_place(zeros_of(weight_shape, grad), 0, flat, rows)
     if padding_idx >= 0:
         total[padding_idx].zero_()
@@ -98,6 +111,84 @@ def _embedding_by_weight(
     return embedding(
         indices, weight, None if padding_idx < 0 else padding_idx, None, 2.0, scale_grad_by_freq, sparse
     )
+
+
+def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
+    """The bag of each index in the flattened input, and how many bags there are. One past them means no bag."""
+    if input.ndim == 2 and offsets is None:
+        return arange(len(input), device=input.device).repeat_interleave(input.shape[1]), len(input)
+    if input.ndim != 1 or offsets is None or offsets.ndim != 1:
+        raise ValueError("embedding_bag needs a matrix of indices and no offsets, or a vector of each")
+    require_index_type("embedding_bag", offsets)
+    count = len(offsets) - include_last_offset
+    if count < 0:
+        raise RuntimeError("embedding_bag: include_last_offset=True needs at least one offset")
+    if len(offsets) and not offsets.is_meta:
+        if offsets[0] != 0 or offsets[-1] > len(input) or (offsets[1:] < offsets[:-1]).any():
+            raise RuntimeError(
+                f"embedding_bag: offsets must start at 0, never fall, and not pass {len(input)}"
+            )
+    return searchsorted(offsets[1:], arange(len(input), device=input.device), right=True), count
+
+
+def _bag_maxima(rows: Tensor, bags: Tensor, count: int) -> Tensor:
+    """Of equal maxima the first is taken, and it alone gets the gradient. An empty bag gives zeros."""
+    shape, values = (count, rows.shape[1]), rows.detach()
+    maxima = zeros_of(shape, rows).index_reduce(0, bags, values, "amax", include_self=False)
+    wins = (values == maxima[bags]) | values.isnan()
+    candidates = arange(len(rows), device=rows.device).unsqueeze(1).where(wins, len(rows))
+    first = _C.full(shape, len(rows), _dtypes.int64, rows.is_meta).index_reduce(0, bags, candidates, "amin")
+    return constant_pad_nd(rows, (0, 0, 0, 1)).gather(0, first)
+
+
+@composite("functional")
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    """The `sum`, `mean` or `max` of each bag of embeddings: a row of `input`, or a stretch from one of `offsets` on.
+
+    Indices equal to `padding_idx` belong to no bag.
+    """
+    if mode not in ("sum", "mean", "max"):
+        raise ValueError(f"embedding_bag: the mode must be sum, mean or max, not {mode!r}")
+    if weight.ndim != 2:
+        raise ValueError(
+            f"embedding_bag: the weight must be a matrix, but its shape is {tuple(weight.shape)}"
+        )
+    if mode == "max" and scale_grad_by_freq:
+        raise ValueError("embedding_bag: the max mode does not take scale_grad_by_freq")
+    if per_sample_weights is not None:
+        if per_sample_weights.shape != input.shape:
+            raise ValueError(f"embedding_bag: per_sample_weights must have the shape {tuple(input.shape)}")
+        if mode != "sum":
+            raise NotImplementedError(
+                f"embedding_bag takes per_sample_weights for the sum mode, not for {mode}"
+            )
+        require_storable("embedding_bag", per_sample_weights, weight)
+    bags, count = _bags(input, offsets, include_last_offset)
+    indices = input.reshape(-1)
+    rows = widened(embedding(indices, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse))
+    if padding_idx is not None:
+        bags = bags.masked_fill(indices == _padding_row(weight, padding_idx), count)
+    if per_sample_weights is not None:
+        rows = rows * per_sample_weights.reshape(-1, 1)
+    if mode == "max":
+        result = _bag_maxima(rows, bags, count + 1)
+    else:
+        result = index_add(zeros_of((count + 1, rows.shape[1]), rows), 0, bags, rows)
+    if mode == "mean":
+        result = result / _occurrences(bags, count + 1).clamp(min=1).unsqueeze(1)
+    return result[:count].to(weight.dtype, copy=True)
 
 
 @composite("functional")

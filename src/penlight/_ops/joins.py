@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import combinations as distinct_choices
+from itertools import combinations_with_replacement
 from typing import Any
 
-from penlight import _C
+from penlight import _C, _dtypes
 from penlight._ops.broadcasting import meshgrid, raised
 from penlight._ops.registry import composite, derivative, native_primitive
 from penlight._ops.rules import format_of, format_strides, wrap_dim
@@ -107,3 +109,13 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
     if any(tensor.ndim != 1 for tensor in tensors):
         raise RuntimeError("cartesian_prod takes vectors, not 0-d tensors")
     return tensors[0] if len(tensors) == 1 else stack([grid.reshape(-1) for grid in grids], 1)
+
+
+@composite("torch")
+def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
+    """A row for each way to choose `r` elements of a vector, in their order."""
+    if input.ndim != 1 or r < 0:
+        raise RuntimeError(f"combinations needs a vector and r >= 0, but got {tuple(input.shape)} and {r}")
+    choose = combinations_with_replacement if with_replacement else distinct_choices
+    chosen = _C.from_numbers([at for row in choose(range(len(input)), r) for at in row], _dtypes.int64)
+    return input[chosen.view(-1, r) if r else chosen]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from penlight import _C, _dtypes
 from penlight._backends.portable import Array, ArrayModule, Spec
 from penlight._ops.joins import cat
 from penlight._ops.positions import like, require_index_type

@@ -1,8 +1,8 @@
-"""Sorts, and the statistics that pick an element by its rank. NaN ranks above every number."""
+"""Sorts. NaN ranks above every number."""
 
 from __future__ import annotations
 
-from penlight import _C, _dtypes, return_types
+from penlight import _dtypes, return_types
 from penlight._backends.portable import Array, ArrayModule, Spec
 from penlight._ops.registry import composite, primitive
 from penlight._ops.rules import require_kind, wrap_dim
@@ -25,14 +25,14 @@ def _ranking(xp: ArrayModule, input: Array, dim: int, descending: bool, count: i
     return order[(*[slice(None)] * dim, slice(count))]
 
 
-def _order(input: Tensor, dim: int, descending: bool, count: int | None = None) -> Tensor:
+def sorted_order(input: Tensor, dim: int, descending: bool, count: int | None = None) -> Tensor:
     dim = wrap_dim(dim, input.ndim)
     if not input.ndim:
         return _ranking(input.view(1), 0, descending, 1).view(())
     return _ranking(input, dim, descending, input.shape[dim] if count is None else count)
 
 
-def _length(input: Tensor, dim: int) -> int:
+def length_along(input: Tensor, dim: int) -> int:
     dim = wrap_dim(dim, input.ndim)
     return input.shape[dim] if input.ndim else 1
 
@@ -40,7 +40,7 @@ def _length(input: Tensor, dim: int) -> int:
 @composite()
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False) -> Tensor:
     """The indices that sort along `dim`. Equal elements always keep their order."""
-    return _order(input, dim, descending)
+    return sorted_order(input, dim, descending)
 
 
 @composite()
@@ -48,14 +48,14 @@ def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False
 ) -> return_types.sort:
     """The values sorted along `dim`, and where each came from. Equal elements always keep their order."""
-    indices = _order(input, dim, descending)
+    indices = sorted_order(input, dim, descending)
     return return_types.sort(gather(input, dim, indices), indices)
 
 
 @composite()
 def msort(input: Tensor) -> Tensor:
     """The values sorted along the first dimension."""
-    return gather(input, 0, _order(input, 0, False))
+    return gather(input, 0, sorted_order(input, 0, False))
 
 
 @composite()
@@ -64,7 +64,9 @@ def topk(
 ) -> return_types.topk:
     """The `k` largest or smallest values along `dim`, always in order, and their indices."""
     require_kind("topk", input.dtype, "int float")
-    if not 0 <= k <= _length(input, dim):
-        raise RuntimeError(f"topk cannot take {k} elements from a dimension of size {_length(input, dim)}")
-    indices = _order(input, dim, largest, k)
+    if not 0 <= k <= length_along(input, dim):
+        raise RuntimeError(
+            f"topk cannot take {k} elements from a dimension of size {length_along(input, dim)}"
+        )
+    indices = sorted_order(input, dim, largest, k)
     return return_types.topk(gather(input, dim, indices), indices)

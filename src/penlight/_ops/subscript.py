@@ -207,13 +207,18 @@ def _addressed(input: Tensor, advanced: dict[int, Tensor]) -> tuple[Tensor, int,
     return input.permute([*dims, *(dim for dim in range(input.ndim) if dim not in dims)]), 0, indices
 
 
+def _is_positions(part: Any) -> bool:
+    return isinstance(part, Tensor) and part.dtype is _dtypes.int64 and part.ndim > 0
+
+
 @composite("")
 def getitem(input: Tensor, index: Any) -> Tensor:
     """`input[index]`."""
     if _C.is_basic_index(index):
         return _basic_index(input, index)
-    if isinstance(index, Tensor) and index.dtype is _dtypes.int64 and index.ndim and input.ndim:
-        return _index(input, 0, (index,))
+    parts = index if type(index) is tuple else (index,)
+    if len(parts) <= input.ndim and all(map(_is_positions, parts)):
+        return _index(input, 0, parts)
     source, advanced = _split(input, index)
     return _index(*_addressed(source, advanced)) if advanced else source
 

@@ -1,0 +1,104 @@
+"""Distinct values, and how often values occur."""
+
+from __future__ import annotations
+
+from math import isfinite, prod
+from typing import Any
+
+from penlight import _C, _dtypes
+from penlight._backends.portable import Array, ArrayModule, Spec
+from penlight._ops.registry import composite, primitive
+from penlight._ops.rules import require_kind
+from penlight._tensor import Tensor
+
+
+@primitive(lambda rows, sort: [Spec(None, _dtypes.int64)] * 3)
+def _runs(xp: ArrayModule, rows: Array, sort: bool) -> tuple[Array, Array, Array]:
+    """For the runs of equal rows: the first row of each, the run of each row, and their lengths."""
+    order = xp.lexsort(rows.T[::-1]) if sort and rows.size else xp.arange(len(rows))
+    ordered, starts = rows[order], xp.ones(len(rows), bool)
+    starts[1:] = (ordered[1:] != ordered[:-1]).any(1)
+    run_of_row = xp.empty_like(order)
+    run_of_row[order] = xp.cumsum(starts) - 1
+    return order[starts], run_of_row, xp.diff(xp.flatnonzero(starts), append=len(rows))
+
+
+def _distinct(input: Tensor, sort: bool, return_inverse: bool, return_counts: bool, dim: int | None) -> Any:
+    require_kind("unique", input.dtype, "bool int float")
+    source, along = (input.reshape(-1), 0) if dim is None else (input, dim)
+    count, slices = source.size(along), source.movedim(along, 0)
+    width = prod(slices.shape[1:])
+    if not width:
+        raise RuntimeError(
+            f"unique cannot compare the empty slices along dimension {dim} of {tuple(input.shape)}"
+        )
+    firsts, inverse, counts = _runs(slices.reshape(count, width), sort)
+    results = [source.index_select(along, firsts)]
+    if return_inverse:
+        results.append(inverse.view(input.shape) if dim is None else inverse)
+    if return_counts:
+        results.append(counts)
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@composite()
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    """The distinct elements, or slices along `dim`, always in order. On request, where each one went and the counts."""
+    return _distinct(input, True, return_inverse, return_counts, dim)
+
+
+@composite()
+def unique_consecutive(
+    input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any:
+    """Like `unique`, but it merges only neighbours, and does not sort."""
+    return _distinct(input, False, return_inverse, return_counts, dim)
+
+
+@composite()
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, 2, ... occurs in a vector, or the sum of the `weights` at those places."""
+    require_kind("bincount", input.dtype, "int")
+    if input.ndim != 1 or (weights is not None and weights.shape != input.shape):
+        raise RuntimeError(
+            f"bincount needs a vector, and as many weights; the input's shape is {tuple(input.shape)}"
+        )
+    if minlength < 0 or (len(input) and input.min() < 0):
+        raise RuntimeError("bincount takes no negative values and no negative minlength")
+    if weights is None or not len(input):
+        weights = _C.full(input.shape, 1, _dtypes.int64, False)
+    elif weights.dtype is not _dtypes.float32:
+        weights = weights.double()
+    bins = max(minlength, input.max().item() + 1 if len(input) else 0)
+    return _C.full((bins,), 0, weights.dtype, False).index_add_(0, input.long(), weights)
+
+
+def _histc_rule(input: Tensor, bins: int, min: float, max: float) -> Spec:
+    require_kind("histc", input.dtype, "float")
+    if bins < 1 or min > max:
+        raise RuntimeError(f"histc needs at least one bin and min <= max, but got {bins=}, {min=} and {max=}")
+    return Spec((bins,), input.dtype)
+
+
+@primitive(_histc_rule)
+def _histc(xp: ArrayModule, input: Array, bins: int, min: float, max: float) -> Array:
+    low, high = (input.min(), input.max()) if min == max and input.size else (min, max)
+    if not (isfinite(low) and isfinite(high)):
+        raise RuntimeError(f"histc needs a finite range, but it is from {low} to {high}")
+    if low == high:
+        low, high = low - 1, high + 1
+    inside = input[(input >= low) & (input <= high)]
+    positions = ((inside - low) * bins / (high - low)).astype(xp.int64)
+    return xp.bincount(xp.clip(positions, 0, bins - 1), minlength=bins)
+
+
+@composite()
+def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    """The counts in equal bins from `min` to `max`, or over the data's range if those are equal."""
+    return _histc(input.detach(), bins, min, max)

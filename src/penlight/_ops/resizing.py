@@ -1,0 +1,199 @@
+"""Resizes signals, images and volumes, one dimension at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import ceil, floor
+from operator import index as as_integer
+from typing import Any
+
+from penlight import _dtypes
+from penlight._dtypes import dtype
+from penlight._ops.ranges import arange
+from penlight._ops.registry import OPS, composite
+from penlight._ops.rules import format_of
+from penlight._ops.selections import index_select
+from penlight._tensor import Tensor
+
+_NEAREST_SHIFTS = {"nearest": 0.0, "nearest-exact": 0.5}
+_RANKS = {"linear": 1, "bilinear": 2, "trilinear": 3, "bicubic": 2, "lanczos": 2}
+# The parameter of Keys' cubic kernel: OpenCV's choice for plain resampling, and Pillow's with antialiasing.
+_SHARP, _SMOOTH = -0.75, -0.5
+_LANCZOS_RADIUS = 3
+
+
+def cubic_weight(distance: Tensor, a: float = _SHARP) -> Tensor:
+    """Keys' kernel, for a distance from 0 to 2."""
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+    far = (((distance - 5) * distance + 8) * distance - 4) * a
+    return near.where(distance < 1, far)
+
+
+def _filter(mode: str, antialias: bool) -> tuple[int, Callable[[Tensor], Tensor]]:
+    """The radius, and the weight at a distance up to that."""
+    if mode == "lanczos":
+        return _LANCZOS_RADIUS, lambda distance: distance.sinc() * (distance / _LANCZOS_RADIUS).sinc()
+    if mode == "bicubic":
+        return 2, lambda distance: cubic_weight(distance, _SMOOTH if antialias else _SHARP)
+    return 1, lambda distance: 1 - distance
+
+
+class _Axis:
+    """One dimension's change of length. `step` is the distance between new samples, in old ones."""
+
+    def __init__(
+        self, input: Tensor, dim: int, length: int, factor: float | None, align_corners: bool
+    ) -> None:
+        self.old_length, self.align_corners = input.shape[dim], align_corners
+        self.samples = arange(length, dtype=_working_type(input), device=input.device)
+        if align_corners:
+            self.step = (self.old_length - 1) / (length - 1) if length > 1 else 0.0
+        else:
+            self.step = 1 / factor if factor else self.old_length / length
+
+    def _inside(self, positions: Tensor) -> Tensor:
+        return positions.long().clamp(0, self.old_length - 1)
+
+    def _range(self, first: int, end: int) -> Tensor:
+        return arange(first, end, device=self.samples.device).unsqueeze(1)
+
+    def nearest(self, shift: float) -> Tensor:
+        return self._inside((self.samples.float() + shift) * self.step)
+
+    def taps(self, mode: str) -> tuple[Tensor, Tensor]:
+        """Positions and weights, a row for each tap. Samples beyond an edge repeat it."""
+        radius, weight = _filter(mode, False)
+        centres = self.samples * self.step if self.align_corners else (self.samples + 0.5) * self.step - 0.5
+        if radius == 1:
+            centres = centres.clamp(min=0)
+        positions = centres.floor() + self._range(1 - radius, 1 + radius)
+        return self._inside(positions), weight((positions - centres).abs())
+
+    def antialiased_taps(self, mode: str) -> tuple[Tensor, Tensor]:
+        """The filter widens as the signal shrinks. What falls beyond an edge is left out."""
+        (radius, weight), stretch = _filter(mode, True), max(self.step, 1.0)
+        centres = (self.samples + 0.5) * self.step - 0.5
+        count = min(ceil(2 * radius * stretch), self.old_length)
+        positions = ((centres - radius * stretch).floor() + 1).clamp(min=0) + self._range(0, count)
+        distances = (positions - centres).abs() / stretch
+        weights = weight(distances).where((distances < radius) & (positions < self.old_length), 0)
+        return self._inside(positions), weights / weights.sum(0)
+
+
+def _working_type(input: Tensor) -> dtype:
+    return _dtypes.float64 if input.dtype is _dtypes.float64 else _dtypes.float32
+
+
+@composite()
+def _blend(input: Tensor, dim: int, positions: Tensor, weights: Tensor) -> Tensor:
+    """Slice `i` along `dim` is the sum over `k` of `weights[k, i]` times the input's slice `positions[k, i]`."""
+    shape = (-1, *[1] * (input.ndim - dim - 1))
+    terms = (index_select(input, dim, at) * weight.view(shape) for at, weight in zip(positions, weights))
+    return sum(terms, next(terms))
+
+
+def _for_each_dim(name: str, value: Any, rank: int) -> Sequence[Any]:
+    if not isinstance(value, list | tuple):
+        return [value] * rank
+    if len(value) != rank:
+        raise ValueError(
+            f"interpolate: {name} needs one number, or one for each of {rank} dimensions, not {value}"
+        )
+    return value
+
+
+def _new_lengths(
+    input: Tensor, size: Any, scale_factor: Any, recompute: bool
+) -> tuple[list[int], Sequence[Any]]:
+    """The lengths, and the factors that place the samples; None where the ratio of the lengths does."""
+    old = input.shape[2:]
+    if (size is None) == (scale_factor is None) or (size is not None and recompute):
+        raise ValueError(
+            "interpolate needs either size or scale_factor; recompute_scale_factor goes with the latter"
+        )
+    factors: Sequence[Any] = [None] * len(old)
+    if size is not None:
+        lengths = [as_integer(length) for length in _for_each_dim("size", size, len(old))]
+    else:
+        given = [float(factor) for factor in _for_each_dim("scale_factor", scale_factor, len(old))]
+        lengths = [floor(length * factor) for length, factor in zip(old, given)]
+        factors = factors if recompute else given
+    if min(*lengths, *input.shape[1:]) < 1:
+        raise RuntimeError(
+            f"interpolate needs sizes above 0, but would resize {tuple(input.shape)} to {lengths}"
+        )
+    return lengths, factors
+
+
+def _check_mode(input: Tensor, mode: str, align_corners: bool | None, antialias: bool) -> None:
+    rank = input.ndim - 2
+    if align_corners is not None and (mode in _NEAREST_SHIFTS or mode == "area"):
+        raise ValueError(f"interpolate: the {mode} mode does not take align_corners")
+    if antialias and not _RANKS.get(mode) == rank == 2:
+        raise ValueError("interpolate: antialias is for images, in the bilinear, bicubic and lanczos modes")
+    if rank not in (1, 2, 3) or not (mode in _NEAREST_SHIFTS or mode == "area" or _RANKS.get(mode) == rank):
+        modes = [*_NEAREST_SHIFTS, "area", *(name for name in _RANKS if _RANKS[name] == rank)]
+        raise NotImplementedError(
+            f"interpolate takes (N, C) and 1 to 3 more dimensions, and a mode among {modes}; "
+            f"got the shape {tuple(input.shape)} and {mode!r}"
+        )
+    if mode == "lanczos" and (align_corners or not antialias):
+        raise ValueError("interpolate: the lanczos mode needs antialias=True, and does not align corners")
+    if not input.is_floating_point() and input.dtype is not _dtypes.uint8:
+        raise NotImplementedError(f"interpolate takes floating-point or uint8 elements, not {input.dtype}")
+
+
+@composite("functional")
+def interpolate(
+    input: Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """Resizes the dimensions after (N, C) to `size`, or by `scale_factor`.
+
+    The modes are nearest, nearest-exact, area, linear, bilinear, trilinear, bicubic and lanczos. With `align_corners`
+    the centres of the outermost samples stay in place, and without it their outer edges do.
+    """
+    _check_mode(input, mode, align_corners, antialias)
+    lengths, factors = _new_lengths(input, size, scale_factor, bool(recompute_scale_factor))
+    if mode == "area":
+        return OPS[f"adaptive_avg_pool{len(lengths)}d"](input, lengths)
+    result = input if mode in _NEAREST_SHIFTS else input.to(_working_type(input))
+    for dim in range(input.ndim - 1, 1, -1):
+        length = lengths[dim - 2]
+        axis = _Axis(input, dim, length, factors[dim - 2], bool(align_corners))
+        if mode in _NEAREST_SHIFTS:
+            result = index_select(result, dim, axis.nearest(_NEAREST_SHIFTS[mode]))
+        elif length != axis.old_length or (mode == "bicubic" and not antialias and axis.step != 1):
+            result = _blend(result, dim, *(axis.antialiased_taps(mode) if antialias else axis.taps(mode)))
+            if input.dtype is _dtypes.uint8:
+                result = (result + 0.5).floor().clamp(0, 255)
+    return (result.clone() if result is input else result.to(input.dtype)).contiguous(format_of(input))
+
+
+@composite("functional")
+def upsample(
+    input: Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """An older name for `interpolate`."""
+    return interpolate(input, size, scale_factor, mode, align_corners)
+
+
+@composite("functional")
+def upsample_nearest(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
+    """`interpolate` in the nearest mode."""
+    return interpolate(input, size, scale_factor)
+
+
+@composite("functional")
+def upsample_bilinear(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
+    """`interpolate` in the bilinear mode, with aligned corners."""
+    return interpolate(input, size, scale_factor, "bilinear", True)
