@@ -23,8 +23,11 @@ from penlight._tensor import Tensor
 from penlight._types import Ints
 
 
-def _output_sizes(name: str, input: Tensor, rank: int, output_size: Any) -> list[int]:
-    """None keeps the input's size."""
+def _output_sizes(name: str, input: Tensor, rank: int, output_size: Any, channels: bool) -> list[int]:
+    """Checks the input too. None keeps the input's size."""
+    if rank > 1 and isinstance(output_size, Sequence) and input.ndim <= len(output_size):
+        raise ValueError(f"{name}: pooling to {output_size} needs more dimensions than {tuple(input.shape)}")
+    require_planes(name, input, rank, channels=channels)
     wanted = output_size if isinstance(output_size, Sequence) else [operator.index(output_size)] * rank
     sizes = [
         size if count is None else operator.index(count) for size, count in zip(input.shape[-rank:], wanted)
@@ -67,8 +70,7 @@ def _define_adaptive_avg_pool(rank: int) -> None:
         "functional torch" if rank == 1 else "functional",
     )
     def _(input: Tensor, output_size: Any) -> Tensor:
-        require_planes(name, input, rank, channels=False)
-        sizes = _output_sizes(name, input, rank, output_size)
+        sizes = _output_sizes(name, input, rank, output_size, channels=False)
         if sizes == [1] * rank:
             return input.mean(tuple(range(-rank, 0)), keepdim=True)
         if kernel := _even_kernel(input, sizes):
@@ -83,8 +85,7 @@ def _define_adaptive_max_pool(rank: int) -> None:
 
     @named(name, "Takes the maxima of evenly spread windows, down to `output_size`.", "functional")
     def pool(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
-        require_planes(name, input, rank)
-        sizes = _output_sizes(name, input, rank, output_size)
+        sizes = _output_sizes(name, input, rank, output_size, channels=True)
         if kernel := _even_kernel(input, sizes):
             return MAX_POOLS[rank](input, kernel, return_indices=return_indices)
         return _maxima(input, _even_tables(input, sizes), return_indices)
@@ -129,9 +130,9 @@ def _define_fractional_max_pool(rank: int) -> None:
         planes = input.shape[:-rank]
         shape = (*(1, *planes)[-2:], rank)
         samples = input.new_empty(shape).uniform_() if _random_samples is None else _random_samples
-        if samples.shape != shape:
+        if samples.shape[1:] != shape[1:] or len(samples) < shape[0]:
             raise RuntimeError(f"{name}: _random_samples must have shape {shape}, not {tuple(samples.shape)}")
-        phases = widened(samples.detach()).reshape(*planes, rank).unbind(-1)
+        phases = widened(samples.detach()[: shape[0]]).reshape(*planes, rank).unbind(-1)
         # PyTorch's samples for an image are the width's first.
         tables = map(_random_table, sizes, kernels, counts, phases[::-1] if rank == 2 else phases)
         return _maxima(input, list(tables), return_indices)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 from penlight import Tensor
 from penlight.nn import functional as F
+from penlight.nn.common_types import Device, DType
 from penlight.nn.modules.distance import PairwiseDistance
+from penlight.nn.modules.linear import Linear
 from penlight.nn.modules.module import Module
 from penlight.nn.modules.utils import (
+    settings,
     warn,
 )
 
@@ -24,6 +28,7 @@ __all__ = [
     "HuberLoss",
     "KLDivLoss",
     "L1Loss",
+    "LinearCrossEntropyLoss",
     "MSELoss",
     "MarginRankingLoss",
     "MultiLabelMarginLoss",
@@ -158,6 +163,53 @@ class CrossEntropyLoss(_WeightedLoss):
         return F.cross_entropy(
             input, target, self.weight, None, self.ignore_index, None, self.reduction, self.label_smoothing
         )
+
+
+class LinearCrossEntropyLoss(_WeightedLoss):
+    """A linear layer that gives logits of shape (num_classes, *out_features), and their cross-entropy."""
+
+    def __init__(
+        self,
+        in_features: int,
+        num_classes: int,
+        *,
+        out_features: tuple[int, ...] = (),
+        bias: bool = False,
+        device: Device = None,
+        dtype: DType = None,
+        reduction: str = "mean",
+        weight: Tensor | None = None,
+        ignore_index: int | None = None,
+        label_smoothing: float = 0.0,
+        options: None = None,
+    ) -> None:
+        super().__init__(weight, reduction=reduction)
+        name = "LinearCrossEntropyLoss"
+        if options is not None:
+            raise NotImplementedError(f"{name}: chunking is not supported; leave options out")
+        if not 0 <= label_smoothing <= 1:
+            raise RuntimeError(f"{name}: label_smoothing must lie in [0, 1], not {label_smoothing}")
+        if weight is not None and weight.shape != (num_classes,):
+            raise RuntimeError(f"{name}: weight must have shape ({num_classes},), not {tuple(weight.shape)}")
+        self.num_classes, self.out_features, self.options = num_classes, out_features, options
+        self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
+        self.linear = Linear(in_features, num_classes * math.prod(out_features), bias, device, dtype)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        if self.out_features and input.dim() != 2:
+            raise RuntimeError(
+                f"with out_features the input must be (batch, features), not {tuple(input.shape)}"
+            )
+        logits = self.linear(input).unflatten(-1, (self.num_classes, *self.out_features))
+        ignored = -100 if self.ignore_index is None else self.ignore_index
+        return F.cross_entropy(
+            logits, target, self.weight, None, ignored, None, self.reduction, self.label_smoothing
+        )
+
+    def extra_repr(self) -> str:
+        sizes = f"in_features={self.linear.in_features}, {settings(self, 'num_classes', 'out_features')}"
+        rest = settings(self, "reduction", "ignore_index", "label_smoothing", "options")
+        return f"{sizes}, bias={self.linear.bias is not None}, {rest}"
 
 
 class BCELoss(_WeightedLoss):

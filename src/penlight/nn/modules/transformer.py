@@ -11,7 +11,7 @@ from penlight import Tensor
 from penlight.nn import functional as F
 from penlight.nn import init
 from penlight.nn.common_types import Device, DType
-from penlight.nn.modules.activation import GELU, MultiheadAttention, ReLU
+from penlight.nn.modules.activation import MultiheadAttention
 from penlight.nn.modules.container import ModuleList
 from penlight.nn.modules.dropout import Dropout
 from penlight.nn.modules.linear import Linear
@@ -92,11 +92,8 @@ class TransformerEncoderLayer(_Layer):
 
     def __getstate__(self) -> dict[str, Any]:
         # PyTorch picks a fused kernel by this number, and needs it in a pickle.
-        kinds = (F.relu, ReLU), (F.gelu, GELU)
-        matches = (
-            code for code, kind in enumerate(kinds, 1) if {self.activation, type(self.activation)} & {*kind}
-        )
-        return super().__getstate__() | {"activation_relu_or_gelu": next(matches, 0)}
+        kernel = 1 if self.activation is F.relu else 2 if self.activation is F.gelu else 0
+        return super().__getstate__() | {"activation_relu_or_gelu": kernel}
 
     def forward(
         self,
