@@ -6,7 +6,9 @@ namespace penlight::kernels {
 namespace {
 
 constexpr int64_t kPieceElements = 2048;
-// The most additions that one total sees when a piece is many short planes, or many rows of an (N, C) input.
+// A channel's planes often lie a power of two apart, so a piece takes no more of them than L1 has ways.
+constexpr int64_t kPieceSamples = 8;
+// How many rows of an (N, C) input make a piece.
 constexpr int64_t kPieceRows = 128;
 // How many channels a channels-last task takes. Its totals, one row for each lane, must stay in L1.
 constexpr int64_t kStripChannels = 128;
@@ -173,7 +175,7 @@ Pieces::Pieces(const ChannelShape& given, bool by_sample)
     if (!by_sample) std::swap(shape.samples, shape.positions);
   }
   span_ = std::min(shape.positions, deals_positions ? kPieceElements : kPieceRows);
-  band_ = by_sample ? 1 : std::min({shape.samples, kPieceElements / span_, kPieceRows});
+  band_ = by_sample ? 1 : std::min({shape.samples, kPieceElements / span_, kPieceSamples});
   spans_ = ceil_div(shape.positions, span_);
   bands_ = ceil_div(shape.samples, band_);
 }

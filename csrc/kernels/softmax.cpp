@@ -20,14 +20,16 @@ template <class T>
   });
 }
 
-// Sums exp(x - peak) over each row, and keeps the terms in `weights` if `kKeep`.
+// Sums exp(x - peak) over each row, and if `kKeep` keeps the terms in `weights`, whose rows lie `stride`
+// apart.
 template <bool kKeep, class T>
-[[gnu::noinline]] Vec<T> row_totals(const T* x, int rows, int64_t length, Vec<T> peaks, T* weights) {
+[[gnu::noinline]] Vec<T> row_totals(const T* x, int rows, int64_t length, Vec<T> peaks, T* weights = nullptr,
+                                    int64_t stride = 0) {
   return fold_rows<Add, T>(rows, [&](int row) PENLIGHT_LAMBDA {
     const Vec<T> peak = splat(peaks[row]);
     return accumulate_row<Add, T>(length, [&](auto at) PENLIGHT_LAMBDA {
       const Vec<T> weight = exp_nonpositive(at.load(x + row * length) - peak);
-      if constexpr (kKeep) at.store(weights + row * length, weight);
+      if constexpr (kKeep) at.store(weights + row * stride, weight);
       return weight;
     });
   });
@@ -35,17 +37,23 @@ template <bool kKeep, class T>
 
 template <class T>
 void softmax_rows(const T* x, int rows, int64_t length, T* y) {
-  const Vec<T> scales = 1 / row_totals<true>(x, rows, length, row_peaks(x, rows, length), y);
-  for (int row = 0; row < rows; ++row, y += length) {
+  // Short rows wait in aligned memory, where the load of one never stalls on the masked store of its
+  // neighbour.
+  alignas(kVectorBytes) T waiting[kBatchBytes / sizeof(T) + kLanes<T> * kLanes<T>];
+  const int64_t stride = round_up(length, kLanes<T>);
+  T* weights = rows * stride <= std::ssize(waiting) ? waiting : y;
+  const int64_t step = weights == y ? length : stride;
+  const Vec<T> scales = 1 / row_totals<true>(x, rows, length, row_peaks(x, rows, length), weights, step);
+  for (int row = 0; row < rows; ++row, weights += step, y += length) {
     const T scale = scales[row];
-    for_each_vector<T>(length, [&](auto at) PENLIGHT_LAMBDA { at.store(y, at.load(y) * scale); });
+    for_each_vector<T>(length, [&](auto at) PENLIGHT_LAMBDA { at.store(y, at.load(weights) * scale); });
   }
 }
 
 template <class T>
 void log_softmax_rows(const T* x, int rows, int64_t length, T* y) {
   const Vec<T> peaks = row_peaks(x, rows, length);
-  const Vec<T> logs = log(row_totals<false, T>(x, rows, length, peaks, nullptr));
+  const Vec<T> logs = log(row_totals<false, T>(x, rows, length, peaks));
   for (int row = 0; row < rows; ++row, x += length, y += length) {
     // Adding the two first would lose the logarithm beside a large peak.
     const T peak = peaks[row], log_total = logs[row];
@@ -169,8 +177,8 @@ void softmax_statistics(int64_t rows, int64_t length, const T* input, T* peaks, 
     const T* x = input + first * length;
     const Vec<T> batch_peaks = row_peaks(x, count, length);
     const Vec<T> batch_totals =
-        weights ? row_totals<true>(x, count, length, batch_peaks, weights + first * length)
-                : row_totals<false, T>(x, count, length, batch_peaks, nullptr);
+        weights ? row_totals<true>(x, count, length, batch_peaks, weights + first * length, length)
+                : row_totals<false, T>(x, count, length, batch_peaks);
     store_first(peaks + first, batch_peaks, count);
     store_first(totals + first, batch_totals, count);
   });

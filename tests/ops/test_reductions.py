@@ -40,7 +40,7 @@ def test_every_set_of_dimensions_is_right_in_every_layout(shape):
 
 @pytest.mark.parametrize("dtype", [penlight.float32, penlight.float64, penlight.int16])
 def test_positions_are_those_of_the_first_extreme(dtype):
-    x = (normal(5, 300, 37) * 1.5).to(dtype).round()
+    x = (normal(5, 300, 37) * 1.5).long().to(dtype)
     if dtype.is_floating_point:
         x[1, 200, 20] = x[1, 250, 20] = x[4, 200, 20] = x[1, 200, 36] = float("nan")
     for dim in (0, 1, 2, None):
@@ -77,6 +77,12 @@ def test_variance_survives_a_large_offset(dim):
     x = normal(500, 400) + 1e4
     np.testing.assert_allclose(array(x.var(dim)), array(x).var(dim, ddof=1), rtol=1e-5)
     assert not penlight.full((500, 400), 1e6 + 0.1).var(dim).any()
+
+
+@pytest.mark.parametrize("size", [1e30, 1e-30])
+def test_squares_may_leave_the_range_of_float32(size):
+    assert penlight.tensor([size, -size]).std(correction=0).item() == pytest.approx(size, rel=1e-6, abs=0)
+    assert penlight.tensor([-size]).norm().item() == pytest.approx(size, rel=1e-6, abs=0)
 
 
 def test_variance_without_degrees_of_freedom_warns():

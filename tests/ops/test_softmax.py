@@ -32,9 +32,18 @@ def check(function, x):
 
 
 @pytest.mark.parametrize("function", [penlight.softmax, penlight.log_softmax])
-@pytest.mark.parametrize("shape", [(3, 9001, 1), (700, 10, 1), (50, 333, 1), (3, 21, 600), (2, 3000, 37)])
+@pytest.mark.parametrize(
+    "shape", [(3, 9001, 1), (700, 10, 1), (50, 333, 1), (3, 21, 600), (2, 3000, 37), (1, 4000, 1)]
+)
 def test_softmax_of_large_tensors(function, shape):
     check(lambda x: function(x, 1), normal(*shape) * 3)
+
+
+@pytest.mark.parametrize("dtype", [penlight.float32, penlight.float16])
+def test_a_strided_operand_is_copied_in_slices(dtype):
+    x = normal(2, 50, 47, 33).to(dtype).transpose(2, 3)
+    for dim in range(4):
+        assert_same_bits(x.softmax(dim), x.float().contiguous().softmax(dim).to(dtype))
 
 
 @pytest.mark.parametrize("reduction", ["mean", "none"])

@@ -110,16 +110,25 @@ void take_square_roots(const Array& array) {
   });
 }
 
+Array variance(const Array& input, const Selection& selection, double divisor) {
+  const Array result =
+      reduce_with(input, selection, [&](const ReductionPlan& plan, const Array& from, const Array& to) {
+        with_real_type(to.dtype,
+                       [&]<class T>(T) { kernels::variance(plan, from.data<T>(), divisor, to.data<T>()); });
+      });
+  if (result.dtype == DType::Float64) return result;
+  // Squares can leave the range of float32 although their mean, or its root, does not.
+  const std::span values(result.data<float>(), result.numel());
+  if (std::ranges::all_of(values, [](float value) { return std::isnormal(value); })) return result;
+  return variance(input.converted(DType::Float64), selection, divisor);
+}
+
 template <bool kRoot>
 Maybe<Array> spread(const Array& input, const std::optional<Dims>& dims, bool keepdim, double divisor) {
   const std::optional<Selection> selection = select(input, dims, keepdim);
   if (!selection || !is_differentiable(input.dtype)) return kDeclined;
   ReleaseGil released(input.numel());
-  const Array result =
-      reduce_with(input, *selection, [&](const ReductionPlan& plan, const Array& from, const Array& to) {
-        with_real_type(to.dtype,
-                       [&]<class T>(T) { kernels::variance(plan, from.data<T>(), divisor, to.data<T>()); });
-      });
+  const Array result = variance(input, *selection, divisor);
   if (kRoot) take_square_roots(result);
   return result.converted(input.dtype);
 }
@@ -127,6 +136,7 @@ Maybe<Array> spread(const Array& input, const std::optional<Dims>& dims, bool ke
 Maybe<Array> euclidean_norm(const Array& input, double order, const std::optional<Dims>& dims, bool keepdim) {
   const std::optional<Selection> selection = select(input, dims, keepdim);
   if (order != 2 || !selection || !is_differentiable(input.dtype)) return kDeclined;
+  if (product(selection->sizes) == input.numel()) return kDeclined;  // squaring a lone term could overflow
   ReleaseGil released(input.numel());
   const Array result = reduce(Reduction::SumOfSquares, input, *selection);
   take_square_roots(result);

@@ -3,21 +3,52 @@
 
 #include <cmath>
 
+#include "core/thread_pool.h"
 #include "python/kernels/reducing.h"
 
 namespace penlight {
 namespace {
 
+// An operand that needs a copy is taken in slices of about this size, so that the kernel finds the copy in
+// L2.
+constexpr int64_t kSliceElements = 64 << 10;
+
+void softmax_of(const Array& dense, int dim, bool logarithm, const Array& result) {
+  with_real_type(result.dtype, [&]<class T>(T) {
+    kernels::softmax(axis_of(dense.sizes, dim), logarithm, dense.data<T>(), result.data<T>());
+  });
+}
+
+// Copies `input` into `result` and works there. Cuts the dimensions from `cut` up to `dim` until a slice is
+// small.
+void softmax_by_slices(const Array& input, int cut, int dim, bool logarithm, const Array& result) {
+  if (cut == dim || input.numel() <= kSliceElements) {
+    copy(result, input);
+    return softmax_of(result, dim, logarithm, result);
+  }
+  const int64_t length = input.sizes[cut];
+  parallel_for(length, kSliceElements / (input.numel() / length), [&](int64_t begin, int64_t end) {
+    const auto sliced = [&](Array array) {
+      array.bytes += begin * array.strides[cut] * item_size(array.dtype);
+      array.sizes[cut] = end - begin;
+      return array;
+    };
+    softmax_by_slices(sliced(input), cut + 1, dim, logarithm, sliced(result));
+  });
+}
+
 template <bool kLogarithm>
 Maybe<Array> softmax(const Array& input, int64_t dim, std::optional<DType> asked) {
   const DType type = asked.value_or(input.dtype);
   if (category(type) != Category::Floating || input.numel() == 0) return kDeclined;
-  const kernels::Axis axis = axis_of(input.sizes, wrap_dim(dim, input.dim()));
+  const int along = wrap_dim(dim, input.dim());
+  const Array result = Array::empty(input.sizes, computed_as(type));
   ReleaseGil released(input.numel());
-  const Array values = input.converted(type).converted(computed_as(type)).contiguous();
-  const Array result = values.buffer == input.buffer ? Array::empty(input.sizes, type) : values;
-  with_real_type(result.dtype,
-                 [&]<class T>(T) { kernels::softmax(axis, kLogarithm, values.data<T>(), result.data<T>()); });
+  if (input.dtype == result.dtype && type == result.dtype && input.is_contiguous()) {
+    softmax_of(input, along, kLogarithm, result);
+  } else {
+    softmax_by_slices(type == result.dtype ? input : input.converted(type), 0, along, kLogarithm, result);
+  }
   return result.converted(type);
 }
 

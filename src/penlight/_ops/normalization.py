@@ -125,6 +125,8 @@ def batch_norm(
     With `training` it uses the batch's statistics, and moves the running ones towards them by `momentum`; the
     running variance is the unbiased one. Otherwise it uses the running statistics.
     """
+    if input.shape == (0,):
+        return input.clone()
     _check_has_channels("batch_norm", input)
     shape = input.shape
     count = shape[0] * prod(shape[2:])
@@ -269,6 +271,7 @@ def local_response_norm(
     """Divides by `(k + alpha * m) ** beta`, where `m` is the mean square of `size` neighbouring channels."""
     if input.ndim < 3:
         raise ValueError(f"local_response_norm needs a shape (N, C, L, ...), but got {tuple(input.shape)}")
+    require_kind("local_response_norm", input.dtype, "float")
     if size < 1:
         raise RuntimeError(f"local_response_norm needs a size of 1 or more, but got {size}")
     if not input.numel():

@@ -154,6 +154,8 @@ def _norm(xp: ArrayModule, input: Array, order: float, dim: Ints | None, keepdim
         return (xp.max if order > 0 else xp.min)(sizes, dims, keepdims=keepdim)
     if order == 0:
         return xp.count_nonzero(sizes, dims, keepdims=keepdim)
+    if term_count(input.shape, dim) == 1:
+        return sizes.sum(dims, keepdims=keepdim)
     return (sizes**order).sum(dims, keepdims=keepdim) ** (1 / order)
 
 
