@@ -39,9 +39,10 @@ template <class T>
 void softmax_rows(const T* x, int rows, int64_t length, T* y) {
   // Short rows wait in aligned memory, where the load of one never stalls on the masked store of its
   // neighbour.
-  alignas(kVectorBytes) T waiting[kBatchBytes / sizeof(T) + kLanes<T> * kLanes<T>];
+  constexpr int64_t kRoom = kBatchBytes / sizeof(T) + kLanes<T> * kLanes<T>;
+  alignas(kVectorBytes) T waiting[kRoom];
   const int64_t stride = round_up(length, kLanes<T>);
-  T* weights = rows * stride <= std::ssize(waiting) ? waiting : y;
+  T* weights = rows * stride <= kRoom ? waiting : y;
   const int64_t step = weights == y ? length : stride;
   const Vec<T> scales = 1 / row_totals<true>(x, rows, length, row_peaks(x, rows, length), weights, step);
   for (int row = 0; row < rows; ++row, weights += step, y += length) {

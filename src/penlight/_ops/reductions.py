@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any
 
@@ -22,6 +22,7 @@ from penlight._ops._reducing import (
 from penlight._ops.registry import Op, composite, derivative, primitive
 from penlight._ops.rules import floating, require_kind, widened
 from penlight._ops.scans import products_before
+from penlight._ops.writes import call_open_op
 from penlight._tensor import Tensor
 from penlight._types import Ints
 
@@ -148,10 +149,18 @@ def _(grad: Tensor, input: Tensor, result: Tensor, dim: Ints | None) -> Tensor:
     return share_among_ties(grad, input, result, dim)
 
 
-@composite()
-def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> tuple[Tensor, Tensor]:
-    """The smallest and the largest element, as `(min, max)`."""
+def _both_extremes(input: Tensor, dim: int | None, keepdim: bool) -> tuple[Tensor, Tensor]:
     return return_types.aminmax(amin(input, dim, keepdim), amax(input, dim, keepdim))
+
+
+@composite()
+def aminmax(
+    input: Tensor, *, dim: int | None = None, keepdim: bool = False, out: Sequence[Tensor] | None = None
+) -> tuple[Tensor, Tensor]:
+    """The smallest and the largest element, as `(min, max)`. Unlike most ops it does not cast to `out`."""
+    if out is not None and [target.dtype for target in out] != [input.dtype] * 2:
+        raise RuntimeError(f"aminmax needs out= to be two tensors of {input.dtype}, the input's type")
+    return call_open_op(_both_extremes, (input, dim, keepdim), {"out": out}, False)
 
 
 def _position_rule(name: str) -> Callable[..., Spec]:
