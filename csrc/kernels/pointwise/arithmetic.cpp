@@ -3,6 +3,56 @@
 namespace penlight::kernels {
 namespace {
 
+template <class V>
+PENLIGHT_INLINE V sign(V x) {
+  return truth<V>(x > 0) - truth<V>(x < 0);
+}
+
+template <class V>
+PENLIGHT_INLINE V copy_sign(V magnitude, V x) {
+  using Bits = decltype(x < x);
+  return (V)((Bits)absolute(magnitude) | ((Bits)x & (Bits)constant<V>(-0.0)));
+}
+
+// Ties go to the even neighbour. Numbers from `whole` up have no fraction, so adding it rounds.
+template <class V>
+PENLIGHT_INLINE V nearest_integer(V x) {
+  const V whole = constant<V>(1 / std::numeric_limits<ElementOf<V>>::epsilon());
+  return absolute(x) < whole ? copy_sign(absolute(x) + whole - whole, x) : x;
+}
+
+template <class V>
+PENLIGHT_INLINE V round_down(V x) {
+  const V nearest = nearest_integer(x);
+  return nearest > x ? nearest - 1 : nearest;
+}
+
+template <class V>
+[[gnu::noinline]] V power_by_lane(V x, ElementOf<V> exponent) {
+  return map_lanes(x, [exponent](auto base) { return std::pow(base, exponent); });
+}
+
+// The usual exponents, and those of their derivatives, need no call to libm.
+template <class V>
+PENLIGHT_INLINE V power(V x, ElementOf<V> exponent) {
+  const auto size = std::abs(exponent);
+  V grown;
+  if (size == 2) {
+    grown = x * x;
+  } else if (size == 1) {
+    grown = x;
+  } else if (exponent == 3) {
+    grown = x * x * x;
+  } else if (size == 0.5f) {
+    grown = square_root(x);
+  } else if (size == 1.5f) {
+    grown = x == -INFINITY ? -x : x * square_root(x);
+  } else {
+    return power_by_lane(x, exponent);
+  }
+  return exponent < 0 ? 1 / grown : grown;
+}
+
 [[gnu::constructor]] void define_arithmetic() {
   using enum Promote;
   define<kNumbers, 2, 1>("add", Common, [](auto a, auto b, auto alpha) { return fma(b, alpha, a); });
@@ -10,6 +60,49 @@ namespace {
   define<kAllTypes, 2>("mul", Common, [](auto a, auto b) { return a * b; });
   define<kReals, 2>("true_divide", Float, [](auto a, auto b) { return a / b; });
   define<kNumbers, 1>("neg", Common, [](auto x) { return -x; });
+  define<kReals, 3>("_divisor_backward", Common,
+                    [](auto grad, auto a, auto b) { return -grad * (a / b / b); });
+  define<kReals, 3, 1>("addcmul", Common,
+                       [](auto x, auto a, auto b, auto value) { return fma(value * a, b, x); });
+  define<kReals, 3, 1>("addcdiv", Common,
+                       [](auto x, auto a, auto b, auto value) { return x + value * a / b; });
+  define<kReals, 3>("_lerp", Common, [](auto start, auto end, auto weight) {
+    const auto near_start = absolute(weight) < 0.5f;
+    return fma(near_start ? weight : weight - 1, end - start, near_start ? start : end);
+  });
+}
+
+[[gnu::constructor]] void define_powers() {
+  using enum Promote;
+  define<kNumbers, 1>("square", Common, [](auto x) { return x * x; });
+  define<kReals, 1>("sqrt", Float, [](auto x) { return square_root(x); });
+  define<kReals, 2>("_sqrt_backward", Common, [](auto grad, auto y) { return grad / (y + y); });
+  define<kReals, 1>("rsqrt", Float, [](auto x) { return 1 / square_root(x); });
+  define<kReals, 2>("_rsqrt_backward", Common, [](auto grad, auto y) { return -0.5f * grad * (y * y * y); });
+  define<kReals, 1>("reciprocal", Float, [](auto x) { return 1 / x; });
+  define<kReals, 2>("_reciprocal_backward", Common, [](auto grad, auto y) { return -grad * (y * y); });
+  define<kReals, 1, 1>("_fixed_power", Common, [](auto x, auto exponent) { return power(x, exponent[0]); });
+  define<kReals, 2, 1>("_fixed_power_backward", Common, []<class V>(V grad, V x, V exponent) {
+    return exponent[0] == 0 ? V{} : grad * (exponent * power(x, exponent[0] - 1));
+  });
+  define_by_element<2>("_pow", Common, [](auto x, auto exponent) { return std::pow(x, exponent); });
+}
+
+[[gnu::constructor]] void define_signs_and_rounding() {
+  using enum Promote;
+  define<kNumbers, 1>("abs", Common, []<class V>(V x) {
+    if constexpr (std::is_integral_v<ElementOf<V>>) {
+      return x < 0 ? -x : x;
+    } else {
+      return absolute(x);
+    }
+  });
+  define<kReals, 2>("_abs_backward", Common, [](auto grad, auto x) { return grad * sign(x); });
+  define<kNumbers, 1>("sign", Common, [](auto x) { return sign(x); });
+  define<kReals, 1>("_round", Common, [](auto x) { return nearest_integer(x); });
+  define<kReals, 1>("floor", Common, [](auto x) { return round_down(x); });
+  define<kReals, 1>("ceil", Common, [](auto x) { return -round_down(-x); });
+  define<kReals, 1>("trunc", Common, [](auto x) { return copy_sign(round_down(absolute(x)), x); });
 }
 
 }  // namespace

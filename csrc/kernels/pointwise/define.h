@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/pointwise.h"
-#include "kernels/simd.h"
+#include "kernels/pointwise/formulas.h"
 
 namespace penlight::kernels {
 
@@ -41,10 +41,24 @@ void define(std::string_view name, Promote promote, Formula) {
                  loop_for<(kTypes & kBool) != 0, uint8_t, Formula, kOperands, kOptions>()});
 }
 
-// 1 where the comparison that gave `mask` held, and 0 elsewhere.
-template <class V, class Mask>
-PENLIGHT_INLINE V truth(Mask mask) {
-  return mask ? splat<ElementOf<V>>(1) : V{};
+template <class T, class Formula, int kOperands>
+void run_by_element(int64_t count, void* out, const void* const* in, const double*) {
+  const T* const first = static_cast<const T*>(in[0]);
+  [[maybe_unused]] const T* const last = static_cast<const T*>(in[kOperands - 1]);
+  for (int64_t at = 0; at < count; ++at) {
+    if constexpr (kOperands == 1) {
+      static_cast<T*>(out)[at] = Formula{}(first[at]);
+    } else {
+      static_cast<T*>(out)[at] = Formula{}(first[at], last[at]);
+    }
+  }
+}
+
+// For a function of one or two real numbers that has no vector form.
+template <int kOperands, class Formula>
+void define_by_element(std::string_view name, Promote promote, Formula) {
+  add_pointwise({name, promote, kOperands, 0, run_by_element<float, Formula, kOperands>,
+                 run_by_element<double, Formula, kOperands>});
 }
 
 }  // namespace penlight::kernels
