@@ -7,6 +7,7 @@ from typing import Any
 
 _FIELDS = {
     "aminmax": "min max",
+    "frexp": "mantissa exponent",
     **dict.fromkeys(("max", "min", "cummax", "cummin"), "values indices"),
     **dict.fromkeys(("sort", "topk", "kthvalue", "median", "nanmedian", "mode"), "values indices"),
 }

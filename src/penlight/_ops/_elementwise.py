@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from penlight import _C
 from penlight._backends.portable import Array, ArrayModule
@@ -34,6 +33,14 @@ def unary(
     return define
 
 
+def twin(op: Op) -> Op:
+    """A second primitive with the same values, to run in place with a derivative that needs only the result.
+
+    The first saves its input instead, which leaves a program free to change the result.
+    """
+    return primitive(op.rule, inplace=True)(op.definition)
+
+
 def by_element(xp: ArrayModule, function: Callable[[float], float], input: Array) -> Array:
     """A portable kernel for a function of one number that NumPy lacks."""
     return xp.vectorize(function, otypes=[xp.float64])(input)
@@ -50,6 +57,6 @@ def tensor_like(value: Operand, like: Tensor) -> Tensor:
     return _C.full((), value, like.dtype, like.is_meta)
 
 
-def no_slope(grad: Tensor) -> Any:
+def no_slope(grad: Tensor) -> Tensor:
     """The derivative of a function that is constant between its steps."""
     return _C.full(grad.shape, 0, grad.dtype, grad.is_meta)

@@ -6,9 +6,8 @@ from collections.abc import Callable
 
 from penlight import _dtypes
 from penlight._backends.portable import Array, ArrayModule, ArrayOperand, PromotedArray, Spec
-from penlight._ops._elementwise import common_type
 from penlight._ops.registry import composite, derivative, primitive
-from penlight._ops.rules import can_cast, kind_of, pointwise, require_kind
+from penlight._ops.rules import can_cast, pointwise, require_kind
 from penlight._tensor import Operand, Tensor
 from penlight._types import Number
 
@@ -91,7 +90,8 @@ def _(grad: Tensor, other: Operand) -> Tensor:
 
 
 @derivative(true_divide, "other")
-def _(grad: Tensor, input: Operand, other: Tensor) -> Tensor:
+@composite()
+def _divisor_backward(grad: Tensor, input: Operand, other: Tensor) -> Tensor:
     return -grad * conjugate(input / other / other)
 
 
@@ -124,12 +124,10 @@ def rsub(input: Tensor, other: Operand, alpha: Number = 1) -> Tensor:
     return sub(other, input, alpha=alpha)
 
 
-def _scaled_product(name: str) -> Callable[..., Spec]:
-    common = pointwise(name, 3, kinds="int float complex")
+def _scaled_product(name: str, kinds: str) -> Callable[..., Spec]:
+    common = pointwise(name, 3, kinds=kinds)
 
     def rule(input: Tensor, tensor1: Tensor, tensor2: Tensor, value: Number) -> Spec:
-        if name == "addcdiv" and kind_of(common_type(tensor1, tensor2)) in ("bool", "int"):
-            raise RuntimeError("addcdiv does not divide two integer tensors; convert one to a floating type")
         spec = common(input, tensor1, tensor2)
         if isinstance(value, complex) and value.imag and not spec.dtype.is_complex:
             raise RuntimeError(f"{name}: value={value} cannot scale a result of {spec.dtype}")
@@ -138,7 +136,7 @@ def _scaled_product(name: str) -> Callable[..., Spec]:
     return rule
 
 
-@primitive(_scaled_product("addcmul"), inplace=True)
+@primitive(_scaled_product("addcmul", "int float complex"), inplace=True)
 def addcmul(
     xp: ArrayModule,
     input: PromotedArray,
@@ -151,7 +149,7 @@ def addcmul(
     return input + xp.asarray(value).astype(input.dtype) * tensor1 * tensor2
 
 
-@primitive(_scaled_product("addcdiv"), inplace=True)
+@primitive(_scaled_product("addcdiv", "float complex"), inplace=True)
 def addcdiv(
     xp: ArrayModule,
     input: PromotedArray,

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from penlight._backends.portable import Array, ArrayModule, ArrayOperand, PromotedArray
+from collections.abc import Callable
+
+from penlight._backends.portable import Array, ArrayModule, ArrayOperand, PromotedArray, Spec
+from penlight._dtypes import dtype
+from penlight._limits import finfo, iinfo
 from penlight._ops._elementwise import ORDERED, places
 from penlight._ops.comparison import _where
 from penlight._ops.registry import composite, derivative, primitive
@@ -60,7 +64,26 @@ def _(grad: Tensor, input: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     return _where(first, grad, 0), _where(first, 0, grad)
 
 
-@primitive(pointwise("clamp_min", 2, kinds=ORDERED), inplace=places())
+def _clamp_rule(name: str, operands: int) -> Callable[..., Spec]:
+    common = pointwise(name, operands, kinds="int float")
+
+    def rule(input: Tensor, *bounds: Operand) -> Spec:
+        spec = common(input, *bounds)
+        for bound in bounds:
+            if isinstance(bound, int) and not spec.dtype.is_floating_point:
+                _check_bound(name, bound, spec.dtype)
+        return spec
+
+    return rule
+
+
+def _check_bound(name: str, bound: int, type: dtype) -> None:
+    limits = iinfo(type)
+    if not limits.min <= bound <= limits.max:
+        raise RuntimeError(f"{name}: the bound {bound} is out of range for {type}; use a wider dtype")
+
+
+@primitive(_clamp_rule("clamp_min", 2), inplace=places())
 def clamp_min(xp: ArrayModule, input: PromotedArray, min: ArrayOperand) -> Array:
     """`input`, raised to `min` where it is less."""
     return xp.maximum(input, min)
@@ -81,7 +104,7 @@ def _(grad: Tensor, input: Tensor, min: Tensor) -> Tensor:
     return _where(input < min, grad, 0)
 
 
-@primitive(pointwise("clamp_max", 2, kinds=ORDERED), inplace=places())
+@primitive(_clamp_rule("clamp_max", 2), inplace=places())
 def clamp_max(xp: ArrayModule, input: PromotedArray, max: ArrayOperand) -> Array:
     """`input`, lowered to `max` where it is more."""
     return xp.minimum(input, max)
@@ -97,7 +120,7 @@ def _(grad: Tensor, input: Tensor, max: Tensor) -> Tensor:
     return _where(input > max, grad, 0)
 
 
-@primitive(pointwise("clamp", 3, kinds=ORDERED))
+@primitive(_clamp_rule("clamp", 3))
 def _clamp(xp: ArrayModule, input: PromotedArray, min: ArrayOperand, max: ArrayOperand) -> Array:
     return xp.minimum(xp.maximum(input, min), max)
 
@@ -126,3 +149,25 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     if min is None:
         return clamp_max(input, max)
     return clamp_min(input, min) if max is None else _clamp(input, min, max)
+
+
+@primitive(pointwise("nan_to_num"))
+def _nan_to_num(xp: ArrayModule, input: Array, nan: float, posinf: float, neginf: float) -> Array:
+    return xp.nan_to_num(input, nan=nan, posinf=posinf, neginf=neginf)
+
+
+@derivative(_nan_to_num, "input")
+def _(grad: Tensor, input: Tensor) -> Tensor:
+    return grad * input.isfinite()
+
+
+@composite(inplace=places())
+def nan_to_num(
+    input: Tensor, nan: float | None = None, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """Replaces NaN and the infinities: by default with zero and the dtype's extreme finite values."""
+    if not (input.is_floating_point() or input.is_complex()):
+        return input.clone()
+    largest = finfo(input.dtype).max
+    given = zip((nan, posinf, neginf), (0.0, largest, -largest))
+    return _nan_to_num(input, *(default if value is None else value for value, default in given))

@@ -12,7 +12,6 @@ from penlight._ops.rules import can_cast, floating, pointwise
 from penlight._tensor import Operand, Tensor
 
 
-
 @primitive(pointwise("eq", 2, promote="compare"), inplace=True)
 def eq(xp: ArrayModule, input: ArrayOperand, other: ArrayOperand) -> Array:
     """`input == other`."""
@@ -95,7 +94,8 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
         filler = value.to(input.dtype)
     else:
         number = value.item() if isinstance(value, Tensor) else value
-        filler = _C.empty((), None, input.dtype, input.is_meta).fill_(number)
+        _C.check_fits(number, input.dtype)
+        filler = _C.full((), number, input.dtype, input.is_meta)
     return _where(mask, filler, input).contiguous()
 
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from penlight import _dtypes
+from penlight import _dtypes, return_types
 from penlight._backends.portable import Array, ArrayModule, ArrayOperand, PromotedArray, Spec
+from penlight._dtypes import dtype
 from penlight._ops._elementwise import common_type, no_slope, tensor_like, unary
 from penlight._ops.comparison import _where
-from penlight._ops.division import reciprocal
 from penlight._ops.registry import composite, derivative, primitive
 from penlight._ops.rules import kind_of, pointwise, require_kind
 from penlight._tensor import Operand, Tensor
+from penlight._types import Number
 
 
 @unary()
@@ -33,7 +34,7 @@ def rsqrt(xp: ArrayModule, input: PromotedArray) -> Array:
 @derivative(rsqrt, "input")
 @composite()
 def _rsqrt_backward(grad: Tensor, result: Tensor) -> Tensor:
-    return -0.5 * grad * _cube(result).conj()
+    return -0.5 * grad * (result * result * result).conj()
 
 
 _common = pointwise("square")
@@ -51,20 +52,20 @@ def square(xp: ArrayModule, input: PromotedArray) -> Array:
 
 
 @derivative(square, "input")
-@composite()
-def _square_backward(grad: Tensor, input: Tensor) -> Tensor:
-    return grad * (2 * input).conj()
+def _(grad: Tensor, input: Tensor) -> Tensor:
+    return _fixed_power_backward(grad, input, 2)
 
 
 @primitive(pointwise("pow"))
-def _cube(xp: ArrayModule, input: Array) -> Array:
-    return input * input * input
+def _fixed_power(xp: ArrayModule, input: Array, exponent: Number) -> Array:
+    """A power of real numbers, where the exponent is not a tensor and so can choose the method."""
+    return xp.sqrt(input) ** (2 * exponent) if exponent in (0.5, -0.5) else input**exponent
 
 
-@derivative(_cube, "input")
+@derivative(_fixed_power, "input")
 @composite()
-def _cube_backward(grad: Tensor, input: Tensor) -> Tensor:
-    return grad * (3 * square(input)).conj()
+def _fixed_power_backward(grad: Tensor, input: Tensor, exponent: Number) -> Tensor:
+    return grad * (exponent * pow(input, exponent - 1)).conj() if exponent else no_slope(grad)
 
 
 @primitive(pointwise("pow", 2))
@@ -81,7 +82,7 @@ def _pow(xp: ArrayModule, input: ArrayOperand, exponent: ArrayOperand) -> Array:
 @derivative(_pow, "input")
 def _(grad: Tensor, input: Tensor, exponent: Operand) -> Tensor:
     if not isinstance(exponent, Tensor):
-        return grad * (exponent * pow(input, exponent - 1)).conj() if exponent else no_slope(grad)
+        return _fixed_power_backward(grad, input, exponent)
     exponent = exponent.to(grad.dtype)
     return _where(exponent == 0, 0, grad * (exponent * _pow(input, exponent - 1)).conj())
 
@@ -93,9 +94,6 @@ def _(grad: Tensor, input: Operand, exponent: Tensor, result: Tensor) -> Tensor:
     return grad * _where(stays_zero, 0, result * base.log()).conj()
 
 
-_SHORTCUTS = {2: square, 3: _cube, 0.5: sqrt, -0.5: rsqrt, -1: reciprocal, 1: lambda input: input.clone()}
-
-
 @composite(inplace=True)
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """`input` to the power `exponent`."""
@@ -104,19 +102,63 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
         return _pow(input, exponent)
     if not isinstance(input, Tensor):
         raise TypeError("pow needs a tensor as its base or its exponent")
-    if input.is_floating_point():
-        if exponent in _SHORTCUTS and not isinstance(exponent, complex):
-            return _SHORTCUTS[exponent](input)
-    elif isinstance(exponent, int) and exponent < 0 and kind_of(input.dtype) != "complex":
+    if input.is_floating_point() and not isinstance(exponent, complex):
+        return _fixed_power(input, exponent)
+    if isinstance(exponent, int) and exponent < 0 and not input.is_complex():
         raise RuntimeError(f"integers cannot be raised to the power {exponent}; convert to a floating type")
     return _pow(input, exponent)
+
+
+def _wide_type(input: Operand, exponent: Operand) -> dtype:
+    return _dtypes.complex128 if common_type(input, exponent).is_complex else _dtypes.float64
 
 
 @composite()
 def float_power(input: Operand, exponent: Operand) -> Tensor:
     """`pow`, in float64 or complex128."""
-    wide = _dtypes.complex128 if common_type(input, exponent).is_complex else _dtypes.float64
+    wide = _wide_type(input, exponent)
     return pow(*(value.to(wide) if isinstance(value, Tensor) else value for value in (input, exponent)))
+
+
+@composite("Tensor")
+def float_power_(input: Tensor, exponent: Operand) -> Tensor:
+    """`float_power` in place, for a tensor that already has the result's dtype."""
+    wide = _wide_type(input, exponent)
+    if input.dtype is not wide:
+        raise RuntimeError(f"float_power_ gives {wide}, which cannot be stored in a tensor of {input.dtype}")
+    return pow.in_place(input, exponent)
+
+
+@composite(inplace="torch Tensor")
+def ldexp(input: Tensor, other: Tensor) -> Tensor:
+    """`input * 2 ** other`."""
+    if not (input.is_floating_point() and kind_of(other.dtype) == "int"):
+        return input * pow(2.0, other)
+    # The power can be out of range where the product is not, so it is applied in halves.
+    half, wide = other >> 1, _dtypes.float64
+    scaled = input.to(wide) * half.to(wide).clamp(-1070, 1020).exp2()
+    return (scaled * (other - half).to(wide).clamp(-1070, 1020).exp2()).to(input.dtype)
+
+
+def _frexp_rule(input: Tensor) -> tuple[Spec, Spec]:
+    require_kind("frexp", input.dtype, "float")
+    return Spec(input.shape, input.dtype), Spec(input.shape, _dtypes.int32)
+
+
+@primitive(_frexp_rule)
+def _frexp(xp: ArrayModule, input: Array) -> tuple[Array, Array]:
+    return xp.frexp(input)
+
+
+@derivative(_frexp, "input")
+def _(grad: tuple[Tensor, None], result: tuple[Tensor, Tensor]) -> Tensor:
+    return ldexp(grad[0], -result[1])
+
+
+@composite()
+def frexp(input: Tensor) -> tuple[Tensor, Tensor]:
+    """Mantissas of magnitude 0.5 to 1, and the powers of two that scale them to `input`."""
+    return return_types.frexp(*_frexp(input))
 
 
 @primitive(pointwise("hypot", 2, kinds="float"), inplace=True)

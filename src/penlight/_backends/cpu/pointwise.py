@@ -1,18 +1,64 @@
 """The elementwise loops of csrc/kernels/pointwise/."""
 
-from penlight._ops import arithmetic, comparison
+from penlight._ops import (
+    activations,
+    arithmetic,
+    binary_losses,
+    bounds,
+    comparison,
+    division,
+    error_functions,
+    exponentials,
+    gamma,
+    logic,
+    powers,
+    rectifiers,
+    regression_losses,
+    rounding,
+    signs,
+    smooth_activations,
+    trigonometry,
+)
 from penlight._ops.registry import tuned_pointwise
 
-for _op in (
-    *(arithmetic.add, arithmetic.sub, arithmetic.mul, arithmetic.true_divide, arithmetic.neg),
-    *(
-        comparison.eq,
-        comparison.ne,
-        comparison.lt,
-        comparison.le,
-        comparison.gt,
-        comparison.ge,
-        comparison._where,
-    ),
-):
-    tuned_pointwise(_op)
+# The ops that have a loop of their own name.
+_NAMESAKES = {
+    arithmetic: "add sub mul true_divide _divisor_backward neg addcmul addcdiv _lerp",
+    comparison: "eq ne lt le gt ge _where isnan isinf isfinite",
+    bounds: "maximum minimum _share_of_larger clamp_min clamp_max _where_ordered _clamp _clamp_backward",
+    logic: "logical_not logical_and logical_or logical_xor bitwise_not bitwise_and bitwise_or bitwise_xor",
+    division: "reciprocal _reciprocal_backward",
+    powers: "square sqrt _sqrt_backward rsqrt _rsqrt_backward _fixed_power _fixed_power_backward _pow",
+    signs: "abs _abs_backward sign",
+    rounding: "floor ceil trunc _round",
+    exponentials: "exp expm1 log log1p xlogy sigmoid _sigmoid_backward",
+    trigonometry: "sin cos tanh _tanh_backward",
+    error_functions: "erf _erf_backward erfc erfinv",
+    gamma: "lgamma",
+    rectifiers: """relu _relu_backward _hardtanh_backward _leaky_relu _leaky_relu_backward _slope_backward
+        _hardsigmoid _hardsigmoid_backward _hardswish _hardswish_backward""",
+    smooth_activations: """_gelu _gelu_backward _tanh_gelu _tanh_gelu_backward _silu _silu_backward _mish
+        _mish_backward _elu _elu_backward _elu_backward_from_result softplus _softplus_backward logsigmoid
+        _logsigmoid_backward""",
+    regression_losses: "_squared_error _squared_error_backward _huber_error _huber_error_backward",
+    binary_losses: "_is_probability _log_loss _log_loss_backward _logistic_loss _logistic_loss_backward",
+}
+
+# The ops that use another's loop. Over a composite, it saves running the definition in the usual case.
+_BORROWERS = (
+    (rectifiers._hardtanh, "_clamp"),
+    (rectifiers._hardtanh_from_result, "_clamp"),
+    (rectifiers._leaky_relu_from_result, "_leaky_relu"),
+    (smooth_activations._elu_from_result, "_elu"),
+    (division.div, "true_divide"),
+    (powers.pow, "_fixed_power"),
+    (bounds.clamp, "_clamp"),
+    (activations.relu, "relu"),
+    (activations.silu, "_silu"),
+)
+
+for _module, _names in _NAMESAKES.items():
+    for _name in _names.split():
+        tuned_pointwise(getattr(_module, _name))
+for _op, _loop in _BORROWERS:
+    tuned_pointwise(_op, _loop)
