@@ -48,6 +48,7 @@ def results(layer, input, lengths=None, arrange=penlight.clone):
         inferred = layer(batch, as_state(first))[0].data
     output, last = layer(batch, as_state(first))
     outputs = [output if lengths is None else output.data, *as_tuple(last)]
+    assert ("Recurrent" in type(outputs[0].grad_fn).__name__) == (dtype == penlight.float32)
     assert inferred.tolist() == outputs[0].tolist()
     sources = [input, *first, *layer.parameters()]
     return [*outputs, *penlight.autograd.grad(outputs, sources, [noise(each) for each in outputs])]
@@ -69,8 +70,8 @@ def results(layer, input, lengths=None, arrange=penlight.clone):
 )
 def test_kernel_matches_the_definition(kind, steps, batch, hidden, options, lengths):
     layer, input = kind(11, hidden, **options), penlight.randn(steps, batch, 11)
-    expected = results(copy.deepcopy(layer).double(), input, lengths)
-    for ours, exact in zip(results(layer, input, lengths), expected, strict=True):
+    tuned = results(layer, input, lengths)
+    for ours, exact in zip(tuned, results(layer.double(), input, lengths), strict=True):
         assert_close(ours, exact)
 
 

@@ -7,7 +7,7 @@ from penlight.optim.optimizer import Group, Optimizer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
 
@@ -77,7 +77,7 @@ class LRScheduler:
 
     def _initial_step(self) -> None:
         self._step_count = 0
-        self._is_initial, self._get_lr_called_within_step = True, False
+        self._is_initial = True
         try:
             self.step()
         finally:
@@ -114,9 +114,12 @@ class LRScheduler:
     def _advance(self, epoch: Any = None) -> None:
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         closed_form = None if epoch is None else getattr(self, "_get_closed_form_lr", None)
-        self._get_lr_called_within_step = True
+        self._follow(closed_form or self.get_lr)
+
+    def _follow(self, schedule: Callable[[], list[Any]]) -> None:
+        self._get_lr_called_within_step = True  # subclasses in other libraries warn if it is not
         try:
-            self._set_rates((closed_form or self.get_lr)())
+            self._set_rates(schedule())
         finally:
             self._get_lr_called_within_step = False
 

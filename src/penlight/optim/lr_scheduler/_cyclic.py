@@ -63,7 +63,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
             self.T_cur %= self.T_i
         while self.T_cur >= self.T_i:
             self.T_cur, self.T_i = self.T_cur - self.T_i, self.T_i * self.T_mult
-        self._set_rates(self.get_lr())
+        self._follow(self.get_lr)
 
 
 class CyclicLR(LRScheduler):
