@@ -1,5 +1,4 @@
-#include "python/buffers.h"
-
+// Memory exchange through Python's buffer protocol, which is how NumPy is reached without linking to it.
 #include "python/bind.h"
 
 namespace penlight {
@@ -68,30 +67,8 @@ Ref<> export_memory(Tensor* tensor, std::string_view access) {
   return result;
 }
 
-Ref<> borrow_memory(PyObject* source) {
-  const Ref<Tensor> tensor = new_tensor(borrow_array(source));
-  tensor->storage->source = hold(source);
-  return tensor;
-}
-
-void add_export_type(PyObject* module) {
-  static PyBufferProcs procedures = {describe_export, nullptr};
-  export_type.tp_name = "penlight._C.Export";
-  export_type.tp_basicsize = sizeof(Export);
-  export_type.tp_as_buffer = &procedures;
-  export_type.tp_dealloc = [](PyObject* self) {
-    static_cast<Export*>(self)->array.~Array();
-    Py_TYPE(self)->tp_free(self);
-  };
-  add_type(module, "Export", export_type);
-}
-
-const Bindings bindings{{bind<export_memory>("export_memory"), bind<borrow_memory>("borrow_memory")},
-                        add_export_type};
-
-}  // namespace
-
-Array borrow_array(PyObject* source) {
+// An array over the memory of `source`, which it keeps alive.
+Array borrow_memory(PyObject* source) {
   auto filled = std::make_unique<Py_buffer>();
   if (PyObject_GetBuffer(source, filled.get(), PyBUF_RECORDS_RO) < 0) throw PythonError{};
   const std::shared_ptr<Py_buffer> view(filled.release(), [](Py_buffer* done) {
@@ -119,4 +96,20 @@ Array borrow_array(PyObject* source) {
   return array;
 }
 
+void add_export_type(PyObject* module) {
+  static PyBufferProcs procedures = {describe_export, nullptr};
+  export_type.tp_name = "penlight._C.Export";
+  export_type.tp_basicsize = sizeof(Export);
+  export_type.tp_as_buffer = &procedures;
+  export_type.tp_dealloc = [](PyObject* self) {
+    static_cast<Export*>(self)->array.~Array();
+    Py_TYPE(self)->tp_free(self);
+  };
+  add_type(module, "Export", export_type);
+}
+
+const Bindings bindings{{bind<export_memory>("export_memory"), bind<borrow_memory>("borrow_memory")},
+                        add_export_type};
+
+}  // namespace
 }  // namespace penlight

@@ -1,6 +1,8 @@
 // StorageBase: a storage as Python sees it. One storage has at most one such object at a time.
+#include <sys/mman.h>
+#include <sys/stat.h>
+
 #include "python/bind.h"
-#include "python/buffers.h"
 
 namespace penlight {
 namespace {
@@ -43,15 +45,30 @@ Ref<> tensor_over(PyObject* storage, DType dtype, int64_t offset, const Dims& si
   return new_tensor(data);
 }
 
-// Points the storage, and so every tensor over it, at the bytes of `source`, which must be as many.
-void move_storage(PyObject* object, PyObject* source) {
+// Points the storage, and so every tensor over it, at the memory of `home`. `source` becomes its `_source`.
+void move_storage(PyObject* object, Tensor* home, PyObject* source) {
   Storage& storage = *storage_of(object);
-  const Array array = borrow_array(source);
-  if (storage.is_meta() || !array.is_contiguous() || array.buffer->bytes() != storage.bytes) {
-    fail("a storage of ", storage.bytes, " bytes can move only to as many contiguous bytes");
+  if (storage.is_meta() || home->is_meta() || home->storage->bytes != storage.bytes) {
+    fail("a storage of ", storage.bytes, " bytes can move only to another of as many");
   }
-  const std::shared_ptr<Buffer> before = std::exchange(storage.buffer, array.buffer);
+  const std::shared_ptr<Buffer> before = std::exchange(storage.buffer, home->storage->buffer);
   storage.source = hold(source);
+}
+
+// The first bytes of an open file, which must have that many. Unlike Python's mmap, it keeps no descriptor.
+Array map_file(int64_t descriptor, int64_t bytes, bool shared) {
+  struct stat status;
+  if (fstat(descriptor, &status) < 0 || bytes < 0 || bytes > status.st_size)
+    fail("the file has fewer than ", bytes, " bytes");
+  if (bytes == 0) return Array::empty({0}, DType::UInt8);
+  void* start =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, shared ? MAP_SHARED : MAP_PRIVATE, descriptor, 0);
+  if (start == MAP_FAILED) fail("could not map ", bytes, " bytes of a file: ", std::strerror(errno));
+  const std::shared_ptr<void> mapping(start, [bytes](void* done) { munmap(done, bytes); });
+  return {{{bytes}, {1}},
+          std::make_shared<Buffer>(start, bytes, mapping, false),
+          static_cast<char*>(start),
+          DType::UInt8};
 }
 
 int64_t storage_address(PyObject* object) {
@@ -66,6 +83,8 @@ void add_storage_type(PyObject* module) {
       {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
       {"_bytes", [](PyObject* self, void*) { return PyLong_FromLongLong(storage_of(self)->bytes); }},
       {"_is_meta", [](PyObject* self, void*) { return PyBool_FromLong(storage_of(self)->is_meta()); }},
+      {"_is_borrowed",
+       [](PyObject* self, void*) { return PyBool_FromLong(storage_of(self)->is_borrowed()); }},
       {"_source", [](PyObject* self, void*) { return or_none(storage_of(self)->source).release(); }},
       {},
   };
@@ -80,7 +99,7 @@ void add_storage_type(PyObject* module) {
 
 const Bindings bindings{
     {bind<untyped_storage>("untyped_storage"), bind<tensor_over>("tensor_over"),
-     bind<move_storage>("move_storage"), bind<storage_address>("storage_address"),
+     bind<move_storage>("move_storage"), bind<storage_address>("storage_address"), bind<map_file>("map_file"),
      bind<[](PyObject* storage, int64_t bytes) { storage_of(storage)->resize(bytes); }>("resize_storage"),
      bind<[](Tensor* a, Tensor* b) { return a->storage == b->storage; }>("same_storage")},
     add_storage_type};

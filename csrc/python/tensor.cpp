@@ -12,7 +12,7 @@ void Storage::move_to_own_memory(int64_t new_bytes) {
 void Storage::resize(int64_t new_bytes) {
   if (new_bytes < 0) fail("a storage cannot have ", new_bytes, " bytes");
   if (new_bytes == bytes) return;
-  if (buffer && buffer->is_borrowed() && bytes > 0) {
+  if (is_borrowed()) {
     fail("cannot resize a storage of ", bytes, " bytes to ", new_bytes,
          ": its memory is shared or belongs to another object; clone() the tensor first");
   }

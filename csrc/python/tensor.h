@@ -11,10 +11,11 @@ struct Storage {
   std::shared_ptr<Buffer> buffer;  // null on the meta device
   int64_t bytes = 0;
   bool has_shrunk = false;      // if so, a tensor made earlier may reach past the end
-  Ref<> source;                 // the Python object whose memory the buffer borrows, if any
+  Ref<> source;                 // what Python knows of borrowed memory, such as its shared segment
   PyObject* wrapper = nullptr;  // its UntypedStorage, while there is one
 
   bool is_meta() const { return !buffer; }
+  bool is_borrowed() const { return buffer && buffer->is_borrowed() && bytes > 0; }
   void resize(int64_t new_bytes);
   // Swaps borrowed memory that cannot be written for a copy.
   void make_writable() {

@@ -19,6 +19,7 @@ class ModuleBase:
 class StorageBase:
     _bytes: int
     _is_meta: bool
+    _is_borrowed: bool
     _source: Any
 
 class NodeBase:

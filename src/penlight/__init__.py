@@ -70,6 +70,24 @@ from penlight.random import (
     set_rng_state,
 )
 from penlight.storage import UntypedStorage
+from penlight.random import manual_seed
+from penlight.storage import (
+    BFloat16Storage,
+    BoolStorage,
+    ByteStorage,
+    CharStorage,
+    ComplexDoubleStorage,
+    ComplexFloatStorage,
+    DoubleStorage,
+    FloatStorage,
+    HalfStorage,
+    IntStorage,
+    LongStorage,
+    ShortStorage,
+    TypedStorage,
+    UntypedStorage,
+    is_storage,
+)  # fmt: skip
 
 __version__ = "0.1.0"
 
@@ -80,11 +98,14 @@ if TYPE_CHECKING:
     from penlight import nn, optim
     from penlight._compat.alias import install_as_torch
     from penlight._stubs.torch import *
+    from penlight.serialization import load, save
 else:
     globals().update(_ops.registry.EXPORTS["torch"])
 
 # Names that load their module on first use, to keep the start quick. Submodules do so without being listed.
 _LAZY = {
+    "load": "penlight.serialization",
+    "save": "penlight.serialization",
     "install_as_torch": "penlight._compat.alias",
 }
 

@@ -11,7 +11,7 @@ from penlight._types import Number
 
 if TYPE_CHECKING:
     from penlight._stubs.Tensor import Methods as _Base
-    from penlight.storage import UntypedStorage
+    from penlight.storage import TypedStorage, UntypedStorage
     from penlight.utils.hooks import RemovableHandle
 else:
     _Base = _C.TensorBase
@@ -75,9 +75,36 @@ class Tensor(_Base):
         """The accelerator's index, so always -1."""
         return -1
 
+    def cuda(self, device: _types.DeviceLike | None = None, non_blocking: bool = False) -> Tensor:
+        """Raises, because there is no CUDA device."""
+        return self.to("cuda")
+
     def untyped_storage(self) -> UntypedStorage:
         """The bytes that this tensor views."""
         return _C.untyped_storage(self)
+
+    def storage(self) -> TypedStorage:
+        """The storage as elements of this tensor's dtype."""
+        return penlight.storage.TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
+
+    def share_memory_(self) -> Tensor:
+        """Moves the storage to memory that other processes can map."""
+        self.untyped_storage().share_memory_()
+        return self
+
+    def is_shared(self) -> bool:
+        """Whether the storage is in memory that other processes can map."""
+        return self.untyped_storage().is_shared()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        from penlight._utils import reduce_tensor
+
+        return reduce_tensor(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        from penlight._utils import deep_copy_tensor
+
+        return deep_copy_tensor(self, memo)
 
     def requires_grad_(self, requires_grad: bool = True) -> Tensor:
         """Sets whether gradients are computed for this leaf."""
@@ -186,3 +213,13 @@ Operand: TypeAlias = Tensor | Number
 def is_tensor(obj: object) -> bool:
     """Whether `obj` is a tensor."""
     return isinstance(obj, Tensor)
+
+
+def _rebuild_from_type_v2(rebuild: Callable[..., Tensor], cls: type, args: Sequence[Any], state: Any) -> Any:
+    """What pickles call for a tensor that has a class or attributes of its own."""
+    from penlight._utils import set_attributes
+
+    if not rebuild.__name__.startswith("_rebuild"):
+        raise TypeError(f"{rebuild!r} is not a function that rebuilds a tensor")
+    plain = rebuild(*args)
+    return set_attributes(Tensor._make_subclass(cls, plain, plain.requires_grad), state)

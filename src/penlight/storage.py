@@ -2,21 +2,244 @@
 
 from __future__ import annotations
 
-from penlight import _C
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+from penlight import _C, _dtypes, _types
+from penlight._defaults import is_meta
+from penlight._shared_memory import Segment
+from penlight._tensor import Tensor
 
 
-class UntypedStorage(_C.StorageBase):
-    """A run of bytes that any number of tensors view."""
+class _Elements:
+    """What the untyped and typed storages share: each acts as a row of elements."""
+
+    def untyped(self) -> UntypedStorage:
+        raise NotImplementedError
+
+    def _element_type(self) -> _dtypes.dtype:
+        return _dtypes.uint8
+
+    def _over(self, storage: UntypedStorage) -> Any:
+        """A storage of this kind over other bytes."""
+        return storage
+
+    def _as_tensor(self) -> Tensor:
+        return _C.tensor_over(self.untyped(), self._element_type(), 0, (self.size(),), (1,))
+
+    @property
+    def device(self) -> _types.device:
+        return _types.META if self.untyped()._is_meta else _types.CPU
+
+    is_cuda = is_sparse = False
 
     def nbytes(self) -> int:
         """The size in bytes."""
-        return self._bytes
+        return self.untyped()._bytes
+
+    def element_size(self) -> int:
+        """The size of one element in bytes."""
+        return self._element_type().itemsize
+
+    def size(self) -> int:
+        """The number of elements."""
+        return self.nbytes() // self.element_size()
+
+    __len__ = size
 
     def data_ptr(self) -> int:
         """The address of the first byte."""
-        return _C.storage_address(self)
+        return _C.storage_address(self.untyped())
 
-    def resize_(self, size: int) -> UntypedStorage:
-        """Changes the size, and keeps the bytes that fit."""
-        _C.resize_storage(self, size)
+    def resizable(self) -> bool:
+        """False if the memory is shared, mapped, or another object's."""
+        return not self.untyped()._is_borrowed
+
+    def resize_(self, size: int) -> Self:
+        """Changes the number of elements and keeps those that fit. A tensor that no longer fits raises when used."""
+        _C.resize_storage(self.untyped(), size * self.element_size())
         return self
+
+    def is_shared(self) -> bool:
+        """Whether other processes can map the memory."""
+        return isinstance(self.untyped()._source, Segment)
+
+    def share_memory_(self) -> Self:
+        """Moves the bytes to memory that other processes can map. Arrays exported earlier keep the old memory."""
+        if not self.is_shared() and not self.untyped()._is_meta:
+            segment = Segment(self.nbytes())
+            _C.move_storage(self.untyped(), segment.map().copy_(self.untyped()._as_tensor()), segment)
+        return self
+
+    def __getitem__(self, index: int | slice) -> Any:
+        part = self._as_tensor()[index]
+        if not isinstance(index, slice):
+            return part.item()
+        if index.step not in (None, 1):
+            raise RuntimeError(f"a slice of a storage has no gaps, so its step cannot be {index.step}")
+        if part.is_meta:
+            return self._over(UntypedStorage(part.nbytes, device=_types.META))
+        return self._over(_C.borrow_memory(_C.export_memory(part, "share")).untyped_storage())
+
+    def __setitem__(self, index: int | slice, value: Any) -> None:
+        self._as_tensor()[index] = value
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tolist())
+
+    def tolist(self) -> list[Any]:
+        """The elements."""
+        return self._as_tensor().tolist()
+
+    def fill_(self, value: Any) -> Self:
+        """Sets every element."""
+        self._as_tensor().fill_(value)
+        return self
+
+    def copy_(self, source: _Elements, non_blocking: bool = False) -> Self:
+        """Copies the bytes of a storage of the same size."""
+        if source.nbytes() != self.nbytes():
+            raise RuntimeError(
+                f"cannot copy a storage of {source.nbytes()} bytes into one of {self.nbytes()}"
+            )
+        self.untyped()._as_tensor().copy_(source.untyped()._as_tensor())
+        return self
+
+    def clone(self) -> Self:
+        """A copy in memory of its own."""
+        return self._over(self.untyped()._as_tensor().clone().untyped_storage())
+
+    __copy__ = clone
+
+    def cpu(self) -> Self:
+        """The storage on the CPU."""
+        return self._over(self.untyped()._as_tensor().cpu().untyped_storage())
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.size()} {self._element_type()} on {self.device}>"
+
+
+class UntypedStorage(_Elements, _C.StorageBase):
+    """A run of bytes that any number of tensors view. It is made from a size, or from the bytes' values."""
+
+    def __new__(
+        cls, size: int | Sequence[int] = 0, *, device: _types.DeviceLike | None = None
+    ) -> UntypedStorage:
+        on_meta = is_meta(device or _types.CPU)
+        if hasattr(size, "__index__"):
+            return _C.empty((size,), None, _dtypes.uint8, on_meta).untyped_storage()
+        return _C.copy_as(_C.borrow_memory(bytes(size)), _dtypes.uint8, None, on_meta).untyped_storage()
+
+    def untyped(self) -> UntypedStorage:
+        """This storage."""
+        return self
+
+    @staticmethod
+    def from_file(filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0) -> UntypedStorage:
+        """Maps a file's first `nbytes`. With `shared`, writes reach the file, which is made or grown to fit."""
+        try:
+            descriptor = os.open(filename, os.O_RDWR | os.O_CREAT if shared else os.O_RDONLY, 0o666)
+        except OSError as error:
+            raise RuntimeError(f"cannot map {os.fspath(filename)!r}: {error.strerror}") from error
+        try:
+            if shared and os.fstat(descriptor).st_size < nbytes:
+                os.posix_fallocate(
+                    descriptor, 0, nbytes
+                )  # a hole would kill the process if the disk were full
+            return _C.map_file(descriptor, nbytes, shared).untyped_storage()
+        finally:
+            os.close(descriptor)
+
+    def _memory(self, access: str = "read") -> memoryview:
+        return memoryview(_C.export_memory(self._as_tensor(), access))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild_storage, (self.nbytes() if self._is_meta else bytes(self._memory()),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> UntypedStorage:
+        return self.clone()
+
+
+class TypedStorage(_Elements):
+    """An untyped storage seen as elements of one dtype. Checkpoints name its subclasses."""
+
+    dtype: _dtypes.dtype
+
+    def __init__(
+        self,
+        size: int | Sequence[Any] = 0,
+        *,
+        dtype: _dtypes.dtype | None = None,
+        device: _types.DeviceLike | None = None,
+        wrap_storage: UntypedStorage | None = None,
+    ) -> None:
+        self.dtype = dtype or getattr(self, "dtype", None) or _C.get_default_dtype()
+        if wrap_storage is None:
+            values = (
+                _C.empty((size,), None, self.dtype, False)
+                if isinstance(size, int)
+                else _C.from_numbers(size, self.dtype)
+            )
+            wrap_storage = values.to(device or _types.CPU).untyped_storage()
+        self._untyped_storage = wrap_storage
+
+    def untyped(self) -> UntypedStorage:
+        """The same bytes, with no dtype."""
+        return self._untyped_storage
+
+    def _element_type(self) -> _dtypes.dtype:
+        return self.dtype
+
+    def _over(self, storage: UntypedStorage) -> TypedStorage:
+        return TypedStorage(wrap_storage=storage, dtype=self.dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild_typed_storage, (self._untyped_storage, self.dtype)
+
+
+STORAGE_TYPES: dict[_dtypes.dtype, type[TypedStorage]] = {}
+
+
+def _storage_type(name: str, dtype: _dtypes.dtype) -> type[TypedStorage]:
+    STORAGE_TYPES[dtype] = type(f"{name}Storage", (TypedStorage,), {"dtype": dtype, "__module__": "penlight"})
+    return STORAGE_TYPES[dtype]
+
+
+BoolStorage = _storage_type("Bool", _dtypes.bool)
+ByteStorage = _storage_type("Byte", _dtypes.uint8)
+CharStorage = _storage_type("Char", _dtypes.int8)
+ShortStorage = _storage_type("Short", _dtypes.int16)
+IntStorage = _storage_type("Int", _dtypes.int32)
+LongStorage = _storage_type("Long", _dtypes.int64)
+HalfStorage = _storage_type("Half", _dtypes.float16)
+BFloat16Storage = _storage_type("BFloat16", _dtypes.bfloat16)
+FloatStorage = _storage_type("Float", _dtypes.float32)
+DoubleStorage = _storage_type("Double", _dtypes.float64)
+ComplexFloatStorage = _storage_type("ComplexFloat", _dtypes.complex64)
+ComplexDoubleStorage = _storage_type("ComplexDouble", _dtypes.complex128)
+
+
+def is_storage(obj: object) -> bool:
+    """Whether `obj` is a storage."""
+    return isinstance(obj, _Elements)
+
+
+# Plain pickles name the three functions below, so their names and parameters stay as they are.
+
+
+def _rebuild_storage(content: bytes | int) -> UntypedStorage:
+    return UntypedStorage(content, device=_types.META if isinstance(content, int) else _types.CPU)
+
+
+def _rebuild_typed_storage(storage: UntypedStorage, dtype: _dtypes.dtype) -> TypedStorage:
+    return TypedStorage(wrap_storage=storage, dtype=dtype)
+
+
+def _load_from_bytes(content: bytes) -> Any:
+    """A storage in a plain pickle that PyTorch wrote."""
+    import io
+
+    from penlight.serialization import load
+
+    return load(io.BytesIO(content))

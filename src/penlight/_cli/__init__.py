@@ -11,6 +11,7 @@ from importlib import import_module
 COMMANDS = {
     "run": "run a PyTorch program with `torch` meaning penlight",
     "demo": "train a character model on English text, in about a minute",
+    "inspect": "list a checkpoint's tensors without loading them",
     "info": "print the version, the instruction set and the number of threads",
 }
 BAD_USAGE = 2

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from penlight import _C, _dtypes, _types
+from penlight import _C, _dtypes
 from penlight._defaults import is_meta
 from penlight._dtypes import dtype
 from penlight._ops.registry import composite, derivative, native_primitive
@@ -162,12 +162,6 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
 def cpu(input: Tensor, memory_format: memory_format = preserve_format) -> Tensor:
     """The tensor on the CPU."""
     return _convert(input, input.dtype, False, False, memory_format)
-
-
-@composite("Tensor")
-def cuda(input: Tensor, device: DeviceLike | None = None, non_blocking: bool = False) -> Tensor:
-    """Raises, because there is no CUDA device."""
-    return to(input, _types.device("cuda"))
 
 
 def _define_cast(name: str, type: dtype) -> None:

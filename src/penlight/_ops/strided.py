@@ -6,10 +6,11 @@ from itertools import product
 
 from penlight import _C, _dtypes
 from penlight._ops.registry import composite, derivative, view
-from penlight._ops.rules import format_strides
+from penlight._ops.rules import format_of, format_strides
 from penlight._ops.views import alias
 from penlight._tensor import Tensor
-from penlight._types import Ints, contiguous_format, memory_format
+from penlight._types import Ints, contiguous_format, memory_format, preserve_format
+from penlight.storage import TypedStorage, UntypedStorage
 
 
 class Placement:
@@ -89,6 +90,15 @@ def as_strided_(input: Tensor, size: Ints, stride: Ints, storage_offset: int | N
     return _as_strided.in_place(input, Placement.of(input), _placement(input, size, stride, storage_offset))
 
 
+def _make_room(storage: UntypedStorage, type: _dtypes.dtype, offset: int, size: Ints, stride: Ints) -> None:
+    """Grows the storage to hold a geometry. A bad geometry is refused before anything changes."""
+    span = _C.empty(size, stride, type, True).untyped_storage().nbytes()
+    if offset < 0:
+        raise RuntimeError(f"a storage offset cannot be negative, but got {offset}")
+    if span and offset * type.itemsize + span > storage.nbytes():
+        storage.resize_(offset * type.itemsize + span)
+
+
 @composite("Tensor")
 def resize_(input: Tensor, size: Ints, *, memory_format: memory_format | None = None) -> Tensor:
     """Lays a dense shape over the storage, which grows if it must. New elements are uninitialised."""
@@ -98,10 +108,51 @@ def resize_(input: Tensor, size: Ints, *, memory_format: memory_format | None = 
         raise RuntimeError(
             "a tensor that requires gradients cannot be resized; use reshape(), or detach() first"
         )
+    _C.check_history_allows_write(input)
     strides = format_strides(size, memory_format or contiguous_format)
-    count = _C.empty(size, strides, input.dtype, True).numel()
-    storage, needed = input.untyped_storage(), (input.storage_offset() + count) * input.element_size()
-    if count and needed > storage.nbytes():
-        storage.resize_(needed)
-    _as_strided.in_place(input, Placement.of(input), Placement(size, strides, input.storage_offset()))
+    _make_room(input.untyped_storage(), input.dtype, input.storage_offset(), size, strides)
+    return as_strided_(input, size, strides)
+
+
+@composite()
+def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: memory_format | None = None) -> Tensor:
+    """`resize_` to the shape of another tensor."""
+    format = format_of(the_template) if memory_format is preserve_format else memory_format
+    return resize_(input, the_template.shape, memory_format=format)
+
+
+@composite("Tensor")
+def set_(
+    input: Tensor,
+    source: Tensor | UntypedStorage | TypedStorage | None = None,
+    storage_offset: int = 0,
+    size: Ints | None = None,
+    stride: Ints | None = None,
+) -> Tensor:
+    """Makes the tensor a view of another's memory, or of a storage, which grows if it must. With no source, empty."""
+    if _C.is_grad_enabled() and (input.requires_grad or getattr(source, "requires_grad", False)):
+        raise RuntimeError("gradients cannot follow set_(); call it under no_grad(), or assign to .data")
+    if source is None:
+        source = _C.empty((0,), None, input.dtype, input.is_meta)
+    if not isinstance(source, Tensor | UntypedStorage | TypedStorage):
+        raise TypeError(f"set_ takes a tensor or a storage, not {type(source).__name__}")
+    if getattr(source, "dtype", input.dtype) is not input.dtype or source.device != input.device:
+        raise RuntimeError(f"set_: the source must hold {input.dtype} on {input.device}, as the tensor does")
+    if isinstance(source, Tensor):
+        if size is None:
+            input.data = source
+            return input
+        storage, storage_offset = source.untyped_storage(), source.storage_offset() + storage_offset
+    else:
+        storage = source.untyped()
+    size = (storage.nbytes() // input.element_size(),) if size is None else size
+    stride = stride or format_strides(size, contiguous_format)
+    _make_room(storage, input.dtype, storage_offset, size, stride)
+    input.data = _C.tensor_over(storage, input.dtype, storage_offset, size, stride)
     return input
+
+
+@composite("Tensor")
+def is_set_to(input: Tensor, tensor: Tensor) -> bool:
+    """Whether the two view the same storage in the same way."""
+    return _C.same_storage(input, tensor) and vars(Placement.of(input)) == vars(Placement.of(tensor))

@@ -1,0 +1,125 @@
+"""Lists a checkpoint's tensors, the storages that they share, and the bytes that none of them uses.
+
+It runs no code from the file and reads no tensor's data.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import pickle
+from typing import Any
+
+from penlight import Tensor
+from penlight._cli import UsageError
+from penlight._ops.strided import Placement
+from penlight.serialization._load import Reader
+from penlight.serialization._stand_ins import named_tensors
+from penlight.serialization._streams import Source
+
+MOST_RUNS = 1 << 24  # past this, a tensor counts as using everything between its first and last elements
+
+
+def _runs(tensor: Tensor) -> tuple[Any, int]:
+    """Where each unbroken run of the tensor's bytes starts, and the runs' length."""
+    import numpy as np
+
+    size, place = tensor.element_size(), Placement.of(tensor)
+    starts, length = np.array([place.offset]), 1
+    for step, count in sorted(zip(place.strides, place.shape)):
+        if step <= length and len(starts) == 1:
+            length += (count - 1) * step
+        elif len(starts) * count > MOST_RUNS:
+            return np.array([place.offset * size]), (place.end - place.offset) * size
+        else:
+            starts = (starts + np.arange(count)[:, None] * step).ravel()
+    return starts * size, length * size
+
+
+def _used_bytes(tensors: list[Tensor]) -> int:
+    import numpy as np
+
+    runs = [_runs(tensor) for tensor in tensors if tensor.numel()]
+    if not runs:
+        return 0
+    starts = np.sort(np.concatenate([first for first, _ in runs]))
+    ends = np.sort(np.concatenate([first + length for first, length in runs]))
+    gaps = np.maximum(starts[1:] - ends[:-1], 0)
+    return int(ends[-1] - starts[0] - gaps.sum())
+
+
+def summary(path: str) -> dict[str, Any]:
+    reader = Reader("nothing", "meta", encoding="latin1")
+    with open(path, "rb") as stream:
+        named = list(named_tensors(reader.read(Source(stream))))
+    keys = {storage: key for key, storage in reader.storages.items()}
+    users: dict[str | None, list[tuple[str, Tensor]]] = {}
+    tensors = []
+    for name, tensor in named:
+        key = keys.get(tensor.untyped_storage())
+        users.setdefault(key, []).append((name, tensor))
+        geometry = {
+            "shape": list(tensor.shape),
+            "strides": list(tensor.stride()),
+            "offset": tensor.storage_offset(),
+        }
+        tensors.append({"name": name, "dtype": tensor.dtype._name, **geometry, "storage": key})
+    storages = [
+        {
+            "key": key,
+            "bytes": storage.nbytes(),
+            "unused_bytes": storage.nbytes() - _used_bytes([tensor for _, tensor in users.get(key, [])]),
+            "tensors": [name for name, _ in users.get(key, [])],
+        }
+        for key, storage in reader.storages.items()
+    ]
+    totals = {field: sum(storage[field] for storage in storages) for field in ("bytes", "unused_bytes")}  # type: ignore[misc]
+    return {"format": reader.format, "tensors": tensors, "storages": storages, **totals}
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() and name else repr(name)
+
+
+def report(facts: dict[str, Any]) -> str:
+    rows = [("name", "dtype", "shape", "strides", "offset", "storage")]
+    for tensor in facts["tensors"]:
+        cells = (
+            tensor["dtype"],
+            tuple(tensor["shape"]),
+            tuple(tensor["strides"]),
+            tensor["offset"],
+            tensor["storage"] or "-",
+        )
+        rows.append((_printable(tensor["name"]), *(_printable(str(cell)) for cell in cells)))  # type: ignore[arg-type]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines.append("")
+    for storage in facts["storages"]:
+        key = _printable(storage["key"])
+        if len(storage["tensors"]) > 1:
+            lines.append(f"storage {key} is shared by {', '.join(map(_printable, storage['tensors']))}")
+        if storage["unused_bytes"]:
+            lines.append(
+                f"storage {key}: no tensor uses {storage['unused_bytes']:,} of its {storage['bytes']:,} bytes"
+            )
+    counts = f"{len(facts['tensors'])} tensors in {len(facts['storages'])} storages"
+    lines.append(
+        f"{facts['format']} format: {counts}, {facts['bytes']:,} bytes, {facts['unused_bytes']:,} unused"
+    )
+    return "\n".join(lines)
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="penlight inspect", description=__doc__)
+    parser.add_argument("file")
+    parser.add_argument("--json", action="store_true", help="print the same facts as JSON")
+    options = parser.parse_args(arguments)
+    try:
+        facts = summary(options.file)
+    except OSError as error:
+        raise UsageError(f"cannot read {options.file}: {error.strerror or error}") from error
+    except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
+        raise UsageError(f"{options.file}: {error}") from error
+    print(json.dumps(facts, indent=1) if options.json else report(facts))
+    return 0

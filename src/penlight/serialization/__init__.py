@@ -1,0 +1,12 @@
+"""Checkpoints in PyTorch's formats. docs/checkpoints.md gives the guarantees and the limits."""
+
+from penlight.serialization._allowed import (
+    add_safe_globals,
+    clear_safe_globals,
+    get_safe_globals,
+    safe_globals,
+)
+from penlight.serialization._load import load
+from penlight.serialization._save import save
+
+__all__ = ["add_safe_globals", "clear_safe_globals", "get_safe_globals", "load", "safe_globals", "save"]

@@ -1,0 +1,94 @@
+"""The classes and functions that a checkpoint may name when it is loaded with `weights_only`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from pickle import UnpicklingError
+from typing import Any
+
+from penlight import _dtypes, _tensor, _types, _utils
+from penlight.nn.parameter import Parameter
+from penlight.serialization._names import to_torch
+from penlight.storage import STORAGE_TYPES, UntypedStorage
+
+_added: dict[str, tuple[Any, Any]] = {}  # by full name: the object, and the entry that the user gave
+
+
+def _from_literals(kind: Callable[..., Any], *accepted: type) -> Callable[..., Any]:
+    """Some arguments, such as a number for `bytearray` or an expanded tensor for `set`, would ask for any amount of memory."""
+
+    def build(*args: Any) -> Any:
+        if not all(isinstance(argument, accepted) for argument in args):
+            raise UnpicklingError(f"the checkpoint makes a {kind.__name__} in a way that no pickler does")
+        return kind(*args)
+
+    return build
+
+
+def _latin1(text: str, encoding: str) -> bytes:
+    if encoding != "latin1":
+        raise UnpicklingError(f"the checkpoint asks for the codec {encoding!r}, which no pickler does")
+    return text.encode("latin1")
+
+
+def _full_name(obj: Any) -> str:
+    return f"{to_torch(obj.__module__)}.{obj.__qualname__}"
+
+
+_BUILT_IN: dict[str, Any] = {
+    "_codecs.encode": _latin1,
+    "builtins.complex": complex,
+    **{_full_name(kind): _from_literals(kind, bytes) for kind in (bytes, bytearray)},
+    **{
+        _full_name(kind): _from_literals(kind, list, tuple, dict)
+        for kind in (set, frozenset, OrderedDict, Counter, _types.Size)
+    },
+    **{
+        repr(value): value
+        for value in (*_dtypes.DTYPES, _types.contiguous_format, _types.channels_last, _types.strided)
+    },
+    **{_full_name(value): value for name, value in vars(_utils).items() if name.startswith("_rebuild")},
+    **{
+        _full_name(kind): kind
+        for kind in (_tensor.Tensor, Parameter, _types.device, UntypedStorage, *STORAGE_TYPES.values())
+    },
+    **{f"torch.cuda.{kind.__name__}": kind for kind in STORAGE_TYPES.values()},
+}
+
+
+def find_allowed(module: str, name: str) -> Any:
+    """The object, or None if it is not allowed."""
+    full_name = f"{to_torch(module)}.{name}"
+    return _added[full_name][0] if full_name in _added else _BUILT_IN.get(full_name)
+
+
+def add_safe_globals(safe_globals: Iterable[Any]) -> None:
+    """Allows these classes and functions in checkpoints. An entry can be `(object, "its.name.in.the.file")`."""
+    for entry in safe_globals:
+        obj, name = entry if isinstance(entry, tuple) else (entry, _full_name(entry))
+        _added[name] = obj, entry
+
+
+def get_safe_globals() -> list[Any]:
+    """What `add_safe_globals` has allowed."""
+    return [entry for _, entry in _added.values()]
+
+
+def clear_safe_globals() -> None:
+    """Forgets what `add_safe_globals` has allowed."""
+    _added.clear()
+
+
+@contextlib.contextmanager
+def safe_globals(safe_globals: Iterable[Any]) -> Iterator[None]:
+    """`add_safe_globals` for the length of a block."""
+    before = set(_added)
+    add_safe_globals(safe_globals)
+    mine = set(_added) - before
+    try:
+        yield
+    finally:
+        for name in mine:
+            _added.pop(name, None)

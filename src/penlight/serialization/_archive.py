@@ -1,0 +1,152 @@
+"""The zip format: one folder that holds `data.pkl`, and each storage's bytes as `data/KEY`."""
+
+from __future__ import annotations
+
+import contextlib
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import IO, Any
+
+from penlight.serialization._streams import CHUNK_BYTES, CorruptCheckpoint, Sink, Source
+from penlight.storage import UntypedStorage
+
+MAGIC = b"PK\x03\x04"
+ALIGNMENT = 64  # of each entry's data, so that a mapped file gives aligned tensors
+MOST_EXPANSION = 1032  # the most that deflate can achieve
+_LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, then the lengths of the name and the extra field
+_PADDING_HEADER = struct.Struct("<2sH")
+
+
+def _add(archive: zipfile.ZipFile, sink: Sink, name: str, data: Any) -> None:
+    entry = zipfile.ZipInfo(f"archive/{name}")
+    entry.file_size, entry.CRC = len(data), 0
+    large = len(data) > zipfile.ZIP64_LIMIT // 2
+    gap = -(sink.tell() + len(entry.FileHeader(large)) + _PADDING_HEADER.size) % ALIGNMENT
+    entry.extra = _PADDING_HEADER.pack(b"FB", gap) + bytes(gap)
+    with archive.open(entry, "w", force_zip64=large) as stream:
+        for start in range(0, len(data), CHUNK_BYTES):
+            stream.write(data[start : start + CHUNK_BYTES])
+
+
+def write(stream: IO[bytes], pickled: memoryview, contents: dict[str, memoryview]) -> None:
+    sink = Sink(stream)
+    with zipfile.ZipFile(sink, "w") as archive:  # type: ignore[call-overload]
+        _add(archive, sink, "data.pkl", pickled)
+        _add(archive, sink, "byteorder", b"little")
+        for key, memory in contents.items():
+            _add(archive, sink, f"data/{key}", memory)
+        _add(archive, sink, "version", b"3\n")
+
+
+@contextlib.contextmanager
+def _as_corruption(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        struct.error,
+        EOFError,
+        OSError,
+        ValueError,
+        RuntimeError,
+    ) as error:
+        raise CorruptCheckpoint(f"{what} is truncated or damaged ({error})") from error
+
+
+class Archive:
+    """Reads entries, and checks their sizes before it allocates and their checksums after."""
+
+    def __init__(self, source: Source, mapping: UntypedStorage | None = None) -> None:
+        self._source, self._mapping = source, mapping
+        with _as_corruption("the zip archive"):
+            self._zip = zipfile.ZipFile(source)  # type: ignore[call-overload]
+        entries = self._zip.infolist()
+        if sum(entry.compress_size for entry in entries) > source.size:
+            raise CorruptCheckpoint("the zip archive's entries declare more bytes than the file has")
+        pickles = sorted(
+            (entry.filename for entry in entries if entry.filename.endswith("/data.pkl")), key=len
+        )
+        if not pickles:
+            raise CorruptCheckpoint(
+                "this zip archive has no data.pkl, so it is no checkpoint that can be read"
+            )
+        folder = pickles[0].removesuffix("data.pkl")
+        self.entries = {
+            entry.filename.removeprefix(folder): entry
+            for entry in entries
+            if entry.filename.startswith(folder)
+        }
+        self._checker = ThreadPoolExecutor(1)
+        if "byteorder" in self.entries and self.read("byteorder") != b"little":
+            raise CorruptCheckpoint("the checkpoint's numbers are big-endian, which is not supported")
+
+    def close(self) -> None:
+        self._checker.shutdown()
+
+    def entry(self, name: str, nbytes: int = 0) -> zipfile.ZipInfo:
+        """The entry, which must have at least `nbytes`."""
+        if name not in self.entries:
+            raise CorruptCheckpoint(f"the checkpoint refers to {name}, which the archive lacks")
+        entry = self.entries[name]
+        most = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: MOST_EXPANSION}.get(entry.compress_type)
+        if most is None or entry.file_size > most * entry.compress_size:
+            raise CorruptCheckpoint(
+                f"{name} has an unknown compression, or declares more bytes than it can hold"
+            )
+        if entry.file_size < nbytes:
+            raise CorruptCheckpoint(f"{name} should hold {nbytes} bytes, but has {entry.file_size}")
+        return entry
+
+    def _data_start(self, entry: zipfile.ZipInfo) -> int:
+        with _as_corruption(entry.filename):
+            self._source.seek(entry.header_offset)
+            magic, name_length, extra_length = _LOCAL_HEADER.unpack(self._source.read(_LOCAL_HEADER.size))
+        start = entry.header_offset + _LOCAL_HEADER.size + name_length + extra_length
+        if magic != MAGIC or start + entry.compress_size > self._source.size:
+            raise CorruptCheckpoint(f"{entry.filename} is not where the archive's directory says")
+        return start
+
+    def _fill(self, entry: zipfile.ZipInfo, memory: memoryview) -> None:
+        if entry.compress_type != zipfile.ZIP_STORED:
+            with _as_corruption(entry.filename), self._zip.open(entry) as stream:
+                for start in range(0, len(memory), CHUNK_BYTES):
+                    memory[start : start + CHUNK_BYTES] = stream.read(CHUNK_BYTES)
+            return
+        self._source.seek(self._data_start(entry))
+        checksum = 0
+        pending: Future[None] | None = None
+
+        def check(chunk: memoryview) -> None:
+            nonlocal checksum
+            checksum = zlib.crc32(chunk, checksum)
+
+        for start in range(
+            0, len(memory), CHUNK_BYTES
+        ):  # a second thread checks one chunk while the next is read
+            chunk = memory[start : start + CHUNK_BYTES]
+            self._source.fill(chunk)
+            pending = self._checker.submit(check, chunk) if len(memory) > CHUNK_BYTES else check(chunk)  # type: ignore[func-returns-value]
+        if pending:
+            pending.result()
+        if entry.CRC not in (checksum, 0):  # PyTorch writes 0 when its checksums are turned off
+            raise CorruptCheckpoint(f"{entry.filename} does not match its checksum: the file is damaged")
+
+    def read(self, name: str) -> bytes:
+        entry = self.entry(name)
+        content = bytearray(entry.file_size)
+        self._fill(entry, memoryview(content))
+        return bytes(content)
+
+    def storage(self, key: str, nbytes: int) -> UntypedStorage:
+        entry = self.entry(f"data/{key}", nbytes)
+        if self._mapping is not None and entry.compress_type == zipfile.ZIP_STORED:
+            start = self._data_start(entry)
+            if start % ALIGNMENT == 0:
+                return self._mapping[start : start + nbytes]
+        storage = UntypedStorage(entry.file_size)
+        self._fill(entry, storage._memory("write"))
+        return storage.resize_(nbytes)

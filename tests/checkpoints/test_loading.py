@@ -1,0 +1,161 @@
+import contextlib
+import io
+import pickle
+import random
+import zipfile
+
+import pytest
+
+import penlight as torch
+from penlight import nn
+
+REFUSALS = (RuntimeError, pickle.UnpicklingError, EOFError)
+
+
+def saved(value, zipped=True):
+    stream = io.BytesIO()
+    torch.save(value, stream, _use_new_zipfile_serialization=zipped)
+    return stream.getvalue()
+
+
+def rewritten(content, change, compression=zipfile.ZIP_STORED):
+    """The archive with `change` applied to its pickle, and checksums that match."""
+    stream = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(stream, "w", compression) as new:
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)) if name.endswith("data.pkl") else old.read(name))
+    return stream.getvalue()
+
+
+def load(content, *args, **options):
+    return torch.load(io.BytesIO(content), *args, **options)
+
+
+def load_pickle(pickled):
+    return load(rewritten(saved(0), lambda _: b"\x80\x02" + pickled + b"."))
+
+
+def test_map_location():
+    on_gpu = rewritten(saved(torch.ones(2)), lambda data: data.replace(b"\x03\0\0\0cpu", b"\x06\0\0\0cuda:0"))
+    for mapping in ("cpu", torch.device("cpu"), {"cuda:0": "cpu"}, lambda storage, location: storage):
+        assert load(on_gpu, mapping).tolist() == [1, 1]
+    assert load(on_gpu, "meta").is_meta
+    for mapping in (None, "cuda", {"cuda:1": "cpu"}, lambda storage, location: None):
+        with pytest.raises(RuntimeError, match="map_location='cpu'"):
+            load(on_gpu, mapping)
+
+
+def test_an_archive_that_was_zipped_again_with_compression(tmp_path):
+    (tmp_path / "state.pt").write_bytes(rewritten(saved(torch.arange(9)), bytes, zipfile.ZIP_DEFLATED))
+    assert torch.load(tmp_path / "state.pt", mmap=True).tolist() == list(range(9))
+
+
+class Settings:
+    rate = 0
+
+
+def test_only_allowed_classes_load():
+    settings = Settings()
+    settings.rate = 3
+    with pytest.raises(pickle.UnpicklingError, match=r"Settings.*add_safe_globals"):
+        load(saved(settings))
+    with torch.serialization.safe_globals([Settings]):
+        assert load(saved(settings)).rate == 3
+    assert torch.serialization.get_safe_globals() == []
+    torch.serialization.add_safe_globals([nn.Linear])
+    try:
+        assert load(saved(nn.Linear(2, 3))).out_features == 3
+    finally:
+        torch.serialization.clear_safe_globals()
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_no_code_from_the_file_runs(tmp_path, zipped):
+    class Touch:
+        def __reduce__(self):
+            return open, (str(tmp_path / "touched"), "w")
+
+    with pytest.raises(pickle.UnpicklingError):
+        load(saved(Touch(), zipped))
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("pickled", "cause"),
+    [
+        (b")" + b"\x85" * 100_000, "deep"),
+        (b")" + b"2\x86" * 60, "items"),
+        (b"Nr\xff\xff\xff\x7f", "numbers an object"),
+        (b"\x8e" + (1 << 40).to_bytes(8, "little"), "truncated"),
+        (b"c__builtin__\nbytearray\n\x8a\x06\0\0\0\0\0\x01\x85R", "no pickler"),
+        (b"ctorch\nTensor\n\x8a\x06\0\0\0\0\0\x01\x85R", "would call"),
+        (b"ctorch\nfloat32\nN}X\x08\0\0\0itemsizeK\x01s\x86b", "would modify"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_limits(pickled, cause):
+    with pytest.raises(pickle.UnpicklingError, match=cause):
+        load_pickle(pickled)
+
+
+def test_tensors_cannot_reach_beyond_their_data():
+    content = saved(torch.ones(77))
+    for place, cause in [(0, "should hold"), (1, "needs")]:
+
+        def enlarge(data, place=place):
+            parts = data.split(b"K\x4d")
+            return b"K\x4d".join(parts[: place + 1]) + b"\x8a\x06\0\0\0\0\0\x01" + b"K\x4d".join(parts[place + 1 :])
+
+        with pytest.raises(RuntimeError, match=cause):
+            load(rewritten(content, enlarge))
+    with pytest.raises(RuntimeError, match="more bytes than the file has"):
+        load(saved(torch.ones(77), zipped=False).replace(b"K\x4dN", b"\x8a\x06\0\0\0\0\0\x01N"))
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "Git LFS"),
+        (b"\n<!DOCTYPE html><html></html>", "HTML"),
+        (b"\x80\0\0\0\0\0\0\0" + b'{"weight": {}}', "safetensors"),
+        (pickle.dumps(list(range(30))), "plain pickle"),
+        (b"", "empty"),
+    ],
+)
+def test_other_files_are_refused_by_name(content, name):
+    with pytest.raises(REFUSALS, match=name):
+        load(content)
+
+
+def sample_state():
+    layer = nn.BatchNorm1d(2)
+    return {"model": layer.state_dict(), "weight": layer.weight, "views": [layer.bias.data[1:], 2.5, torch.Size([1])]}
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_every_truncation_is_refused(zipped):
+    content = saved(sample_state(), zipped)
+    for length in range(0, len(content), 3):
+        with pytest.raises(REFUSALS):
+            load(content[:length])
+
+
+def mutated(rng, content):
+    data = bytearray(content)
+    for _ in range(rng.choice([1, 1, 2, 5])):
+        at = rng.randrange(len(data))
+        other = rng.randrange(len(data))
+        data[at : at + rng.choice([0, 1, 1, 1, 4])] = rng.choice([rng.randbytes(1), b"\xff" * 4, b"\0", data[other : other + 9]])
+    return bytes(data)
+
+
+@pytest.mark.parametrize("part", ["zip", "pickle", "legacy"])
+def test_fuzzed_files_load_or_are_refused(part):
+    rng, content, refused = random.Random(0), saved(sample_state(), part != "legacy"), 0
+    for _ in range(1000):
+        damaged = rewritten(content, lambda data: mutated(rng, data)) if part == "pickle" else mutated(rng, content)
+        refused += 1
+        with contextlib.suppress(*REFUSALS):
+            load(damaged)
+            refused -= 1
+    assert refused > 500

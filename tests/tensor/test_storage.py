@@ -1,0 +1,83 @@
+import copy
+import pickle
+
+import pytest
+
+import penlight as torch
+
+
+def test_a_storage_is_one_object_for_all_its_views():
+    x = torch.arange(4, dtype=torch.uint8)
+    storage = x.untyped_storage()
+    assert x[2:].untyped_storage() is storage
+    storage[1:3].fill_(9)
+    storage[0] = 7
+    assert (x.tolist(), storage[-1], len(storage[1:])) == ([7, 9, 9, 3], 3, 3)
+
+
+def test_a_slice_outlives_a_resize_of_its_storage():
+    storage = torch.UntypedStorage([1, 2, 3])
+    part = storage[1:]
+    storage.resize_(0)
+    assert part.tolist() == [2, 3]
+    with pytest.raises(RuntimeError, match="clone"):
+        part.resize_(10)
+
+
+def test_every_use_of_a_tensor_that_no_longer_fits_raises():
+    x = torch.ones(4, 4)
+    first_row = x[0]
+    x.untyped_storage().resize_(16)
+    uses = [x.tolist, x.sum, x.clone, x.zero_, x.numpy, x.data_ptr, x[3, 3].item, lambda: x @ x, lambda: pickle.dumps(x)]
+    for use in uses:
+        with pytest.raises(RuntimeError, match="storage"):
+            use()
+    assert first_row.tolist() == [1] * 4
+
+
+def test_set_grows_the_storage_and_data_keeps_the_leaf():
+    storage = torch.arange(2.0).untyped_storage()
+    x = torch.empty(0).set_(storage, 1, (3,))
+    assert (x[0].item(), storage.nbytes()) == (1, 16)
+    weight = torch.ones(2, requires_grad=True)
+    earlier = (weight * weight).sum()
+    weight.data = torch.full((2,), 5.0, dtype=torch.float64)
+    (earlier + weight.sum()).backward()
+    assert (weight.grad.dtype, weight.grad.tolist()) == (torch.float64, [3, 3])
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_from_file(tmp_path, shared):
+    path = tmp_path / "bytes"
+    path.write_bytes(b"abcd")
+    storage = torch.UntypedStorage.from_file(str(path), shared, 3)
+    storage[0] = ord("z")
+    assert (bytes(storage.tolist()), path.read_bytes()) == (b"zbc", b"zbcd" if shared else b"abcd")
+    for mistake in [(path, False, 5), (tmp_path / "missing", False, 1), (path, False, -1)]:
+        with pytest.raises(RuntimeError):
+            torch.UntypedStorage.from_file(*mistake)
+
+
+class Tagged(torch.Tensor):
+    pass
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
+def test_copies_keep_aliasing_classes_attributes_and_signs(duplicate):
+    base = torch.tensor([1 + 2j, 3 + 4j])
+    tagged = base.as_subclass(Tagged)
+    tagged.note = ["kept"]
+    twin, conjugate, bits, twin_tagged, meta = duplicate([base, base.conj(), base.view(torch.int32), tagged, base.to("meta")])
+    twin.mul_(2)
+    assert (base.tolist(), conjugate.tolist()) == ([1 + 2j, 3 + 4j], [2 - 4j, 6 - 8j])
+    assert bits.view(torch.float32).tolist() == [2, 4, 6, 8]
+    assert (type(twin_tagged), twin_tagged.note, meta.is_meta) == (Tagged, ["kept"], True)
+
+
+def test_deep_copy_takes_a_leafs_gradient_and_refuses_history():
+    x = torch.ones(2, requires_grad=True)
+    x.sum().backward()
+    twin = copy.deepcopy(x)
+    assert twin.requires_grad and twin.grad.tolist() == [1, 1] and twin.grad is not x.grad
+    with pytest.raises(RuntimeError, match="detach"):
+        copy.deepcopy(x * 2)
