@@ -154,9 +154,11 @@ void add_type(PyObject* module, const char* name, PyTypeObject& type);
 // multiply-adds) to pay for it. No Python object may be touched meanwhile.
 class ReleaseGil {
  public:
-  explicit ReleaseGil(int64_t work) : state_(work >= kLeastWork ? PyEval_SaveThread() : nullptr) {}
+  explicit ReleaseGil(int64_t work) : state_(work >= kLeastWork && !forbidden ? PyEval_SaveThread() : nullptr) {}
   ReleaseGil(const ReleaseGil&) = delete;
   ~ReleaseGil();
+
+  static inline thread_local bool forbidden = false;  // for a write that other threads must see whole
 
  private:
   static constexpr int64_t kLeastWork = 1 << 17;

@@ -43,16 +43,20 @@ Ref<> fitted(Ref<> gradient, const Slot& slot, PyObject* sender) {
 void accumulate(Tensor& leaf, Ref<> gradient, Node& accumulator) {
   if (!leaf.requires_grad_flag) return;
   gradient = fitted(std::move(gradient), Slot(leaf), &accumulator);
-  if (leaf.grad) {
-    const bool in_place = !thread_state.grad_enabled && !leaf.grad->overlaps_itself();
-    leaf.grad = hold(&expect_tensor((in_place ? add_in_place : add)(leaf.grad, gradient)));
-  } else if (Tensor& fresh = as_tensor(gradient);
-             is_sole_owner(fresh) && (leaf.is_dense() ? fresh.same_layout(leaf) : fresh.is_contiguous())) {
-    fresh.base = nullptr;
-    leaf.grad = hold(&fresh);
-  } else {
-    leaf.grad = hold(&expect_tensor(copy_for_leaf(gradient, &leaf)));
+  if (!leaf.grad) {
+    Tensor& fresh = as_tensor(gradient);
+    if (is_sole_owner(fresh) && (leaf.is_dense() ? fresh.same_layout(leaf) : fresh.is_contiguous())) {
+      fresh.base = nullptr;
+    } else {
+      gradient = copy_for_leaf(gradient, &leaf);
+    }
   }
+  if (leaf.grad) {  // perhaps from another thread, during the copy
+    Scoped whole(ReleaseGil::forbidden, true);
+    const bool in_place = !thread_state.grad_enabled && !leaf.grad->overlaps_itself();
+    gradient = (in_place ? add_in_place : add)(Ref<>(leaf.grad), gradient);
+  }
+  leaf.grad = hold(&expect_tensor(gradient));
   if (leaf.hooks) call_method(leaf.hooks, "accumulated", &leaf);
 }
 
