@@ -97,6 +97,7 @@ _discovery.import_all("penlight._backends.cpu")
 if TYPE_CHECKING:
     from penlight import nn, optim
     from penlight._compat.alias import install_as_torch
+    from penlight._printing import set_printoptions
     from penlight._stubs.torch import *
     from penlight.serialization import load, save
 else:
@@ -107,6 +108,7 @@ _LAZY = {
     "load": "penlight.serialization",
     "save": "penlight.serialization",
     "install_as_torch": "penlight._compat.alias",
+    "set_printoptions": "penlight._printing",
 }
 
 
