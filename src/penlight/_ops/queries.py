@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from penlight import _C, _dtypes
 from penlight._dtypes import dtype
 from penlight._ops import rules
 from penlight._ops.registry import composite
 from penlight._tensor import Operand, Tensor
+from penlight._types import DeviceLike, memory_format
 
 
 @composite("torch")
@@ -81,3 +84,28 @@ def can_cast(from_: dtype, to: dtype) -> bool:
     if not (isinstance(from_, _dtypes.dtype) and isinstance(to, _dtypes.dtype)):
         raise TypeError(f"can_cast needs two dtypes, but got {from_!r} and {to!r}")
     return rules.can_cast(from_, to)
+
+
+@composite("Tensor")
+def type(
+    input: Tensor, dtype: Any = None, non_blocking: bool = False, *, memory_format: memory_format | None = None
+) -> Tensor | str:
+    """The name of the tensor's legacy type; or the tensor converted to a dtype, a legacy type or its name."""
+    from penlight._legacy_types import resolve, typename
+
+    if dtype is None:
+        return typename(input)
+    kind, device = (dtype, None) if isinstance(dtype, _dtypes.dtype) else resolve(dtype)
+    return input.to(device=device, dtype=kind, memory_format=memory_format)
+
+
+@composite("Tensor")
+def is_pinned(input: Tensor, device: DeviceLike | None = None) -> bool:
+    """Whether the memory is pinned for an accelerator. There is none, so it never is."""
+    return False
+
+
+@composite("Tensor")
+def pin_memory(input: Tensor, device: DeviceLike | None = None) -> Tensor:
+    """Raises, because there is no accelerator to pin memory for."""
+    raise RuntimeError("pinned memory serves an accelerator, and there is none; drop pin_memory()")

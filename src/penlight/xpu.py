@@ -1,0 +1,14 @@
+"""What programs ask about Intel's GPUs. penlight uses none."""
+
+from penlight._no_accelerator import (
+    device_count,
+    empty_cache,
+    is_available,
+    is_current_stream_capturing,
+    is_initialized,
+    manual_seed,
+)
+
+__all__ = ["device_count", "empty_cache", "is_available", "is_current_stream_capturing", "is_initialized"]
+
+manual_seed_all = manual_seed
