@@ -1,0 +1,43 @@
+"""The float32 elementary functions of csrc/kernels/vector_math.h, in units in the last place."""
+
+import math
+
+import numpy as np
+import pytest
+
+import penlight
+
+MOST_ULPS = 2.5
+EXACT = {
+    **{name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "tanh", "sin", "cos")},
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "erf": np.vectorize(math.erf),
+}
+
+
+def arguments():
+    """Every magnitude, the usual ranges densely, the zeros of sine and cosine, and the special values."""
+    rng = np.random.default_rng(0)
+    spread = np.arange(0, 1 << 32, 100003).astype(np.uint32).view(np.float32)
+    special = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 1e-45, 88.72283, 88.7229, -103.9, 3.4e38, -3.4e38]
+    parts = [
+        rng.uniform(-4, 4, 20000),
+        rng.uniform(-110, 110, 20000),
+        np.arange(0, 50000, 7) * np.pi / 2,
+        special,
+    ]
+    return np.concatenate([spread[np.isfinite(spread)], *parts], dtype=np.float32)
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_accuracy_and_special_values(name):
+    x = arguments()
+    found = getattr(penlight, name)(penlight.from_numpy(x)).numpy()
+    with np.errstate(all="ignore"):
+        exact = EXACT[name](x.astype(np.float64))
+        rounded = exact.astype(np.float32)
+    ordinary = np.isfinite(rounded) & (exact != 0)
+    np.testing.assert_array_equal(found[~ordinary], rounded[~ordinary])
+    np.testing.assert_array_equal(np.signbit(found[exact == 0]), np.signbit(exact[exact == 0]))
+    ulps = np.abs(found[ordinary] - exact[ordinary]) / np.spacing(np.abs(rounded[ordinary]))
+    assert ulps.max() <= MOST_ULPS
