@@ -1,0 +1,15 @@
+"""Whether this thread is exporting."""
+
+import _thread
+
+
+class _State(_thread._local):
+    exporting = False
+
+
+state = _State()
+
+
+def is_in_onnx_export() -> bool:
+    """Whether the caller runs within `export`."""
+    return state.exporting
