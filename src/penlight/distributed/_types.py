@@ -1,0 +1,77 @@
+"""The names that programs use to describe a job, none of which needs MPI."""
+
+from __future__ import annotations
+
+import enum
+from datetime import timedelta
+from importlib.util import find_spec
+
+default_pg_timeout = timedelta(minutes=30)
+
+
+class DistError(RuntimeError):
+    """A failure of distributed work."""
+
+
+class DistBackendError(DistError):
+    """The ranks disagree on what to do, or one of them has gone."""
+
+
+class DistNetworkError(DistError):
+    """The ranks cannot reach each other."""
+
+
+class DistStoreError(DistError):
+    """The ranks did not all arrive in time."""
+
+
+class ReduceOp(enum.Enum):
+    """How a reduction combines the ranks' values."""
+
+    SUM = 0
+    AVG = 1
+    PRODUCT = 2
+    MIN = 3
+    MAX = 4
+    BAND = 5
+    BOR = 6
+    BXOR = 7
+
+
+class Backend(str):
+    """A backend's name, in lower case. `gloo` and `mpi` are both carried by MPI."""
+
+    UNDEFINED, GLOO, MPI, NCCL, UCC, XCCL = "undefined", "gloo", "mpi", "nccl", "ucc", "xccl"
+
+    def __new__(cls, name: str) -> Backend:
+        if not isinstance(name, str):
+            raise ValueError(f"a backend is named by a string, but got {name!r}")
+        return super().__new__(cls, name.lower())
+
+
+def is_available() -> bool:
+    """Whether the `mpi` extra is installed."""
+    return find_spec("mpi4py") is not None
+
+
+def is_backend_available(backend: str) -> bool:
+    """Whether `init_process_group` can use this backend."""
+    return backend.lower() in (Backend.GLOO, Backend.MPI) and is_available()
+
+
+def is_gloo_available() -> bool:
+    """Whether the name `gloo` can be used."""
+    return is_available()
+
+
+def is_mpi_available() -> bool:
+    """Whether the name `mpi` can be used."""
+    return is_available()
+
+
+def is_nccl_available() -> bool:
+    """Always false: there are no GPU backends."""
+    return False
+
+
+is_ucc_available = is_xccl_available = is_nccl_available
