@@ -69,8 +69,6 @@ from penlight.random import (
     seed,
     set_rng_state,
 )
-from penlight.storage import UntypedStorage
-from penlight.random import manual_seed
 from penlight.storage import (
     BFloat16Storage,
     BoolStorage,
@@ -109,6 +107,12 @@ _LAZY = {
     "save": "penlight.serialization",
     "install_as_torch": "penlight._compat.alias",
     "set_printoptions": "penlight._printing",
+    **dict.fromkeys(("from_dlpack", "to_dlpack"), "penlight.utils.dlpack"),
+    **dict.fromkeys(("set_default_tensor_type", "typename"), "penlight._legacy_types"),
+    **{
+        f"{stem}Tensor": "penlight._legacy_types"
+        for stem in ("Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double")
+    },
 }
 
 

@@ -20,6 +20,11 @@ def from_numpy(ndarray: Any) -> Tensor:
     return _C.borrow_memory(ndarray)
 
 
+def from_ufunc(result: Any) -> Tensor:
+    """What a NumPy function of a tensor returns. As in PyTorch, truth values come back as uint8."""
+    return from_numpy(result.astype("uint8") if result.dtype == bool else result)
+
+
 def to_numpy(tensor: Tensor, force: bool) -> Any:
     import numpy
 

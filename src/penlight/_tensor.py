@@ -153,6 +153,23 @@ class Tensor(_Base):
 
         return numpy.array(self.numpy(), dtype=dtype, copy=copy)
 
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:
+        from penlight._interop import from_ufunc
+
+        return from_ufunc(array)
+
+    def __dlpack__(
+        self, *, stream: Any = -1, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        from penlight.utils.dlpack import export
+
+        return export(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        from penlight.utils.dlpack import device_of
+
+        return device_of(self)
+
     def __bool__(self) -> bool:
         if self.numel() != 1:
             raise RuntimeError(
@@ -175,6 +192,12 @@ class Tensor(_Base):
 
     def __complex__(self) -> complex:
         return complex(self._number())
+
+    # Python 2's names, which some libraries still call.
+    __div__ = _C.TensorBase.__truediv__
+    __rdiv__ = _C.TensorBase.__rtruediv__
+    __idiv__ = _C.TensorBase.__itruediv__
+    __long__, __nonzero__ = __int__, __bool__
 
     def __index__(self) -> int:
         if self.numel() != 1 or self.is_floating_point() or self.is_complex():
