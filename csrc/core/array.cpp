@@ -1,5 +1,6 @@
 #include "core/array.h"
 
+#include "core/ledger.h"
 #include "core/tiles.h"
 #include "kernels/copy.h"
 
@@ -50,6 +51,10 @@ bool Array::may_overlap(const Array& other) const {
 }
 
 void copy(const Array& to, const Array& from) {
+  if (ledger::counts() && to.buffer && to.sizes == from.sizes && !to.same_layout(from)) {
+    const int64_t bytes = byte_count(to.numel(), to.dtype);
+    if (bytes > 0 && bytes == to.buffer->bytes()) ledger::copies.push_back({from, bytes});
+  }
   const Array* operands[] = {&to, &from};
   const Tiles tiles(operands);
   tiles.for_each_chunk([&](Tiles::Cursor tile) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/errors.h"
+#include "core/ledger.h"
 
 namespace penlight {
 namespace {
@@ -125,6 +126,7 @@ class BlockCache {
 
 void* allocate(size_t bytes) {
   if (bytes > kLargestBlock) out_of_memory(bytes);
+  if (ledger::counts()) ledger::net_bytes += bytes;
   if (bytes >= kLargeBytes) return BlockCache::instance().take(size_class(bytes));
   // Aligning by hand is several times quicker than aligned_alloc(). The byte before the block holds the
   // shift.
@@ -136,6 +138,7 @@ void* allocate(size_t bytes) {
 }
 
 void release(void* block, size_t bytes) noexcept {
+  if (ledger::counts()) ledger::net_bytes -= bytes;
   if (bytes >= kLargeBytes) return BlockCache::instance().give(block, size_class(bytes));
   auto* aligned = static_cast<unsigned char*>(block);
   std::free(aligned - aligned[-1]);

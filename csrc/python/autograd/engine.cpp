@@ -4,6 +4,7 @@
 #include "python/autograd/history.h"
 #include "python/autograd/record.h"
 #include "python/bind.h"
+#include "python/trace.h"
 
 namespace penlight {
 namespace {
@@ -215,7 +216,7 @@ class Pass {
     wanted_.clear();
     for (int64_t next : successors(task)) wanted_.push_back(is_wanted(next));
     if (hooks) take_from(call_method(hooks, "before", as_tuple(gradients)), gradients);
-    Gradients results = apply(node, gradients, wanted_);
+    Gradients results = traced(&node, {}, [&] { return apply(node, gradients, wanted_); });
     if (hooks) take_from(call_method(hooks, "after", as_tuple(results), as_tuple(gradients)), results);
     gradients.clear();
 

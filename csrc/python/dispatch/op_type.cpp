@@ -1,6 +1,7 @@
 // The callable objects that users know as penlight.add, Tensor.add and Tensor.add_.
 #include "python/bind.h"
 #include "python/dispatch/op.h"
+#include "python/trace.h"
 
 namespace penlight {
 namespace {
@@ -55,8 +56,10 @@ Ref<> dispatch(Op& op, const Call& call) {
 }
 
 PyObject* vectorcall(PyObject* self, PyObject* const* args, size_t count, PyObject* keywords) {
-  return guard(
-      [&] { return dispatch(*static_cast<Op*>(self), {args, PyVectorcall_NARGS(count), keywords}); });
+  const Call call{args, PyVectorcall_NARGS(count), keywords};
+  return guard([&] {
+    return traced(self, {args, args + call.count()}, [&] { return dispatch(*static_cast<Op*>(self), call); });
+  });
 }
 
 Ref<> new_op(Definition* definition, bool in_place, bool is_method) {

@@ -1,0 +1,53 @@
+"""The older face of `penlight.profiler`."""
+
+from __future__ import annotations
+
+from penlight import profiler
+from penlight.profiler import EventList, FunctionEvent, FunctionEventAvg, record_function
+
+__all__ = ["EventList", "FunctionEvent", "FunctionEventAvg", "profile", "record_function"]
+
+
+class profile(profiler.profile):
+    """`penlight.profiler.profile` with no schedule. There is no accelerator for `use_cuda` to watch."""
+
+    def __init__(
+        self,
+        enabled: bool = True,
+        *,
+        use_cuda: bool = False,
+        use_device: str | None = None,
+        use_cpu: bool = True,
+        use_kineto: bool = False,
+        **options: bool,
+    ) -> None:
+        wanted = {
+            profiler.ProfilerActivity.CPU: use_cpu,
+            profiler.ProfilerActivity.CUDA: use_cuda or use_device,
+        }
+        activities = [activity for activity, is_wanted in wanted.items() if is_wanted]
+        super().__init__(activities=activities, schedule=None, on_trace_ready=None, **options)
+        self.enabled = enabled
+
+    def start(self) -> None:
+        if self.enabled:
+            super().start()
+
+    @property
+    def function_events(self) -> EventList:
+        return self.events()
+
+    @property
+    def self_cpu_time_total(self) -> float:
+        return self.events().self_cpu_time_total
+
+    def table(self, sort_by: str | None = None, row_limit: int = 100) -> str:
+        """A row for each event."""
+        return self.events().table(sort_by, row_limit)
+
+    def total_average(self) -> FunctionEventAvg:
+        """One row for all events."""
+        return self.events().total_average()
+
+    def __str__(self) -> str:
+        return self.table() if self._has_recorded else repr(self)
