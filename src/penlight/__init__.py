@@ -1,9 +1,11 @@
 """PyTorch, pocket-sized: `import penlight as torch`."""
 
 import importlib
+from math import e, inf, nan, pi
 from typing import TYPE_CHECKING, Any
 
 from penlight import _C, _backends, _discovery, _ops, autograd, overrides
+from penlight._compat import import_only as _import_only
 from penlight._defaults import (
     get_default_device,
     get_default_dtype,
@@ -87,17 +89,22 @@ from penlight.storage import (
     is_storage,
 )  # fmt: skip
 
-__version__ = "0.1.0"
+newaxis = None
+Storage = FloatStorage
 
 _discovery.import_all("penlight._ops")
 _discovery.import_all("penlight._backends.cpu")
+_import_only.install(_C, Tensor)
 
 if TYPE_CHECKING:
     from penlight import nn, optim
     from penlight._compat.alias import install_as_torch
     from penlight._printing import set_printoptions
     from penlight._stubs.torch import *
+    from penlight._switches import *
+    from penlight.compiler import compile
     from penlight.serialization import load, save
+    from penlight.torch_version import __version__
 else:
     globals().update(_ops.registry.EXPORTS["torch"])
 
@@ -107,6 +114,9 @@ _LAZY = {
     "save": "penlight.serialization",
     "install_as_torch": "penlight._compat.alias",
     "set_printoptions": "penlight._printing",
+    "__version__": "penlight.torch_version",
+    "compile": "penlight.compiler",
+    "OutOfMemoryError": "penlight.cuda",
     **dict.fromkeys(("from_dlpack", "to_dlpack"), "penlight.utils.dlpack"),
     **dict.fromkeys(("set_default_tensor_type", "typename"), "penlight._legacy_types"),
     **{
@@ -116,7 +126,32 @@ _LAZY = {
 }
 
 
+_LAZY_FAMILIES = {
+    "penlight._switches": """
+        are_deterministic_algorithms_enabled get_deterministic_debug_mode get_float32_matmul_precision
+        get_num_interop_threads is_deterministic_algorithms_warn_only_enabled set_deterministic_debug_mode
+        set_float32_matmul_precision set_flush_denormal set_num_interop_threads use_deterministic_algorithms
+    """,
+    "penlight._compat.constants": """
+        chalf complex32 float4_e2m1fn_x2 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz
+        float8_e8m0fnu jagged legacy_contiguous_format qint8 qint32 quint2x4 quint4x2 quint8 sparse_bsc
+        sparse_bsr sparse_coo sparse_csc sparse_csr
+    """,
+    "penlight._compat.helpers": """
+        _assert _assert_async _check _check_is_size _check_tensor_all _check_tensor_all_with _check_with
+        _shape_as_tensor _softmax_backward_data cond get_device get_device_module sym_float
+        sym_int sym_ite sym_max sym_min sym_not sym_sum
+    """,
+}
+_LAZY |= {name: module for module, names in _LAZY_FAMILIES.items() for name in names.split()}
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})
+
+
 def __getattr__(name: str) -> Any:
-    if name in _LAZY:
-        return getattr(importlib.import_module(_LAZY[name]), name)
+    home = "penlight._compat.foreach" if name.startswith("_foreach_") else _LAZY.get(name)
+    if home:
+        return globals().setdefault(name, getattr(importlib.import_module(home), name))
     return _discovery.submodule(__name__, name)

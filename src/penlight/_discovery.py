@@ -2,7 +2,13 @@
 
 import importlib
 import os
-from types import ModuleType
+import sys
+from typing import Any
+
+from penlight._compat import import_only
+
+# Libraries ask `hasattr` on every step, and a search of the disk is slow.
+_absent: set[str] = set()
 
 
 def import_all(package: str) -> None:
@@ -12,12 +18,17 @@ def import_all(package: str) -> None:
             importlib.import_module(f"{package}.{file[:-3]}")
 
 
-def submodule(package: str, name: str) -> ModuleType:
-    """For a package's `__getattr__`: imports the submodule, or says plainly that the name is missing."""
-    if name.isidentifier() and not name.startswith("__"):
+def submodule(package: str, name: str) -> Any:
+    """For a module's `__getattr__`: the submodule or import-only name, or a plain error that it is missing."""
+    path = f"{package}.{name}"
+    if path not in _absent and name.isidentifier() and not name.startswith("__"):
         try:
-            return importlib.import_module(f"{package}.{name}")
+            return importlib.import_module(path)
         except ModuleNotFoundError as error:
-            if error.name != f"{package}.{name}":
+            if error.name != path:
                 raise
+        try:
+            return import_only.provide(sys.modules[package], name)
+        except KeyError:
+            _absent.add(path)
     raise AttributeError(f"{package} has no {name!r}; if PyTorch has it, penlight does not provide it")

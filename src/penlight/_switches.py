@@ -52,7 +52,9 @@ def set_float32_matmul_precision(precision: str) -> None:
     else:
         import warnings
 
-        warnings.warn(f"the precision {precision!r} is none of {_PRECISIONS}, so nothing changes", stacklevel=2)
+        warnings.warn(
+            f"the precision {precision!r} is none of {_PRECISIONS}, so nothing changes", stacklevel=2
+        )
 
 
 def get_float32_matmul_precision() -> str:
@@ -70,3 +72,8 @@ def set_num_interop_threads(count: int) -> None:
 def get_num_interop_threads() -> int:
     """The bound that `set_num_interop_threads` has set."""
     return _state["interop"] or _C.get_num_threads()
+
+
+def set_flush_denormal(mode: bool) -> bool:
+    """Asks that subnormal numbers count as zero, and returns whether that can be had. It cannot."""
+    return False

@@ -25,8 +25,8 @@ class Tensor(_Base):
     __array_priority__ = 1000  # NumPy leaves mixed arithmetic to the tensor
 
     layout = _types.strided
-    is_cuda = is_mps = is_xpu = is_xla = is_sparse = is_sparse_csr = False
-    is_quantized = is_nested = is_mkldnn = False
+    is_cuda = is_mps = is_xpu = is_xla = is_ipu = is_maia = is_mtia = is_vulkan = False
+    is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = False
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         from penlight._ops.from_data import construct
@@ -78,6 +78,23 @@ class Tensor(_Base):
     def cuda(self, device: _types.DeviceLike | None = None, non_blocking: bool = False) -> Tensor:
         """Raises, because there is no CUDA device."""
         return self.to("cuda")
+
+    def xpu(self, device: _types.DeviceLike | None = None, non_blocking: bool = False) -> Tensor:
+        """Raises, because there is no XPU device."""
+        return self.to("xpu")
+
+    def is_distributed(self) -> bool:
+        """Whether the elements are spread over processes. They never are."""
+        return False
+
+    def to_dense(self, dtype: None = None, *, masked_grad: bool = True) -> Tensor:
+        """The tensor itself, since every tensor is dense."""
+        if dtype is not None:
+            raise RuntimeError("to_dense cannot change the dtype of a dense tensor; use to()")
+        return self
+
+    def _is_view(self) -> bool:
+        return self._base is not None
 
     def untyped_storage(self) -> UntypedStorage:
         """The bytes that this tensor views."""
@@ -169,6 +186,10 @@ class Tensor(_Base):
         from penlight.utils.dlpack import device_of
 
         return device_of(self)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:
+        """Makes a tensor of what a NumPy function returns for one. Truth values come back as uint8."""
+        return penlight.from_numpy(array.astype("uint8") if array.dtype == bool else array)
 
     def __bool__(self) -> bool:
         if self.numel() != 1:

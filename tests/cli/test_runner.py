@@ -116,7 +116,7 @@ def test_help(penlight_command, command):
 def test_info(penlight_command, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert penlight_command("info").stdout.splitlines() == [
-        f"version: {penlight.__version__}",
+        f"version: {penlight.version.penlight}",
         f"instruction set: {penlight._C.instruction_set}",
         "threads: 1",
     ]

@@ -9,7 +9,7 @@ import penlight
 
 def main(arguments: list[str]) -> int:
     argparse.ArgumentParser(prog="penlight info", description=__doc__).parse_args(arguments)
-    print(f"version: {penlight.__version__}")
+    print(f"version: {penlight.version.penlight}")
     print(f"instruction set: {penlight._C.instruction_set}")
     print(f"threads: {penlight.get_num_threads()}")
     return 0

@@ -1,0 +1,49 @@
+"""`_foreach_add`, `_foreach_mul_` and the like, with which optimizers apply an op to lists of tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from penlight._tensor import Tensor
+
+_OPS = """
+    abs acos add addcdiv addcmul asin atan ceil clamp_max clamp_min copy cos cosh div erf erfc exp expm1 floor
+    frac lerp lgamma log log10 log1p log2 mul neg pow reciprocal round rsqrt sigmoid sign sin sinh sqrt sub tan
+    tanh trunc zero
+"""
+
+
+def _scaled(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda input, first, second, value=1: method(input, first, second, value=value)
+
+
+def _method(name: str) -> Callable[..., Tensor]:
+    name = name.replace("maximum", "clamp_min").replace("minimum", "clamp_max")
+    if name == "norm":
+        return lambda input, ord=2, dtype=None: input.norm(ord, dtype=dtype)
+    if name == "pow":  # its first argument may be a number
+        return lambda input, exponent: input**exponent
+    if name != "max" and name.removesuffix("_") not in _OPS.split():
+        raise AttributeError(
+            f"penlight has no '_foreach_{name}'; if PyTorch has it, penlight does not provide it"
+        )
+    return _scaled(getattr(Tensor, name)) if name.startswith("addc") else getattr(Tensor, name)
+
+
+def __getattr__(name: str) -> Callable[..., Sequence[Tensor]]:
+    method = _method(name.removeprefix("_foreach_"))
+
+    def foreach(*args: Any, **kwargs: Any) -> Sequence[Tensor]:
+        if name.startswith("_foreach_addc") and isinstance(args[-1], Tensor):
+            args = (*args[:-1], args[-1].tolist())
+        lengths = {len(arg) for arg in args if isinstance(arg, list | tuple)}
+        if len(lengths) != 1 or lengths == {0}:
+            raise RuntimeError(f"{name} needs lists of one length, of at least 1, but got {sorted(lengths)}")
+        count = lengths.pop()
+        columns = [arg if isinstance(arg, list | tuple) else [arg] * count for arg in args]
+        results = tuple(method(*row, **kwargs) for row in zip(*columns))
+        return args[0] if name.endswith("_") else results
+
+    foreach.__name__ = foreach.__qualname__ = name
+    return foreach

@@ -1,0 +1,89 @@
+"""Small top-level functions that libraries call for the sake of PyTorch's tracers, in their eager meaning."""
+
+from __future__ import annotations
+
+import importlib
+import operator
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+import penlight
+from penlight._tensor import Tensor
+from penlight._types import DeviceLike
+
+Message = Callable[[], str] | None
+
+
+def _assert(condition: Any, message: str) -> None:
+    if not condition:
+        raise AssertionError(message)
+
+
+def _check_with(error_type: type[Exception], cond: bool, message: Message) -> None:
+    if not isinstance(cond, bool):
+        raise TypeError(f"the condition must be True or False, but got {type(cond).__name__}")
+    if not cond:
+        raise error_type("a condition that the program checks is false" if message is None else message())
+
+
+def _check(cond: bool, message: Message = None) -> None:
+    _check_with(RuntimeError, cond, message)
+
+
+def _check_is_size(i: int, message: Message = None, *, max: int | None = None) -> None:
+    _check(i >= 0 and (max is None or i <= max), message)
+
+
+def _check_tensor_all_with(error_type: type[Exception], cond: Tensor, message: Message = None) -> None:
+    _check_with(error_type, bool(cond.all()), message)
+
+
+def _check_tensor_all(cond: Tensor, message: Message = None) -> None:
+    _check_tensor_all_with(RuntimeError, cond, message)
+
+
+def _assert_async(tensor: Tensor, assert_msg: str = "a tensor that must not be zero is") -> None:
+    _check(bool(tensor), lambda: assert_msg)
+
+
+def _shape_as_tensor(input: Tensor) -> Tensor:
+    return penlight.tensor(input.shape, dtype=penlight.int64)
+
+
+def _softmax_backward_data(grad_output: Tensor, output: Tensor, dim: int, input_dtype: Any) -> Tensor:
+    return (output * (grad_output - (grad_output * output).sum(dim, keepdim=True))).to(input_dtype)
+
+
+def cond(
+    pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], operands: Sequence[Any] = ()
+) -> Any:
+    """Calls one of two functions with `operands`."""
+    return (true_fn if pred else false_fn)(*operands)
+
+
+def get_device(input: Tensor) -> int:
+    """The index of the tensor's accelerator, so always -1."""
+    return input.get_device()
+
+
+def get_device_module(device: DeviceLike | None = None) -> ModuleType:
+    """The module, such as `cpu` or `cuda`, that answers for a kind of device."""
+    kind = "cpu" if device is None else penlight.device(device).type
+    if kind not in ("cpu", "cuda", "mps", "xpu"):
+        raise RuntimeError(f"penlight has no module for the {kind} device")
+    return importlib.import_module(f"penlight.{kind}")
+
+
+def sym_ite(b: bool, t: Any, f: Any) -> Any:
+    """`t` if `b`, and otherwise `f`."""
+    return t if b else f
+
+
+def _extreme(choose: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda a, b: float(choose(a, b)) if isinstance(a, float) or isinstance(b, float) else choose(a, b)
+
+
+# Sizes are never symbolic, so these work on Python's numbers.
+sym_float, sym_int, sym_not, sym_sum = float, int, operator.not_, sum
+sym_max, sym_min = _extreme(max), _extreme(min)

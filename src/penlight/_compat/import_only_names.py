@@ -1,0 +1,82 @@
+"""The import-only names, by module. After a change, `make coverage` writes docs/coverage.md again."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from types import SimpleNamespace
+from typing import Any
+
+# Functions that raise when called, and classes that raise when instantiated.
+REFUSED = {
+    "": "Event Stream SymBool SymFloat SymInt",
+    "_C": "Graph Value _ExcludeDispatchKeyGuard",
+    "_custom_ops": "get_ctx",
+    "_dynamo.eval_frame": "OptimizedModule",
+    "_higher_order_ops.associative_scan": "associative_scan",
+    "_subclasses": "FakeTensor FakeTensorMode",
+    "_subclasses.fake_tensor": "FakeTensor FakeTensorMode",
+    "ao.quantization": "DeQuantStub QuantStub convert fuse_modules prepare quantize_dynamic",
+    "cuda": "CUDAGraph StreamContext graph",
+    "distributed": "DeviceMesh init_device_mesh",
+    "distributed._composable.fsdp": "fully_shard",
+    "distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
+    "distributed.algorithms.join": "Join",
+    "distributed.checkpoint": "load save",
+    "distributed.device_mesh": "DeviceMesh init_device_mesh",
+    "distributed.fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy fully_shard",
+    "distributed.tensor": "DTensor Partial Replicate Shard distribute_tensor",
+    "distributed.tensor._utils": "compute_local_shape_and_global_offset",
+    "distributed.tensor.placement_types": "Shard _StridedShard",
+    "export": "Dim ExportedProgram export",
+    "fx": "Graph GraphModule Node Proxy Tracer symbolic_trace",
+    "fx.graph_module": "_CodeOnlyModule _copy_attr",
+    "fx.node": "Node Target",
+    "fx.proxy": "Proxy",
+    "jit": "RecursiveScriptModule ScriptFunction ScriptModule freeze load optimize_for_inference save trace",
+    "library": "Library get_ctx",
+    "nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
+    "onnx.symbolic_opset11": "",
+    "quantization": "DeQuantStub QuantStub quantize_dynamic",
+    "utils._python_dispatch": "TorchDispatchMode",
+}
+
+# Marks for a compiler or a tracer, with or without arguments. They return the function or class as it is.
+DECORATORS = {
+    "_dynamo": "allow_in_graph assume_constant_result disable",
+    "fx": "wrap",
+}
+
+# Advice to parts of PyTorch that penlight does not have. They do nothing, and return None.
+HINTS = {
+    "_C": "_get_tracing_state _log_api_usage_once",
+    "_dynamo": "graph_break mark_dynamic mark_static mark_static_address maybe_mark_dynamic reset",
+    "onnx": "register_custom_op_symbolic",
+}
+
+VALUES: dict[str, dict[str, Any]] = {
+    "_C": {
+        "DispatchKey": SimpleNamespace(AutocastCPU="CPU", AutocastCUDA="CUDA", AutocastXPU="XPU"),
+        "DispatchKeySet": lambda key: frozenset([key]),
+    },
+    "_dynamo": {"config": SimpleNamespace(), "is_compiling": lambda: False},
+    "_dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": nullcontext},
+    "_dynamo.utils": {"is_compile_supported": lambda device_type: device_type == "cpu"},
+    "_inductor": {"config": SimpleNamespace()},
+    "fx.experimental.symbolic_shapes": dict.fromkeys(
+        ("guard_or_false", "guard_or_true", "statically_known_true"), bool
+    ),
+    "fx.graph_module": {"_USER_PRESERVED_ATTRIBUTES_KEY": "_user_preserved_attributes"},
+    "nn.attention.flex_attention": {"_DEFAULT_SPARSE_BLOCK_SIZE": 128},
+    "onnx.symbolic_helper": {"parse_args": lambda *descriptors: lambda fn: fn},
+    "utils._python_dispatch": {"is_traceable_wrapper_subclass": lambda tensor: False},
+}
+
+# Not import-only, since `hasattr` is false for them: asking for one says that penlight lacks it.
+MISSING_FROM_TENSOR = """
+    ccol_indices chalf coalesce col_indices crow_indices dense_dim dequantize eig grad_dtype hash_tensor index
+    indices int_repr ipu is_coalesced lstsq map2_ module_load mtia q_per_channel_axis q_per_channel_scales
+    q_per_channel_zero_points q_scale q_zero_point qscheme record_stream reinforce resize resize_as
+    resize_as_sparse_ row_indices slice_inverse smm solve sparse_dim sparse_mask sparse_resize_
+    sparse_resize_and_clear_ sspaddmm storage_type symeig to_mkldnn to_padded_tensor to_sparse to_sparse_bsc
+    to_sparse_bsr to_sparse_coo to_sparse_csc to_sparse_csr values volatile
+"""

@@ -1,0 +1,68 @@
+"""`compile`, and the marks that programs leave for it. Nothing is compiled: every function runs eagerly."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from typing import Any
+
+from penlight._discovery import submodule
+
+
+def _unchanged(fn: Any) -> Any:
+    return fn
+
+
+def compile(
+    model: Any = None,
+    *,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    backend: Any = "inductor",
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+    disable: bool = False,
+    **tuning: Any,
+) -> Any:
+    """Returns the function or module itself. Without one, returns a decorator that does."""
+    if callable(backend) and not disable:
+        raise NotImplementedError("penlight captures no graph, so it cannot call a backend of your own")
+    if model is not None and not callable(model):
+        raise RuntimeError(f"compile needs a function or a module, but got {type(model).__name__}")
+    return _unchanged if model is None else model
+
+
+def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
+    """Marks a function to run eagerly, as all do."""
+    return _unchanged if fn is None else fn
+
+
+def allow_in_graph(fn: Any) -> Any:
+    """Returns the function itself."""
+    return fn
+
+
+assume_constant_result = nested_compile_region = allow_in_graph
+
+
+def is_compiling() -> bool:
+    """Whether a compiler is tracing this code. None is."""
+    return False
+
+
+is_dynamo_compiling = is_exporting = is_compiling
+
+
+def reset() -> None:
+    """Drops compiled code, of which there is none."""
+
+
+cudagraph_mark_step_begin = reset
+
+
+def set_stance(stance: str = "default", **options: Any) -> nullcontext[None]:
+    """Says when to compile again, which is never."""
+    return nullcontext()
+
+
+def __getattr__(name: str) -> Any:
+    return submodule(__name__, name)

@@ -1,0 +1,92 @@
+"""Downloads of weights, kept in the folder where PyTorch keeps them."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import sys
+from typing import Any
+from urllib.parse import urlparse as urlparse
+from urllib.request import Request, urlopen
+
+from tqdm import tqdm
+
+from penlight._discovery import submodule
+from penlight.serialization import load as _load
+from penlight.serialization._atomic import replacing
+
+HASH_REGEX = re.compile(r"-([a-f0-9]*)\.")  # in `resnet18-bfd8deac.pth`, the start of the file's SHA-256
+_CHUNK = 1 << 17
+_chosen_dir: str | None = None
+
+
+def _get_torch_home() -> str:
+    cache = os.environ.get("XDG_CACHE_HOME", "~/.cache")
+    return os.path.expanduser(os.environ.get("TORCH_HOME", os.path.join(cache, "torch")))
+
+
+def get_dir() -> str:
+    """The folder of downloads: the one from `set_dir`, or `hub` in `$TORCH_HOME` or `~/.cache/torch`."""
+    return _chosen_dir or os.path.join(_get_torch_home(), "hub")
+
+
+def set_dir(d: str | os.PathLike[str]) -> None:
+    """Sets the folder of downloads."""
+    global _chosen_dir
+    _chosen_dir = os.path.expanduser(d)
+
+
+def download_url_to_file(
+    url: str, dst: str | os.PathLike[str], hash_prefix: str | None = None, progress: bool = True
+) -> None:
+    """Fetches a file. `dst` changes only once all of it has come, and its SHA-256 starts with `hash_prefix`."""
+    digest, received = hashlib.sha256(), 0
+    request = Request(url, headers={"User-Agent": "penlight.hub"})
+    with urlopen(request) as response, replacing(os.path.expanduser(dst)) as file:
+        announced = response.headers.get("Content-Length", "")
+        size = int(announced) if announced.isdigit() else None
+        with tqdm(total=size, disable=not progress, unit="B", unit_scale=True, unit_divisor=1024) as bar:
+            while chunk := response.read(_CHUNK):
+                file.write(chunk)
+                digest.update(chunk)
+                received += len(chunk)
+                bar.update(len(chunk))
+        if size is not None and received < size:
+            raise ConnectionError(f"{url} broke off after {received} of {size} bytes; nothing was kept")
+        if hash_prefix is not None and not digest.hexdigest().startswith(hash_prefix):
+            raise RuntimeError(
+                f"{url} has the hash {digest.hexdigest()}, which should start with {hash_prefix}; nothing was kept"
+            )
+
+
+def load_state_dict_from_url(
+    url: str,
+    model_dir: str | os.PathLike[str] | None = None,
+    map_location: Any = None,
+    progress: bool = True,
+    check_hash: bool = False,
+    file_name: str | None = None,
+    weights_only: bool = False,
+) -> Any:
+    """Loads a checkpoint, which is downloaded into `model_dir` unless it is there already.
+
+    With `check_hash`, a download must have the hash in its name, which reads `NAME-HASH.EXTENSION`.
+    """
+    folder = os.path.join(get_dir(), "checkpoints") if model_dir is None else model_dir
+    name = file_name or os.path.basename(urlparse(url).path)
+    if not name:
+        raise ValueError(f"{url} names no file; give a file_name")
+    path = os.path.join(folder, name)
+    if not os.path.exists(path):
+        os.makedirs(folder, exist_ok=True)
+        named_hash = HASH_REGEX.search(name) if check_hash else None
+        if check_hash and not (named_hash and named_hash[1]):
+            print(f"{name} has no hash in its name, so it cannot be checked", file=sys.stderr)
+        print(f"Downloading {url} to {path}", file=sys.stderr)
+        download_url_to_file(url, path, named_hash[1] if named_hash else None, progress)
+    return _load(path, map_location, weights_only=weights_only)
+
+
+def __getattr__(name: str) -> Any:
+    return submodule(__name__, name)
