@@ -9,7 +9,7 @@ Span::Span(PyObject* subject, std::span<PyObject* const> args) : tracer_(hold(tr
   call_method(tracer_, "enter", subject, to_tuple(args));
 }
 
-void Span::end() { call_method(std::exchange(tracer_, nullptr), "exit"); }
+void Span::end(PyObject* result) { call_method(std::exchange(tracer_, nullptr), "exit", result); }
 
 Span::~Span() {
   if (!tracer_) return;

@@ -5,7 +5,7 @@
 
 namespace penlight {
 
-// Null, or an object with `enter(subject, args)` and `exit()`. See penlight/profiler/_recorder.py.
+// Null, or an object with `enter(subject, args)` and `exit(result)`. See penlight/profiler/_recorder.py.
 inline PyObject* tracer = nullptr;
 
 class Span {
@@ -14,7 +14,7 @@ class Span {
   Span(const Span&) = delete;
   ~Span();  // ends a span that an error cut short
 
-  void end();
+  void end(PyObject* result);
 
  private:
   Ref<> tracer_;
@@ -26,7 +26,11 @@ auto traced(PyObject* subject, std::span<PyObject* const> args, const Body& body
     return body();
   Span span(subject, args);
   auto result = body();
-  span.end();
+  if constexpr (std::is_same_v<decltype(result), Ref<>>) {
+    span.end(result);
+  } else {
+    span.end(Py_None);
+  }
   return result;
 }
 

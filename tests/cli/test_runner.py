@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import penlight
-from penlight._cli.run import interpreter_flags
+from penlight._cli.run import split_command
 
 REPORT = """
 import json, sys
@@ -53,7 +53,7 @@ def test_interpreter_flags_are_kept(python):
     ],
 )
 def test_flags_end_where_the_program_begins(arguments, flags):
-    assert interpreter_flags(arguments.split()) == flags.split()
+    assert split_command(arguments.split())[0] == flags.split()
 
 
 @pytest.mark.parametrize(

@@ -12,32 +12,41 @@ from penlight._cli import UsageError
 from penlight._compat.alias import export_to_children
 
 USAGE = """\
-usage: penlight run [PYTHON FLAGS] script.py [ARGS]
-       penlight run [PYTHON FLAGS] -m module [ARGS]
-       penlight run [PYTHON FLAGS] -c code [ARGS]
+usage: penlight run [OPTIONS] [PYTHON FLAGS] script.py [ARGS]
+       penlight run [OPTIONS] [PYTHON FLAGS] -m module [ARGS]
+       penlight run [OPTIONS] [PYTHON FLAGS] -c code [ARGS]
 
-Runs the program as `python` would, with `torch` meaning penlight there and in its child processes."""
+Runs the program as `python` would, with `torch` meaning penlight there and in its child processes.
+
+  --profile  at the end, print the time in each op and the hidden layout copies"""
 
 
-def interpreter_flags(arguments: list[str]) -> list[str]:
-    """The flags that come before the program in Python's arguments, one to an item."""
-    flags = []
+def split_command(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Python's own flags, one to an item, and the program that follows them with its arguments."""
+    flags: list[str] = []
     words = iter(arguments)
     for word in words:
         if word in ("-", "--") or not word.startswith("-"):
-            break
+            return flags, [*words] if word == "--" else [word, *words]
         if word == "--check-hash-based-pycs":
             flags += [word, next(words, "")]
         if word.startswith("--"):
             continue
         for after, letter in enumerate(word[1:], start=2):
             if letter in "cm":
-                return flags
+                return flags, [f"-{letter}", *filter(None, [word[after:]]), *words]
             if letter in "WX":
                 flags.append(f"-{letter}{word[after:] or next(words, '')}")
                 break
             flags.append(f"-{letter}")
-    return flags
+    return flags, []
+
+
+def profiled(arguments: list[str]) -> list[str]:
+    flags, program = split_command(arguments)
+    if not program or program[0] == "-" or program in (["-m"], ["-c"]):
+        raise UsageError(f"--profile needs a script, a module or code\n{USAGE}")
+    return [*flags, "-m", "penlight.profiler", *program]
 
 
 def main(arguments: list[str]) -> int:
@@ -46,8 +55,10 @@ def main(arguments: list[str]) -> int:
     if arguments[0] in ("-h", "--help"):
         print(USAGE)
         return 0
-    command = [*interpreter_flags(sys.orig_argv[1:]), *arguments]
-    if {"-E", "-I"} & set(interpreter_flags(command)):
+    if arguments[0] == "--profile":
+        arguments = profiled(arguments[1:])
+    command = [*split_command(sys.orig_argv[1:])[0], *arguments]
+    if {"-E", "-I"} & set(split_command(command)[0]):
         raise UsageError(
             "Python's -E and -I flags ignore PYTHONPATH, which is how `torch` comes to mean penlight; "
             "use -P and -s instead, or call penlight.install_as_torch() in the program"

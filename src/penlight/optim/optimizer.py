@@ -6,7 +6,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from functools import wraps
 
-from penlight import Tensor
+from penlight import _C, Tensor
 from penlight.optim import _state_dict
 from penlight.utils.hooks import RemovableHandle
 
@@ -69,11 +69,15 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
                 if not (isinstance(replaced, tuple) and len(replaced) == 2):
                     raise RuntimeError(f"a step pre-hook gave {replaced!r}; return None or (args, kwargs)")
                 args, kwargs = replaced
+        if tracer := _C.get_tracer():
+            tracer.enter(f"Optimizer.step#{type(self).__name__}.step", ())
         self._stepping = self._opt_called = True
         try:
             result = step(*args, **kwargs)
         finally:
             self._stepping = False
+            if tracer:
+                tracer.exit()
         if after or _global_post_hooks:
             for hook in (*after.values(), *_global_post_hooks.values()):
                 hook(self, args, kwargs)

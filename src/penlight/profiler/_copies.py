@@ -1,4 +1,4 @@
-"""Hidden layout copies: those that an op made of its own accord, because it could not use the strides it got."""
+"""Hidden layout copies: those that an op made unasked, because it could not use the strides it got."""
 
 from __future__ import annotations
 

@@ -54,7 +54,7 @@ class FunctionEvent(_Totals):
     """One op, backward step or `record_function` block."""
 
     thread: int = 0
-    time_range: Interval = Interval(0.0, 0.0)
+    time_range: Interval = field(default_factory=lambda: Interval(0.0, 0.0))
     cpu_parent: FunctionEvent | None = None
     cpu_children: list[FunctionEvent] = field(default_factory=list)
 

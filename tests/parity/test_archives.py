@@ -1,0 +1,53 @@
+"""Files that only PyTorch can write: TorchScript archives, and checkpoints from a GPU."""
+
+import subprocess
+
+import pytest
+
+import penlight
+
+WRITE = """
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+model = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.Flatten(), nn.Linear(12, 4), nn.Linear(4, 4)).eval()
+model[3].bias = model[4].bias
+torch.save(model.state_dict(), "expected.pt")
+torch.jit.script(model).save("script.pt")
+torch.jit.trace(model, torch.ones(1, 2, 4, 4)).save("trace.pt")
+
+torch.serialization.register_package(0, lambda storage: "cuda:1", lambda storage, location: None)
+torch.save(model.state_dict(), "gpu.pt")
+torch.save(model.state_dict(), "gpu-legacy.pt", _use_new_zipfile_serialization=False)
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(peer, tmp_path_factory):
+    path = tmp_path_factory.mktemp("archives")
+    subprocess.run([peer, "-W", "ignore", "-c", WRITE], cwd=path, check=True)
+    return path
+
+
+def assert_is_the_state(state, folder):
+    penlight.testing.assert_close(dict(state), dict(penlight.load(folder / "expected.pt")), rtol=0, atol=0)
+    assert state["3.bias"].data_ptr() == state["4.bias"].data_ptr()
+
+
+@pytest.mark.parametrize("name", ["script.pt", "trace.pt"])
+def test_torchscript_gives_its_weights(folder, name):
+    assert_is_the_state(penlight.load(folder / name), folder)
+
+
+@pytest.mark.parametrize("name", ["gpu.pt", "gpu-legacy.pt"])
+@pytest.mark.parametrize(
+    "place", ["cpu", penlight.device("cpu"), {"cuda:1": "cpu"}, lambda storage, _: storage]
+)
+def test_a_file_from_a_gpu_is_mapped(folder, name, place):
+    assert_is_the_state(penlight.load(folder / name, map_location=place), folder)
+
+
+def test_a_file_from_a_gpu_asks_for_map_location(folder):
+    with pytest.raises(RuntimeError, match="map_location"):
+        penlight.load(folder / "gpu.pt")
