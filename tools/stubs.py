@@ -58,7 +58,7 @@ def stub(name: str, op: Op, method: bool) -> str:
     takes_out = not (
         method or op.writes_to_input or name.endswith("_") or inspect.Parameter.VAR_KEYWORD in kinds
     )
-    if takes_out:
+    if takes_out and "out" not in annotations:
         texts.append("out: Any = ...")
     if gathers:
         texts[len(positional) - 1] = texts[len(positional) - 1].replace(": ", ": _b.int | ", 1)

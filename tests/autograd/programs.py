@@ -81,15 +81,26 @@ def _random_step(rng, model):
     values, leaves = model.values, len(LEAF_SHAPES)
     a = int(rng.integers(leaves, len(values)))
     x = values[a]
-    fitting = [at for at, y in enumerate(values) if y.ndim <= x.ndim and y.shape == x.shape[x.ndim - y.ndim :]]
-    choices = [("clone", a), ("backward", a), (str(rng.choice(list(ARITHMETIC))), a, int(rng.choice(fitting)))]
+    fitting = [
+        at for at, y in enumerate(values) if y.ndim <= x.ndim and y.shape == x.shape[x.ndim - y.ndim :]
+    ]
+    choices = [
+        ("clone", a),
+        ("backward", a),
+        (str(rng.choice(list(ARITHMETIC))), a, int(rng.choice(fitting))),
+    ]
     if x.flags.writeable:
         choices += [(name, a, int(rng.choice(fitting))) for name in ("copy_", "add_", "sub_", "mul_")]
         choices += [("fill_", a, 0.5), ("sin_", a)]
     if x.ndim:
         starts = [int(rng.integers(size)) for size in x.shape]
-        parts = [start if rng.random() < 0.3 else [start // 2, None, int(rng.integers(1, 3))] for start in starts]
-        choices += [("index", a, parts)] * 3 + [("permute", a, rng.permutation(x.ndim).tolist()), ("unbind", a)]
+        parts = [
+            start if rng.random() < 0.3 else [start // 2, None, int(rng.integers(1, 3))] for start in starts
+        ]
+        choices += [("index", a, parts)] * 3 + [
+            ("permute", a, rng.permutation(x.ndim).tolist()),
+            ("unbind", a),
+        ]
     if x.ndim == 2 and x.shape[0] == x.shape[1]:
         choices.append(("diagonal", a))
     if x.ndim < 3:
@@ -97,15 +108,21 @@ def _random_step(rng, model):
     return choices[rng.integers(len(choices))]
 
 
-def generate(seed, length=14):
-    """A program, and what the model makes of it."""
+def _overlaps(model, name, a, b=None):
+    return name in ("copy_", "add_", "sub_", "mul_") and np.shares_memory(model.values[a], model.values[b])
+
+
+def generate(seed, length=14, overlaps=True):
+    """A program, and what the model makes of it. PyTorch gets some writes wrong if `overlaps` are allowed."""
     rng, model = np.random.default_rng(seed), Model()
     program = [("clone", int(at)) for at in rng.choice(len(LEAF_SHAPES), 2)]
     for step in program:
         model.step(*step)
     while len(program) < length:
-        program.append(_random_step(rng, model))
-        model.step(*program[-1])
+        step = _random_step(rng, model)
+        if overlaps or not _overlaps(model, *step):
+            program.append(step)
+            model.step(*step)
     for step in [("backward", at) for at in range(len(LEAF_SHAPES), len(model.values))]:
         program.append(step)
         model.step(*step)
@@ -120,7 +137,9 @@ def run(torch, program):
         x = tensors[a]
         if name == "backward":
             try:
-                found = torch.autograd.grad(x, leaves, torch.tensor(weights(x.shape)), True, materialize_grads=True)
+                found = torch.autograd.grad(
+                    x, leaves, torch.tensor(weights(x.shape)), True, materialize_grads=True
+                )
                 gradients.append(torch.cat([gradient.flatten() for gradient in found]).tolist())
             except RuntimeError as error:
                 if "modified by an inplace operation" not in str(error):
@@ -133,7 +152,9 @@ def run(torch, program):
         elif name == "unbind":
             tensors += x.unbind()
         else:
-            result = getattr(x, name)(*(rest if name in ("permute", "fill_") else (tensors[at] for at in rest)))
+            result = getattr(x, name)(
+                *(rest if name in ("permute", "fill_") else (tensors[at] for at in rest))
+            )
             if not name.endswith("_"):
                 tensors.append(result)
     return [tensor.tolist() for tensor in tensors], gradients
@@ -152,11 +173,15 @@ def compare(actual, expected):
 def _outcome_or_none(torch, program):
     try:
         return run(torch, program)
-    except RuntimeError:  # PyTorch refuses overlapping writes, and writes to the outputs of unbind
+    except RuntimeError:  # PyTorch refuses writes to the outputs of unbind
         return None
 
 
 if __name__ == "__main__":
     import torch
 
-    print(json.dumps([_outcome_or_none(torch, generate(seed)[0]) for seed in range(int(sys.argv[1]))]))
+    print(
+        json.dumps(
+            [_outcome_or_none(torch, generate(seed, overlaps=False)[0]) for seed in range(int(sys.argv[1]))]
+        )
+    )

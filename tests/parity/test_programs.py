@@ -14,5 +14,7 @@ def test_random_programs_agree_with_pytorch(peer):
     accepted = [(seed, answer) for seed, answer in enumerate(answers) if answer is not None]
     gradients = 0
     for seed, answer in accepted:
-        gradients += programs.compare(programs.run(penlight, programs.generate(seed)[0]), answer)
+        gradients += programs.compare(
+            programs.run(penlight, programs.generate(seed, overlaps=False)[0]), answer
+        )
     assert len(accepted) > COUNT // 3 and gradients > COUNT // 3

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from penlight import _discovery
 from penlight._tensor import Tensor
 from penlight.autograd import graph
 from penlight.autograd.engine import backward, grad
@@ -27,3 +28,7 @@ class Variable(metaclass=_EveryTensor):
         if not isinstance(data, Tensor):
             raise TypeError(f"Variable wraps a tensor, not {type(data).__name__}")
         return data.detach().requires_grad_(requires_grad)
+
+
+def __getattr__(name: str) -> Any:
+    return _discovery.submodule(__name__, name)
