@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from penlight._ops._matrices import LinAlgError as LinAlgError
 from penlight._ops.registry import EXPORTS
 
 if TYPE_CHECKING:

@@ -10,6 +10,22 @@ _FIELDS = {
     "frexp": "mantissa exponent",
     **dict.fromkeys(("max", "min", "cummax", "cummin"), "values indices"),
     **dict.fromkeys(("sort", "topk", "kthvalue", "median", "nanmedian", "mode"), "values indices"),
+    **dict.fromkeys(("linalg_eig", "linalg_eigh"), "eigenvalues eigenvectors"),
+    **dict.fromkeys(("linalg_lu", "lu_unpack"), "P L U"),
+    **dict.fromkeys(("linalg_qr", "qr"), "Q R"),
+    **dict.fromkeys(("linalg_slogdet", "slogdet"), "sign logabsdet"),
+    "geqrf": "a tau",
+    "linalg_cholesky_ex": "L info",
+    "linalg_inv_ex": "inverse info",
+    "linalg_ldl_factor": "LD pivots",
+    "linalg_ldl_factor_ex": "LD pivots info",
+    "linalg_lstsq": "solution residuals rank singular_values",
+    "linalg_lu_factor": "LU pivots",
+    "linalg_lu_factor_ex": "LU pivots info",
+    "linalg_solve_ex": "result info",
+    "linalg_svd": "U S Vh",
+    "svd": "U S V",
+    "triangular_solve": "solution cloned_coefficient",
 }
 
 

@@ -93,7 +93,7 @@ def _linear_rule(input: Tensor, weight: Tensor, bias: Tensor | None) -> Spec:
     return product if bias is None else _with_addend("linear", product, bias, input)
 
 
-@primitive(lambda input, other: _product("matmul", input, other))
+@primitive(lambda input, other: _product("matmul", input, other), "torch Tensor linalg")
 def matmul(xp: ArrayModule, input: Array, other: Array) -> Array:
     """The product over the last two dimensions; the others broadcast.
 

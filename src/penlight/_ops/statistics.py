@@ -178,36 +178,21 @@ def _(grad: Tensor, input: Tensor, result: Tensor, order: float, dim: Ints | Non
     return (values.sgn() * ratios.where(nonzero, 1) ** (order - 1) * grad).where(nonzero, 0)
 
 
+def in_norm_type(x: Tensor, asked: dtype | None) -> Tensor:
+    if asked is None:
+        return x
+    require_kind("a norm", x.dtype, "float complex")
+    if _C.promote_types(x.dtype, asked) is not asked or kind_of(asked) != kind_of(x.dtype):
+        raise RuntimeError(f"a norm of {x.dtype} needs a dtype of that kind and as wide, but got {asked}")
+    return x.to(asked)
+
+
 @composite("linalg")
 def vector_norm(
     x: Tensor, ord: float = 2, dim: Ints | None = None, keepdim: bool = False, *, dtype: dtype | None = None
 ) -> Tensor:
     """`sum(abs(x) ** ord) ** (1 / ord)`. Order 0 counts nonzero elements, and ±inf give the extremes."""
-    if dtype is not None:
-        require_kind("a norm", x.dtype, "float complex")
-        widens = _C.result_type([x.new_zeros(0), x.new_zeros(0, dtype=dtype)]) is dtype
-        if not widens or kind_of(dtype) != kind_of(x.dtype):
-            raise RuntimeError(f"a norm of {x.dtype} needs a dtype of that kind and as wide, but got {dtype}")
-        x = x.to(dtype)
-    return _norm(x, ord, dim, keepdim)
-
-
-@composite()
-def norm(
-    input: Tensor,
-    p: float | str | None = "fro",
-    dim: Ints | None = None,
-    keepdim: bool = False,
-    dtype: dtype | None = None,
-) -> Tensor:
-    """`linalg.vector_norm` of order `p`, which is 2 for `"fro"`."""
-    if p == "nuc":
-        raise NotImplementedError(
-            "norm: the nuclear norm needs a singular value decomposition, which penlight lacks"
-        )
-    if isinstance(p, str) and (p != "fro" or len(dim or ()) > 2):
-        raise RuntimeError(f"norm takes a number, or 'fro' with up to two dimensions; got p={p!r}, dim={dim}")
-    return vector_norm(input, 2 if p is None or isinstance(p, str) else p, dim, keepdim, dtype=dtype)
+    return _norm(in_norm_type(x, dtype), ord, dim, keepdim)
 
 
 @composite()

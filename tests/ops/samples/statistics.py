@@ -54,7 +54,7 @@ entry(
     call(data(3, 4)),
     call(data(2, 3, 4), "fro", (1, 2)),
     call(data(3, 4), 1, 0, True),
-    errors=[(RuntimeError, call(data(3), "euclid")), (NotImplementedError, call(data(3, 3), "nuc"))],
+    errors=[(RuntimeError, call(data(3), "euclid")), (RuntimeError, call(data(3), "nuc"))],
 )
 entry("dist", lambda a, b, p=2: norm(a - b, p), call(data(3, 4), data(4)), call(data(5), data(5), 1))
 entry(
