@@ -13,8 +13,10 @@ from penlight._ops.subscript import getitem, setitem
 from penlight._ops.writes import call_open_op, store_in_out, store_in_place
 from penlight._tensor import Tensor
 from penlight._types import CPU, META, Size
+from penlight.autograd.anomaly_mode import check_gradients, note_origin, note_running
 from penlight.autograd.engine import copy_for_leaf, differentiate_definition, fit_gradient, zero_gradient
 from penlight.autograd.graph import AccumulateGrad, node_type_named
+from penlight.autograd.saved import pack_saved
 from penlight.autograd.views import catch_up_with_base, record_view_write
 from penlight.overrides import disabled_torch_function, handle_torch_function
 from penlight.storage import UntypedStorage
@@ -25,6 +27,7 @@ __all__ = [  # noqa: RUF022
     "getitem", "setitem", "signature_of", "store_in_out", "store_in_place",
     "catch_up_with_base", "copy_for_leaf", "differentiate_definition", "fit_gradient",
     "node_type_named", "record_view_write", "zero_gradient",
+    "check_gradients", "note_origin", "note_running", "pack_saved",
 ]  # fmt: skip
 
 MEMORY_FORMATS = (

@@ -13,6 +13,8 @@ constinit Callback add("add");
 constinit Callback add_in_place("add_");
 constinit Callback fit_gradient("fit_gradient");
 constinit Callback copy_for_leaf("copy_for_leaf");
+constinit Callback note_running("note_running");
+constinit Callback check_gradients("check_gradients");
 
 // Whether nothing else can see the memory, so that the gradient can be kept or added to without a copy.
 bool is_sole_owner(Tensor& tensor) {
@@ -75,13 +77,13 @@ void take_from(PyObject* sequence, Gradients& gradients) {
 
 // Frees the saved tensors. A node that saved none can run again.
 void release_saved(Node& node) {
-  node.is_released = node.arguments != nullptr;
+  node.is_released = node.arguments || (node.packed && PyObject_IsTrue(node.packed));
   for (const Ref<>& value : node.saved) {
     if (value) for_each_tensor(value, [&](Tensor&) { node.is_released = true; });
   }
   if (!node.is_released) return;
   const std::vector<Ref<>> gone = std::exchange(node.saved, {});
-  node.arguments = nullptr;
+  node.arguments = node.packed = nullptr;
 }
 
 class Pass {
@@ -216,7 +218,9 @@ class Pass {
     wanted_.clear();
     for (int64_t next : successors(task)) wanted_.push_back(is_wanted(next));
     if (hooks) take_from(call_method(hooks, "before", as_tuple(gradients)), gradients);
+    if (detecting_anomalies) note_running(&node);
     Gradients results = traced(&node, {}, [&] { return apply(node, gradients, wanted_); });
+    if (detecting_anomalies) check_gradients(&node, as_tuple(results));
     if (hooks) take_from(call_method(hooks, "after", as_tuple(results), as_tuple(gradients)), results);
     gradients.clear();
 

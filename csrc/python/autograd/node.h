@@ -38,6 +38,7 @@ struct NodeState {
   std::vector<int> first_edge;  // for each parameter, and one past the last
   std::vector<Ref<>> saved;     // for each source of each derivative; emptied by a backward pass
   Ref<> arguments;              // all of them, for a fused op
+  Ref<> packed;                 // stands for both of those under saved_tensors_hooks
   bool returns_tuple = false;
   bool is_released = false;
 

@@ -9,6 +9,10 @@ namespace {
 constinit Callback node_type_named("node_type_named");
 constinit Callback zero_gradient("zero_gradient");
 constinit Callback differentiate_definition("differentiate_definition");
+constinit Callback pack_saved("pack_saved");
+constinit Callback note_origin("note_origin");
+
+thread_local bool packing = false;  // whether saved_tensors_hooks are in force
 
 // `change(tensor, n)` in place of the n-th tensor of a value that is one, or a tuple with some.
 template <class Change>
@@ -23,10 +27,12 @@ Ref<> map_tensors(PyObject* value, const Change& change) {
 }
 
 // A saved tensor is an alias with no history, so it makes no cycle and outlasts a change of `.data`.
-Ref<> save(PyObject* value) {
-  return map_tensors(value, [](Tensor& tensor, int) -> Ref<> {
+// A pack hook gets an argument itself.
+Ref<> save(PyObject* value, bool as_it_is = false) {
+  return map_tensors(value, [&](Tensor& tensor, int) -> Ref<> {
     if (tensor.is_inference)
       fail("a tensor made under inference_mode cannot be saved for backward; clone() it first");
+    if (as_it_is) return hold(&tensor);
     const Ref<Tensor> alias = new_alias(tensor);
     alias->expected_version = tensor.version();
     return alias;
@@ -36,7 +42,7 @@ Ref<> save(PyObject* value) {
 Ref<> save_source(const Source& source, const Arguments& args, PyObject* result, PyObject* extra) {
   PyObject* argument = args[source.parameter];
   switch (source.kind) {
-    case Source::Argument: return save(argument);
+    case Source::Argument: return save(argument, packing);
     case Source::Result: return save(result);
     case Source::Saved: return or_none(extra);
     case Source::Shape:
@@ -66,11 +72,18 @@ class Replay {
   }
 
   Gradients run() && {
-    if (node_.arguments && thread_state.grad_enabled) {
-      run_definition();
+    std::vector<Ref<>> saved = node_.saved;  // another thread's pass may release the node's
+    Ref<> arguments = node_.arguments;
+    if (const Ref<> packed = node_.packed) {
+      is_unpacked_ = true;
+      const Ref<> values = call_method(packed, "unpack");
+      for (PyObject* value : from_python(values, As<std::vector<PyObject*>>{})) saved.push_back(hold(value));
+      if (!saved.empty() && PyTuple_Check(saved.back())) arguments = saved.back();
+    }
+    if (arguments && thread_state.grad_enabled) {
+      run_definition(arguments);
       return std::move(results_);
     }
-    const std::vector<Ref<>> saved = node_.saved;  // another thread's pass may release the node's
     uint32_t missing = wanted_bits_;
     const Ref<>* next = saved.data();
     for (const Derivative& derivative : op_.derivatives) {
@@ -101,7 +114,7 @@ class Replay {
   template <class EdgeOf>
   Ref<> restore(PyObject* value, const EdgeOf& edge_of) const {
     return map_tensors(value, [&](Tensor& saved, int n) -> Ref<> {
-      if (saved.version() != saved.expected_version) {
+      if (!is_unpacked_ && saved.version() != saved.expected_version) {
         fail(type_name(&node_), " needs a tensor of shape ", saved.sizes,
              " that has been modified by an inplace "
              "operation since it was saved (at version ",
@@ -158,8 +171,7 @@ class Replay {
   }
 
   // A fused backward is of the first order only.
-  void run_definition() {
-    const Ref<> saved = node_.arguments;
+  void run_definition(const Ref<>& saved) {
     const Ref<> arguments =
         make_tuple(items(saved).size(), [&](int64_t at) { return restore_argument(items(saved)[at], at); });
     const Ref<> wanted = make_tuple(wanted_.size(), [&](int64_t at) { return to_python(wanted_[at] != 0); });
@@ -173,9 +185,15 @@ class Replay {
   const Definition& op_;
   std::span<const uint8_t> wanted_;
   uint32_t wanted_bits_ = 0;
+  bool is_unpacked_ = false;
   Ref<> gradient_;
   Gradients results_;
 };
+
+void set_packing(bool enabled) { packing = enabled; }
+void set_anomaly_detection(bool enabled) { detecting_anomalies = enabled; }
+
+const Bindings bindings{bind<set_packing>("set_packing"), bind<set_anomaly_detection>("set_anomaly_detection")};
 
 }  // namespace
 
@@ -214,8 +232,14 @@ void record(Definition& op, const Arguments& args, PyObject* result, PyObject* e
     }
   }
   if (op.kind == Definition::Composite) {
-    node->arguments = make_tuple(args.values().size(), [&](int64_t at) { return save(args[at]); });
+    node->arguments = make_tuple(args.values().size(), [&](int64_t at) { return save(args[at], packing); });
   }
+  if (packing) {
+    node->saved.push_back(std::exchange(node->arguments, nullptr));
+    node->packed = pack_saved(make_tuple(node->saved.size(), [&](int64_t at) { return or_none(node->saved[at]); }));
+    node->saved.clear();
+  }
+  if (detecting_anomalies) note_origin(node);
   for_each_tensor(result, [&](Tensor& output) {
     node->outputs.emplace_back(output);
     set_history(output, node, node->outputs.size() - 1);

@@ -6,6 +6,8 @@
 
 namespace penlight {
 
+inline bool detecting_anomalies = false;  // see autograd/anomaly_mode.py
+
 // A bit for each parameter whose value record() would save.
 uint32_t saved_parameters(const Definition& op, const Arguments& args);
 

@@ -1,0 +1,68 @@
+"""Which type autocast runs each op in on the CPU. An op that is not listed takes its operands as they are."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from penlight._ops.registry import EXPORTS
+
+
+class Policy(enum.Enum):
+    LOWER = enum.auto()  # autocast's own type
+    FLOAT32 = enum.auto()
+    WIDEST = enum.auto()  # of all the operands
+    STATE = enum.auto()  # the widest of the input and the hidden state, whatever the weights are
+    PARTS = enum.auto()  # the ops that it is made of are cast one by one
+
+
+_NAMES = {
+    Policy.LOWER: """
+        addbmm addmm affine_grid baddbmm bmm chain_matmul conv1d conv2d conv3d conv_tbc conv_transpose1d
+        conv_transpose2d conv_transpose3d linear lstm matmul matrix_power mm prelu rnn_relu rnn_relu_cell
+        rnn_tanh rnn_tanh_cell scaled_dot_product_attention tensordot inner
+        linalg.matmul linalg.matrix_power linalg.multi_dot linalg.vecdot
+    """,
+    Policy.FLOAT32: """
+        adaptive_avg_pool3d adaptive_max_pool3d adaptive_max_pool3d_with_indices avg_pool3d lp_pool3d max_pool3d
+        fractional_max_pool2d fractional_max_pool2d_with_indices fractional_max_pool3d
+        fractional_max_pool3d_with_indices max_unpool1d max_unpool2d max_unpool3d grid_sample grid_sampler
+        binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss cross_entropy ctc_loss
+        hinge_embedding_loss huber_loss kl_div l1_loss margin_ranking_loss mse_loss multi_margin_loss
+        multilabel_margin_loss nll_loss poisson_nll_loss smooth_l1_loss soft_margin_loss triplet_margin_loss
+        cdist nanquantile polar prod quantile stft trace view_as_complex
+        cholesky cholesky_inverse cholesky_solve geqrf inverse lu lu_solve orgqr ormqr pinverse qr svd
+        triangular_solve linalg.cholesky linalg.cholesky_ex linalg.cond linalg.eig linalg.eigh linalg.eigvals
+        linalg.eigvalsh linalg.householder_product linalg.inv linalg.inv_ex linalg.lstsq linalg.matrix_rank
+        linalg.qr linalg.solve linalg.svd linalg.svdvals linalg.tensorinv linalg.tensorsolve
+        fft.fft fft.fft2 fft.fftn fft.hfft fft.ifft fft.ifft2 fft.ifftn fft.ihfft fft.irfft fft.irfft2
+        fft.irfftn fft.rfft fft.rfft2 fft.rfftn
+    """,
+    Policy.WIDEST: "index_copy",  # cat and stack promote by themselves
+    Policy.STATE: "gru gru_cell lstm_cell",
+    Policy.PARTS: "einsum linear_cross_entropy multi_head_attention_forward",
+}
+_POLICIES = {name: policy for policy, names in _NAMES.items() for name in names.split()}
+
+
+@cache
+def _listed(definition: Callable[..., Any]) -> Policy | None:
+    for namespace, ops in EXPORTS.items():
+        prefix = f"{namespace}." if namespace in ("linalg", "fft", "special") else ""
+        for name, op in ops.items():
+            if op.definition is definition and prefix + name in _POLICIES:
+                return _POLICIES[prefix + name]
+    return None
+
+
+def policy_of(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Policy | None:
+    """How a call is cast. One that writes into a given tensor never is."""
+    if getattr(func, "writes_to_input", True) or kwargs.get("out") is not None:
+        return None
+    if func.__name__ == "pad":
+        mode = args[2] if len(args) > 2 else kwargs.get("mode")
+        is_volume = len(args[1] if len(args) > 1 else kwargs.get("pad", ())) > 4
+        return Policy.FLOAT32 if mode == "replicate" or (mode == "reflect" and not is_volume) else None
+    return _listed(func.definition)

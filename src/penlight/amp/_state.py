@@ -1,0 +1,163 @@
+"""Each thread's autocast settings. CPU autocast is a function mode, so it costs nothing while it is off."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from penlight import _C, _dtypes, _types, overrides
+from penlight._dtypes import bfloat16, float16, float32, float64
+from penlight._tensor import Tensor
+from penlight.amp._policy import Policy, policy_of
+from penlight.autograd.saved import map_nested
+
+_DEFAULT_DTYPES = {"cpu": bfloat16, "cuda": float16, "mps": float16, "xpu": float16, "xla": bfloat16}
+
+
+class _Settings(threading.local):
+    def __init__(self) -> None:
+        self.dtypes = dict(_DEFAULT_DTYPES)
+        self.enabled_elsewhere: dict[str, bool] = {}
+        self.caches, self.depth = True, 0
+        self.cache: dict[tuple[Any, ...], tuple[Tensor, int, Tensor]] = {}  # weight, its version, its cast
+
+
+_settings = _Settings()
+
+
+def is_eligible(tensor: Tensor) -> bool:
+    """Whether autocast may change the tensor's type."""
+    return tensor.is_floating_point() and tensor.dtype is not float64 and not tensor.is_meta
+
+
+def _cast(tensor: Tensor, dtype: _dtypes.dtype) -> Tensor:
+    if tensor.dtype is dtype or not is_eligible(tensor):
+        return tensor
+    is_weight = tensor.requires_grad and tensor.is_leaf and tensor._base is None
+    if not (is_weight and _settings.caches and _settings.depth):
+        return tensor.to(dtype)
+    key = id(tensor), dtype, _C.is_grad_enabled(), _C.is_inference_mode_enabled()
+    entry = _settings.cache.get(key)
+    if entry is None or entry[1] != tensor._version:
+        entry = _settings.cache[key] = tensor, tensor._version, tensor.to(dtype)
+    return entry[2]
+
+
+def _widest(values: Any) -> _dtypes.dtype:
+    found: set[_dtypes.dtype] = set()
+    map_nested(Tensor, lambda tensor: is_eligible(tensor) and found.add(tensor.dtype), values)
+    return found.pop() if len(found) == 1 else float32
+
+
+class _Casting(overrides.TorchFunctionMode):
+    sees_only_ops = True
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Sequence[type], args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        match policy_of(func, args, kwargs):
+            case None:
+                return func(*args, **kwargs)
+            case Policy.PARTS:
+                with self:
+                    return func.definition(*args, **kwargs)  # type: ignore[attr-defined]
+            case Policy.LOWER:
+                dtype = _settings.dtypes["cpu"]
+            case Policy.FLOAT32:
+                dtype = float32
+            case Policy.WIDEST:
+                dtype = _widest((args, kwargs))
+            case Policy.STATE:
+                has_sizes = len(args) > 2 and isinstance(args[1], Tensor) and not is_eligible(args[1])
+                dtype = _widest(args[: 2 + has_sizes])
+        args, kwargs = map_nested(Tensor, lambda tensor: _cast(tensor, dtype), (args, kwargs))
+        return func(*args, **kwargs)
+
+
+_CASTING = _Casting()
+
+
+def is_autocast_available(device_type: str) -> bool:
+    """Whether autocast has settings for this kind of device."""
+    return _types.device(device_type).type in _DEFAULT_DTYPES
+
+
+def _kind(device_type: str) -> str:
+    if device_type in _DEFAULT_DTYPES:
+        return device_type
+    if not is_autocast_available(device_type):
+        raise RuntimeError(f"there is no autocast for {device_type!r} devices")
+    return _types.device(device_type).type
+
+
+def is_autocast_enabled(device_type: str = "cuda") -> bool:
+    """Whether this thread casts ops on that kind of device. Note that the default is not the CPU."""
+    kind = _kind(device_type)
+    return _CASTING in overrides._modes.stack if kind == "cpu" else _settings.enabled_elsewhere.get(kind, False)
+
+
+def set_autocast_enabled(device_type: str | bool, enabled: bool | None = None) -> None:
+    """Turns this thread's autocast on or off. With one argument, that is the setting for `cuda`."""
+    kind, value = (_kind(device_type), enabled) if isinstance(device_type, str) else ("cuda", device_type)
+    if not isinstance(value, bool):
+        raise TypeError(f"autocast is enabled by True or False, but got {value!r}")
+    if kind != "cpu":
+        _settings.enabled_elsewhere[kind] = value
+        return
+    others = tuple(mode for mode in overrides._modes.stack if mode is not _CASTING)
+    overrides._set_modes((_CASTING, *others) if value else others)  # other modes see the calls before the casts
+
+
+def get_autocast_dtype(device_type: str) -> _dtypes.dtype:
+    """The type that autocast runs products and convolutions in."""
+    return _settings.dtypes[_kind(device_type)]
+
+
+def set_autocast_dtype(device_type: str, dtype: _dtypes.dtype) -> None:
+    """Sets the type that autocast runs products and convolutions in."""
+    if not isinstance(dtype, _dtypes.dtype):
+        raise TypeError(f"autocast needs a dtype, but got {dtype!r}")
+    _settings.dtypes[_kind(device_type)] = dtype
+
+
+def is_autocast_cache_enabled() -> bool:
+    """Whether a weight's cast is kept until the weight changes or the outermost `autocast` ends."""
+    return _settings.caches
+
+
+def set_autocast_cache_enabled(enabled: bool) -> None:
+    """Sets whether the casts of weights are kept."""
+    _settings.caches = bool(enabled)
+
+
+def clear_autocast_cache() -> None:
+    """Forgets the casts of weights."""
+    _settings.cache.clear()
+
+
+def autocast_increment_nesting() -> int:
+    """Counts one more open `autocast`, and returns the count."""
+    _settings.depth += 1
+    return _settings.depth
+
+
+def autocast_decrement_nesting() -> int:
+    """Counts one open `autocast` fewer, and returns the count."""
+    _settings.depth -= 1
+    return _settings.depth
+
+
+def is_autocast_cpu_enabled() -> bool:
+    """`is_autocast_enabled("cpu")`."""
+    return is_autocast_enabled("cpu")
+
+
+def get_autocast_cpu_dtype() -> _dtypes.dtype:
+    """`get_autocast_dtype("cpu")`."""
+    return get_autocast_dtype("cpu")
+
+
+def get_autocast_gpu_dtype() -> _dtypes.dtype:
+    """`get_autocast_dtype("cuda")`."""
+    return get_autocast_dtype("cuda")

@@ -1,0 +1,150 @@
+"""Hooks that choose how the tensors which backward needs are kept until then."""
+
+from __future__ import annotations
+
+import _thread
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from penlight import _C
+from penlight._tensor import Tensor
+
+HookPair: TypeAlias = tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]]
+
+
+class _ThreadHooks(_thread._local):
+    stack: tuple[HookPair, ...] = ()
+    refusal: str | None = None
+
+
+_hooks = _ThreadHooks()
+
+
+def _set_stack(stack: tuple[HookPair, ...]) -> None:
+    _hooks.stack = stack
+    _C.set_packing(bool(stack))
+
+
+class saved_tensors_hooks:
+    """While it is entered, ops keep `pack_hook(tensor)` for backward, which gets `unpack_hook` of that."""
+
+    def __init__(self, pack_hook: Callable[[Tensor], Any], unpack_hook: Callable[[Any], Tensor]) -> None:
+        self.pack_hook, self.unpack_hook = pack_hook, unpack_hook
+
+    def __enter__(self) -> None:
+        if _hooks.refusal is not None:
+            raise RuntimeError(_hooks.refusal)
+        _set_stack((*_hooks.stack, (self.pack_hook, self.unpack_hook)))
+
+    def __exit__(self, *exception: object) -> None:
+        _set_stack(_hooks.stack[:-1])
+
+
+class save_on_cpu(saved_tensors_hooks):
+    """Keeps saved tensors in main memory, where they are already. No device needs them pinned."""
+
+    def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
+        super().__init__(Tensor.detach, lambda tensor: tensor)
+
+
+class disable_saved_tensors_hooks:
+    """While it is entered, any use of `saved_tensors_hooks` raises `error_message`."""
+
+    def __init__(self, error_message: str) -> None:
+        self._message = error_message
+
+    def __enter__(self) -> None:
+        if _hooks.stack:
+            raise RuntimeError(self._message)
+        self._outer, _hooks.refusal = _hooks.refusal, self._message
+
+    def __exit__(self, *exception: object) -> None:
+        _hooks.refusal = self._outer
+
+
+class SavedTensor:
+    """A tensor's values as the innermost hooks pack them, or as they are if there are none."""
+
+    def __init__(self, tensor: Tensor, user: str = "backward") -> None:
+        stack, recording = _hooks.stack, _C.set_grad_enabled(False)
+        _set_stack(())
+        try:
+            pack, self._unpack = stack[-1] if stack else (lambda kept: kept, None)
+            self._packed = pack(tensor)
+        finally:
+            _set_stack(stack)
+            _C.set_grad_enabled(recording)
+        self._user, self._shape = user, tensor.shape
+        self._version = self._packed._version if isinstance(self._packed, Tensor) else None
+
+    def unpack(self) -> Tensor:
+        if self._version is not None and self._packed._version != self._version:
+            raise RuntimeError(
+                f"{self._user} needs a tensor of shape {tuple(self._shape)} that has been modified by an inplace "
+                "operation since it was saved; use the out-of-place form, or clone() before the write"
+            )
+        if self._unpack is None:
+            return self._packed
+        tensor = self._unpack(self._packed)
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"an unpack hook must return a tensor, but returned {type(tensor).__name__}")
+        if tensor.shape != self._shape:
+            raise RuntimeError(
+                f"an unpack hook gave shape {tuple(tensor.shape)} for a tensor of shape {tuple(self._shape)}"
+            )
+        return tensor.detach()
+
+
+class SavedVariable(SavedTensor):
+    """A `SavedTensor` that comes back with its history."""
+
+    def __init__(self, tensor: Tensor, user: str = "backward") -> None:
+        super().__init__(tensor, user)
+        self._edge = gradient_edge(tensor) if self._unpack and tensor.requires_grad else None
+
+    def unpack(self) -> Tensor:
+        values = super().unpack()
+        return values if self._edge is None else _C.with_history(values, *self._edge)
+
+
+def gradient_edge(tensor: Tensor) -> tuple[Any, int]:
+    """The node that a tensor's gradient goes to, and which of its outputs the tensor is."""
+    probe = _C.NodeBase()
+    recording = _C.set_grad_enabled(True)
+    _C.connect(probe, (tensor,))
+    _C.set_grad_enabled(recording)
+    return probe.next_functions[0]
+
+
+def map_nested(kind: type, change: Callable[[Any], Any], value: Any) -> Any:
+    """`value` with `change` applied to each instance of `kind` in its tuples, lists and dicts."""
+    if isinstance(value, kind):
+        return change(value)
+    if type(value) is dict:
+        return {key: map_nested(kind, change, item) for key, item in value.items()}
+    if type(value) in (tuple, list) or hasattr(value, "_make"):
+        return getattr(value, "_make", type(value))([map_nested(kind, change, item) for item in value])
+    return value
+
+
+def _once_each(change: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    done: dict[int, Any] = {}
+    return lambda item: done[id(item)] if id(item) in done else done.setdefault(id(item), change(item))
+
+
+class pack_saved:
+    """All that an op's node saves, with the tensors packed. It is true if there are any."""
+
+    def __init__(self, values: tuple[Any, ...]) -> None:
+        self._count = 0
+        self._values = map_nested(Tensor, _once_each(self._pack), values)
+
+    def _pack(self, tensor: Tensor) -> SavedTensor:
+        self._count += 1
+        return SavedTensor(tensor)
+
+    def __bool__(self) -> bool:
+        return self._count > 0
+
+    def unpack(self) -> tuple[Any, ...]:
+        return map_nested(SavedTensor, _once_each(SavedTensor.unpack), self._values)

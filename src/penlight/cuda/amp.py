@@ -1,0 +1,23 @@
+"""`penlight.amp` with `cuda` as the device."""
+
+from functools import partial
+
+from penlight import amp
+from penlight._dtypes import float16
+from penlight.amp._per_device import DeviceAutocast, DeviceGradScaler
+
+
+class autocast(DeviceAutocast):
+    """`amp.autocast("cuda")`."""
+
+    _defaults = "cuda", float16
+
+
+class GradScaler(DeviceGradScaler):
+    """`amp.GradScaler("cuda")`."""
+
+    _device = "cuda"
+
+
+custom_fwd = partial(amp.custom_fwd, device_type="cuda")
+custom_bwd = partial(amp.custom_bwd, device_type="cuda")
