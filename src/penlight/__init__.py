@@ -54,6 +54,11 @@ from penlight._types import (
     preserve_format,
     strided,
 )
+from penlight.autograd.anomaly_mode import (
+    is_anomaly_check_nan_enabled,
+    is_anomaly_enabled,
+    set_anomaly_enabled,
+)
 from penlight.autograd.grad_mode import (
     enable_grad,
     inference_mode,
@@ -117,6 +122,7 @@ _LAZY = {
     "__version__": "penlight.torch_version",
     "compile": "penlight.compiler",
     "OutOfMemoryError": "penlight.cuda",
+    **dict.fromkeys(("autocast", "GradScaler"), "penlight.amp"),
     **dict.fromkeys(("from_dlpack", "to_dlpack"), "penlight.utils.dlpack"),
     **dict.fromkeys(("set_default_tensor_type", "typename"), "penlight._legacy_types"),
     **{
@@ -154,4 +160,6 @@ def __getattr__(name: str) -> Any:
     home = "penlight._compat.foreach" if name.startswith("_foreach_") else _LAZY.get(name)
     if home:
         return globals().setdefault(name, getattr(importlib.import_module(home), name))
+    if "autocast_" in name and hasattr(settings := importlib.import_module("penlight.amp._state"), name):
+        return getattr(settings, name)
     return _discovery.submodule(__name__, name)

@@ -25,6 +25,10 @@ def _set_modes(stack: tuple[TorchFunctionMode, ...]) -> None:
 class TorchFunctionMode:
     """While it is entered, its `__torch_function__` gets every call of an op on this thread."""
 
+    sees_only_ops = (
+        False  # if so, Python functions that take part in the protocol run as if there were no mode
+    )
+
     def __torch_function__(
         self, func: Callable[..., Any], types: Sequence[type], args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
@@ -87,7 +91,7 @@ def _overriders(values: Iterable[Any]) -> list[Any]:
 
 def has_torch_function(relevant_args: Iterable[Any]) -> bool:
     """Whether a call with these arguments must go through `handle_torch_function`."""
-    return bool(_modes.stack) or _C.has_override(tuple(relevant_args))
+    return any(not mode.sees_only_ops for mode in _modes.stack) or _C.has_override(tuple(relevant_args))
 
 
 def has_torch_function_variadic(*args: Any) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 from penlight import _discovery
 from penlight._tensor import Tensor
 from penlight.autograd import graph
+from penlight.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from penlight.autograd.engine import backward, grad
 from penlight.autograd.function import Function
 from penlight.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
@@ -12,7 +13,7 @@ from penlight.autograd.gradcheck import gradcheck, gradgradcheck
 
 __all__ = [
     "Function", "Variable", "backward", "enable_grad", "grad", "gradcheck", "gradgradcheck", "graph",
-    "inference_mode", "no_grad", "set_grad_enabled",
+    "inference_mode", "no_grad", "set_grad_enabled", "detect_anomaly", "set_detect_anomaly",
 ]  # fmt: skip
 
 

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import _thread
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from penlight import _C
+from penlight import _C, overrides
 from penlight._dtypes import dtype
 from penlight._tensor import Tensor
 from penlight._types import Ints
+from penlight.autograd.anomaly_mode import show_failed_origin
 
 Tensors: TypeAlias = Tensor | Sequence[Tensor]
 Seeds: TypeAlias = Tensor | Sequence[Tensor | None] | None
+
+
+class _CurrentPass(_thread._local):
+    has_targets = False  # whether this thread's innermost backward pass is for some inputs only
+
+
+current_pass = _CurrentPass()
 
 
 def _as_tuple(values: Any) -> tuple[Any, ...]:
@@ -34,7 +43,7 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor | None:
         return None  # the core says so
     if output.numel() != 1 or output.is_complex():
         raise RuntimeError(
-            f"only a real scalar output has an implied gradient, but this one has shape {tuple(output.shape)} "
+            f"only a real scalar output has an implied gradient, but this has shape {tuple(output.shape)} "
             f"and {output.dtype}; reduce it with sum(), or pass its gradient"
         )
     return _C.full(output.shape, 1, output.dtype, output.is_meta)
@@ -50,11 +59,21 @@ def _run(
     if inputs is not None and not inputs:
         raise RuntimeError("`inputs` is empty, so there is nothing to differentiate with respect to")
     seeds = list(map(_seed, outputs, given))
-    overrides = _C.set_subclass_overrides(False)
+    modes, had_targets = overrides._modes.stack, current_pass.has_targets
+    if modes:  # derivatives run in the types that the forward pass chose, even inside autocast
+        overrides._set_modes(())
+    current_pass.has_targets = inputs is not None
+    subclasses = _C.set_subclass_overrides(False)
     try:
         return _C.run_backward(outputs, seeds, inputs, capture, create if retain is None else retain, create)
+    except Exception:
+        show_failed_origin()
+        raise
     finally:
-        _C.set_subclass_overrides(overrides)
+        _C.set_subclass_overrides(subclasses)
+        current_pass.has_targets = had_targets
+        if modes:
+            overrides._set_modes(modes)
 
 
 def backward(
@@ -65,7 +84,7 @@ def backward(
     *,
     inputs: Tensors | None = None,
 ) -> None:
-    """Adds the gradient of `tensors` to the `.grad` of every leaf that they depend on, or of `inputs` only."""
+    """Adds the gradient of `tensors` to the `.grad` of every leaf they depend on, or of `inputs` only."""
     if inputs is not None:
         inputs = _as_tuple(inputs)
         for tensor in inputs:

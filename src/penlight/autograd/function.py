@@ -8,8 +8,10 @@ from typing import Any
 
 from penlight import _C
 from penlight._tensor import Tensor
+from penlight.autograd.anomaly_mode import is_anomaly_enabled, note_origin
 from penlight.autograd.grad_mode import no_grad
 from penlight.autograd.graph import Gradients, Node
+from penlight.autograd.saved import SavedVariable
 
 
 class FunctionCtx(Node):
@@ -21,7 +23,7 @@ class FunctionCtx(Node):
     _dirty: tuple[Tensor, ...] = ()
     _non_differentiable: tuple[Tensor, ...] = ()
     _materialize = True
-    _saved: list[tuple[Tensor | None, int, int | None]] | None = None  # tensor, version, which output it is
+    _saved: list[tuple[SavedVariable | None, int | None]] | None = None  # each with which output it is
     _is_released = False
     _tensor_inputs: list[bool]
 
@@ -29,7 +31,9 @@ class FunctionCtx(Node):
         """Keeps tensors for `saved_tensors`, which checks that nothing has written to them since."""
         for tensor in tensors:
             if not isinstance(tensor, Tensor | None):
-                raise TypeError(f"only tensors and None can be saved, not {type(tensor).__name__}; set an attribute")
+                raise TypeError(
+                    f"only tensors and None can be saved, not {type(tensor).__name__}; set an attribute"
+                )
         self._to_save = tensors
 
     def mark_dirty(self, *args: Tensor) -> None:
@@ -48,16 +52,13 @@ class FunctionCtx(Node):
     def saved_tensors(self) -> tuple[Any, ...]:
         """What `save_for_backward` was given."""
         if self._is_released:
-            raise RuntimeError(f"{self.name()} has freed its saved tensors; pass retain_graph=True to run it twice")
+            raise RuntimeError(
+                f"{self.name()} has freed its saved tensors; pass retain_graph=True to run it twice"
+            )
         if self._saved is None:
             return self._to_save
-        for tensor, version, _ in self._saved:
-            if tensor is not None and tensor._version != version:
-                raise RuntimeError(
-                    f"{self.name()} needs a tensor of shape {tuple(tensor.shape)} that has been modified by an inplace "
-                    "operation since it was saved; use the out-of-place form, or clone() before the write"
-                )
-        return tuple(t if output is None else _C.with_history(t, self, output) for t, _, output in self._saved)
+        values = [(saved and saved.unpack(), output) for saved, output in self._saved]
+        return tuple(t if output is None else _C.with_history(t, self, output) for t, output in values)
 
     def _differentiable_output(self, output: Any, inputs: list[Tensor], earlier: list[Any]) -> Any:
         """A tensor that this node can be attached to, or else None."""
@@ -65,7 +66,9 @@ class FunctionCtx(Node):
             return None
         if not (output.is_floating_point() or output.is_complex()):
             return None
-        is_fresh = not output.requires_grad and output._base is None and not _among(output, [*inputs, *earlier])
+        is_fresh = (
+            not output.requires_grad and output._base is None and not _among(output, [*inputs, *earlier])
+        )
         return output if is_fresh else output.detach()
 
     def _record(self, outputs: tuple[Any, ...], inputs: list[Tensor]) -> list[Any]:
@@ -79,12 +82,16 @@ class FunctionCtx(Node):
         for output in outputs:
             attached.append(self._differentiable_output(output, inputs, attached))
         _C.attach(self, attached)
-        self._outputs = [None if not isinstance(out, Tensor) else (out.shape, out.dtype, out.is_meta) for out in outputs]
+        self._outputs = [
+            None if not isinstance(out, Tensor) else (out.shape, out.dtype, out.is_meta) for out in outputs
+        ]
 
         results = []
         for output, tensor in zip(outputs, attached):
             if tensor is None:
-                results.append(output.detach() if isinstance(output, Tensor) and output.requires_grad else output)
+                results.append(
+                    output.detach() if isinstance(output, Tensor) and output.requires_grad else output
+                )
             elif _among(output, self._dirty):
                 _C.take_history(output, tensor)
                 results.append(output)
@@ -95,7 +102,9 @@ class FunctionCtx(Node):
 
         unchanged = [input for input in inputs if not _among(input, self._dirty)]
         pairs = enumerate(zip(outputs, attached))
-        self._save({id(out): at for at, (out, tensor) in pairs if tensor is not None and not _among(out, unchanged)})
+        self._save(
+            {id(out): at for at, (out, tensor) in pairs if tensor is not None and not _among(out, unchanged)}
+        )
         self._to_save = self._dirty = self._non_differentiable = ()
         return results
 
@@ -103,11 +112,10 @@ class FunctionCtx(Node):
         """An output is saved without its history, which would make a cycle through this node."""
         self._saved = []
         for tensor in self._to_save:
-            if tensor is None:
-                self._saved.append((None, 0, None))
-                continue
             number = output_numbers.get(id(tensor))
-            self._saved.append((tensor if number is None else tensor.detach(), tensor._version, number))
+            if tensor is not None and number is not None:
+                tensor = tensor.detach()
+            self._saved.append((None if tensor is None else SavedVariable(tensor, self.name()), number))
 
     def _run(self, gradients: Gradients, needs: tuple[bool, ...], retain: bool) -> Gradients:
         if self._materialize:
@@ -124,7 +132,9 @@ class FunctionCtx(Node):
             self._saved, self._is_released = None, True
         results = returned if isinstance(returned, tuple) else (returned,)
         if len(results) < len(needs) or any(extra is not None for extra in results[len(needs) :]):
-            raise RuntimeError(f"{self.name()} returned {len(results)} gradients for the {len(needs)} inputs of forward")
+            raise RuntimeError(
+                f"{self.name()} returned {len(results)} gradients for the {len(needs)} inputs of forward"
+            )
         for at, (result, is_tensor) in enumerate(zip(results, self._tensor_inputs)):
             if result is not None and not is_tensor:
                 raise RuntimeError(f"{self.name()} returned a gradient for input {at}, which is no tensor")
@@ -177,18 +187,24 @@ class Function:
                 bound.apply_defaults()
             args, kwargs = bound.args[takes_context:], bound.kwargs
             if any(isinstance(value, Tensor) and value.requires_grad for value in kwargs.values()):
-                raise TypeError("a tensor that requires gradients must reach forward as a positional parameter")
+                raise TypeError(
+                    "a tensor that requires gradients must reach forward as a positional parameter"
+                )
         context = cls._context_type()
         context.needs_input_grad = _C.connect(context, args)
         recording = _C.set_grad_enabled(False)
         try:
-            returned = cls.forward(context, *args, **kwargs) if takes_context else cls.forward(*args, **kwargs)
+            returned = (
+                cls.forward(context, *args, **kwargs) if takes_context else cls.forward(*args, **kwargs)
+            )
             if not takes_context:
                 cls.setup_context(context, args, returned)
         finally:
             _C.set_grad_enabled(recording)
         if not (recording and any(context.needs_input_grad)):
             return returned
+        if is_anomaly_enabled():
+            note_origin(context)
         context._tensor_inputs = [isinstance(arg, Tensor) for arg in args]
         inputs = [arg for arg in args if isinstance(arg, Tensor)]
         if not isinstance(returned, tuple):

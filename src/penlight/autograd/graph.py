@@ -8,6 +8,9 @@ from typing import Any, TypeAlias
 
 from penlight import _C
 from penlight._tensor import Tensor
+from penlight.autograd.saved import disable_saved_tensors_hooks as disable_saved_tensors_hooks
+from penlight.autograd.saved import save_on_cpu as save_on_cpu
+from penlight.autograd.saved import saved_tensors_hooks as saved_tensors_hooks
 from penlight.utils.hooks import RemovableHandle
 
 Gradients: TypeAlias = tuple[Tensor | None, ...]

@@ -66,22 +66,24 @@ class SavedTensor:
     """A tensor's values as the innermost hooks pack them, or as they are if there are none."""
 
     def __init__(self, tensor: Tensor, user: str = "backward") -> None:
-        stack, recording = _hooks.stack, _C.set_grad_enabled(False)
-        _set_stack(())
-        try:
-            pack, self._unpack = stack[-1] if stack else (lambda kept: kept, None)
-            self._packed = pack(tensor)
-        finally:
-            _set_stack(stack)
-            _C.set_grad_enabled(recording)
+        self._packed, self._unpack = tensor, None
+        if stack := _hooks.stack:
+            pack, self._unpack = stack[-1]
+            recording = _C.set_grad_enabled(False)
+            _set_stack(())
+            try:
+                self._packed = pack(tensor)
+            finally:
+                _set_stack(stack)
+                _C.set_grad_enabled(recording)
         self._user, self._shape = user, tensor.shape
         self._version = self._packed._version if isinstance(self._packed, Tensor) else None
 
     def unpack(self) -> Tensor:
         if self._version is not None and self._packed._version != self._version:
             raise RuntimeError(
-                f"{self._user} needs a tensor of shape {tuple(self._shape)} that has been modified by an inplace "
-                "operation since it was saved; use the out-of-place form, or clone() before the write"
+                f"{self._user} needs a tensor of shape {tuple(self._shape)} that has been modified by an "
+                "inplace operation since it was saved; use the out-of-place form, or clone() before the write"
             )
         if self._unpack is None:
             return self._packed

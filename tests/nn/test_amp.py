@@ -1,0 +1,107 @@
+import threading
+
+import pytest
+
+import penlight as torch
+from penlight import nn
+from penlight.amp import GradScaler, custom_bwd, custom_fwd
+
+
+def product_type():
+    return (torch.ones(2, 2) @ torch.ones(2, 2)).dtype
+
+
+def test_regions_nest_and_belong_to_a_thread():
+    found = []
+    with torch.autocast("cpu"):
+        found.append(product_type())
+        with torch.cpu.amp.autocast(dtype=torch.float16):
+            found.append(product_type())
+            with torch.autocast("cpu", enabled=False):
+                found.append(product_type())
+        thread = threading.Thread(target=lambda: found.append(product_type()))
+        thread.start()
+        thread.join()
+        found.append(product_type())
+        assert torch.is_autocast_enabled("cpu") and not torch.is_autocast_enabled()
+        assert not torch.overrides.has_torch_function([torch.ones(1)])
+    assert found == [torch.bfloat16, torch.float16, torch.float32, torch.float32, torch.bfloat16]
+    assert product_type() is torch.float32 and not torch.overrides._modes.stack
+
+
+@pytest.mark.parametrize("options", [("cuda",), ("cpu", torch.float32)])
+def test_what_cannot_be_cast_warns_and_is_off(options):
+    with pytest.warns(UserWarning, match="disabled"), torch.autocast(*options):
+        assert product_type() is torch.float32 and not torch.is_autocast_enabled(options[0])
+
+
+def test_cached_casts_follow_the_weight_and_the_grad_mode():
+    layer, x = nn.Linear(1, 1, bias=False), torch.ones(1, 1)
+    with torch.autocast("cpu"):
+        with torch.no_grad():
+            layer(x)
+        layer(x).backward()
+        nn.init.constant_(layer.weight, 3)
+        assert layer(x).item() == 3
+    assert layer.weight.grad.dtype is torch.float32 and layer.weight.grad.item() == 1
+
+
+@pytest.mark.parametrize(("cast_inputs", "inside"), [(None, torch.bfloat16), (torch.float32, torch.float32)])
+def test_custom_functions(cast_inputs, inside):
+    seen = []
+
+    class Probe(torch.autograd.Function):
+        @staticmethod
+        @custom_fwd(device_type="cpu", cast_inputs=cast_inputs)
+        def forward(ctx, x):
+            seen.extend([x.dtype, product_type()])
+            return x.clone()
+
+        @staticmethod
+        @custom_bwd(device_type="cpu")
+        def backward(ctx, grad):
+            seen.append(product_type())
+            return grad
+
+    with torch.autocast("cpu"):
+        y = Probe.apply(torch.ones((), dtype=torch.bfloat16, requires_grad=True))
+    y.backward()
+    assert seen == [inside] * 3
+
+
+def test_the_scaler_skips_overflows_and_adapts():
+    weight = torch.zeros((), requires_grad=True)
+    optimizer, scaler = torch.optim.SGD([weight], lr=1), GradScaler("cpu", init_scale=8, growth_interval=2)
+    history = []
+    for slope in (1, float("inf"), 1, 1, 1):
+        optimizer.zero_grad()
+        scaler.scale(weight * slope).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        history.append((weight.item(), scaler.get_scale()))
+    assert history == [(-1, 8), (-1, 4), (-2, 4), (-3, 8), (-4, 8)]
+    resumed = GradScaler("cpu")
+    resumed.load_state_dict(scaler.state_dict())
+    assert resumed.state_dict() == scaler.state_dict() and resumed.state_dict()["_growth_tracker"] == 1
+
+
+def test_the_scaler_refuses_calls_out_of_order():
+    weight = torch.zeros((), requires_grad=True)
+    optimizer, scaler = torch.optim.SGD([weight], lr=1), GradScaler("cpu")
+    with pytest.raises(AssertionError, match="scale"):
+        scaler.step(optimizer)
+    scaler.scale(weight).backward()
+    scaler.unscale_(optimizer)
+    with pytest.raises(RuntimeError, match="unscaled already"):
+        scaler.unscale_(optimizer)
+    scaler.step(optimizer)
+    with pytest.raises(RuntimeError, match="stepped already"):
+        scaler.step(optimizer)
+    assert weight.item() == -1
+
+
+def test_the_cuda_scaler_is_disabled():
+    with pytest.warns(UserWarning, match="disabled"):
+        scaler = torch.cuda.amp.GradScaler()
+    loss = torch.ones(())
+    assert scaler.scale(loss) is loss and scaler.state_dict() == {} and scaler.get_scale() == 1
