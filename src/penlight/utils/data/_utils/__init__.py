@@ -1,0 +1,9 @@
+"""What a DataLoader is made of."""
+
+from types import ModuleType
+
+from penlight._discovery import submodule
+
+
+def __getattr__(name: str) -> ModuleType:
+    return submodule(__name__, name)

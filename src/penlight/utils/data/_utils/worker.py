@@ -1,0 +1,39 @@
+"""What a dataset can learn about the worker that it runs in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from penlight import _C, Tensor
+from penlight._dtypes import dtype
+
+if TYPE_CHECKING:
+    from penlight._types import Ints
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    """A worker's number, how many there are, the seed that it began with, and its copy of the dataset."""
+
+    id: int
+    num_workers: int
+    seed: int
+    dataset: Any
+
+
+_worker_info: WorkerInfo | None = None
+
+
+def get_worker_info() -> WorkerInfo | None:
+    """In a DataLoader's worker, facts about it. Elsewhere None."""
+    return _worker_info
+
+
+def private_batch(shape: Ints, dtype: dtype) -> Tensor:
+    return _C.empty(shape, None, dtype, False)
+
+
+# Makes room for a batch. A worker replaces it, so that the batch is built where the main process reads it.
+new_batch: Callable[[Ints, dtype], Tensor] = private_batch
