@@ -26,10 +26,9 @@ from penlight._tensor import Tensor
 """
 # Ops such as `int` and `dtype` hide the usual meaning of those words here. Any other word becomes Any.
 WORDS = {name: f"_b.{name}" for name in ("bool", "int", "float", "complex", "str", "tuple", "list")}
-WORDS |= {
-    name: f"_types.{name}" for name in ("Number", "Ints", "DeviceLike", "Size", "memory_format", "layout")
-}
+WORDS |= {name: f"_types.{name}" for name in ("Number", "DeviceLike", "Size", "memory_format", "layout")}
 WORDS |= {name: name for name in ("Tensor", "Sequence", "None")}
+WORDS |= {"Ints": "_b.int | _types.Ints"}
 WORDS |= {"dtype": "_dtypes.dtype", "Array": "Tensor", "PromotedArray": "Tensor"}
 WORDS |= dict.fromkeys(("Operand", "ArrayOperand"), "Tensor | _types.Number")
 
@@ -61,7 +60,6 @@ def stub(name: str, op: Op, method: bool) -> str:
     if takes_out and "out" not in annotations:
         texts.append("out: Any = ...")
     if gathers:
-        texts[len(positional) - 1] = texts[len(positional) - 1].replace(": ", ": _b.int | ", 1)
         texts.insert(len(positional), "*more: _b.int")
     elif len(texts) > len(positional) and kinds[len(positional) :][:1] not in (
         [inspect.Parameter.VAR_POSITIONAL],

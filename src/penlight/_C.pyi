@@ -5,6 +5,10 @@ from penlight._tensor import Tensor
 
 instruction_set: str
 
+# The functions that csrc/python binds; their C++ signatures say what they take.
+# With `-> Any`, mypy cannot resolve them in modules that import each other.
+def __getattr__(name: str): ...  # type: ignore[no-untyped-def]
+
 class Op:
     __name__: str
     __qualname__: str
@@ -118,6 +122,3 @@ class TensorBase:
     def __irshift__(self, other: Any) -> Tensor: ...
     def __matmul__(self, other: Any) -> Tensor: ...
     def __rmatmul__(self, other: Any) -> Tensor: ...
-
-# The functions that csrc/python binds; their C++ signatures say what they take.
-def __getattr__(name: str) -> Any: ...

@@ -128,5 +128,5 @@ def is_tensor_like(inp: object) -> bool:
     return hasattr(type(inp), "__torch_function__")
 
 
-_C._disabled_torch_function_impl = disabled_torch_function  # type: ignore[attr-defined]
-_C.DisableTorchFunctionSubclass = DisableTorchFunctionSubclass  # type: ignore[attr-defined]
+_C._disabled_torch_function_impl = disabled_torch_function
+_C.DisableTorchFunctionSubclass = DisableTorchFunctionSubclass

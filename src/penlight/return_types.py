@@ -38,5 +38,5 @@ def __getattr__(name: str) -> Any:
     if name not in _FIELDS:
         raise AttributeError(f"{__name__} has no {name!r}")
     kind: Any = namedtuple(name, _FIELDS[name], module=__name__)  # type: ignore[misc]
-    kind.__repr__ = _describe
+    kind.__repr__ = _describe  # type: ignore[method-assign]
     return globals().setdefault(name, kind)

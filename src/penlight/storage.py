@@ -57,7 +57,7 @@ class _Elements:
         return not self.untyped()._is_borrowed
 
     def resize_(self, size: int) -> Self:
-        """Changes the number of elements and keeps those that fit. A tensor that no longer fits raises when used."""
+        """Changes the number of elements, keeping those that fit. A tensor cut short raises when used."""
         _C.resize_storage(self.untyped(), size * self.element_size())
         return self
 
@@ -66,7 +66,7 @@ class _Elements:
         return isinstance(self.untyped()._source, Segment)
 
     def share_memory_(self) -> Self:
-        """Moves the bytes to memory that other processes can map. Arrays exported earlier keep the old memory."""
+        """Moves the bytes to memory that other processes can map. Earlier exports keep the old memory."""
         if not self.is_shared() and not self.untyped()._is_meta:
             segment = Segment(self.nbytes())
             _C.move_storage(self.untyped(), segment.map().copy_(self.untyped()._as_tensor()), segment)
@@ -137,7 +137,7 @@ class UntypedStorage(_Elements, _C.StorageBase):
 
     @staticmethod
     def from_file(filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0) -> UntypedStorage:
-        """Maps a file's first `nbytes`. With `shared`, writes reach the file, which is made or grown to fit."""
+        """Maps a file's first `nbytes`. With `shared`, writes reach the file, which is made or grown."""
         try:
             descriptor = os.open(filename, os.O_RDWR | os.O_CREAT if shared else os.O_RDONLY, 0o666)
         except OSError as error:

@@ -27,7 +27,7 @@ def _index(parts):
 
 
 class Model:
-    """NumPy gives the aliasing, and forward mode the derivatives: each value has its slope against every leaf element."""
+    """NumPy gives the aliasing, and forward mode the derivatives: a slope against every leaf element."""
 
     def __init__(self):
         sizes = [int(np.prod(shape)) for shape in LEAF_SHAPES]

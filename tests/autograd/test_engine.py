@@ -99,7 +99,9 @@ def test_mistakes_raise_and_change_nothing(mistake):
     assert (x.tolist(), x.grad) == ([1, 2], None)
 
 
-@pytest.mark.parametrize("write", [lambda y: y.add_(1), lambda y: y.detach().zero_(), lambda y: y[1:].fill_(0)])
+@pytest.mark.parametrize(
+    "write", [lambda y: y.add_(1), lambda y: y.detach().zero_(), lambda y: y[1:].fill_(0)]
+)
 def test_a_write_to_a_saved_tensor_is_caught(write):
     y = leaf(1, 2) * 1
     loss = (y * y).sum()
@@ -226,7 +228,9 @@ def test_inference_tensors_stay_out_of_autograd():
 
 def test_threads_train_on_one_leaf():
     x = torch.ones(600, 600, requires_grad=True)
-    threads = [threading.Thread(target=lambda: [(x * 2).sum().backward() for _ in range(10)]) for _ in range(4)]
+    threads = [
+        threading.Thread(target=lambda: [(x * 2).sum().backward() for _ in range(10)]) for _ in range(4)
+    ]
     for thread in threads:
         thread.start()
     for thread in threads:

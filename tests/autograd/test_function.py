@@ -13,7 +13,9 @@ def leaf(*values):
 
 
 def function(forward, backward):
-    return type("Custom", (Function,), {"forward": staticmethod(forward), "backward": staticmethod(backward)}).apply
+    return type(
+        "Custom", (Function,), {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    ).apply
 
 
 class ScaledExp(Function):
@@ -149,4 +151,6 @@ def test_gradcheck_finds_wrong_and_missing_gradients():
 def test_gradcheck_of_complex_functions():
     z = torch.tensor([1 + 2j, -0.5j], dtype=torch.complex128, requires_grad=True)
     assert gradcheck(lambda z: (z * z.conj() * z, z.imag), z)
-    assert not gradcheck(function(lambda ctx, z: z * 1j, lambda ctx, grad: grad * 1j), z, raise_exception=False)
+    assert not gradcheck(
+        function(lambda ctx, z: z * 1j, lambda ctx, grad: grad * 1j), z, raise_exception=False
+    )

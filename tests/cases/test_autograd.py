@@ -1,10 +1,10 @@
 """Gradients through views and in-place writes are right, or backward refuses to run."""
 
 import numpy as np
-import penlight.nn.functional as F
 import pytest
 
 import penlight as torch
+import penlight.nn.functional as F
 from penlight import nn
 from tests.oracles import array, assert_close, numeric_gradient
 

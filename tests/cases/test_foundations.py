@@ -5,10 +5,10 @@ import io
 
 import numpy as np
 import penlight.multiprocessing as mp
-import penlight.nn.functional as F
 import pytest
 
 import penlight as torch
+import penlight.nn.functional as F
 from penlight import nn
 from tests.oracles import (
     array,

@@ -1,10 +1,10 @@
 """A result never depends on how a tensor is laid out, and no view reaches outside its storage."""
 
 import numpy as np
-import penlight.nn.functional as F
 import pytest
 
 import penlight as torch
+import penlight.nn.functional as F
 from penlight import nn
 from tests.oracles import array, assert_close, assert_right_or_refused
 

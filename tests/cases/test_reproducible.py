@@ -1,9 +1,9 @@
 """On one machine, equal values give equal bits, whatever the layout or the thread count."""
 
-import penlight.nn.functional as F
 import pytest
 
 import penlight as torch
+import penlight.nn.functional as F
 
 OPERATIONS = {
     "sum-rows": (lambda x: x.sum(0), [(1000, 300)]),

@@ -5,10 +5,10 @@ import pickle
 
 import numpy as np
 import pytest
-from penlight.nn.utils import parametrize
 
 import penlight as torch
 from penlight import nn
+from penlight.nn.utils import parametrize
 from tests.oracles import array, assert_close, normed, numpy_gru, numpy_lstm, weights_of
 
 

@@ -10,16 +10,29 @@ from penlight._cli.inspect import summary
 
 
 def inspect(*arguments):
-    return subprocess.run([sys.executable, "-m", "penlight", "inspect", *arguments], capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, "-m", "penlight", "inspect", *arguments], capture_output=True, text=True
+    )
 
 
 @pytest.mark.parametrize("zipped", [True, False])
 def test_sharing_and_unused_bytes(tmp_path, zipped):
     table = torch.zeros(10, 10)
-    state = {"columns": table[:, :2], "more": {"row": table[3].expand(5, 10)}, "whole": [torch.ones(3).long()]}
+    state = {
+        "columns": table[:, :2],
+        "more": {"row": table[3].expand(5, 10)},
+        "whole": [torch.ones(3).long()],
+    }
     torch.save(state, tmp_path / "state.pt", _use_new_zipfile_serialization=zipped)
     facts = json.loads(inspect(tmp_path / "state.pt", "--json").stdout)
-    assert facts["tensors"][1] == {"name": "more.row", "dtype": "float32", "shape": [5, 10], "strides": [0, 1], "offset": 30, "storage": "0"}
+    assert facts["tensors"][1] == {
+        "name": "more.row",
+        "dtype": "float32",
+        "shape": [5, 10],
+        "strides": [0, 1],
+        "offset": 30,
+        "storage": "0",
+    }
     assert [storage["tensors"] for storage in facts["storages"]] == [["columns", "more.row"], ["whole.0"]]
     assert (facts["bytes"], facts["unused_bytes"]) == (424, 4 * 72)
     assert "shared by columns, more.row" in inspect(tmp_path / "state.pt").stdout

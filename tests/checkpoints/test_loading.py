@@ -104,7 +104,11 @@ def test_tensors_cannot_reach_beyond_their_data():
 
         def enlarge(data, place=place):
             parts = data.split(b"K\x4d")
-            return b"K\x4d".join(parts[: place + 1]) + b"\x8a\x06\0\0\0\0\0\x01" + b"K\x4d".join(parts[place + 1 :])
+            return (
+                b"K\x4d".join(parts[: place + 1])
+                + b"\x8a\x06\0\0\0\0\0\x01"
+                + b"K\x4d".join(parts[place + 1 :])
+            )
 
         with pytest.raises(RuntimeError, match=cause):
             load(rewritten(content, enlarge))
@@ -129,7 +133,11 @@ def test_other_files_are_refused_by_name(content, name):
 
 def sample_state():
     layer = nn.BatchNorm1d(2)
-    return {"model": layer.state_dict(), "weight": layer.weight, "views": [layer.bias.data[1:], 2.5, torch.Size([1])]}
+    return {
+        "model": layer.state_dict(),
+        "weight": layer.weight,
+        "views": [layer.bias.data[1:], 2.5, torch.Size([1])],
+    }
 
 
 @pytest.mark.parametrize("zipped", [True, False])
@@ -145,7 +153,9 @@ def mutated(rng, content):
     for _ in range(rng.choice([1, 1, 2, 5])):
         at = rng.randrange(len(data))
         other = rng.randrange(len(data))
-        data[at : at + rng.choice([0, 1, 1, 1, 4])] = rng.choice([rng.randbytes(1), b"\xff" * 4, b"\0", data[other : other + 9]])
+        data[at : at + rng.choice([0, 1, 1, 1, 4])] = rng.choice(
+            [rng.randbytes(1), b"\xff" * 4, b"\0", data[other : other + 9]]
+        )
     return bytes(data)
 
 
@@ -153,7 +163,9 @@ def mutated(rng, content):
 def test_fuzzed_files_load_or_are_refused(part):
     rng, content, refused = random.Random(0), saved(sample_state(), part != "legacy"), 0
     for _ in range(1000):
-        damaged = rewritten(content, lambda data: mutated(rng, data)) if part == "pickle" else mutated(rng, content)
+        damaged = (
+            rewritten(content, lambda data: mutated(rng, data)) if part == "pickle" else mutated(rng, content)
+        )
         refused += 1
         with contextlib.suppress(*REFUSALS):
             load(damaged)

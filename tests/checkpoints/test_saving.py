@@ -21,12 +21,35 @@ def round_trip(value, zipped=True, **options):
 @pytest.mark.parametrize("zipped", [True, False])
 def test_weights_and_plain_values_round_trip(zipped):
     base = torch.arange(6.0)
-    tensors = [base, base.view(torch.int32)[1:], base.to(torch.uint16), nn.Parameter(base[::2]), (base * 1j).conj(), base[:0]]
-    plain = [b"", b"\xff", bytearray(b"a"), {1}, frozenset([2]), 1j, torch.Size([1]), torch.int8, torch.device("cuda:1"), 1 << 70]
+    tensors = [
+        base,
+        base.view(torch.int32)[1:],
+        base.to(torch.uint16),
+        nn.Parameter(base[::2]),
+        (base * 1j).conj(),
+        base[:0],
+    ]
+    plain = [
+        b"",
+        b"\xff",
+        bytearray(b"a"),
+        {1},
+        frozenset([2]),
+        1j,
+        torch.Size([1]),
+        torch.int8,
+        torch.device("cuda:1"),
+        1 << 70,
+    ]
     loaded, loaded_plain = round_trip([tensors, plain], zipped)
     assert loaded_plain == plain
     for got, saved in zip(loaded, tensors, strict=True):
-        assert (type(got), got.dtype, got.stride(), got.tolist()) == (type(saved), saved.dtype, saved.stride(), saved.tolist())
+        assert (type(got), got.dtype, got.stride(), got.tolist()) == (
+            type(saved),
+            saved.dtype,
+            saved.stride(),
+            saved.tolist(),
+        )
     loaded[0].zero_()
     assert loaded[1].tolist() == [0] * 5
 

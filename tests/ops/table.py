@@ -4,8 +4,8 @@
           call(data(3, 4), data(4), alpha=2), call(data(5), 3),
           dtypes=ALL, errors=[(RuntimeError, call(data(3), data(4)))])
 
-The name is the op's path under penlight, such as `nn.functional.relu` or `Tensor.view`. The oracle is independent
-code in NumPy or SciPy: it gets the same arguments with arrays for tensors, in 64 bits.
+The name is the op's path under penlight, such as `nn.functional.relu` or `Tensor.view`. The oracle is
+independent code in NumPy or SciPy: it gets the same arguments with arrays for tensors, in 64 bits.
 """
 
 from dataclasses import dataclass, field

@@ -71,7 +71,7 @@ def test_values(entry):
 
 
 def check_slopes(entry, sample, dtype, scalar_of):
-    """Compares the gradient of `scalar_of(arguments)` with central differences along a direction for each input."""
+    """Compares the gradient of `scalar_of(arguments)` with central differences in one direction."""
     arguments = Arguments(sample, dtype, grad=True)
     if not arguments.inputs:
         return

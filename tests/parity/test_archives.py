@@ -11,7 +11,8 @@ import torch
 from torch import nn
 
 torch.manual_seed(0)
-model = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.Flatten(), nn.Linear(12, 4), nn.Linear(4, 4)).eval()
+model = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.Flatten(), nn.Linear(12, 4), nn.Linear(4, 4))
+model.eval()
 model[3].bias = model[4].bias
 torch.save(model.state_dict(), "expected.pt")
 torch.jit.script(model).save("script.pt")

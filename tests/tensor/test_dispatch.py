@@ -63,7 +63,9 @@ def test_half_conversions_round_to_nearest_even():
     every = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     np.testing.assert_array_equal(torch.from_numpy(every).double().numpy(), every.astype(np.float64))
     ordered = np.sort(every[np.isfinite(every)]).astype(np.float32)
-    values = np.concatenate([ordered, (ordered[1:] + ordered[:-1]) / 2, np.float32([65519, 65520, 1e9, 1e-9])])
+    values = np.concatenate(
+        [ordered, (ordered[1:] + ordered[:-1]) / 2, np.float32([65519, 65520, 1e9, 1e-9])]
+    )
     for tensor in (torch.from_numpy(values), torch.from_numpy(values).double()):
         with np.errstate(over="ignore"):
             np.testing.assert_array_equal(tensor.half().numpy(), values.astype(np.float16))
@@ -74,7 +76,9 @@ def test_half_conversions_round_to_nearest_even():
 def test_copies_between_any_two_orders(dtype):
     values = np.random.default_rng(0).integers(0, 100, (37, 3, 131)).astype(dtype)
     for source, target in itertools.product(itertools.permutations(range(3)), repeat=2):
-        out = torch.from_numpy(np.zeros_like(values.transpose(target), order="C").transpose(np.argsort(target)))
+        out = torch.from_numpy(
+            np.zeros_like(values.transpose(target), order="C").transpose(np.argsort(target))
+        )
         out.copy_(torch.from_numpy(values.transpose(source).copy().transpose(np.argsort(source))))
         np.testing.assert_array_equal(out.numpy(), values)
 
@@ -127,7 +131,11 @@ def test_out_is_resized_and_cast_but_never_narrowed():
     assert torch.add(torch.ones(2), 1, out=out) is out
     assert out.tolist() == [2, 2]
     whole = torch.zeros(2, dtype=torch.int64)
-    for mistake in (lambda: torch.add(out, 1, out=whole), lambda: whole.add_(0.5), lambda: whole.add_(whole[:, None])):
+    for mistake in (
+        lambda: torch.add(out, 1, out=whole),
+        lambda: whole.add_(0.5),
+        lambda: whole.add_(whole[:, None]),
+    ):
         with pytest.raises(RuntimeError):
             mistake()
     assert whole.tolist() == [0, 0]
@@ -166,7 +174,13 @@ def test_subclasses_survive_ops_and_gradients():
         pass
 
     x = torch.ones(2, 2, requires_grad=True)
-    results = [(tagged := x.as_subclass(Tagged)) * 2, 1 + tagged, tagged[0], *tagged.max(0), torch.cat([x, tagged])]
+    results = [
+        (tagged := x.as_subclass(Tagged)) * 2,
+        1 + tagged,
+        tagged[0],
+        *tagged.max(0),
+        torch.cat([x, tagged]),
+    ]
     assert {type(result) for result in results} == {Tagged}
     results[0].sum().backward()
     assert (type(x.grad), x.grad.tolist()) == (torch.Tensor, [[2, 2], [2, 2]])
@@ -208,7 +222,8 @@ def test_stubs_are_up_to_date():
 def test_a_first_training_step_needs_no_numpy():
     program = """
 import sys, penlight as torch
-model = torch.nn.Sequential(torch.nn.Conv2d(1, 4, 3), torch.nn.ReLU(), torch.nn.Flatten(), torch.nn.Linear(144, 2))
+nn = torch.nn
+model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(144, 2))
 optimizer = torch.optim.Adam(model.parameters())
 torch.nn.functional.cross_entropy(model(torch.randn(4, 1, 8, 8)), torch.tensor([0, 1, 0, 1])).backward()
 optimizer.step()

@@ -28,7 +28,17 @@ def test_every_use_of_a_tensor_that_no_longer_fits_raises():
     x = torch.ones(4, 4)
     first_row = x[0]
     x.untyped_storage().resize_(16)
-    uses = [x.tolist, x.sum, x.clone, x.zero_, x.numpy, x.data_ptr, x[3, 3].item, lambda: x @ x, lambda: pickle.dumps(x)]
+    uses = [
+        x.tolist,
+        x.sum,
+        x.clone,
+        x.zero_,
+        x.numpy,
+        x.data_ptr,
+        x[3, 3].item,
+        lambda: x @ x,
+        lambda: pickle.dumps(x),
+    ]
     for use in uses:
         with pytest.raises(RuntimeError, match="storage"):
             use()
@@ -67,7 +77,9 @@ def test_copies_keep_aliasing_classes_attributes_and_signs(duplicate):
     base = torch.tensor([1 + 2j, 3 + 4j])
     tagged = base.as_subclass(Tagged)
     tagged.note = ["kept"]
-    twin, conjugate, bits, twin_tagged, meta = duplicate([base, base.conj(), base.view(torch.int32), tagged, base.to("meta")])
+    twin, conjugate, bits, twin_tagged, meta = duplicate(
+        [base, base.conj(), base.view(torch.int32), tagged, base.to("meta")]
+    )
     twin.mul_(2)
     assert (base.tolist(), conjugate.tolist()) == ([1 + 2j, 3 + 4j], [2 - 4j, 6 - 8j])
     assert bits.view(torch.float32).tolist() == [2, 4, 6, 8]

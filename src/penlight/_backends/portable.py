@@ -22,8 +22,9 @@ PromotedArray: TypeAlias = Any
 class Spec:
     """What a rule says of one result.
 
-    `shape` is None if it depends on the data. `strides` are contiguous unless given. `operands` is the dtype that
-    `ArrayOperand` arguments are converted to. Half types always reach a kernel as float32, and results are cast.
+    `shape` is None if it depends on the data. `strides` are contiguous unless given. `operands` is the dtype
+    that `ArrayOperand` arguments are converted to. Half types always reach a kernel as float32, and results
+    are cast.
     """
 
     __slots__ = ("dtype", "operands", "shape", "strides")

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import penlight.nn.functional as F
-
 import penlight
+import penlight.nn.functional as F
 from penlight import Tensor, nn
 
 EMBEDDING = 32

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import time
 
-import penlight.nn.functional as F
 from tqdm import tqdm
 
 import penlight
+import penlight.nn.functional as F
 from penlight import Tensor
 from penlight._demo.corpus import WINDOW, Corpus, windows_at
 from penlight._demo.model import CharacterModel

@@ -1,4 +1,4 @@
-"""Views between complex numbers and their parts. Conjugation is lazy: it sets a flag and changes no memory."""
+"""Views between complex numbers and their parts. Conjugation is lazy: it only sets a flag."""
 
 from __future__ import annotations
 

@@ -143,7 +143,7 @@ def parse_destination(
 
 @composite("Tensor")
 def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    """The tensor on another device, of another dtype or in another memory format; itself if nothing changes."""
+    """The tensor with another device, dtype or memory format; itself if nothing changes."""
     if len(args) == 1 and not kwargs and type(args[0]) is dtype:
         return input if args[0] is input.dtype else _copy(input, args[0], None, input.is_meta)
     device, kind, copy, format = parse_destination(*args, **kwargs)

@@ -1,9 +1,9 @@
 """The decorators that define ops, their derivatives and their tuned kernels.
 
-`export` lists where an op appears: `torch`, `Tensor`, `functional` (nn.functional), `linalg`, `special` or `fft`.
-`torch:absolute` gives it another name there, and `Tensor.property` makes it an attribute. An op whose name starts
-with an underscore appears nowhere unless `export` says so. `inplace=True` adds `Tensor.NAME_`, and
-`inplace="Tensor torch"` names the places itself. Every op takes `out=`.
+`export` lists where an op appears: `torch`, `Tensor`, `functional` (nn.functional), `linalg`, `special` or
+`fft`. `torch:absolute` gives it another name there, and `Tensor.property` makes it an attribute. An op whose
+name starts with an underscore appears nowhere unless `export` says so. `inplace=True` adds `Tensor.NAME_`,
+and `inplace="Tensor torch"` names the places itself. Every op takes `out=`.
 """
 
 from __future__ import annotations
@@ -160,10 +160,10 @@ def derivative(op: Op, *targets: str) -> Callable[[F], F]:
     """The gradient of the parameters `targets`: one value for one, and a tuple for several.
 
     The function's parameter names say what is saved for it: any parameter `NAME` of the op, `NAME_shape`,
-    `NAME_dtype` and `result`. `grad` is the result's gradient (a tuple, with zeros for unused results, if the op
-    returns one), and `needs` says which of the targets are wanted. The engine undoes broadcasting and casts.
-    Over a composite it is the backward of the `fused` kernel, and can ask for `saved`.
-    The function may itself be an op, such as a composite with a tuned kernel.
+    `NAME_dtype` and `result`. `grad` is the result's gradient (a tuple, with zeros for unused results, if the
+    op returns one), and `needs` says which of the targets are wanted. The engine undoes broadcasting and
+    casts. Over a composite it is the backward of the `fused` kernel, and can ask for `saved`. The function
+    may itself be an op, such as a composite with a tuned kernel.
     """
 
     def add(function: F) -> F:
@@ -178,8 +178,9 @@ def derivative(op: Op, *targets: str) -> Callable[[F], F]:
 def tuned(op: Op, *dtypes: dtype) -> Callable[[F], F]:
     """A CPU kernel for a primitive, or for a composite when no gradient is needed.
 
-    It gets every argument by position, under no_grad, and returns a new tensor or NotImplemented. With `dtypes`,
-    it is called only if the first tensor has one of them and every floating-point tensor has the same.
+    It gets every argument by position, under no_grad, and returns a new tensor or NotImplemented. With
+    `dtypes`, it is called only if the first tensor has one of them and every floating-point tensor has the
+    same.
     """
 
     def register(kernel: F) -> F:

@@ -129,7 +129,7 @@ def set_(
     size: Ints | None = None,
     stride: Ints | None = None,
 ) -> Tensor:
-    """Makes the tensor a view of another's memory, or of a storage, which grows if it must. With no source, empty."""
+    """Makes the tensor empty, or a view of another's memory, or of a storage, which grows if it must."""
     if _C.is_grad_enabled() and (input.requires_grad or getattr(source, "requires_grad", False)):
         raise RuntimeError("gradients cannot follow set_(); call it under no_grad(), or assign to .data")
     if source is None:

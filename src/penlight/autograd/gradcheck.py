@@ -25,7 +25,9 @@ def _reals(tensor: Tensor) -> Tensor:
 
 def _inexact_outputs(func: Callable[..., Any], inputs: Sequence[Any]) -> list[Tensor]:
     outputs = _as_tuple(func(*inputs))
-    return [out for out in outputs if isinstance(out, Tensor) and (out.is_floating_point() or out.is_complex())]
+    return [
+        out for out in outputs if isinstance(out, Tensor) and (out.is_floating_point() or out.is_complex())
+    ]
 
 
 def _flat(tensors: Sequence[Tensor]) -> Tensor:
@@ -33,7 +35,7 @@ def _flat(tensors: Sequence[Tensor]) -> Tensor:
 
 
 def _numeric_jacobian(evaluate: Callable[[], Tensor], input: Tensor, eps: float) -> Tensor:
-    """A row for each real number of `input`, which is nudged in place so that closures over it see the change."""
+    """A row for each real number of `input`, which is nudged in place so that closures see the change."""
     parts = (input.data.real, input.data.imag) if input.is_complex() else (input.data,)
     rows = []
     for flat_index in range(input.numel()):
@@ -62,7 +64,9 @@ def _analytic_jacobians(outputs: Tensor, inputs: Sequence[Tensor]) -> list[Tenso
     return [penlight.stack([_flat([gradient]) for gradient in each], 1) for each in zip(*columns)]
 
 
-def _compare(func: Callable[..., Any], inputs: tuple[Any, ...], eps: float, atol: float, rtol: float, nondet_tol: float) -> None:
+def _compare(
+    func: Callable[..., Any], inputs: tuple[Any, ...], eps: float, atol: float, rtol: float, nondet_tol: float
+) -> None:
     places = [at for at, input in enumerate(inputs) if isinstance(input, Tensor) and input.requires_grad]
     if not places:
         raise ValueError("gradcheck needs at least one input that requires gradients")
@@ -70,9 +74,13 @@ def _compare(func: Callable[..., Any], inputs: tuple[Any, ...], eps: float, atol
         if inputs[at].dtype.to_real() is not penlight.float64:
             import warnings
 
-            warnings.warn(f"input {at} is {inputs[at].dtype}; finite differences need double precision", stacklevel=3)
+            warnings.warn(
+                f"input {at} is {inputs[at].dtype}; finite differences need double precision", stacklevel=3
+            )
         if inputs[at]._overlaps_itself():
-            raise RuntimeError(f"input {at} repeats elements in memory, so they cannot be nudged alone; clone() it")
+            raise RuntimeError(
+                f"input {at} repeats elements in memory, so they cannot be nudged alone; clone() it"
+            )
     outputs = _inexact_outputs(func, inputs)
     # An output without history beside others that have it is taken to be non-differentiable on purpose.
     checked = [at for at, output in enumerate(outputs) if output.requires_grad] or range(len(outputs))
@@ -92,7 +100,7 @@ def _compare(func: Callable[..., Any], inputs: tuple[Any, ...], eps: float, atol
         numeric = _numeric_jacobian(lambda: evaluate().detach(), inputs[at], eps)
         if not penlight.allclose(analytic, numeric, rtol=rtol, atol=atol):
             raise GradcheckError(
-                f"the gradient for input {at} disagrees with finite differences (a row for each of its elements)\n"
+                f"the gradient for input {at} disagrees with finite differences (a row for each element)\n"
                 f"finite differences:\n{numeric}\nautograd:\n{analytic}"
             )
         if (analytic - again).abs().max() > nondet_tol:
@@ -100,14 +108,28 @@ def _compare(func: Callable[..., Any], inputs: tuple[Any, ...], eps: float, atol
 
 
 def _check_options(options: dict[str, Any]) -> None:
-    """PyTorch's other options choose further checks, or a quicker one. The full Jacobian is always compared."""
-    unsupported = ("check_forward_ad", "check_fwd_over_rev", "check_batched_grad", "check_batched_forward_grad", "masked")
-    covered = ("fast_mode", "check_undefined_grad", "check_grad_dtypes", "check_backward_ad", "check_rev_over_rev")
+    """Always compares the full Jacobian; PyTorch's other options only choose which checks run."""
+    unsupported = (
+        "check_forward_ad",
+        "check_fwd_over_rev",
+        "check_batched_grad",
+        "check_batched_forward_grad",
+        "masked",
+    )
+    covered = (
+        "fast_mode",
+        "check_undefined_grad",
+        "check_grad_dtypes",
+        "check_backward_ad",
+        "check_rev_over_rev",
+    )
     for name, value in options.items():
         if name not in unsupported + covered:
             raise TypeError(f"no option is named {name!r}")
         if name in unsupported and value:
-            raise NotImplementedError(f"{name} needs forward-mode, batched or sparse gradients, which penlight lacks")
+            raise NotImplementedError(
+                f"{name} needs forward-mode, batched or sparse gradients, which penlight lacks"
+            )
 
 
 def gradcheck(
@@ -133,7 +155,12 @@ def gradcheck(
 
 
 def gradgradcheck(
-    func: Callable[..., Any], inputs: Any, grad_outputs: Any = None, *, gen_non_contig_grad_outputs: bool = False, **options: Any
+    func: Callable[..., Any],
+    inputs: Any,
+    grad_outputs: Any = None,
+    *,
+    gen_non_contig_grad_outputs: bool = False,
+    **options: Any,
 ) -> bool:
     """`gradcheck` of the backward pass of `func`, with respect to the inputs and the incoming gradients."""
     inputs = _as_tuple(inputs)

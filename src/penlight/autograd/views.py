@@ -1,4 +1,4 @@
-"""The nodes that keep a base and its views in step after a write. csrc/python/autograd/history.h has the idea."""
+"""The nodes that keep a base and its views in step after a write. See csrc/python/autograd/history.h."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from penlight.autograd.graph import Gradients, Node
 
 
 class _Stored:
-    """A tensor's place and signs in terms of the real numbers in its storage, which complex and real views share."""
+    """A tensor's place and signs among its storage's real numbers, which complex and real views share."""
 
     def __init__(self, tensor: Tensor) -> None:
         self.is_complex = tensor.is_complex()

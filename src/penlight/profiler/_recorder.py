@@ -107,6 +107,7 @@ class Tracer:
         event.cpu_memory_usage = _C.net_bytes() - bytes_before if self.memory else 0
         event.self_cpu_time_total += event.cpu_time_total
         event.self_cpu_memory_usage += event.cpu_memory_usage
+        result = result[0] if isinstance(result, tuple) and result else result
         if self.flops and isinstance(result, _C.TensorBase) and not _holds_flops(event):
             event.flops = flops_of(event.key, event.input_shapes, result.shape)
         self.open.innermost = parent = event.cpu_parent

@@ -17,7 +17,7 @@ _added: dict[str, tuple[Any, Any]] = {}  # by full name: the object, and the ent
 
 
 def _from_literals(kind: Callable[..., Any], *accepted: type) -> Callable[..., Any]:
-    """Some arguments, such as a number for `bytearray` or an expanded tensor for `set`, would ask for any amount of memory."""
+    """A number for `bytearray`, or an expanded tensor for `set`, could ask for any amount of memory."""
 
     def build(*args: Any) -> Any:
         if not all(isinstance(argument, accepted) for argument in args):
@@ -65,7 +65,7 @@ def find_allowed(module: str, name: str) -> Any:
 
 
 def add_safe_globals(safe_globals: Iterable[Any]) -> None:
-    """Allows these classes and functions in checkpoints. An entry can be `(object, "its.name.in.the.file")`."""
+    """Allows these classes and functions in checkpoints. An entry can be `(object, "name.in.file")`."""
     for entry in safe_globals:
         obj, name = entry if isinstance(entry, tuple) else (entry, _full_name(entry))
         _added[name] = obj, entry

@@ -63,7 +63,7 @@ class Archive:
     def __init__(self, source: Source, mapping: UntypedStorage | None = None) -> None:
         self._source, self._mapping = source, mapping
         with _as_corruption("the zip archive"):
-            self._zip = zipfile.ZipFile(source)  # type: ignore[call-overload]
+            self._zip = zipfile.ZipFile(source)
         entries = self._zip.infolist()
         if sum(entry.compress_size for entry in entries) > source.size:
             raise CorruptCheckpoint("the zip archive's entries declare more bytes than the file has")

@@ -53,7 +53,7 @@ def _sync_folder(folder: str) -> None:
 
 @contextlib.contextmanager
 def replacing(path: str) -> Iterator[BinaryIO]:
-    """A stream whose content becomes the file at `path`, or at the end of its symlinks, if the block succeeds."""
+    """A stream whose content becomes the file at `path`, following symlinks, if the block succeeds."""
     try:
         old = os.stat(path)
     except FileNotFoundError:

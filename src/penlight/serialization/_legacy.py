@@ -13,7 +13,7 @@ from penlight.serialization._streams import CorruptCheckpoint, Sink, Source
 from penlight.storage import UntypedStorage
 
 MAGIC = 0x1950A86A20F9469CFC6C
-MAGIC_BYTES = pickle.encode_long(MAGIC)  # type: ignore[attr-defined]
+MAGIC_BYTES = pickle.encode_long(MAGIC)
 VERSION = 1001
 _COUNT = struct.Struct("<q")
 

@@ -52,8 +52,8 @@ def _what_it_is(head: bytes) -> str:
 class Reader:
     """One reading of one checkpoint.
 
-    `trust` is `code` (anything that the file names is imported), `weights` (only what is allowed) or `nothing`
-    (anything else becomes an inert stand-in).
+    `trust` is `code` (anything that the file names is imported), `weights` (only what is allowed) or
+    `nothing` (anything else becomes an inert stand-in).
     """
 
     def __init__(
@@ -193,8 +193,9 @@ def _find(module: str, name: str, trust: str, import_it: Callable[[str, str], An
     if trust == "nothing":
         return stand_in_class(module, name)
     raise pickle.UnpicklingError(
-        f"the checkpoint names {module}.{name}, which weights_only=True does not allow. If that is safe to call, "
-        "pass it to torch.serialization.add_safe_globals; if you trust the whole file to run code, pass weights_only=False"
+        f"the checkpoint names {module}.{name}, which weights_only=True does not allow. "
+        "If that is safe to call, pass it to torch.serialization.add_safe_globals; "
+        "if you trust the whole file to run code, pass weights_only=False"
     )
 
 
@@ -222,8 +223,8 @@ def load(
 ) -> Any:
     """Reads what `save` or PyTorch wrote; from a TorchScript or C++ archive, the state dict.
 
-    Unless `weights_only` is False, no code that the file names is run. With `mmap`, tensors view the file's pages,
-    and writes to them stay private.
+    Unless `weights_only` is False, no code that the file names is run. With `mmap`, tensors view the file's
+    pages, and writes to them stay private.
     """
     if not (callable(map_location) or isinstance(map_location, _types.device | str | dict | None)):
         raise TypeError(f"map_location is a device, a dict or a function, not {type(map_location).__name__}")

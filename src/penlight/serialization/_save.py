@@ -75,7 +75,7 @@ def save(
     pickle_protocol: int = 2,
     _use_new_zipfile_serialization: bool = True,
 ) -> None:
-    """Writes `obj` to a path or a binary file. A path holds its old content until the new is whole and on disk."""
+    """Writes `obj` to a path or a binary file. A path keeps its old content until the new is on disk."""
     is_path = isinstance(f, str | bytes | os.PathLike)
     if not is_path and not hasattr(f, "write"):
         raise AttributeError(

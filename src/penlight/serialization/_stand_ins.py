@@ -1,4 +1,4 @@
-"""Inert objects that take the place of a checkpoint's classes, so that its tensors can be found without running it."""
+"""Inert objects in place of a checkpoint's classes, so that its tensors can be found without running it."""
 
 from __future__ import annotations
 
@@ -83,12 +83,13 @@ def _declared_weights(archive: Archive) -> dict[str, set[str]]:
 def script_weights(root: Any, archive: Archive) -> OrderedDict[str, Tensor]:
     """The state dict of a module that TorchScript or the C++ API saved."""
     declared, weights = _declared_weights(archive), OrderedDict()
-    pending = [("", root, (id(root),))]
+    pending: list[tuple[str, Any, tuple[int, ...]]] = [("", root, (id(root),))]
     while pending:
         prefix, module, ancestors = pending.pop()
         if not isinstance(module, StandIn) or not isinstance(module.state, dict):
             raise RuntimeError(
-                f"the TorchScript object at {prefix or 'the root'!r} packs its own state, which only its code can read"
+                f"the TorchScript object at {prefix or 'the root'!r} packs its own state, "
+                "which only its code can read"
             )
         children = []
         for name, value in module.state.items():

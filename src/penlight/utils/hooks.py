@@ -9,7 +9,7 @@ _ids = itertools.count()
 
 
 class RemovableHandle:
-    """Holds a fresh key, `id`, for a table of hooks. `remove()` takes that key out of it, and of any extra tables."""
+    """Holds a fresh key, `id`, for a table of hooks. `remove()` takes it out of that and any extra tables."""
 
     def __init__(self, hooks_dict: dict[int, Any], *, extra_dict: Any = None) -> None:
         extras = [] if extra_dict is None else [extra_dict] if isinstance(extra_dict, dict) else extra_dict
