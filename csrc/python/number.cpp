@@ -80,6 +80,10 @@ DType dtype_from_python(PyObject* object) {
   for (int code = kDTypeCount - 1; code >= 0; --code) {
     if (items(all_dtypes.get())[code] == object) return static_cast<DType>(code);
   }
+  if (Py_TYPE(object) == Py_TYPE(items(all_dtypes.get())[0])) {
+    fail<ErrorKind::NotImplemented>(
+        "penlight has no tensors of float8, float4, complex32 or quantized dtypes");
+  }
   fail<ErrorKind::Type>("expected a dtype, but got ", type_name(object));
 }
 

@@ -19,7 +19,7 @@ def import_all(package: str) -> None:
 
 
 def submodule(package: str, name: str) -> Any:
-    """For a module's `__getattr__`: the submodule or import-only name, or a plain error that it is missing."""
+    """For a module's `__getattr__`: the submodule or import-only name, or an error that it is missing."""
     path = f"{package}.{name}"
     if path not in _absent and name.isidentifier() and not name.startswith("__"):
         try:

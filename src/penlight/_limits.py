@@ -14,6 +14,14 @@ _FORMATS = {
     _dtypes.float32: (23, 127),
     _dtypes.float64: (52, 1023),
 }
+# The largest and the smallest normal value, and eps, of the types that exist only by name.
+_FLOAT8 = {
+    "float8_e4m3fn": (448.0, 2.0**-6, 0.125),
+    "float8_e4m3fnuz": (240.0, 2.0**-7, 0.125),
+    "float8_e5m2": (57344.0, 2.0**-14, 0.25),
+    "float8_e5m2fnuz": (57344.0, 2.0**-15, 0.125),
+    "float8_e8m0fnu": (2.0**127, 2.0**-127, 1.0),
+}
 
 
 class _Limits:
@@ -43,6 +51,11 @@ class finfo(_Limits):
 
     def __init__(self, type: _dtypes.dtype | None = None) -> None:
         type = _C.get_default_dtype() if type is None else _dtypes.float64 if type is float else type
+        if isinstance(type, _dtypes.dtype) and type._name in _FLOAT8:
+            self.dtype, self.bits, self.resolution = type._name, 8, 1.0
+            self.max, self.tiny, self.eps = _FLOAT8[type._name]
+            self.min, self.smallest_normal = -self.max if type.is_signed else self.tiny, self.tiny
+            return
         if not isinstance(type, _dtypes.dtype) or type.to_real() not in _FORMATS:
             raise TypeError(f"finfo needs a floating-point dtype, but got {type!r}; integers have iinfo")
         type = type.to_real()

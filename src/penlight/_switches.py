@@ -1,4 +1,4 @@
-"""Settings that permit or forbid what penlight never does. They are remembered, and no result depends on them.
+"""Settings that permit or forbid what penlight never does. They are remembered, and change no result.
 
 Every op is deterministic, float32 products keep all their digits, and ops run one after another.
 """

@@ -87,11 +87,9 @@ class Tensor(_Base):
         """Whether the elements are spread over processes. They never are."""
         return False
 
-    def to_dense(self, dtype: None = None, *, masked_grad: bool = True) -> Tensor:
-        """The tensor itself, since every tensor is dense."""
-        if dtype is not None:
-            raise RuntimeError("to_dense cannot change the dtype of a dense tensor; use to()")
-        return self
+    def to_dense(self, dtype: _types.dtype | None = None, *, masked_grad: bool = True) -> Tensor:
+        """The tensor in `dtype`, since every tensor is dense."""
+        return self.to(dtype=dtype)
 
     def _is_view(self) -> bool:
         return self._base is not None
@@ -186,10 +184,6 @@ class Tensor(_Base):
         from penlight.utils.dlpack import device_of
 
         return device_of(self)
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:
-        """Makes a tensor of what a NumPy function returns for one. Truth values come back as uint8."""
-        return penlight.from_numpy(array.astype("uint8") if array.dtype == bool else array)
 
     def __bool__(self) -> bool:
         if self.numel() != 1:

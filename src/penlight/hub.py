@@ -40,7 +40,7 @@ def set_dir(d: str | os.PathLike[str]) -> None:
 def download_url_to_file(
     url: str, dst: str | os.PathLike[str], hash_prefix: str | None = None, progress: bool = True
 ) -> None:
-    """Fetches a file. `dst` changes only once all of it has come, and its SHA-256 starts with `hash_prefix`."""
+    """Fetches a file. `dst` changes only if all of it comes, and its SHA-256 starts with `hash_prefix`."""
     digest, received = hashlib.sha256(), 0
     request = Request(url, headers={"User-Agent": "penlight.hub"})
     with urlopen(request) as response, replacing(os.path.expanduser(dst)) as file:
@@ -56,7 +56,7 @@ def download_url_to_file(
             raise ConnectionError(f"{url} broke off after {received} of {size} bytes; nothing was kept")
         if hash_prefix is not None and not digest.hexdigest().startswith(hash_prefix):
             raise RuntimeError(
-                f"{url} has the hash {digest.hexdigest()}, which should start with {hash_prefix}; nothing was kept"
+                f"{url} has the hash {digest.hexdigest()}, not {hash_prefix}...; nothing was kept"
             )
 
 

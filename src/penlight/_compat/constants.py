@@ -1,4 +1,4 @@
-"""The dtypes and layouts that no tensor can have here. Libraries compare with them, and key tables by them."""
+"""The dtypes and layouts that no tensor has here. Libraries compare with them, and key tables by them."""
 
 from penlight._dtypes import dtype
 from penlight._types import contiguous_format, layout

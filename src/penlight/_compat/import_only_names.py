@@ -23,7 +23,7 @@ REFUSED = {
     "distributed.algorithms.join": "Join",
     "distributed.checkpoint": "load save",
     "distributed.device_mesh": "DeviceMesh init_device_mesh",
-    "distributed.fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy fully_shard",
+    "distributed.fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy",
     "distributed.tensor": "DTensor Partial Replicate Shard distribute_tensor",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "distributed.tensor.placement_types": "Shard _StridedShard",

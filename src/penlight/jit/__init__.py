@@ -1,7 +1,6 @@
 """TorchScript's marks and queries. Nothing is compiled: `script` returns what it is given."""
 
-from __future__ import annotations
-
+# No `from __future__ import annotations`: it would hide the submodule of that name.
 from typing import Any
 from typing import Final as Final
 
