@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import sys
 
-from penlight._cli import UsageError
+from penlight._cli import UsageError, ranks
 from penlight._compat.alias import export_to_children
 
 USAGE = """\
@@ -18,6 +18,7 @@ usage: penlight run [OPTIONS] [PYTHON FLAGS] script.py [ARGS]
 
 Runs the program as `python` would, with `torch` meaning penlight there and in its child processes.
 
+  --nproc N  start N ranks of the program on this machine, for torch.distributed
   --profile  at the end, print the time in each op and the hidden layout copies"""
 
 
@@ -50,6 +51,7 @@ def profiled(arguments: list[str]) -> list[str]:
 
 
 def main(arguments: list[str]) -> int:
+    count, arguments = ranks.take_count(arguments)
     if not arguments:
         raise UsageError(f"a program is needed\n{USAGE}")
     if arguments[0] in ("-h", "--help"):
@@ -64,4 +66,9 @@ def main(arguments: list[str]) -> int:
             "use -P and -s instead, or call penlight.install_as_torch() in the program"
         )
     export_to_children()
+    if count is not None:
+        from penlight._cli.launcher import launch
+
+        return launch(count, [sys.executable, *command])
+    ranks.adopt_mpi_rank()
     os.execv(sys.executable, [sys.executable, *command])

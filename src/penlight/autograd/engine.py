@@ -18,6 +18,7 @@ Seeds: TypeAlias = Tensor | Sequence[Tensor | None] | None
 
 class _CurrentPass(_thread._local):
     has_targets = False  # whether this thread's innermost backward pass is for some inputs only
+    afterwards: list[Callable[[], None]] | None = None  # hooks add what to call when the outermost pass ends
 
 
 current_pass = _CurrentPass()
@@ -63,15 +64,20 @@ def _run(
     if modes:  # derivatives run in the types that the forward pass chose, even inside autocast
         overrides._set_modes(())
     current_pass.has_targets = inputs is not None
+    outer = current_pass.afterwards
+    current_pass.afterwards = afterwards = [] if outer is None else outer
     subclasses = _C.set_subclass_overrides(False)
     try:
-        return _C.run_backward(outputs, seeds, inputs, capture, create if retain is None else retain, create)
+        found = _C.run_backward(outputs, seeds, inputs, capture, create if retain is None else retain, create)
+        for callback in afterwards if outer is None else ():
+            callback()
+        return found
     except Exception:
         show_failed_origin()
         raise
     finally:
         _C.set_subclass_overrides(subclasses)
-        current_pass.has_targets = had_targets
+        current_pass.has_targets, current_pass.afterwards = had_targets, outer
         if modes:
             overrides._set_modes(modes)
 

@@ -8,7 +8,7 @@ class ProcessGroup:
 
 
 class GroupMember:
-    """`WORLD` is the group of all ranks, or None. A rank outside a new group gets `NON_GROUP_MEMBER` for it."""
+    """`WORLD` is all ranks, or None. A rank outside a new group gets `NON_GROUP_MEMBER` for it."""
 
     WORLD: ProcessGroup | None = None
     NON_GROUP_MEMBER = -100

@@ -75,3 +75,10 @@ def is_nccl_available() -> bool:
 
 
 is_ucc_available = is_xccl_available = is_nccl_available
+
+
+def require_extra() -> None:
+    if not is_available():
+        raise RuntimeError(
+            'penlight.distributed runs on MPI, which the `mpi` extra brings: pip install "penlight[mpi]"'
+        )
