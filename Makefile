@@ -68,13 +68,12 @@ $(RECORDED)/%/index.json: | .venv-peer/has-torch
 	$(PEER) -m tests.parity.conformance.record $(@D) $(if $(filter modules,$*),--modules)
 
 # Start-up time and size are measured on an ordinary install, since an editable one differs in both.
-bench: build .venv-bench/pyvenv.cfg .venv-peer/has-torch  ## compare speed and footprint with PyTorch's
+bench: build .venv-bench/pyvenv.cfg .venv-peer/has-torch  ## measure beside PyTorch, and write docs/performance.md
 	rm -rf build/wheel
 	$(PY) $(PIP) wheel --no-build-isolation --no-deps --config-settings=build-dir=build/venv -w build/wheel .
 	.venv-bench/bin/python $(PIP) uninstall --yes penlight
-	.venv-bench/bin/python $(PIP) install build/wheel/*.whl
-	.venv-bench/bin/python benchmarks/compare.py --peer $(PEER) $(ARGS)
-	.venv-bench/bin/python benchmarks/footprint.py --peer $(PEER)
+	.venv-bench/bin/python $(PIP) install build/wheel/*.whl onnx onnxruntime matplotlib
+	.venv-bench/bin/python benchmarks/report.py --peer $(PEER) $(ARGS)
 
 # Python is not built with the sanitizer, so its runtime is preloaded, with the C++ library whose `throw` it
 # intercepts. Python frees little at exit, and an impossible size must raise rather than abort.

@@ -4,10 +4,10 @@ import copy
 import io
 
 import numpy as np
-import penlight.multiprocessing as mp
 import pytest
 
 import penlight as torch
+import penlight.multiprocessing as mp
 import penlight.nn.functional as F
 from penlight import nn
 from tests.oracles import (

@@ -21,7 +21,6 @@ def flops_of(name: str, shapes: list[Any], result: Sequence[int]) -> int:
         return 2 * prod(shapes[0]) * prod(shapes[1][1:])
     if name == "scaled_dot_product_attention":
         return 2 * prod(result[:-1]) * shapes[1][-2] * (shapes[0][-1] + result[-1])
-    if name in ("lstm", "gru", "rnn_tanh", "rnn_relu"):  # each matrix meets each frame once
-        weights = shapes[2] if len(shapes[0]) == 3 else shapes[3]
-        return 2 * prod(shapes[0][:-1]) * sum(prod(shape) for shape in weights if len(shape) == 2)
+    if name == "recurrent":  # each matrix meets each frame once
+        return 2 * prod(shapes[0][:-1]) * sum(prod(shape) for shape in shapes[2] if len(shape) == 2)
     return 0

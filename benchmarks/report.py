@@ -1,0 +1,159 @@
+"""Runs every benchmark, and writes the figures into docs/performance.md between its `<!-- name -->` marks.
+
+python report.py --peer PYTHON_WITH_TORCH [--only SECTION ...]
+"""
+
+import argparse
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+import footprint
+import memory
+from compare import HERE, Worker, measure
+from memory import PENLIGHT
+
+import penlight
+
+DOCS = HERE.parent / "docs"
+ROUNDS = 7
+Times = dict[str, tuple[float, float, float]]  # our seconds, the other's, and the speed-up
+
+
+def table(rows: list[list[str]]) -> str:
+    lines = [rows[0], ["---", *["--:"] * (len(rows[0]) - 1)], *rows[1:]]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def output_of(python: list[str], script: str) -> Any:
+    return json.loads(subprocess.check_output([*python, str(HERE / script)]))
+
+
+def race(suite: str, rival: list[str], rival_suite: str = "", threads: int | None = None) -> Times:
+    ours, theirs = (
+        Worker(PENLIGHT, HERE / suite, threads),
+        Worker(rival, HERE / (rival_suite or suite), threads),
+    )
+    try:
+        return {name: measure(ours, theirs, name, ROUNDS) for name in theirs.names}
+    finally:
+        ours.process.kill(), theirs.process.kill()
+
+
+def mean(times: Times) -> str:
+    return f"**{geometric_mean(speedup for _, _, speedup in times.values()):.2f}**"
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:.{2 if seconds < 0.01 else 1}f}"
+
+
+def peak_gigaflops() -> float:
+    native = "-mcpu=native" if platform.machine() in ("aarch64", "arm64") else "-march=native"
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["-O2", native, "-ffp-contract=fast", "-pthread", "-o", f"{folder}/peak"]
+        subprocess.check_call([os.environ.get("CXX", "c++"), str(HERE / "peak.cpp"), *flags])
+        return float(subprocess.check_output([f"{folder}/peak", str(penlight.get_num_threads())]))
+
+
+def hardware(peak: float) -> str:
+    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return (
+        f"Measured on {penlight.get_num_threads()} cores of {found[1] if found else platform.machine()} "
+        f"with the `{penlight._C.instruction_set}` kernels, under {platform.system()} and Python "
+        f"{platform.python_version()}.\nTogether the cores peak at {peak:.0f} GFLOP/s in float32."
+    )
+
+
+def draw(times: Times) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "speed"})
+    names = sorted(times, key=lambda name: times[name][2])
+    figure, axes = plt.subplots(figsize=(7, 4.5), layout="constrained")
+    bars = axes.barh(names, [times[name][2] - 1 for name in names], left=1)
+    axes.bar_label(bars, [f"{times[name][2]:.2f}" for name in names], padding=3)
+    axes.set(xscale="log", xlim=(0.7, 20), xlabel="speed-up over PyTorch (1 is level)")
+    axes.set_xticks([1, 2, 4, 8, 16], ["1", "2", "4", "8", "16"])
+    axes.minorticks_off()
+    axes.axvline(1, color="black", linewidth=0.8)
+    figure.savefig(DOCS / "speed.svg", metadata={"Date": None, "Creator": None})
+
+
+def speed(peer: str) -> str:
+    peak, flops = peak_gigaflops(), output_of(PENLIGHT, "arithmetic.py")
+    times, alone = race("workloads.py", [peer]), race("workloads.py", [peer], threads=1)
+    runtime = race("workloads.py", PENLIGHT, "onnx_runtime.py")
+    draw(times)
+    rows = [["Workload", "penlight ms", "PyTorch ms", "Speed-up", "On one thread", "Share of peak"]]
+    rows[0] += ["ONNX Runtime ms", "Speed-up over it"]
+    for name, (ours, theirs, speedup) in times.items():
+        share = f"{flops[name] / ours / 1e9 / peak:.0%}" if flops[name] else ""
+        other = [milliseconds(runtime[name][1]), f"{runtime[name][2]:.2f}"] if name in runtime else ["", ""]
+        ratios = [f"{speedup:.2f}", f"{alone[name][2]:.2f}"]
+        rows.append([f"`{name}`", milliseconds(ours), milliseconds(theirs), *ratios, share, *other])
+    rows.append(["**Geometric mean**", "", "", mean(times), mean(alone), "", "", mean(runtime)])
+    return f"{hardware(peak)}\n\n{table(rows)}"
+
+
+def suite_table(suite: str, peer: str) -> str:
+    times = race(suite, [peer])
+    rows = [
+        [f"`{name}`", milliseconds(a), milliseconds(b), f"{ratio:.2f}"]
+        for name, (a, b, ratio) in times.items()
+    ]
+    head = ["Workload", "penlight ms", "PyTorch ms", "Speed-up"]
+    return table([head, *rows, ["**Geometric mean**", "", "", mean(times)]])
+
+
+def size(peer: str) -> str:
+    rows = [["", "penlight", "PyTorch", "Ratio"]]
+    for name, (program, timed, _) in footprint.MEASURES.items():
+        ours = footprint.figure(sys.executable, "penlight", program, timed)
+        theirs = footprint.figure(peer, "torch", program, timed)
+        rows.append([name, f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.1f}"])
+    return table(rows)
+
+
+def checkpoints(peer: str) -> str:
+    rows = [["", "Save ms", "Flush to disk ms", "Load ms", "MB added by saving", "MB added by loading"]]
+    for name, python in (("penlight", PENLIGHT), ("PyTorch", [peer])):
+        figures = output_of(python, "checkpoints.py")
+        times = [f"{figures[key] * 1e3:.0f}" for key in ("save", "flush", "load")]
+        rows.append([name, *times, f"{figures['save MB']:.0f}", f"{figures['load MB']:.0f}"])
+    return table(rows)
+
+
+SECTIONS: dict[str, Callable[[str], str]] = {
+    "speed": speed,
+    "variants": lambda peer: suite_table("variants.py", peer),
+    "footprint": size,
+    "memory": lambda peer: table(memory.peaks(peer)),
+    "growth": lambda peer: table(memory.growth()),
+    "checkpoints": checkpoints,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer", required=True, help="a Python that has PyTorch")
+    parser.add_argument("--only", nargs="+", choices=list(SECTIONS), default=list(SECTIONS))
+    args = parser.parse_args()
+    page = DOCS / "performance.md"
+    for name in args.only:
+        text = SECTIONS[name](args.peer)
+        print(text, end="\n\n", flush=True)
+        before, mark, rest = page.read_text().partition(f"<!-- {name} -->\n")
+        page.write_text(f"{before}{mark}{text}\n{rest[rest.index('<!-- end -->') :]}")
+
+
+if __name__ == "__main__":
+    main()
