@@ -1,4 +1,4 @@
-"""Saves and loads a 400 MB state, and prints the seconds and the extra memory as JSON. A plain PyTorch program.
+"""Saves and loads a 400 MB state under either library, and prints the seconds and the memory as JSON.
 
 python checkpoints.py [FOLDER]
 """

@@ -13,7 +13,8 @@ from typing import Any
 
 PENLIGHT = [sys.executable, "-m", "penlight", "run"]
 TRAINING = (
-    "mlp-train", "cnn-train", "resnet20-train", "conv-double-backward", "lstm-train", "gru-train", "gpt-train",
+    "mlp-train", "cnn-train", "resnet20-train", "conv-double-backward", "lstm-train", "gru-train",
+    "gpt-train",
 )  # fmt: skip
 GROWING = ("cnn batch", "resnet batch", "lstm length", "gpt batch", "gpt length")
 

@@ -64,5 +64,7 @@ WORKLOADS = {
     "rnn-train": lambda: tagging(models.Tagger(nn.RNN(100, 150, 2), 300), 300, "RMSprop", 50, 30),
     "lstm-wide-train": lambda: tagging(models.Tagger(nn.LSTM(128, 512), 100), 100, "Adam", 40, 48),
     "gpt-long-train": lambda: tagging(models.Transformer(500, 96, 3, 2, True), 500, "AdamW", 2, 700),
-    "encoder-short": lambda: steps.inference(models.Transformer(100, 768, 12, 3, False), integers(100, 1, 19)),
+    "encoder-short": lambda: steps.inference(
+        models.Transformer(100, 768, 12, 3, False), integers(100, 1, 19)
+    ),
 }  # fmt: skip

@@ -1,0 +1,91 @@
+"""Files that releases wrote must open in every later one. Never rewrite a file in released/.
+
+To add a release's files: python -m tests.checkpoints.test_released VERSION
+"""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+import penlight as torch
+from penlight import nn
+
+FOLDER = Path(__file__).with_name("released")
+FILES = sorted(FOLDER.glob("*.pt"))
+DTYPES = (torch.bool, torch.uint8, torch.int64, torch.float16, torch.bfloat16, torch.float64, torch.complex64)
+
+
+def build():
+    model = nn.ModuleList(
+        [nn.Conv1d(2, 3, 2, bias=False), nn.BatchNorm1d(3), nn.LSTM(3, 2), nn.Linear(2, 2), nn.Linear(2, 2)]
+    )
+    model[4].weight = model[3].weight
+    model[2].flatten_parameters()
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.1)
+    return model, optimizer, torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.5)
+
+
+def train_step(model, optimizer, scheduler):
+    optimizer.zero_grad()
+    features = model[1](model[0](torch.arange(20.0).cos().view(2, 2, 5)))
+    output = model[4](model[3](model[2](features.permute(2, 0, 1))[0]))
+    output.square().sum().backward()
+    optimizer.step()
+    scheduler.step()
+    return output.detach()
+
+
+def write(release):
+    training = build()
+    train_step(*training)
+    base = torch.arange(12.0).view(3, 4)
+    state = {
+        "parts": [part.state_dict() for part in training],
+        "views": [base, base.t()[1:, ::2]],
+        "dtypes": [torch.arange(3).to(dtype) for dtype in DTYPES],
+        "generator": torch.get_rng_state(),
+        "draws": torch.rand(4),
+    }
+    torch.save(state, FOLDER / f"{release}-zip.pt")
+    torch.save(state, FOLDER / f"{release}-legacy.pt", _use_new_zipfile_serialization=False)
+    torch.save(training, FOLDER / f"{release}.whole")
+    torch.save([train_step(*training) for _ in range(2)], FOLDER / f"{release}.next")
+
+
+def assert_goes_on_as_it_did(training, release):
+    expected = torch.load(FOLDER / f"{release}.next")
+    torch.testing.assert_close([train_step(*training) for _ in expected], expected, rtol=1e-3, atol=1e-3)
+
+
+def test_there_are_files():
+    assert {"0.1.0-zip.pt", "0.1.0-legacy.pt"} <= {path.name for path in FILES}
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+def test_a_state_opens_whole(path):
+    state, training = torch.load(path), build()
+    for part, saved in zip(training, state["parts"], strict=True):
+        part.load_state_dict(saved)
+    assert_goes_on_as_it_did(training, path.name.split("-")[0])
+    base, view = state["views"]
+    base += 1
+    assert view.tolist() == [[2, 10], [3, 11], [4, 12]]
+    assert all(
+        saved.equal(torch.arange(3).to(dtype)) for saved, dtype in zip(state["dtypes"], DTYPES, strict=True)
+    )
+    torch.set_rng_state(state["generator"])
+    assert torch.rand(4).equal(state["draws"])
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.whole")), ids=lambda path: path.name)
+def test_whole_objects_open(path):
+    training = torch.load(path, weights_only=False)
+    model = training[0]
+    assert model[4].weight is model[3].weight
+    assert len({weight.untyped_storage().data_ptr() for weight in model[2].parameters()}) == 1
+    assert_goes_on_as_it_did(training, path.stem)
+
+
+if __name__ == "__main__":
+    write(sys.argv[1])
