@@ -10,6 +10,7 @@ from importlib import import_module
 
 COMMANDS = {
     "run": "run a PyTorch program with `torch` meaning penlight",
+    "check": "list the PyTorch names in a program that penlight lacks, without running it",
     "demo": "train a character model on English text, in about a minute",
     "inspect": "list a checkpoint's tensors without loading them",
     "info": "print the version, the instruction set and the number of threads",

@@ -1,0 +1,183 @@
+"""SummaryWriter."""
+
+from __future__ import annotations
+
+import os
+import platform
+import time
+import weakref
+from typing import Any, NoReturn, Self, TypeAlias
+
+import numpy as np
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
+from penlight.utils.tensorboard import _summaries
+
+Step: TypeAlias = int | None
+Time: TypeAlias = float | None
+
+
+def _close(files: dict[str, EventFileWriter]) -> None:
+    while files:
+        files.popitem()[1].close()
+
+
+class SummaryWriter:
+    """Writes events into `log_dir`, by default a new folder under `runs`. What is queued is written at exit."""
+
+    def __init__(
+        self,
+        log_dir: str | os.PathLike[str] | None = None,
+        comment: str = "",
+        purge_step: int | None = None,
+        max_queue: int = 10,
+        flush_secs: float = 120,
+        filename_suffix: str = "",
+    ) -> None:
+        default = os.path.join("runs", f"{time.strftime('%b%d_%H-%M-%S')}_{platform.node()}{comment}")
+        self.log_dir = log_dir or default
+        self._options = (max_queue, flush_secs, filename_suffix)
+        self._files: dict[str, EventFileWriter] = {}
+        weakref.finalize(self, _close, self._files)
+        self._file("")
+        if purge_step is not None:
+            self._write(purge_step, None, session_log=SessionLog(status=SessionLog.START))
+
+    def _file(self, run: str) -> EventFileWriter:
+        if run not in self._files:
+            self._files[run] = EventFileWriter(os.path.join(self.log_dir, run), *self._options)
+        return self._files[run]
+
+    def _write(self, step: Step, walltime: Time, run: str = "", **content: Any) -> None:
+        event = Event(step=int(step or 0), wall_time=time.time() if walltime is None else walltime, **content)
+        self._file(run).add_event(event)
+
+    def get_logdir(self) -> str | os.PathLike[str]:
+        """The folder of the event files."""
+        return self.log_dir
+
+    def add_scalar(
+        self,
+        tag: str,
+        scalar_value: Any,
+        global_step: Step = None,
+        walltime: Time = None,
+        new_style: bool = False,
+        double_precision: bool = False,
+    ) -> None:
+        """Adds a point to a curve."""
+        self._write(
+            global_step, walltime, summary=_summaries.scalar(tag, scalar_value, new_style, double_precision)
+        )
+
+    def add_scalars(
+        self, main_tag: str, tag_scalar_dict: dict[str, Any], global_step: Step = None, walltime: Time = None
+    ) -> None:
+        """Adds a point to each of several curves in one chart. Each curve is a run of its own."""
+        for tag, value in tag_scalar_dict.items():
+            run = f"{main_tag.replace('/', '_')}_{tag}"
+            self._write(global_step, walltime, run, summary=_summaries.scalar(main_tag, value))
+
+    def add_text(self, tag: str, text_string: str, global_step: Step = None, walltime: Time = None) -> None:
+        """Adds Markdown."""
+        self._write(global_step, walltime, summary=_summaries.text(tag, text_string))
+
+    def add_histogram(
+        self,
+        tag: str,
+        values: Any,
+        global_step: Step = None,
+        bins: Any = "tensorflow",
+        walltime: Time = None,
+        max_bins: int | None = None,
+    ) -> None:
+        """Adds the distribution of `values`. `bins` may also be what `numpy.histogram` takes."""
+        self._write(global_step, walltime, summary=_summaries.histogram(tag, values, bins, max_bins))
+
+    def add_image(
+        self,
+        tag: str,
+        img_tensor: Any,
+        global_step: Step = None,
+        walltime: Time = None,
+        dataformats: str = "CHW",
+    ) -> None:
+        """Adds an image of bytes, or of floats from 0 to 1."""
+        self._write(global_step, walltime, summary=_summaries.image(tag, img_tensor, dataformats))
+
+    def add_images(
+        self,
+        tag: str,
+        img_tensor: Any,
+        global_step: Step = None,
+        walltime: Time = None,
+        dataformats: str = "NCHW",
+    ) -> None:
+        """Adds a batch of images, eight to a row."""
+        self.add_image(tag, img_tensor, global_step, walltime, dataformats)
+
+    def add_figure(
+        self, tag: str, figure: Any, global_step: Step = None, close: bool = True, walltime: Time = None
+    ) -> None:
+        """Adds a matplotlib figure, or a list of them, as an image."""
+        from matplotlib import pyplot
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+        images = []
+        for each in figure if isinstance(figure, list) else [figure]:
+            canvas = FigureCanvasAgg(each)
+            canvas.draw()
+            images.append(np.array(canvas.buffer_rgba())[..., :3])
+            if close:
+                pyplot.close(each)
+        self.add_image(tag, np.stack(images), global_step, walltime, "NHWC")
+
+    def add_audio(
+        self,
+        tag: str,
+        snd_tensor: Any,
+        global_step: Step = None,
+        sample_rate: int = 44100,
+        walltime: Time = None,
+    ) -> None:
+        """Adds one channel of samples from -1 to 1."""
+        self._write(global_step, walltime, summary=_summaries.audio(tag, snd_tensor, sample_rate))
+
+    def add_hparams(
+        self,
+        hparam_dict: dict[str, Any],
+        metric_dict: dict[str, Any],
+        hparam_domain_discrete: dict[str, list[Any]] | None = None,
+        run_name: str | None = None,
+        global_step: Step = None,
+    ) -> None:
+        """Adds a run, with its hyperparameters and results, to the table of runs."""
+        if not (isinstance(hparam_dict, dict) and isinstance(metric_dict, dict)):
+            raise TypeError("hparam_dict and metric_dict must be dictionaries")
+        summaries = _summaries.settings(hparam_dict, metric_dict, hparam_domain_discrete or {})
+        summaries += [_summaries.scalar(name, value) for name, value in metric_dict.items()]
+        run = run_name or str(time.time())
+        for summary in summaries:
+            self._write(global_step, None, run, summary=summary)
+        self._files.pop(run).close()
+
+    def flush(self) -> None:
+        """Writes what is queued."""
+        for file in self._files.values():
+            file.flush()
+
+    def close(self) -> None:
+        """Writes what is queued, and closes the files. A later event opens a new one."""
+        _close(self._files)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"SummaryWriter has no {name!r}; if PyTorch has it, penlight does not provide it"
+        )
