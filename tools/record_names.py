@@ -13,17 +13,17 @@ import torch
 
 OUTPUT = Path(__file__).parent.parent / "src/penlight/_compat/pytorch_names.txt"
 MODULES = """
-    nn nn.functional nn.init nn.utils nn.utils.rnn nn.utils.parametrize nn.utils.parametrizations nn.utils.prune
-    nn.attention nn.parallel linalg fft special signal.windows autograd autograd.functional autograd.graph
-    autograd.forward_ad func amp optim optim.lr_scheduler optim.swa_utils distributions utils.data
-    utils.checkpoint multiprocessing serialization random testing overrides hub profiler onnx distributed
-    accelerator cuda compiler jit library fx export sparse nested masked
+    nn nn.functional nn.init nn.utils nn.utils.rnn nn.utils.parametrize nn.utils.parametrizations
+    nn.utils.prune nn.attention nn.parallel linalg fft special signal.windows autograd autograd.functional
+    autograd.graph autograd.forward_ad func amp optim optim.lr_scheduler optim.swa_utils distributions
+    utils.data utils.checkpoint multiprocessing serialization random testing overrides hub profiler onnx
+    distributed accelerator cuda compiler jit library fx export sparse nested masked
 """
 CLASSES = {"torch.Tensor": torch.Tensor, "torch.nn.Module": torch.nn.Module}
 
 
 def is_public(owner: Any, name: str) -> bool:
-    value = getattr(owner, name)
+    value = getattr(owner, name, None)
     if name.startswith("_") or inspect.ismodule(value):
         return False
     if isinstance(value, torch.dtype | torch.layout | torch.memory_format | float):

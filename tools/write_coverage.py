@@ -14,15 +14,16 @@ PAGE = Path(__file__).parent.parent / "docs/coverage.md"
 TEXT = """\
 # Coverage of PyTorch's names
 
-`make coverage` writes this page. `penlight check PATH` [looks for the same gaps](running.md#checking-a-program) in a
-program.
+`make coverage` writes this page. `penlight check PATH` [looks for the same gaps](running.md#checking-a-
+program) in a program.
 
-A public name is a constant, or a documented function, class or method, of PyTorch 2.13. penlight has {present:,} of the
-{total:,} in the namespaces below. This counts names; `make parity` checks what they compute.
+A public name is a constant, or a documented function, class or method, of PyTorch 2.13. penlight has
+{present:,} of the {total:,} in the namespaces below. This counts names; `make parity` checks what they
+compute.
 
-Asking for a missing name raises `AttributeError` or `ImportError`, so `hasattr` is false. A name marked * exists, but
-cannot be used: it is import-only, or a dtype or layout that no tensor has. `cuda` and `accelerator` answer that there
-is no device, and what needs one raises.
+Asking for a missing name raises `AttributeError` or `ImportError`, so `hasattr` is false. A name marked *
+exists, but cannot be used: it is import-only, or a dtype or layout that no tensor has. `cuda` and
+`accelerator` answer that there is no device, and what needs one raises.
 
 | Namespace | Present | Missing |
 |---|---|---|
@@ -32,7 +33,8 @@ is no device, and what needs one raises.
 
 These exist so that other libraries import. The table is `src/penlight/_compat/import_only_names.py`.
 
-Calling one of these raises `NotImplementedError`. The classes serve in `isinstance`, in annotations and as bases.
+Calling one of these raises `NotImplementedError`. The classes serve in `isinstance`, in annotations and as
+bases.
 
 {refused}
 

@@ -1,4 +1,4 @@
-"""Lists the PyTorch names in a program that penlight lacks, without running it. The status is 1 if there are any."""
+"""Lists the PyTorch names in a program that penlight lacks, without running it. Status 1 means some."""
 
 from __future__ import annotations
 

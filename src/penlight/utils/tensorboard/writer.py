@@ -24,7 +24,7 @@ def _close(files: dict[str, EventFileWriter]) -> None:
 
 
 class SummaryWriter:
-    """Writes events into `log_dir`, by default a new folder under `runs`. What is queued is written at exit."""
+    """Writes events into `log_dir`, by default a new folder under `runs`. The queue is written at exit."""
 
     def __init__(
         self,
