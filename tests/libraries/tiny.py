@@ -11,7 +11,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 from transformers.models.auto import modeling_auto
 
-VOCABULARY, IMAGE_SIZE, MOST_PARAMETERS = 96, 64, 6_000_000
+VOCABULARY, IMAGE_SIZE, MOST_PARAMETERS = 96, 64, 45_000_000
 SIZES = {
     VOCABULARY: "vocab_size src_vocab_size tgt_vocab_size decoder_vocab_size vocab_size_per_layer_input",
     IMAGE_SIZE: "image_size",
@@ -21,6 +21,7 @@ SIZES = {
     32: "hidden_size d_model n_embd dim emb_dim embed_dim embedding_size word_embed_proj_dim projection_dim",
     16: """head_dim d_kv d_head moe_intermediate_size shared_expert_intermediate_size kv_lora_rank q_lora_rank
         v_head_dim rotary_dim num_conv_pos_embeddings mamba_d_state linear_key_head_dim linear_value_head_dim
+        max_source_positions
         mamba_chunk_size hidden_size_per_layer_input""",
     8: "qk_rope_head_dim qk_nope_head_dim sliding_window num_queries",
     4: "num_experts num_local_experts n_routed_experts",
@@ -31,6 +32,16 @@ SIZES = {
     0: "pad_token_id",
 }
 SMALL = {name: size for size, names in SIZES.items() for name in names.split()}
+SMALL_LISTS = {"image_size": IMAGE_SIZE, "conv_dim": 16, "depths": 1}
+NEEDED = ("vocab_size", "num_experts_per_tok", "n_routed_experts", "pad_token_id")  # even if None by default
+SPECIAL = {
+    "gpt_neo": {"attention_types": [[["global", "local"], 1]]},
+    "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
+    "mamba2": {"head_dim": 32, "n_groups": 1, "chunk_size": 8},
+    "qwen3_next": {"num_hidden_layers": 4},
+    "qwen3_5_text": {"num_hidden_layers": 4},
+    "recurrent_gemma": {"num_hidden_layers": 3, "lru_width": 32},
+}
 
 
 def floats(*shape):
@@ -52,6 +63,8 @@ def image(config):
 
 
 def sound(config):
+    if config.model_type == "audio-spectrogram-transformer":
+        return {"input_values": floats(2, config.max_length, config.num_mel_bins)}
     if config.model_type == "whisper":
         return {"input_features": floats(2, config.num_mel_bins, 2 * config.max_source_positions)}
     return {"input_values": floats(2, 4000)}
@@ -82,17 +95,15 @@ def shrunk(config):
     """A configuration of the same class, with the usual sizes made small."""
     changes = {}
     for name, value in vars(config).items():
-        if name in SMALL and type(value) is int:
+        if name in SMALL and (type(value) is int or name in NEEDED):
             changes[name] = SMALL[name]
-        elif name == "image_size" and value:
-            changes[name] = [IMAGE_SIZE] * len(value)
-        elif isinstance(value, transformers.PreTrainedConfig):
+        elif name in SMALL_LISTS and isinstance(value, list | tuple):
+            changes[name] = [SMALL_LISTS[name]] * len(value)
+        elif isinstance(value, transformers.PreTrainedConfig) and name != "backbone_config":
             changes[name] = shrunk(value).to_dict()
-        elif name == "conv_dim":
-            changes[name] = [16] * len(value)
-        elif name == "max_source_positions":
-            changes[name] = 16
-    return type(config)(**changes)
+    if "qk_rope_head_dim" in changes:
+        changes.pop("head_dim", None)
+    return type(config)(**changes | SPECIAL.get(config.model_type, {}))
 
 
 def gradients(model, loss):

@@ -1,29 +1,37 @@
-"""The device queries that `cuda` has, for the CPU."""
+"""The CPU, answering the questions that programs put to any device's module."""
 
-from types import ModuleType
+from __future__ import annotations
+
+from typing import Any
 
 from penlight._discovery import submodule
-from penlight._types import DeviceLike
 
 
 def is_available() -> bool:
-    """Whether there is a CPU."""
+    """Whether there is such a device. There is."""
     return True
 
 
+is_initialized = is_available
+
+
 def device_count() -> int:
-    """How many CPU devices there are: 1, whatever the number of cores."""
+    """How many such devices there are: 1, whatever the number of cores."""
     return 1
 
 
 def current_device() -> str:
-    """The one CPU device."""
+    """The device in use."""
     return "cpu"
 
 
-def synchronize(device: DeviceLike | None = None) -> None:
-    """Waits for queued work, of which there is none: an op is done when it returns."""
+def set_device(device: Any) -> None:
+    """Chooses among the devices, of which there is one."""
 
 
-def __getattr__(name: str) -> ModuleType:
+def synchronize(device: Any = None) -> None:
+    """Waits for queued work. An op has finished when it returns, so there is none."""
+
+
+def __getattr__(name: str) -> Any:
     return submodule(__name__, name)
