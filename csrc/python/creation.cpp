@@ -87,8 +87,13 @@ bool fits(const Number& number, DType dtype) {
   return value < limit && (is_unsigned ? value > -limit : value >= -limit);
 }
 
+bool loses_imaginary_part(PyObject* value, DType dtype) {
+  const bool is_real = category(dtype) == Category::Integer || category(dtype) == Category::Floating;
+  return is_real && PyComplex_Check(value) && PyComplex_ImagAsDouble(value) != 0;
+}
+
 void check_fits(PyObject* value, DType dtype) {
-  if (!fits(Number(value), dtype))
+  if (!fits(Number(value), dtype) || loses_imaginary_part(value, dtype))
     fail("the value ", to_text(checked(PyObject_Repr(value))), " is out of range for ", dtype);
 }
 

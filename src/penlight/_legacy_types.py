@@ -75,7 +75,7 @@ def resolve(kind: Any) -> tuple[_dtypes.dtype, str]:
         return _C.get_default_dtype(), "cpu"
     if isinstance(kind, tensortype):
         return kind.dtype, "cuda" if kind.is_cuda else "cpu"
-    if not isinstance(kind, str):
+    if not isinstance(kind, str | type):
         raise TypeError(f"expected a dtype, a type such as FloatTensor or its name, but got {kind!r}")
     for device in ("cpu", "meta", "cuda"):
         for dtype in _STEMS:

@@ -29,12 +29,8 @@ class _Limits:
     dtype: str
 
     def __repr__(self) -> str:
-        fields = "".join(f"{name}={self._text(getattr(self, name))}, " for name in self._SHOWN)
+        fields = "".join(f"{name}={getattr(self, name):g}, " for name in self._SHOWN)
         return f"{type(self).__name__}({fields}dtype={self.dtype})"
-
-    @staticmethod
-    def _text(value: float) -> str:
-        return f"{value:g}" if isinstance(value, float) else str(value)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Limits) and self.dtype == other.dtype

@@ -31,7 +31,7 @@ class Tensor(_Base):
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         from penlight._ops.from_data import construct
 
-        tensor = construct(_C.get_default_dtype(), *args, **kwargs)
+        tensor = construct(None, *args, **kwargs)
         return tensor if cls is Tensor else tensor.as_subclass(cls)
 
     @staticmethod

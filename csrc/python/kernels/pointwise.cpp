@@ -59,6 +59,7 @@ class PointwiseCall {
 
  private:
   bool choose_types(std::span<PyObject* const> operands) {
+    if (std::ranges::none_of(operands, [](PyObject* operand) { return is_tensor(operand); })) return false;
     Promotion promotion;
     bool any_bool = false;
     for (PyObject* operand : operands) {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 
 from penlight import _C
@@ -44,6 +45,15 @@ def twin(op: Op) -> Op:
 def by_element(xp: ArrayModule, function: Callable[[float], float], input: Array) -> Array:
     """A portable kernel for a function of one number that NumPy lacks."""
     return xp.vectorize(function, otypes=[xp.float64])(input)
+
+
+def from_scipy(name: str, scipy_name: str) -> Function:
+    """A function of `scipy.special`, for the op `name`."""
+    try:
+        special = importlib.import_module("scipy.special")
+    except ImportError as error:
+        raise ImportError(f"{name} needs SciPy; install it with pip install 'penlight[special]'") from error
+    return getattr(special, scipy_name)
 
 
 def common_type(*values: Operand | None) -> dtype:

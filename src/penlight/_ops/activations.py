@@ -25,8 +25,7 @@ def _as_element(value: Number, input: Tensor) -> Number:
     """`value` as a tensor of the input's dtype would hold it."""
     if input.is_floating_point() and input.dtype not in HALVES:
         return value
-    if not input.is_floating_point():
-        _C.check_fits(value, input.dtype)
+    _C.check_fits(value, input.dtype)
     return _C.full((), value, input.dtype, False).item()
 
 

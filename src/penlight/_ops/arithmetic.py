@@ -17,7 +17,7 @@ def conjugate(value: Operand) -> Operand:
     return value.conj() if isinstance(value, Tensor) else value.conjugate()
 
 
-_add_rule = pointwise("add", 2)
+_add_rule = pointwise("add", 2, numbers_alone=True)
 
 
 def _scaled_sum(input: Operand, other: Operand, alpha: Number) -> Spec:
@@ -62,7 +62,9 @@ def _(grad: Tensor, alpha: Number) -> Tensor:
     return grad * conjugate(-alpha)
 
 
-@primitive(pointwise("mul", 2), "torch Tensor torch:multiply Tensor:multiply", inplace=True)
+@primitive(
+    pointwise("mul", 2, numbers_alone=True), "torch Tensor torch:multiply Tensor:multiply", inplace=True
+)
 def mul(xp: ArrayModule, input: ArrayOperand, other: ArrayOperand) -> Array:
     """`input * other`."""
     return input * other
@@ -78,7 +80,7 @@ def _(grad: Tensor, input: Operand) -> Tensor:
     return grad * conjugate(input)
 
 
-@primitive(pointwise("true_divide", 2, promote="float"), inplace=True)
+@primitive(pointwise("true_divide", 2, promote="float", numbers_alone=True), inplace=True)
 def true_divide(xp: ArrayModule, input: ArrayOperand, other: ArrayOperand) -> Array:
     """`input / other`, with a fractional result for integers too."""
     return input / other

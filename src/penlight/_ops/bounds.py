@@ -10,7 +10,7 @@ from penlight._limits import finfo, iinfo
 from penlight._ops._elementwise import ORDERED, places
 from penlight._ops.comparison import _where
 from penlight._ops.registry import composite, derivative, primitive
-from penlight._ops.rules import pointwise
+from penlight._ops.rules import kind_of, pointwise
 from penlight._tensor import Operand, Tensor
 
 
@@ -64,13 +64,13 @@ def _(grad: Tensor, input: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     return _where(first, grad, 0), _where(first, 0, grad)
 
 
-def _clamp_rule(name: str, operands: int) -> Callable[..., Spec]:
-    common = pointwise(name, operands, kinds="int float")
+def _clamp_rule(name: str, operands: int, kinds: str = ORDERED) -> Callable[..., Spec]:
+    common = pointwise(name, operands, kinds=kinds)
 
     def rule(input: Tensor, *bounds: Operand) -> Spec:
         spec = common(input, *bounds)
         for bound in bounds:
-            if isinstance(bound, int) and not spec.dtype.is_floating_point:
+            if isinstance(bound, int) and kind_of(spec.dtype) == "int":
                 _check_bound(name, bound, spec.dtype)
         return spec
 
@@ -120,7 +120,7 @@ def _(grad: Tensor, input: Tensor, max: Tensor) -> Tensor:
     return _where(input > max, grad, 0)
 
 
-@primitive(_clamp_rule("clamp", 3))
+@primitive(_clamp_rule("clamp", 3, "int float"))
 def _clamp(xp: ArrayModule, input: PromotedArray, min: ArrayOperand, max: ArrayOperand) -> Array:
     return xp.minimum(xp.maximum(input, min), max)
 

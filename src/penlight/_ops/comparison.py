@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from penlight import _C, _dtypes
-from penlight._backends.portable import Array, ArrayModule, ArrayOperand
+from penlight._backends.portable import Array, ArrayModule, ArrayOperand, PromotedArray
 from penlight._ops._elementwise import ORDERED, places
 from penlight._ops.registry import composite, derivative, primitive
 from penlight._ops.rules import can_cast, floating, pointwise
@@ -13,37 +13,37 @@ from penlight._tensor import Operand, Tensor
 
 
 @primitive(pointwise("eq", 2, promote="compare"), inplace=True)
-def eq(xp: ArrayModule, input: ArrayOperand, other: ArrayOperand) -> Array:
+def eq(xp: ArrayModule, input: PromotedArray, other: ArrayOperand) -> Array:
     """`input == other`."""
     return input == other
 
 
 @primitive(pointwise("ne", 2, promote="compare"), places("not_equal"), inplace=True)
-def ne(xp: ArrayModule, input: ArrayOperand, other: ArrayOperand) -> Array:
+def ne(xp: ArrayModule, input: PromotedArray, other: ArrayOperand) -> Array:
     """`input != other`."""
     return input != other
 
 
 @primitive(pointwise("lt", 2, promote="compare", kinds=ORDERED), places("less"), inplace=True)
-def lt(xp: ArrayModule, input: ArrayOperand, other: ArrayOperand) -> Array:
+def lt(xp: ArrayModule, input: PromotedArray, other: ArrayOperand) -> Array:
     """`input < other`."""
     return input < other
 
 
 @primitive(pointwise("le", 2, promote="compare", kinds=ORDERED), places("less_equal"), inplace=True)
-def le(xp: ArrayModule, input: ArrayOperand, other: ArrayOperand) -> Array:
+def le(xp: ArrayModule, input: PromotedArray, other: ArrayOperand) -> Array:
     """`input <= other`."""
     return input <= other
 
 
 @primitive(pointwise("gt", 2, promote="compare", kinds=ORDERED), places("greater"), inplace=True)
-def gt(xp: ArrayModule, input: ArrayOperand, other: ArrayOperand) -> Array:
+def gt(xp: ArrayModule, input: PromotedArray, other: ArrayOperand) -> Array:
     """`input > other`."""
     return input > other
 
 
 @primitive(pointwise("ge", 2, promote="compare", kinds=ORDERED), places("greater_equal"), inplace=True)
-def ge(xp: ArrayModule, input: ArrayOperand, other: ArrayOperand) -> Array:
+def ge(xp: ArrayModule, input: PromotedArray, other: ArrayOperand) -> Array:
     """`input >= other`."""
     return input >= other
 
@@ -63,6 +63,13 @@ def _(grad: Tensor, condition: Tensor) -> Tensor:
     return _where(condition, 0, grad)
 
 
+def _check_whole_numbers(*choices: Operand) -> None:
+    common = _C.result_type(choices)
+    for choice in choices:
+        if isinstance(choice, int):
+            _C.check_fits(choice, common)
+
+
 @composite("torch")
 def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
     """`input` where `condition` holds, and `other` elsewhere. Alone, the indices at which it holds."""
@@ -74,6 +81,8 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
         if condition.dtype is not _dtypes.uint8:
             raise RuntimeError(f"where needs a bool condition, but got one of {condition.dtype}")
         condition = condition != 0
+    if isinstance(input, int) or isinstance(other, int):
+        _check_whole_numbers(input, other)
     return _where(condition, input, other)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from penlight import _C, _dtypes, _types
+from penlight import _C, _types
 from penlight._defaults import is_meta
 from penlight._dtypes import dtype
 from penlight._ops.registry import composite, named
@@ -61,12 +61,6 @@ def finish(tensor: Tensor, requires_grad: bool, value: Number | None = None) -> 
 
 
 def _filled(tensor: Tensor, requires_grad: bool, value: Number) -> Tensor:
-    if (
-        isinstance(value, complex)
-        and value.imag
-        and not (tensor.is_complex() or tensor.dtype is _dtypes.bool)
-    ):
-        raise RuntimeError(f"the complex value {value} cannot be stored as {tensor.dtype}")
     _C.check_fits(value, tensor.dtype)
     return finish(tensor, requires_grad, value)
 

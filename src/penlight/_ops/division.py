@@ -18,14 +18,14 @@ def _check_divisor(divisor: Array) -> None:
         raise RuntimeError("ZeroDivisionError: integers cannot be divided by zero")
 
 
-@primitive(pointwise("floor_divide", 2, kinds=_NUMBERS), inplace=True)
+@primitive(pointwise("floor_divide", 2, kinds=_NUMBERS, numbers_alone=True), inplace=True)
 def floor_divide(xp: ArrayModule, input: ArrayOperand, other: ArrayOperand) -> Array:
     """`input / other`, rounded down."""
     _check_divisor(other)
     return xp.floor_divide(input, other)
 
 
-@primitive(pointwise("div", 2, kinds=_NUMBERS))
+@primitive(pointwise("div", 2, kinds=_NUMBERS, numbers_alone=True))
 def _rounded_quotient(xp: ArrayModule, input: ArrayOperand, other: ArrayOperand, down: bool) -> Array:
     _check_divisor(other)
     if down:
@@ -33,8 +33,9 @@ def _rounded_quotient(xp: ArrayModule, input: ArrayOperand, other: ArrayOperand,
     return xp.trunc(input / other) if input.dtype.kind == "f" else (input - xp.fmod(input, other)) // other
 
 
-derivative(_rounded_quotient, "input")(no_slope)
-derivative(_rounded_quotient, "other")(no_slope)
+for _op in (floor_divide, _rounded_quotient):
+    derivative(_op, "input")(no_slope)
+    derivative(_op, "other")(no_slope)
 
 
 @composite(places("divide"), inplace=True)

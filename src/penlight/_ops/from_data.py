@@ -32,26 +32,31 @@ def _read_array(data: Any) -> Tensor:
     return from_numpy(array if array.flags.aligned and min(array.strides, default=0) >= 0 else array.copy())
 
 
+class _TextError(TypeError, ValueError):
+    """PyTorch raises one or the other, by where the text stands."""
+
+
 def _plain(data: Any, types: set[dtype], depth: int = 0) -> Any:
     """`data` as nested lists of Python numbers. `types` gains the dtype of each part."""
-    if _is_array(data):
-        data = _read_array(data)
-    if isinstance(data, Tensor):
-        types.add(data.dtype)
-        return data.item() if depth and data.numel() == 1 else data.tolist()
-    for kind in _NUMBERS:
-        if isinstance(data, kind):
-            types.add(_C.result_type([kind(data)]))
-            return kind(data)
+    if isinstance(data, Tensor) or _is_array(data):
+        part = data if isinstance(data, Tensor) else _read_array(data)
+        types.add(part.dtype)
+        return part.item() if part is data and part.numel() == 1 else part.tolist()
     if isinstance(data, str | bytes):
-        raise (ValueError if depth else TypeError)(f"a tensor holds numbers, not text such as {data!r}")
-    if isinstance(data, dict) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
+        raise _TextError(f"a tensor holds numbers, not text such as {data!r}")
+    if hasattr(data, "__len__") and hasattr(data, "__getitem__") and not isinstance(data, dict):
+        if depth == _MOST_DIMS:
+            raise ValueError(f"the sequences nest deeper than {_MOST_DIMS} levels")
+        return [_plain(item, types, depth + 1) for item in data]
+    number = next((kind(data) for kind in _NUMBERS if isinstance(data, kind)), None)
+    if number is None and not hasattr(data, "__float__"):
         raise RuntimeError(
             f"a tensor cannot be made from {type(data).__name__}; it needs numbers or sequences"
         )
-    if depth == _MOST_DIMS:
-        raise ValueError(f"the sequences nest deeper than {_MOST_DIMS} levels")
-    return [_plain(item, types, depth + 1) for item in data]
+    types.add(_C.result_type([0.0 if number is None else type(number)()]))
+    # Such as a Fraction, or an integer of more than 64 bits, which only a floating-point type can hold.
+    is_odd = number is None or (isinstance(number, int) and not -(2**63) <= number < 2**64)
+    return float(data) if is_odd else number
 
 
 def _rows(data: Any) -> list[Tensor] | None:
@@ -66,7 +71,10 @@ def _common_type(types: set[dtype]) -> dtype | None:
 
 
 def _copy_of(data: Any, dtype: dtype | None) -> Tensor:
-    result = _C.from_numbers(data, dtype)
+    try:
+        result = _C.from_numbers(data, dtype)
+    except OverflowError:
+        result = NotImplemented
     if result is not NotImplemented:
         return result
     if _is_array(data):
@@ -95,7 +103,7 @@ def tensor(
 ) -> Tensor:
     """A copy of `data`, with no history."""
     check_placement(None, pin_memory)
-    on_meta = data.is_meta if device is None and isinstance(data, Tensor) else is_meta(device)
+    on_meta = is_meta(device) or (device is None and isinstance(data, Tensor) and data.is_meta)
     result = _copy_of(data, dtype)
     if result.is_meta != on_meta:
         result = _C.copy_as(result, result.dtype, None, on_meta)
@@ -119,13 +127,23 @@ def new_tensor(
     return tensor(data, dtype=dtype or input.dtype, device=device, requires_grad=requires_grad)
 
 
+def _placed(device: DeviceLike | None) -> DeviceLike | None:
+    """A default device of meta applies to existing tensors too."""
+    return META if is_meta(device) else device
+
+
+def _dtype(given: Any) -> dtype | None:
+    """`float` and the like stand for dtypes."""
+    return _C.empty((), None, given, True).dtype if isinstance(given, type) else given
+
+
 @composite("torch")
 def as_tensor(data: Any, dtype: dtype | None = None, device: DeviceLike | None = None) -> Tensor:
     """`data` as a tensor. A tensor keeps its history, and an array its memory, where they can."""
     if isinstance(data, Tensor):
-        return data.to(device=device, dtype=dtype)
+        return data.to(device=_placed(device), dtype=_dtype(dtype))
     if _is_array(data) and hasattr(data, "__len__"):
-        return _read_array(data).to(device=META if is_meta(device) else CPU, dtype=dtype)
+        return _read_array(data).to(device=_placed(device), dtype=_dtype(dtype))
     return tensor(data, dtype=dtype, device=device)
 
 
@@ -178,7 +196,7 @@ def asarray(
     if shared is None:
         result = tensor(obj, dtype=dtype, device=device)
     else:
-        result = shared.to(device=device, dtype=dtype, copy=bool(copy))
+        result = shared.to(device=_placed(device), dtype=_dtype(dtype), copy=bool(copy))
     if copy is False and result is not shared:
         raise ValueError(f"asarray cannot make this tensor from the {type(obj).__name__} without a copy")
     if requires_grad is None or requires_grad == result.requires_grad:
@@ -186,17 +204,21 @@ def asarray(
     return result.requires_grad_() if requires_grad else result.detach()
 
 
-def construct(dtype: dtype, *args: Any, device: DeviceLike | None = None, size: Any = None) -> Tensor:
-    """The legacy constructor, as in `Tensor(2, 3)` and `LongTensor([2, 3])`: integers are a shape."""
+def construct(dtype: dtype | None, *args: Any, device: DeviceLike | None = None, size: Any = None) -> Tensor:
+    """The legacy constructor, as in `Tensor(2, 3)` and `LongTensor([2, 3])`: integers are a shape.
+
+    Without a `dtype`, a tensor keeps its own, and anything else gets the default.
+    """
     device = CPU if device is None else device
     if size is not None:
         args = (*args, Size(size))
     if len(args) == 1 and isinstance(args[0], Tensor):
-        if args[0].dtype is not dtype:
+        if dtype not in (None, args[0].dtype):
             raise TypeError(
                 f"expected a tensor of {dtype}, but got one of {args[0].dtype}; convert it with to()"
             )
         return args[0].view_as(args[0])
+    dtype = dtype or _C.get_default_dtype()
     if len(args) == 1 and isinstance(args[0], _C.StorageBase):
         return allocate((0,), dtype, None, device, False).set_(args[0])
     if len(args) == 1 and hasattr(args[0], "__len__") and not isinstance(args[0], Size):

@@ -1,14 +1,14 @@
-"""The logarithm of the gamma function, and its derivatives."""
+"""The logarithm of the gamma function, its derivatives, and the incomplete gamma and zeta functions."""
 
 from __future__ import annotations
 
 import math
 
-from penlight._backends.portable import Array, ArrayModule, PromotedArray
-from penlight._ops._elementwise import ORDERED, by_element, places, unary
+from penlight._backends.portable import Array, ArrayModule, ArrayOperand, PromotedArray
+from penlight._ops._elementwise import ORDERED, by_element, from_scipy, places, tensor_like, unary
 from penlight._ops.registry import composite, derivative, primitive
 from penlight._ops.rules import floating, pointwise, require_kind, widened
-from penlight._tensor import Tensor
+from penlight._tensor import Operand, Tensor
 
 # B(2), B(4), ...: enough terms of Stirling's series for float64, from _SERIES_START up.
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
@@ -99,3 +99,37 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
         raise RuntimeError(f"mvlgamma needs at least one dimension, but got p={p}")
     terms = (lgamma(widened(input) - step / 2) for step in range(p))
     return (sum(terms) + p * (p - 1) / 4 * math.log(math.pi)).to(floating(input.dtype))
+
+
+@primitive(pointwise("igamma", 2, kinds="float"), places(special="gammainc"), inplace=True)
+def igamma(xp: ArrayModule, input: PromotedArray, other: PromotedArray) -> Array:
+    """The share of the gamma distribution of shape `input` that lies below `other`. It needs SciPy."""
+    return from_scipy("igamma", "gammainc")(input, other)
+
+
+@primitive(pointwise("igammac", 2, kinds="float"), places(special="gammaincc"), inplace=True)
+def igammac(xp: ArrayModule, input: PromotedArray, other: PromotedArray) -> Array:
+    """`1 - igamma(input, other)`, accurate where that is small. It needs SciPy."""
+    return from_scipy("igammac", "gammaincc")(input, other)
+
+
+@derivative(igamma, "other")
+def _igamma_backward(grad: Tensor, input: Tensor, other: Tensor) -> Tensor:
+    return grad * ((input - 1) * other.log() - other - lgamma(input)).exp()
+
+
+@derivative(igammac, "other")
+def _(grad: Tensor, input: Tensor, other: Tensor) -> Tensor:
+    return _igamma_backward(-grad, input, other)
+
+
+@primitive(pointwise("zeta", 2, promote="float", kinds=ORDERED), "special")
+def zeta(xp: ArrayModule, input: ArrayOperand, other: ArrayOperand) -> Array:
+    """Hurwitz's zeta function: the sum of `(other + k) ** -input` over k = 0, 1, ... It needs SciPy."""
+    return from_scipy("zeta", "zeta")(input, other)
+
+
+@derivative(zeta, "other")
+def _(grad: Tensor, input: Operand, other: Tensor) -> Tensor:
+    power = tensor_like(input, grad)
+    return -grad * power * zeta(power + 1, other)

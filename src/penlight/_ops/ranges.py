@@ -7,7 +7,7 @@ import math
 from penlight import _C, _dtypes
 from penlight._dtypes import dtype
 from penlight._ops.creation import allocate, finish
-from penlight._ops.registry import composite
+from penlight._ops.registry import composite, named
 from penlight._ops.rules import floating, kind_of, require_kind
 from penlight._tensor import Operand, Tensor
 from penlight._types import DeviceLike, Number, layout
@@ -31,6 +31,14 @@ def _count_steps(start: float, end: float, step: float) -> int:
     return math.ceil(count)
 
 
+def _stepped(result: Tensor, start: float, step: float) -> Tensor:
+    require_kind("a range", result.dtype, "int float")
+    if not result.is_meta:
+        kind = float if result.is_floating_point() else int
+        _C.assign(result, None, _progression(len(result), kind(start), kind(step)))
+    return result
+
+
 @composite("torch")
 def arange(
     start: float | None = None,
@@ -52,12 +60,31 @@ def arange(
     if dtype is None:
         whole = isinstance(start, int) and isinstance(end, int) and isinstance(step, int)
         dtype = _dtypes.int64 if whole else _C.get_default_dtype()
-    result = allocate((_count_steps(start, end, step),), dtype, layout, device, pin_memory)
-    require_kind("arange", dtype, "int float")
-    if not result.is_meta:
-        start, step = (float(start), float(step)) if dtype.is_floating_point else (int(start), int(step))
-        _C.assign(result, None, _progression(len(result), start, step))
-    return finish(result, requires_grad)
+    count = _count_steps(start, end, step)
+    if dtype in (_dtypes.int64, int):  # for this type alone, PyTorch counts with the numbers cut to integers
+        if not int(step):
+            raise ValueError(f"arange: a step of {step} is 0 in {dtype}; use a floating-point dtype")
+        count = _count_steps(int(start), int(end), int(step))
+    return finish(_stepped(allocate((count,), dtype, layout, device, pin_memory), start, step), requires_grad)
+
+
+@named(
+    "range", "Like `arange`, but with `end` included, and of the default dtype. It is deprecated.", "torch"
+)
+def _closed_range(
+    start: float,
+    end: float,
+    step: float = 1,
+    *,
+    dtype: dtype | None = None,
+    layout: layout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool | None = False,
+) -> Tensor:
+    _count_steps(start, end, step)
+    result = allocate((int((end - start) / step) + 1,), dtype, layout, device, pin_memory)
+    return finish(_stepped(result, start, step), requires_grad)
 
 
 def _bound(name: str, value: Operand) -> Number:

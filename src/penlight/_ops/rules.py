@@ -52,17 +52,25 @@ def widened(tensor: Tensor) -> Tensor:
 
 
 def pointwise(
-    name: str, operands: int = 1, *, promote: str = "common", kinds: str = "bool int float complex"
+    name: str,
+    operands: int = 1,
+    *,
+    promote: str = "common",
+    kinds: str = "bool int float complex",
+    numbers_alone: bool = False,
 ) -> Callable[..., Spec]:
     """The rule of an op whose first `operands` arguments broadcast and are brought to a common type.
 
     `promote` is `common`, `float` (integers give the default floating type), `compare` (the result is bool) or
-    `real` (complex gives its parts' type). The common type must be of one of `kinds`.
+    `real` (complex gives its parts' type). The common type must be of one of `kinds`. At least one
+    operand must be a tensor, unless `numbers_alone`.
     """
 
     def rule(*args: Any) -> Spec:
         values = [value for value in args[:operands] if value is not None]
         tensors = [value for value in values if isinstance(value, Tensor)]
+        if not (tensors or numbers_alone):
+            raise TypeError(f"{name} needs at least one tensor, but got only the numbers {values}")
         shape = _C.broadcast_shapes([tensor.shape for tensor in tensors])
         common = _C.result_type(values)
         require_kind(name, common, kinds)

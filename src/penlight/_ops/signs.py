@@ -119,21 +119,28 @@ def _complex_rule(real: Tensor, imag: Tensor) -> Spec:
     return Spec(spec.shape, spec.dtype.to_complex(), strides=spec.strides)
 
 
-@primitive(_complex_rule, "torch")
-def complex(xp: ArrayModule, real: Array, imag: Array) -> Array:
-    """The complex numbers with these parts."""
+@primitive(_complex_rule)
+def _complex(xp: ArrayModule, real: Array, imag: Array) -> Array:
     # Arithmetic with 1j would turn an infinite part into NaN.
     pairs = xp.stack(xp.broadcast_arrays(real, imag), axis=-1)
     return pairs.view(xp.result_type(real, xp.complex64))[..., 0]
 
 
-@derivative(complex, "real", "imag")
+@derivative(_complex, "real", "imag")
 def _(grad: Tensor) -> tuple[Tensor, Tensor]:
     return grad.real, grad.imag
 
 
 @composite("torch")
-def polar(abs: Tensor, angle: Tensor) -> Tensor:
+def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The complex numbers with these parts. `out` must have their precision."""
+    if out is not None and out.dtype.to_real() is not real.dtype:
+        raise RuntimeError(f"parts of {real.dtype} need an out= of the same precision, not of {out.dtype}")
+    return _complex(real, imag, out=out)
+
+
+@composite("torch")
+def polar(abs: Tensor, angle: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The complex numbers with these magnitudes and phases."""
     _check_parts("polar", abs, angle)
-    return complex(abs * angle.cos(), abs * angle.sin())
+    return complex(abs * angle.cos(), abs * angle.sin(), out=out)
