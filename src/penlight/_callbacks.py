@@ -7,6 +7,7 @@ from typing import Any
 
 from penlight import _C, _types
 from penlight._dtypes import DTYPES
+from penlight._ops._spellings import call_respelt
 from penlight._ops.from_data import as_tensor
 from penlight._ops.registry import OPS, signature_of
 from penlight._ops.subscript import getitem, setitem
@@ -24,7 +25,7 @@ from penlight.storage import UntypedStorage
 __all__ = [  # noqa: RUF022
     "CPU", "DTYPES", "META", "MEMORY_FORMATS", "AccumulateGrad", "Size", "UntypedStorage",
     "call_open_op", "call_override", "disabled_torch_function", "foreign_operand", "plain_number",
-    "getitem", "setitem", "signature_of", "store_in_out", "store_in_place",
+    "call_respelt", "getitem", "setitem", "signature_of", "store_in_out", "store_in_place",
     "catch_up_with_base", "copy_for_leaf", "differentiate_definition", "fit_gradient",
     "node_type_named", "record_view_write", "zero_gradient",
     "check_gradients", "note_origin", "note_running", "pack_saved",

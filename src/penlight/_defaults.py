@@ -10,6 +10,10 @@ from penlight._dtypes import dtype
 from penlight._types import CPU, META, DeviceLike
 
 
+class NoSuchDevice(AssertionError, RuntimeError):
+    """PyTorch raises the first of these types when it was built without a device, and else the second."""
+
+
 class _ThreadDefaults(_thread._local):
     devices: tuple[_types.device, ...] = (CPU,)  # the default, then one for each open `with device(...)`
 
@@ -55,7 +59,7 @@ def is_meta(device: DeviceLike | None) -> bool:
         return device is META
     kind = _types.device(device).type
     if kind not in ("cpu", "meta"):
-        raise RuntimeError(f"penlight has no {kind} device; tensors live on 'cpu' or 'meta'")
+        raise NoSuchDevice(f"penlight has no {kind} device; tensors live on 'cpu' or 'meta'")
     return kind == "meta"
 
 

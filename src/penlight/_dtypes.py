@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+from typing import Any
 
 
 class dtype:
@@ -57,3 +58,10 @@ DTYPES = (
     *(float16, bfloat16, float32, float64, complex64, complex128),
 )
 HALVES = (float16, bfloat16)
+
+
+def from_python_type(kind: Any) -> Any:
+    """The dtype that `float`, `int`, `bool` or `complex` stands for. Anything else is left as it is."""
+    if type(kind) is not type or kind.__module__ != "builtins":
+        return kind
+    return {"float": float64, "int": int64, "bool": bool, "complex": complex128}.get(kind.__name__, kind)

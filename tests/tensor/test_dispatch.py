@@ -242,3 +242,20 @@ threading.Thread(target=spin, daemon=True).start()
 time.sleep(0.1)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_python_types_stand_for_dtypes():
+    made = torch.zeros(1, dtype=int), torch.ones(1).to(float), torch.ones(1).sum(dtype=complex)
+    assert [tensor.dtype for tensor in made] == [torch.int64, torch.float64, torch.complex128]
+    with pytest.raises(TypeError):
+        torch.zeros(1, dtype=str)
+
+
+def test_older_and_numpy_spellings():
+    x, eye = torch.full((2, 2), 3.0), torch.eye(2)
+    assert x.clone().add_(-2, eye).equal(x - 2 * eye)
+    assert x.addcmul(2, eye, x).equal(x + 2 * eye * x)
+    assert torch.addmm(5, x, 2, eye, x).equal(7 * x)
+    assert torch.add(x1=x, x2=eye).equal(x + eye)
+    with pytest.raises(TypeError):
+        x.add(2, 3, eye)

@@ -8,6 +8,7 @@ namespace {
 
 constinit Callback call_override("call_override");
 constinit Callback call_open_op("call_open_op");
+constinit Callback call_respelt("call_respelt");
 constinit Callback signature_of("signature_of");
 
 struct Op : OpenObject {
@@ -46,10 +47,22 @@ Ref<> dispatch_open(Op& op, const Call& call) {
   return checked(PyObject_Vectorcall(function, call.args, call.positional, nullptr));
 }
 
+bool is_class(PyObject* object) { return PyType_CheckExact(object); }
+
 Ref<> dispatch(Op& op, const Call& call) {
   Definition& definition = *op.definition;
+  if (std::any_of(call.args + call.positional, call.args + call.count(), is_class)) {  // as in dtype=float
+    if (Ref<> result = hand_over(call_respelt, &op, call); result != Py_NotImplemented) return result;
+  }
   if (definition.signature.is_open) return dispatch_open(op, call);
-  Arguments args(definition.signature, call);
+  std::optional<Arguments> matched;
+  try {
+    matched.emplace(definition.signature, call);
+  } catch (const Error&) {
+    if (Ref<> result = hand_over(call_respelt, &op, call); result != Py_NotImplemented) return result;
+    throw;
+  }
+  Arguments& args = *matched;
   if (args.overridden || thread_state.function_modes) return hand_over(call_override, &op, call);
   if (op.in_place) return evaluate_in_place(definition, args);
   return args.out ? evaluate_into_out(definition, args) : evaluate(definition, args);

@@ -123,7 +123,7 @@ def parse_destination(
     **options: Any,
 ) -> tuple[DeviceLike | None, dtype | None, bool, memory_format | None]:
     """The device, dtype, `copy` and `memory_format` in the arguments of `to()`."""
-    rest = list(args)
+    rest = [_dtypes.from_python_type(value) for value in args]
     other = options.pop("other", None)
     if rest and isinstance(rest[0], Tensor):
         other = rest.pop(0)

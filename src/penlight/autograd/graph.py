@@ -164,5 +164,13 @@ class AccumulateGrad(Node):
         return self._leaf
 
 
+# A tensor's repr shows its node, so the commonest have the names that PyTorch's users know.
+_USUAL_NAMES = {
+    "Linear": "Addmm", "Matmul": "Mm", "ConvForward": "Convolution", "ConvTransposed": "Convolution",
+    "CrossEntropyRows": "NllLoss", "LayerNorm": "NativeLayerNorm", "TrueDivide": "Div", "FixedPower": "Pow",
+}  # fmt: skip
+
+
 def node_type_named(op_name: str) -> type[Node]:
-    return type(op_name.title().replace("_", "") + "Backward0", (Node,), {"__slots__": ()})
+    name = op_name.title().replace("_", "")
+    return type(_USUAL_NAMES.get(name, name) + "Backward0", (Node,), {"__slots__": ()})
