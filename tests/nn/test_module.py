@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import typing
 import weakref
 from collections import UserDict
 
@@ -190,3 +191,11 @@ def test_repr_nests_and_folds_repeats():
         "  )",
         ")",
     ]
+
+
+def test_class_annotations_resolve_at_run_time():
+    """transformers reads them with get_type_hints."""
+    classes = [
+        value for value in vars(nn).values() if isinstance(value, type) and issubclass(value, nn.Module)
+    ]
+    assert all(typing.get_type_hints(cls)["training"] is bool for cls in classes)

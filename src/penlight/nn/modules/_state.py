@@ -6,13 +6,13 @@ from collections import OrderedDict, namedtuple
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from penlight.nn.modules._hooks import add_hook
+from penlight.nn.modules._hooks import HookTable, add_hook
 from penlight.nn.modules._members import Members
 from penlight.nn.parameter import is_lazy
 
 if TYPE_CHECKING:
     from penlight import Tensor
-    from penlight.nn.modules._hooks import Hook, HookTable
+    from penlight.nn.modules._hooks import Hook
     from penlight.utils.hooks import RemovableHandle
 
 
