@@ -86,7 +86,7 @@ def render(namespace: str) -> str:
 
 def main() -> int:
     stale = []
-    for namespace in ("torch", "Tensor", "functional", "linalg", "special"):
+    for namespace in ("torch", "Tensor", "functional", "linalg", "fft", "special"):
         path, text = FOLDER / f"{namespace}.pyi", render(namespace)
         ast.parse(text)
         if not path.exists() or path.read_text() != text:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from math import prod
+from math import nan, prod
 
 from penlight import _C, _dtypes
 from penlight._dtypes import HALVES
 from penlight._ops.joins import cat
 from penlight._ops.registry import composite
-from penlight._ops.rules import format_of, require_kind, widened
+from penlight._ops.rules import floating, format_of, require_kind, widened
 from penlight._tensor import Tensor
 from penlight._types import Ints, contiguous_format
 
@@ -125,12 +125,8 @@ def batch_norm(
     With `training` it uses the batch's statistics, and moves the running ones towards them by `momentum`; the
     running variance is the unbiased one. Otherwise it uses the running statistics.
     """
-    if input.shape == (0,):
-        return input.clone()
-    _check_has_channels("batch_norm", input)
     shape = input.shape
-    count = shape[0] * prod(shape[2:])
-    if training and count == 1:
+    if training and len(shape) > 1 and shape[0] * prod(shape[2:]) == 1:
         raise ValueError(
             f"batch_norm needs more than one value for each channel to train, but got {tuple(shape)}"
         )
@@ -138,6 +134,24 @@ def batch_norm(
         raise ValueError(
             f"batch_norm needs an eps above 0 to train, and of 0 or more otherwise, but got {eps}"
         )
+    return normalize_batch(input, running_mean, running_var, weight, bias, training, momentum, eps)
+
+
+def normalize_batch(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> Tensor:
+    """`batch_norm` without its checks for arguments that are legal but useless."""
+    shape = input.shape
+    if shape == (0,):
+        return input.clone()
+    _check_has_channels("batch_norm", input)
     statistics = {"running_mean": running_mean, "running_var": running_var}
     _check_parameters("batch_norm", input, (shape[1],), weight=weight, bias=bias, **statistics)
     _check_running("batch_norm", running_mean, running_var, training)
@@ -147,8 +161,9 @@ def batch_norm(
     mean, variance = _channel_statistics(values.detach()) if training else map(_wide, statistics.values())
     result = _batch_norm(values, mean, variance, weight, bias, training, eps)
     if training and running_mean is not None and running_var is not None:
+        count = shape[0] * prod(shape[2:])
         _update_running(running_mean, mean, momentum)
-        _update_running(running_var, variance, momentum, count / (count - 1))
+        _update_running(running_var, variance, momentum, count / (count - 1) if count > 1 else nan)
     return result.to(input.dtype)
 
 
@@ -177,15 +192,22 @@ def group_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalises each group of channels in each sample, then scales and shifts each channel."""
+    if input.numel() == num_groups > 0 and input.ndim > 1 and input.shape[1] == num_groups:
+        raise ValueError(f"group_norm needs more than one value for each group, but got {tuple(input.shape)}")
+    return normalize_groups(input, num_groups, weight, bias, eps)
+
+
+def normalize_groups(
+    input: Tensor, num_groups: int, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Tensor:
     _check_has_channels("group_norm", input)
     samples, channels = input.shape[:2]
     if num_groups <= 0 or channels % num_groups:
         raise RuntimeError(f"group_norm cannot divide {channels} channels into {num_groups} equal groups")
-    if input.numel() == num_groups:
-        raise ValueError(f"group_norm needs more than one value for each group, but got {tuple(input.shape)}")
     _check_parameters("group_norm", input, (channels,), weight=weight, bias=bias)
     if input.dtype in HALVES:
-        return group_norm(widened(input), num_groups, _wide(weight), _wide(bias), eps).to(input.dtype)
+        layer = group_norm if input.numel() != num_groups else normalize_groups  # only the first has a kernel
+        return layer(widened(input), num_groups, _wide(weight), _wide(bias), eps).to(input.dtype)
     groups = input.reshape(samples, num_groups, prod(input.shape[1:]) // num_groups)
     return _channel_affine(_standardized(groups, (2,), eps).reshape(input.shape), input, weight, bias)
 
@@ -271,14 +293,15 @@ def local_response_norm(
     """Divides by `(k + alpha * m) ** beta`, where `m` is the mean square of `size` neighbouring channels."""
     if input.ndim < 3:
         raise ValueError(f"local_response_norm needs a shape (N, C, L, ...), but got {tuple(input.shape)}")
-    require_kind("local_response_norm", input.dtype, "float")
+    require_kind("local_response_norm", input.dtype, "int float")
     if size < 1:
         raise RuntimeError(f"local_response_norm needs a size of 1 or more, but got {size}")
     if not input.numel():
         return input
-    values = widened(input)
+    values = widened(input) if input.is_floating_point() else input.long()
     before, after = (
         values.new_zeros((len(input), count, *input.shape[2:])) for count in (size // 2, (size - 1) // 2)
     )
-    energy = cat([before, values * values, after], 1).unfold(1, size, 1).mean(-1)
-    return (values / (k + alpha * energy) ** beta).to(input.dtype)
+    energy = cat([before, values * values, after], 1).unfold(1, size, 1).sum(-1)
+    energy = energy / size if input.is_floating_point() else energy // size
+    return (values / (k + alpha * energy) ** beta).to(floating(input.dtype))

@@ -18,14 +18,16 @@ from penlight._ops._reducing import (
     with_kept_dims,
 )
 from penlight._ops.joins import cat
+from penlight._ops.ranges import triu_indices
 from penlight._ops.registry import composite, derivative, primitive
-from penlight._ops.rules import floating, kind_of, require_kind, widened
+from penlight._ops.rules import floating, kind_of, require_kind, widened, wrap_dim
 from penlight._tensor import Tensor
 from penlight._types import Ints
 
 # cdist takes differences directly up to this many points, and at most this many differences at a time.
 _MOST_DIRECT_POINTS = 25
 _MOST_DIFFERENCES = 1 << 22
+_RENORM_MARGIN = 1e-7
 _CDIST_MODES = (
     "use_mm_for_euclid_dist_if_necessary",
     "use_mm_for_euclid_dist",
@@ -208,6 +210,19 @@ def normalize(input: Tensor, p: float = 2.0, dim: Ints | None = (1,), eps: float
     return (values / _norm(values, p, dim, True).clamp_min(eps)).to(input.dtype)
 
 
+@composite(inplace=True)
+def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
+    """Scales each slice along `dim` whose norm is over `maxnorm` down to that."""
+    if input.ndim < 2 or not p > 0 or not maxnorm >= 0:
+        raise RuntimeError(
+            "renorm needs two or more dimensions, p > 0 and maxnorm >= 0, but got the shape "
+            f"{tuple(input.shape)}, p={p} and maxnorm={maxnorm}"
+        )
+    values, kept = widened(input), wrap_dim(dim, input.ndim)
+    norms = _norm(values, p, [at for at in range(input.ndim) if at != kept], True)
+    return (values * (maxnorm / (norms + _RENORM_MARGIN)).where(norms > maxnorm, 1)).to(input.dtype)
+
+
 @composite("torch functional")
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine between vectors along `dim`, after broadcasting. No norm counts as less than `eps`."""
@@ -263,3 +278,12 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _CDIST_MOD
         _norm(part.unsqueeze(-2) - second.unsqueeze(-3), order, -1, False) for part in first.split(rows, -2)
     ]
     return cat(blocks, -2).to(x1.dtype)
+
+
+@composite("torch functional")
+def pdist(input: Tensor, p: float = 2.0) -> Tensor:
+    """The distance between each two rows, in the order of the upper triangle of `cdist(input, input)`."""
+    if input.ndim != 2:
+        raise RuntimeError(f"pdist needs a matrix, but got a tensor of shape {tuple(input.shape)}")
+    rows, columns = triu_indices(len(input), len(input), 1, device=input.device)
+    return cdist(input, input, p, _CDIST_MODES[2])[rows, columns]

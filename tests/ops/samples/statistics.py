@@ -29,6 +29,8 @@ for name, function in (("var", np.var), ("std", np.std)):
 
 
 def norm(x, p=2, dim=None, keepdim=False):
+    if p == "nuc":
+        return np.linalg.norm(x, p)
     return np.linalg.vector_norm(x, axis=dim, keepdims=keepdim, ord=2 if p == "fro" else p)
 
 
@@ -54,6 +56,7 @@ entry(
     call(data(3, 4)),
     call(data(2, 3, 4), "fro", (1, 2)),
     call(data(3, 4), 1, 0, True),
+    call(np.array([[1.0, 2], [3, -4]]), "nuc"),
     errors=[(RuntimeError, call(data(3), "euclid")), (RuntimeError, call(data(3), "nuc"))],
 )
 entry("dist", lambda a, b, p=2: norm(a - b, p), call(data(3, 4), data(4)), call(data(5), data(5), 1))
@@ -97,3 +100,35 @@ entry(
         (ValueError, call(data(3, 4), data(3, 4), compute_mode="quick")),
     ],
 )
+entry(
+    "pdist",
+    lambda x, p=2: np.array([norm(a - b, p) for at, a in enumerate(x) for b in x[at + 1 :]]),
+    call(data(4, 3)),
+    call(data(3, 5), 1),
+    call(data(1, 3)),
+    errors=[(RuntimeError, call(data(3))), (RuntimeError, call(data(3, 2), -1))],
+)
+entry(
+    "renorm",
+    lambda x, p, dim, most: x * np.minimum(1, most / (norm(x, p, 1 - dim, True) + 1e-7)),
+    call(data(6, 3), 2, 0, 2.0),
+    call(data(3, 4), 1, 1, 3.0),
+    dtypes=INEXACT,
+    errors=[(RuntimeError, call(data(3), 2, 0, 1)), (RuntimeError, call(data(3, 3), 0, 0, 1))],
+)
+entry(
+    "cov",
+    lambda x, correction=1, **weights: np.cov(x, ddof=correction, **weights),
+    call(data(3, 5)),
+    call(data(6), correction=0),
+    call(data(2, 4), fweights=np.array([1, 3, 0, 2])),
+    call(data(2, 4), fweights=np.array([1, 3, 1, 2]), aweights=np.array([0.5, 1, 2, 0.25], "float32")),
+    dtypes=(*INEXACT, "int64"),
+    tolerance=2,
+    errors=[
+        (RuntimeError, call(data(2, 2, 2))),
+        (RuntimeError, call(data(2, 2), fweights=np.ones(2))),
+        *((RuntimeError, call(data(2, 2), aweights=np.array(w))) for w in ([1.0], [1.0, -2.0], [0.0, 0.0])),
+    ],
+)
+entry("corrcoef", np.corrcoef, call(data(3, 5)), call(data(4)), dtypes=INEXACT)

@@ -1,0 +1,10 @@
+"""The `fft` namespace. Its ops are defined in penlight/_ops, with the others."""
+
+from typing import TYPE_CHECKING
+
+from penlight._ops.registry import EXPORTS
+
+if TYPE_CHECKING:
+    from penlight._stubs.fft import *
+else:
+    globals().update(EXPORTS["fft"])

@@ -1,0 +1,5 @@
+"""Signal processing."""
+
+from penlight.signal import windows
+
+__all__ = ["windows"]
