@@ -9,9 +9,13 @@ from penlight import _C
 from penlight._dtypes import dtype
 from penlight._ops.joins import cat
 from penlight._ops.registry import composite
-from penlight._ops.rules import floating, require_kind, widened, wrap_dim, wrap_dims
+from penlight._ops.rules import floating, kind_of, require_kind, widened, wrap_dim, wrap_dims
 from penlight._tensor import Operand, Tensor
 from penlight._types import Ints
+
+
+def _steps(points: Tensor, dim: int) -> Tensor:
+    return (points.long() if kind_of(points.dtype) == "int" else widened(points)).diff(dim=dim)
 
 
 def _trapezia(name: str, y: Tensor, x: Tensor | None, dx: float | None, dim: int) -> tuple[Tensor, dtype]:
@@ -33,7 +37,7 @@ def _trapezia(name: str, y: Tensor, x: Tensor | None, dx: float | None, dim: int
         raise RuntimeError(
             f"{name} needs an x for each of the {count} samples of y, but x has shape {tuple(x.shape)}"
         )
-    return means * widened(points).diff(dim=dim), result_type
+    return means * _steps(points, dim), result_type
 
 
 @composite("torch torch:trapz")
@@ -52,14 +56,18 @@ def cumulative_trapezoid(
     return areas.cumsum(wrap_dim(dim, y.ndim) - y.ndim).to(result_type)
 
 
-def _slopes(values: Tensor, steps: Tensor, edge_order: int) -> Tensor:
+def _slopes(values: Tensor, steps: Tensor | None, edge_order: int) -> Tensor:
     """Along the last dimension: those of the parabola through each sample and its two neighbours."""
-    secants = values.diff() / steps
-    curvatures = secants.diff() / (steps[:-1] + steps[1:])
+    if steps is None:
+        secants, steps = values.diff(), values.new_ones(values.shape[-1] - 1)
+        inner = (values[..., 2:] - values[..., :-2]) / 2
+    else:
+        secants = values.diff() / steps
+        inner = (secants[..., :-1] * steps[1:] + secants[..., 1:] * steps[:-1]) / (steps[:-1] + steps[1:])
     first, last = secants[..., :1], secants[..., -1:]
     if edge_order == 2:
-        first, last = first - curvatures[..., :1] * steps[0], last + curvatures[..., -1:] * steps[-1]
-    inner = (secants[..., :-1] * steps[1:] + secants[..., 1:] * steps[:-1]) / (steps[:-1] + steps[1:])
+        first = first - secants[..., :2].diff() * steps[0] / steps[:2].sum()
+        last = last + secants[..., -2:].diff() * steps[-1] / steps[-2:].sum()
     return cat([first, inner, last], -1)
 
 
@@ -70,9 +78,9 @@ def _gradient_along(input: Tensor, dim: int, spacing: Operand, edge_order: int) 
     result_type = floating(_C.result_type([input, spacing]))
     values = widened(input.to(result_type)).movedim(dim, -1)
     if not isinstance(spacing, Tensor) or not spacing.ndim:
-        slopes = _slopes(values, values.new_ones(count - 1), edge_order) / spacing
+        slopes = _slopes(values, None, edge_order) / spacing
     elif spacing.shape == (count,):
-        slopes = _slopes(values, widened(spacing).diff(), edge_order)
+        slopes = _slopes(values, _steps(spacing, 0), edge_order)
     else:
         raise RuntimeError(f"gradient needs {count} coordinates, but got the shape {tuple(spacing.shape)}")
     return slopes.movedim(-1, dim).to(result_type)
@@ -84,7 +92,7 @@ def gradient(
 ) -> tuple[Tensor, ...]:
     """The partial derivative along each dimension, by central differences, one-sided at the edges.
 
-    `spacing` is the distance between samples, or a list with a distance or the coordinates for each dimension.
+    `spacing` is the samples' distance, or a list with a distance or the coordinates for each dimension.
     """
     dims = tuple(range(input.ndim)) if dim is None else wrap_dims(dim, input.ndim)[: input.ndim]
     if edge_order not in (1, 2):

@@ -28,9 +28,12 @@ def _eigh_rule(A: Tensor, UPLO: str, vectors: bool) -> tuple[Spec, Spec]:
 @primitive(_eigh_rule)
 def _eigh(xp: ArrayModule, A: Array, UPLO: str, vectors: bool) -> tuple[Array, Array]:
     try:
-        return xp.linalg.eigh(A, UPLO) if vectors else (xp.linalg.eigvalsh(A, UPLO), xp.empty(0))
+        values, V = xp.linalg.eigh(A, UPLO) if vectors else (xp.linalg.eigvalsh(A, UPLO), xp.empty(0))
     except xp.linalg.LinAlgError:
         raise LinAlgError("linalg.eigh did not converge; is every element finite?") from None
+    if not xp.isfinite(A).all():  # LAPACK can make finite values of a NaN
+        values[~xp.isfinite(xp.tril(A) if UPLO in "Ll" else xp.triu(A)).all((-2, -1))] = xp.nan
+    return values, V
 
 
 @derivative(_eigh, "A")

@@ -1,7 +1,7 @@
 """Discrete Fourier transforms.
 
-`norm` says which direction divides by the count of points: `"backward"` (the default), `"forward"`, or both by
-its root, `"ortho"`. `n` and `s` are the signal's sizes; the input is cut, or padded with zeros, to suit them.
+`norm` says which direction divides by the count of points: `"backward"` (the default), `"forward"`, or both
+by its root, `"ortho"`. `n` and `s` are the signal's sizes; the input is cut or padded with zeros to suit.
 """
 
 from __future__ import annotations

@@ -17,7 +17,7 @@ from penlight._ops._matrices import (
     solution_spec,
 )
 from penlight._ops.registry import composite, derivative, primitive
-from penlight._ops.rules import wrap_dims
+from penlight._ops.rules import can_cast, wrap_dims
 from penlight._tensor import Tensor
 from penlight._types import Ints
 
@@ -43,6 +43,7 @@ def solve_triangular(
     input: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
     """The X with `input @ X = B`, or `X @ input = B` if not `left`. Only one triangle of `input` is read."""
+    B = B.to(input.dtype) if can_cast(B.dtype, input.dtype) else B
     require_system("linalg.solve_triangular", input, B, left)
     if left:
         return _substitute(input, B, upper, unitriangular)
@@ -127,7 +128,7 @@ def _as_square(name: str, input: Tensor, split: int) -> Tensor:
     rows, columns = prod(input.shape[:split]), prod(input.shape[split:])
     if rows != columns:
         raise RuntimeError(
-            f"{name}: shape {tuple(input.shape)} split at {split} is a {rows} by {columns} matrix, not a square"
+            f"{name}: shape {tuple(input.shape)} split at {split} is {rows} by {columns}, not square"
         )
     return input.reshape(rows, columns)
 

@@ -151,7 +151,7 @@ def _powers(x: Tensor, count: int) -> Tensor:
 
 @composite("linalg")
 def vander(x: Tensor, *, N: int | None = None) -> Tensor:
-    """The powers of each element from 0 to `N - 1`, along a new dimension. By default the result is square."""
+    """The powers of each element from 0 to `N - 1`, along a new dimension. By default N is their count."""
     require_kind("linalg.vander", x.dtype, "int float complex")
     x = x if x.ndim else x.unsqueeze(0)
     N = x.shape[-1] if N is None else N

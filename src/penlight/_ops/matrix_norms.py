@@ -32,7 +32,10 @@ def matrix_norm(
     *,
     dtype: dtype | None = None,
 ) -> Tensor:
-    """`"fro"`, `"nuc"`, or the largest column sum (1), singular value (2) or row sum (inf); negated, the least."""
+    """`"fro"`, `"nuc"`, or the largest column sum (1), singular value (2) or row sum (inf).
+
+    A negative order takes the smallest.
+    """
     require_shape("linalg.matrix_norm", input)
     require_kind("a norm", input.dtype, "float complex")
     _require_order("linalg.matrix_norm", ord)
@@ -82,7 +85,7 @@ def norm(
     keepdim: bool = False,
     dtype: dtype | None = None,
 ) -> Tensor:
-    """`linalg.vector_norm` of order `p`, which is 2 for `"fro"`; for `"nuc"`, the sum of the singular values."""
+    """`linalg.vector_norm` of order `p`, which is 2 for `"fro"`; `"nuc"` sums the singular values."""
     if p == "nuc":
         return matrix_norm(input, p, tuple(range(input.ndim)) if dim is None else dim, keepdim, dtype=dtype)
     if isinstance(p, str) and (p != "fro" or len(dim or ()) > 2):
@@ -94,7 +97,7 @@ def norm(
 
 @composite("linalg")
 def cond(input: Tensor, p: float | str | None = None) -> Tensor:
-    """A matrix's norm of order `p` times that of its inverse. By default, the ratio of its extreme singular values."""
+    """A matrix's norm of order `p`, by default 2, times that of its inverse."""
     p = 2 if p is None else p
     _require_order("linalg.cond", p)
     require_matrices("linalg.cond", input, square=p not in (2, -2))

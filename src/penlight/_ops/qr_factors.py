@@ -92,7 +92,7 @@ def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     _require_reflections("linalg.householder_product", input, tau)
     if input.shape[-2] < input.shape[-1]:
         raise RuntimeError(
-            f"linalg.householder_product needs no more columns than rows, but the shape is {tuple(input.shape)}"
+            f"linalg.householder_product needs a tall or square matrix, but the shape is {tuple(input.shape)}"
         )
     return _reflect(input, tau, identity_like(input, input.shape[-1]), False)
 

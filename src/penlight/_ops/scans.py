@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+from itertools import accumulate
 from math import inf
 from typing import Any
 
@@ -9,6 +11,7 @@ from penlight import _dtypes, return_types
 from penlight._backends.portable import Array, ArrayModule, Spec
 from penlight._dtypes import dtype
 from penlight._ops._reducing import for_accumulation, total_type
+from penlight._ops.exponentials import logaddexp
 from penlight._ops.joins import cat
 from penlight._ops.registry import Op, composite, derivative, primitive
 from penlight._ops.rules import require_kind, widened, wrap_dim
@@ -133,14 +136,18 @@ def cummin(input: Tensor, dim: int) -> tuple[Tensor, Tensor]:
 
 
 def _logcumsumexp_rule(input: Tensor, dim: int) -> Spec:
-    require_kind("logcumsumexp", input.dtype, "float")
+    require_kind("logcumsumexp", input.dtype, "float complex")
     return _running_total_rule(input, dim, None)
 
 
 @primitive(_logcumsumexp_rule)
 def logcumsumexp(xp: ArrayModule, input: Array, dim: int) -> Array:
     """`log(cumsum(exp(input)))`, without overflow."""
-    return _scan(xp, xp.logaddexp, for_accumulation(input), dim)
+    if input.dtype.kind == "f":
+        return _scan(xp, xp.logaddexp, for_accumulation(input), dim)
+    # NumPy's logaddexp is for real numbers only.
+    totals = accumulate(xp.moveaxis(xp.atleast_1d(input), dim, 0), partial(logaddexp.definition, xp))
+    return xp.stack(list(totals), dim).reshape(input.shape)
 
 
 @derivative(logcumsumexp, "input")
@@ -150,7 +157,7 @@ def _(grad: Tensor, input: Tensor, result: Tensor, dim: int) -> Tensor:
         return grad
     logs = widened(result).where(result != -inf, _LOWEST_FLOAT32)  # so that leading -inf gives 0, not NaN
     decays = (logs.narrow(dim, 0, length - 1) - logs.narrow(dim, 1, length - 1)).exp()
-    return (input - logs).exp() * _carry_back(widened(grad), decays, dim)
+    return (input - logs).exp().conj() * _carry_back(widened(grad), decays.conj(), dim)
 
 
 @composite()

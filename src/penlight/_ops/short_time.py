@@ -27,7 +27,7 @@ def _framing(
     width = n_fft if win_length is None else win_length
     if hop < 1 or not 0 < width <= n_fft:
         raise RuntimeError(
-            f"{name} needs hop_length > 0 and 0 < win_length <= n_fft, but they are {hop}, {width} and {n_fft}"
+            f"{name} needs hop_length > 0 and 0 < win_length <= n_fft, but got {hop}, {width} and {n_fft}"
         )
     if window is None:
         window = input.new_ones(width, dtype=input.dtype.to_real())
@@ -99,7 +99,7 @@ def istft(
     length: int | None = None,
     return_complex: bool = False,
 ) -> Tensor:
-    """The signal whose `stft` is nearest the input, cut or padded to `length`. Windows must cover all of it."""
+    """The signal whose `stft` is nearest the input, cut or padded to `length`. The windows must cover it."""
     if not input.is_complex() or input.ndim not in (2, 3) or not input.numel():
         raise RuntimeError(
             "istft needs complex spectra of shape (frequencies, frames), or a batch of them, but got "

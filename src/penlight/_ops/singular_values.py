@@ -36,12 +36,16 @@ def _svd_rule(A: Tensor, full: bool, vectors: bool) -> tuple[Spec, Spec, Spec]:
 
 @primitive(_svd_rule)
 def _svd(xp: ArrayModule, A: Array, full: bool, vectors: bool) -> tuple[Array, Array, Array]:
-    if not xp.isfinite(A).all():  # on which LAPACK may never return
-        raise LinAlgError("linalg.svd cannot decompose a matrix that holds non-finite values")
+    finite = xp.isfinite(A).all((-2, -1))
+    if not finite.all():  # LAPACK might never return
+        if xp.isnan(A).any():
+            raise LinAlgError("linalg.svd cannot decompose a matrix that holds NaN")
+        A = xp.where(finite[..., None, None], A, 0)
     try:
-        return xp.linalg.svd(A, full) if vectors else (xp.empty(0), xp.linalg.svdvals(A), xp.empty(0))
+        U, S, Vh = xp.linalg.svd(A, full) if vectors else (xp.empty(0), xp.linalg.svdvals(A), xp.empty(0))
     except xp.linalg.LinAlgError:
         raise LinAlgError("linalg.svd did not converge") from None
+    return U, xp.where(finite[..., None], S, xp.nan), Vh
 
 
 @derivative(_svd, "A")
@@ -70,7 +74,7 @@ def _refuse_driver(driver: str | None) -> None:
 
 @composite("linalg")
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> tuple[Tensor, Tensor, Tensor]:
-    """`A = U @ diag(S) @ Vh`, with S descending. The vectors that only `full_matrices` adds pass no gradient."""
+    """`A = U @ diag(S) @ Vh`, with S descending. The vectors that `full_matrices` adds pass no gradient."""
     _refuse_driver(driver)
     return return_types.linalg_svd(*_svd(A, full_matrices, True))
 
@@ -157,7 +161,7 @@ def _pseudo_inverse(
     """With the rank."""
     U, S, Vh = _decomposed(A, hermitian)
     counted = _counted(S.abs(), A, atol, rtol)
-    known = (Vh.mH * S.reciprocal().where(counted, 0).unsqueeze(-2)) @ U.mH
+    known = (Vh.mH * S.reciprocal().where(counted | S.isnan(), 0).unsqueeze(-2)) @ U.mH
     return _as_pseudo_inverse(A, known) if will_differentiate(A) else known, counted.sum(-1)
 
 
@@ -195,7 +199,7 @@ def _solve_full_rank(A: Tensor, B: Tensor) -> Tensor:
 def lstsq(
     input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The smallest X that minimises `norm(input @ X - b)`, the squared residuals, the rank and the singular values.
+    """The smallest X that minimises `norm(input @ X - b)`, its squared residuals, rank and singular values.
 
     The driver `"gels"` assumes full rank and gives no rank. `"gelsy"`, the default, gives no residuals. Only
     `"gelsd"` and `"gelss"` give singular values. Residuals need every matrix to be tall and of full rank.

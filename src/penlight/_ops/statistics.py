@@ -184,6 +184,8 @@ def in_norm_type(x: Tensor, asked: dtype | None) -> Tensor:
     if asked is None:
         return x
     require_kind("a norm", x.dtype, "float complex")
+    if x.is_complex() and asked.is_floating_point:  # as when `out=` gives the type
+        asked = asked.to_complex()
     if _C.promote_types(x.dtype, asked) is not asked or kind_of(asked) != kind_of(x.dtype):
         raise RuntimeError(f"a norm of {x.dtype} needs a dtype of that kind and as wide, but got {asked}")
     return x.to(asked)
@@ -191,10 +193,15 @@ def in_norm_type(x: Tensor, asked: dtype | None) -> Tensor:
 
 @composite("linalg")
 def vector_norm(
-    x: Tensor, ord: float = 2, dim: Ints | None = None, keepdim: bool = False, *, dtype: dtype | None = None
+    input: Tensor,
+    ord: float = 2,
+    dim: Ints | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtype | None = None,
 ) -> Tensor:
-    """`sum(abs(x) ** ord) ** (1 / ord)`. Order 0 counts nonzero elements, and ±inf give the extremes."""
-    return _norm(in_norm_type(x, dtype), ord, dim, keepdim)
+    """`sum(abs(input) ** ord) ** (1 / ord)`. Order 0 counts nonzero elements, and ±inf give the extremes."""
+    return _norm(in_norm_type(input, dtype), ord, dim, keepdim)
 
 
 @composite()

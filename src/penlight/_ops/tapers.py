@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from penlight import _dtypes
 from penlight._dtypes import dtype
+from penlight._ops.bessel import i0e
 from penlight._ops.creation import allocate, finish
 from penlight._ops.ranges import arange
 from penlight._ops.registry import composite, named
@@ -34,7 +35,12 @@ def triangle(positions: Tensor) -> Tensor:
 
 
 def kaiser_shape(beta: float) -> Shape:
-    return lambda positions: (beta * (1 - positions**2).sqrt()).i0() / positions.new_full((), beta).i0()
+    def shape(positions: Tensor) -> Tensor:
+        peak = positions.new_full((), abs(beta))
+        heights = peak * (1 - positions**2).sqrt()
+        return i0e(heights) / i0e(peak) * (heights - peak).exp()  # i0 itself overflows
+
+    return shape
 
 
 HANN, BLACKMAN = cosine_sum(0.5, 0.5), cosine_sum(0.42, 0.5, 0.08)

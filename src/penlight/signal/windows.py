@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from math import pi
+from operator import index
 from typing import TypedDict, Unpack
 
 from penlight import _dtypes, _types
@@ -38,7 +39,7 @@ def _from_indices(
     requires_grad: bool = False,
 ) -> Tensor:
     dtype = dtype or get_default_dtype()
-    if M < 0:
+    if index(M) < 0:
         raise ValueError(f"a window needs 0 or more points, but got M={M}")
     if dtype not in (_dtypes.float32, _dtypes.float64) or layout is not _types.strided:
         raise ValueError(f"a window is a strided tensor of float32 or float64, but got {layout} and {dtype}")

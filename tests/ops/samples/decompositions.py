@@ -2,6 +2,7 @@ import numpy as np
 import scipy.linalg
 
 from penlight.linalg import LinAlgError
+from tests.ops.harness import array
 from tests.ops.matrices import LAPACK, adjoint, close, definite, each, fixed, lapack, regular
 from tests.ops.table import call, data, entry, indices
 
@@ -135,7 +136,7 @@ def check_orthonormal(columns):
 
 
 def check_svd(result, a, full_matrices=True):
-    (u, s, vh), (rows, columns) = result, a.shape[-2:]
+    (u, s, vh), (rows, columns) = map(array, result), a.shape[-2:]
     count = min(rows, columns)
     assert (u.shape[-1], vh.shape[-2]) == ((rows, columns) if full_matrices else (count, count))
     assert (np.diff(s) <= 0).all() and (s >= 0).all()
@@ -188,14 +189,14 @@ def hermitian(a, UPLO="L"):
 
 
 def check_eigh(result, a, UPLO="L"):
-    values, vectors = result
+    values, vectors = map(array, result)
     assert (np.diff(values) >= 0).all()
     close(hermitian(a, UPLO) @ vectors, vectors * values[..., None, :])
     check_orthonormal(vectors)
 
 
 def check_eig(result, a):
-    values, vectors = result
+    values, vectors = map(array, result)
     close(a @ vectors, vectors * values[..., None, :])
     close(np.linalg.norm(vectors, axis=-2), 1)
 

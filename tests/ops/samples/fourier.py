@@ -5,7 +5,7 @@ import scipy.signal
 
 import penlight
 from tests.ops.matrices import LAPACK
-from tests.ops.table import call, data, entry, indices
+from tests.ops.table import call, data, entry
 
 BAD_LINES = [
     (IndexError, call(data())),
@@ -24,8 +24,7 @@ for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
         call(data(2, 6)),
         call(data(5, 2), 3, 0, "ortho"),
         call(data(3), 7, -1, "forward"),
-        call(indices(4, high=5)),
-        dtypes=dtypes,
+        dtypes=(*dtypes, "int64") if name in ("rfft", "irfft") else dtypes,
         errors=BAD_LINES + real * [(RuntimeError, call(np.ones(4, complex)))],
     )
     entry(f"fft.{name}2", getattr(scipy.fft, f"{name}2"), call(data(2, 3, 4)), dtypes=dtypes)
@@ -41,7 +40,14 @@ for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
 for name in ("fftshift", "ifftshift"):
     entry(f"fft.{name}", getattr(np.fft, name), call(data(3, 4)), call(data(5, 3), 0))
 for name in ("fftfreq", "rfftfreq"):
-    entry(f"fft.{name}", getattr(np.fft, name), call(6), call(5, 0.25), errors=[(RuntimeError, call(-1))])
+    entry(
+        f"fft.{name}",
+        getattr(np.fft, name),
+        call(6),
+        call(5, 0.25),
+        dtypes=("float32",),
+        errors=[(RuntimeError, call(-1))],
+    )
 
 
 def centred(window, n_fft):

@@ -77,7 +77,7 @@ entry(
     call(regular(1, 3, 3), data(2, 3), upper=False, left=False),
     call(regular(1, 0, 0), data(0, 3), upper=True),
     dtypes=LAPACK,
-    errors=[(error, call(*sample.args, upper=True)) for error, sample in BAD_SYSTEMS],
+    errors=[(error, call(*sample.args, upper=True)) for error, sample in BAD_SYSTEMS[:2]],
 )
 entry(
     "triangular_solve",

@@ -120,5 +120,43 @@ entry(
     local_response_norm,
     call(data(2, 5, 3), 3, 0.5),
     call(data(1, 4, 2, 3), 2, 1.0, 0.5, 2.0),
+    call(np.array([[[2], [2]]]), 1, 0.75, 1.0),
     errors=[(ValueError, call(data(2, 3), 2))],
+)
+
+
+def statistics(x, axes, eps, keepdims=False):
+    return x.mean(axes, keepdims=keepdims), (x.var(axes, keepdims=keepdims) + eps) ** -0.5
+
+
+# Statistics that pass no gradient would upset the differences, so those inputs are constant.
+entry(
+    "native_batch_norm",
+    lambda x, weight, bias, mean, var, training, momentum, eps: (
+        batch_norm(x, mean, var, weight, bias, training, momentum, eps),
+        *(statistics(x, (0, 2), eps) if training else np.empty((2, 0))),
+    ),
+    call(data(4, 3, 2, grad=False), data(3), data(3), *running(3), True, 0.1, 0.01),
+    call(data(1, 3, 1, grad=False), None, None, None, None, True, 0.1, 0.01),
+    call(data(4, 3), data(3), None, *running(3), False, 0.1, 0.01),
+    writes=True,
+    errors=[(RuntimeError, call(data(0, 3), None, None, None, None, True, 0.1, 0.01))],
+)
+entry(
+    "native_group_norm",
+    lambda x, weight, bias, samples, channels, positions, groups, eps: (
+        group_norm(x, groups, weight, bias, eps),
+        *statistics(x.reshape(samples, groups, -1), 2, eps),
+    ),
+    call(data(2, 4, 3, 2), data(4), data(4), 2, 4, 6, 2, 0.01),
+    call(data(1, 2), None, None, 1, 2, 1, 2, 0.01),
+    errors=[(RuntimeError, call(data(2, 4, 3), None, None, 2, 4, 5, 2, 0.01))],
+)
+entry(
+    "native_layer_norm",
+    lambda x, shape, weight, bias, eps: (
+        layer_norm(x, shape, weight, bias, eps),
+        *statistics(x, (1, 2), eps, True),
+    ),
+    call(data(2, 3, 4, grad=False), (3, 4), data(3, 4), data(3, 4), 0.01),
 )

@@ -122,7 +122,7 @@ entry(
     call(data(3, 5)),
     call(data(6), correction=0),
     call(data(2, 4), fweights=np.array([1, 3, 0, 2])),
-    call(data(2, 4), fweights=np.array([1, 3, 1, 2]), aweights=np.array([0.5, 1, 2, 0.25], "float32")),
+    call(data(2, 4), fweights=np.array([1, 3, 1, 2]), aweights=np.array([0.5, 0.5, 2, 2], "float32")),
     dtypes=(*INEXACT, "int64"),
     tolerance=2,
     errors=[
