@@ -52,8 +52,8 @@ class _Column:
 
     @staticmethod
     def _notation(values: list[float]) -> str:
-        scientific = _options["sci_mode"]
-        if scientific is None and values:
+        scientific = _options["sci_mode"] if values else False
+        if scientific is None:
             least, most = min(map(abs, values)), max(map(abs, values))
             scientific = most / least > _WIDEST_RATIO or most > _LARGEST_PLAIN or least < _SMALLEST_PLAIN
         if scientific:

@@ -94,6 +94,10 @@ class Tensor(_Base):
     def _is_view(self) -> bool:
         return self._base is not None
 
+    def pin_memory(self, device: _types.DeviceLike | None = None) -> Tensor:
+        """Raises, because there is no accelerator to pin memory for."""
+        raise RuntimeError("pinned memory serves an accelerator, and there is none; drop pin_memory()")
+
     def untyped_storage(self) -> UntypedStorage:
         """The bytes that this tensor views."""
         return _C.untyped_storage(self)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from penlight import _C, _dtypes, _types
@@ -128,22 +129,16 @@ def set_rng_state(new_state: Tensor) -> None:
     default_generator.set_state(new_state)
 
 
-class fork_rng:
+@contextmanager
+def fork_rng(
+    devices: Iterable[DeviceLike] | None = None, enabled: bool = True, device_type: str | None = None
+) -> Iterator[None]:
     """A block after which the default generator is back where it was. There are no `devices` to fork."""
-
-    def __init__(
-        self,
-        devices: Iterable[DeviceLike] | None = None,
-        enabled: bool = True,
-        device_type: str | None = None,
-    ) -> None:
-        if enabled and any(_types.device(device).type != "cpu" for device in devices or ()):
-            raise RuntimeError(f"penlight has generators for 'cpu' only, not for {devices}")
-        self._enabled = enabled
-
-    def __enter__(self) -> None:
-        self._state = get_rng_state()
-
-    def __exit__(self, *exception: object) -> None:
-        if self._enabled:
-            set_rng_state(self._state)
+    if enabled and any(_types.device(device).type != "cpu" for device in devices or ()):
+        raise RuntimeError(f"penlight has generators for 'cpu' only, not for {devices}")
+    state = get_rng_state()
+    try:
+        yield
+    finally:
+        if enabled:
+            set_rng_state(state)

@@ -1,7 +1,8 @@
-"""Assertions for tests of numerical code."""
+"""Assertions and inputs for tests of numerical code."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy
 
 import penlight
 from penlight import Tensor
+from penlight._types import DeviceLike, Ints
 
-__all__ = ["assert_close"]
+__all__ = ["assert_allclose", "assert_close", "make_tensor"]
 
 # The relative and absolute tolerance of each inexact dtype. Other dtypes must be equal.
 _TOLERANCES = {
@@ -18,6 +20,11 @@ _TOLERANCES = {
     penlight.bfloat16: (1.6e-2, 1e-5),
     penlight.float32: (1.3e-6, 1e-5),
     penlight.float64: (1e-7, 1e-7),
+}
+_OLD_TOLERANCES = {
+    penlight.float16: (1e-3, 1e-3),
+    penlight.float32: (1e-4, 1e-5),
+    penlight.float64: (1e-5, 1e-8),
 }
 _NUMBER_TYPES = {bool: penlight.bool, int: penlight.int64, float: penlight.float64, complex: penlight.cdouble}
 
@@ -45,8 +52,10 @@ def _pairs(actual: Any, expected: Any, path: str = "") -> Iterator[tuple[Any, An
             missing, extra = expected.keys() - actual.keys(), actual.keys() - expected.keys()
             raise _Mismatch(f"The mapping lacks the keys {list(missing)} and has {list(extra)} extra.", path)
         keys = actual.keys()
+    elif (actual is None) != (expected is None):
+        raise _Mismatch(f"The value is {actual!r}, but {expected!r} was expected.", path)
     else:
-        if actual is not None or expected is not None:
+        if actual is not None:
             yield actual, expected, path
         return
     for key in keys:
@@ -144,3 +153,75 @@ def assert_close(
     except _Mismatch as mismatch:
         text = str(mismatch)
         raise AssertionError(text if msg is None else msg(text) if callable(msg) else msg) from None
+
+
+def assert_allclose(
+    actual: Any,
+    expected: Any,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = True,
+    msg: str = "",
+) -> None:
+    """The deprecated forerunner of `assert_close`. Its tolerances are wider, and dtypes may differ."""
+    __tracebackhide__ = True
+    actual = penlight.as_tensor(actual)
+    expected = penlight.as_tensor(expected, dtype=None if isinstance(expected, Tensor) else actual.dtype)
+    if rtol is None and atol is None:
+        rtol, atol = max(_OLD_TOLERANCES.get(side.dtype, (0.0, 0.0)) for side in (actual, expected))
+    assert_close(
+        actual, expected, rtol=rtol, atol=atol, equal_nan=equal_nan, check_dtype=False, msg=msg or None
+    )
+
+
+def _interval(dtype: penlight.dtype, low: float | None, high: float | None) -> tuple[float, float]:
+    """The part of [low, high) that the dtype holds."""
+    least: float
+    most: float
+    inexact = dtype.is_floating_point or dtype.is_complex
+    if inexact:
+        least, most = penlight.finfo(dtype).min, penlight.finfo(dtype).max
+    elif dtype is penlight.bool:
+        least, most = 0, 2
+    else:
+        least, most = penlight.iinfo(dtype).min, min(penlight.iinfo(dtype).max + 1, 2**63 - 1)
+    low = max(-9, least) if low is None else low
+    high = min(9 if inexact else 10, most) if high is None else high
+    if not (low < high and low < most and high > least):
+        raise ValueError(f"make_tensor: the interval [{low}, {high}) has no values of {dtype}")
+    low, high = max(low, least), min(high, most)
+    return (low, high) if inexact else (math.ceil(low), math.ceil(high))
+
+
+def make_tensor(
+    *shape: int | Ints,
+    dtype: penlight.dtype,
+    device: DeviceLike,
+    low: float | None = None,
+    high: float | None = None,
+    requires_grad: bool = False,
+    noncontiguous: bool = False,
+    exclude_zero: bool = False,
+    memory_format: penlight.memory_format | None = None,
+) -> Tensor:
+    """Uniform numbers from [`low`, `high`), by default from -9 to 9 as far as the dtype goes.
+
+    `noncontiguous` leaves gaps between the elements. `exclude_zero` puts the least positive number for zero.
+    """
+    inexact = dtype.is_floating_point or dtype.is_complex
+    if requires_grad and not inexact:
+        raise ValueError(f"make_tensor: a tensor of {dtype} cannot require gradients")
+    if noncontiguous and memory_format is not None:
+        raise ValueError("make_tensor takes noncontiguous or memory_format, but not both")
+    size = list(penlight.empty(*shape or [()], device="meta").shape)
+    step = 2 if noncontiguous and math.prod(size) > 1 else 1
+    wider = [*size[:-1], size[-1] * step] if size else size
+    result = penlight.empty(wider, dtype=dtype, device=device, memory_format=memory_format)
+    low, high = _interval(dtype, low, high)
+    if inexact:  # by halves, because the whole width may be more than the dtype holds
+        result.uniform_(low / 2, high / 2).mul_(2)
+    else:
+        result.random_(low, high)
+    if exclude_zero:
+        result.masked_fill_(result == 0, penlight.finfo(dtype).tiny if inexact else 1)
+    return (result[..., 1::2].detach() if step == 2 else result).requires_grad_(requires_grad)

@@ -114,6 +114,7 @@ class Peer:
         assert not found, "\n".join([f"{len(found)} programs differ", *found[:20]])
 
     def close(self):
+        self.process.kill()  # PyTorch takes seconds to leave by itself
         self.process.communicate()
 
 

@@ -38,7 +38,7 @@ PENLIGHT_INLINE V hard_gate(V x) {
   define<kNumbers, 1>("relu", Common, []<class V>(V x) { return at_least(x, V{}); });
   define<kReals, 2>("_relu_backward", Common, []<class V>(V grad, V y) { return y <= 0 ? V{} : grad; });
   define<kReals, 4>("_hardtanh_backward", Common, []<class V>(V grad, V x, V low, V high) {
-    return x <= low ? V{} : (x >= high ? V{} : grad);
+    return x > low ? (x < high ? grad : V{}) : V{};
   });
   define<kReals, 2>("_leaky_relu", Common, [](auto x, auto slope) { return x > 0 ? x : x * slope; });
   define<kReals, 3>("_leaky_relu_backward", Common,

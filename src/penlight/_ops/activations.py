@@ -113,7 +113,7 @@ def threshold(input: Tensor, threshold: Number, value: Number, inplace: bool = F
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Zero where `input` is within `lambd` of zero, and `input` elsewhere."""
     require_kind("hardshrink", input.dtype, "float")
-    return _where(input.abs() <= lambd, 0, input)
+    return input * (input.abs() > lambd) + 0  # the sum makes -0.0 positive
 
 
 @composite("functional")
@@ -122,7 +122,8 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     require_kind("softshrink", input.dtype, "float")
     if not lambd >= 0:
         raise RuntimeError(f"softshrink needs a lambd of zero or more, but got {lambd}")
-    return input - input.clamp(-lambd, lambd)
+    kept = hardshrink(input, lambd)
+    return kept.sub(kept.sign(), alpha=lambd)
 
 
 @composite("functional")

@@ -127,7 +127,7 @@ def soft_margin_loss(
 ) -> Tensor:
     """`log(1 + exp(-target * input))`, for targets of 1 and -1."""
     reduction = chosen_reduction(size_average, reduce, reduction)
-    return reduce_loss(-logsigmoid(input * target), reduction)
+    return reduce_loss(-logsigmoid(input * target), reduction).to(input.dtype)
 
 
 @composite("functional")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from penlight._backends.portable import Array, ArrayModule, ArrayOperand, PromotedArray
-from penlight._ops._elementwise import no_slope, places, unary
+from penlight._dtypes import HALVES
+from penlight._ops._elementwise import common_type, no_slope, places, unary
 from penlight._ops.arithmetic import true_divide
 from penlight._ops.registry import composite, derivative, primitive
 from penlight._ops.rules import pointwise
@@ -45,6 +46,8 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
         return true_divide(input, other)
     if rounding_mode not in ("floor", "trunc"):
         raise RuntimeError(f"div: rounding_mode must be None, 'floor' or 'trunc', not {rounding_mode!r}")
+    if rounding_mode == "trunc" and isinstance(other, Tensor) and common_type(input, other) in HALVES:
+        return true_divide(input, other).trunc()  # the quotient is rounded to the dtype first, as in float32
     return _rounded_quotient(input, other, rounding_mode == "floor")
 
 

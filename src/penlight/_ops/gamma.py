@@ -63,7 +63,7 @@ def _polygamma(xp: ArrayModule, input: PromotedArray, n: int) -> Array:
     reflected = (-1) ** n * direct - _cotangent_derivative(xp, x, n)
     pole = xp.nan if n == 0 else (-1) ** (n + 1) * xp.inf
     at_zero = xp.copysign(xp.inf, -x) if n == 0 else pole
-    return xp.select([x == 0, negative & (x == xp.floor(x)), negative], [at_zero, pole, reflected], direct)
+    return xp.select([x == 0, negative & (x % 1 == 0), negative], [at_zero, pole, reflected], direct)
 
 
 @derivative(_polygamma, "input")

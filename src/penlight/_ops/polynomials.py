@@ -17,7 +17,7 @@ Step: TypeAlias = Callable[[Array, int, Array, Array], Array]
 
 @primitive(pointwise("a polynomial", 2, promote="float", kinds=ORDERED))
 def _by_recurrence(xp: ArrayModule, x: ArrayOperand, n: ArrayOperand, step: Any) -> Array:
-    x, n = xp.broadcast_arrays(x.astype(xp.float64), xp.where(xp.isfinite(n), xp.trunc(n), -1))
+    x, n = xp.broadcast_arrays(x.astype(xp.float64), xp.where(n < 2.0**63, xp.trunc(n), -1))
     previous, current, degree = xp.zeros_like(x), xp.ones_like(x), 0
     result = xp.where(n < 0, 0.0, 1.0)
     while ((n > degree) & ~xp.isnan(result)).any():

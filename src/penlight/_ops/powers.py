@@ -142,7 +142,8 @@ def ldexp(input: Tensor, other: Tensor) -> Tensor:
 
 def _frexp_rule(input: Tensor) -> tuple[Spec, Spec]:
     require_kind("frexp", input.dtype, "float")
-    return Spec(input.shape, input.dtype), Spec(input.shape, _dtypes.int32)
+    mantissas = _common(input)
+    return mantissas, Spec(input.shape, _dtypes.int32, strides=mantissas.strides)
 
 
 @primitive(_frexp_rule)

@@ -88,7 +88,11 @@ def can_cast(from_: dtype, to: dtype) -> bool:
 
 @composite("Tensor")
 def type(
-    input: Tensor, dtype: Any = None, non_blocking: bool = False, *, memory_format: memory_format | None = None
+    input: Tensor,
+    dtype: Any = None,
+    non_blocking: bool = False,
+    *,
+    memory_format: memory_format | None = None,
 ) -> Tensor | str:
     """The name of the tensor's legacy type; or the tensor converted to a dtype, a legacy type or its name."""
     from penlight._legacy_types import resolve, typename
@@ -103,9 +107,3 @@ def type(
 def is_pinned(input: Tensor, device: DeviceLike | None = None) -> bool:
     """Whether the memory is pinned for an accelerator. There is none, so it never is."""
     return False
-
-
-@composite("Tensor")
-def pin_memory(input: Tensor, device: DeviceLike | None = None) -> Tensor:
-    """Raises, because there is no accelerator to pin memory for."""
-    raise RuntimeError("pinned memory serves an accelerator, and there is none; drop pin_memory()")

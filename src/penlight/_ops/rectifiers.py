@@ -31,7 +31,7 @@ def _hardtanh(xp: ArrayModule, input: PromotedArray, low: ArrayOperand, high: Ar
 @derivative(_hardtanh, "input")
 @composite()
 def _hardtanh_backward(grad: Tensor, input: Tensor, low: Number, high: Number) -> Tensor:
-    return _where((input <= low) | (input >= high), 0, grad)
+    return _where((input > low) & (input < high), grad, 0)
 
 
 _hardtanh_from_result = twin(_hardtanh)

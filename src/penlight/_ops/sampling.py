@@ -179,10 +179,16 @@ def normal(
 
 
 @composite()
-def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
-    """Ones with the probabilities in `input`, or with the probability `p`, and otherwise zeros."""
-    result = input.new_empty(input.shape).bernoulli_(input if p is None else p, generator=generator)
-    return _depending_on(result, input)
+def bernoulli(
+    input: Tensor, p: float | None = None, *, generator: Generator | None = None, out: Tensor | None = None
+) -> Tensor:
+    """Ones with the probabilities in `input`, or with the probability `p`, and otherwise zeros.
+
+    `out` may be of any real dtype.
+    """
+    result = input.new_empty(input.shape, dtype=None if out is None else out.dtype)
+    result.bernoulli_(input if p is None else p, generator=generator)
+    return _depending_on(result, input, out=out)
 
 
 @composite("torch")

@@ -42,7 +42,7 @@ factories("full", np.full, 3)
 entry("scalar_tensor", np.array, call(2.5), call(2), errors=[(RuntimeError, call(1j))], **ONCE)
 
 # Uninitialised memory differs from call to call, so only empty results can be compared here.
-# tests/tensor/test_creation.py tests the shapes and strides of others.
+# tests/tensor/test_creation.py tests the geometry of others.
 entry("empty", np.zeros, call((2, 0)), errors=[NEGATIVE], **ONCE)
 entry("empty_like", np.zeros_like, call(data(2, 0)), errors=[(TypeError, call((2, 3)))])
 for name, order in {"empty_strided": (1, 2), "empty_permuted": (1, 0)}.items():

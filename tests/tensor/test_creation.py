@@ -1,0 +1,75 @@
+"""What the table of samples cannot say about new tensors: their strides, devices and text."""
+
+import sys
+import threading
+
+import pytest
+
+import penlight as torch
+
+
+def test_uninitialised_tensors_have_the_geometry_asked_for():
+    like = torch.ones(2, 3, dtype=torch.int8).t()
+    made = [
+        (torch.empty(3, 2, dtype=torch.int8), (2, 1)),
+        (torch.empty_like(like), (1, 3)),
+        (torch.empty_like(like, memory_format=torch.contiguous_format), (2, 1)),
+        (torch.empty_permuted((3, 2), (1, 0), dtype=torch.int8), (1, 3)),
+        (torch.empty_strided((3, 2), (5, 0), dtype=torch.int8), (5, 0)),
+        (like.new_empty(3, 2), (2, 1)),
+        (like.new_empty_strided((3, 2), (2, 7)), (2, 7)),
+    ]
+    for tensor, strides in made:
+        assert (tensor.shape, tensor.stride(), tensor.dtype) == ((3, 2), strides, torch.int8)
+
+
+def test_python_types_stand_for_dtypes():
+    made = [torch.zeros(1, dtype=kind).dtype for kind in (bool, int, float, complex)]
+    assert made == [torch.bool, torch.int64, torch.float64, torch.complex128]
+
+
+def test_a_default_device_holds_for_one_block_and_one_thread():
+    seen = []
+    with torch.device("meta"):
+        thread = threading.Thread(target=lambda: seen.append(torch.ones(1).is_meta))
+        thread.start()
+        thread.join()
+        seen += [torch.ones(1).is_meta, torch.ones(1, device="cpu").is_meta]
+    assert [*seen, torch.ones(1).is_meta] == [False, True, False, False]
+
+
+def test_there_is_no_pinned_memory():
+    for mistake in (torch.ones(1).pin_memory, lambda: torch.ones(1, pin_memory=True)):
+        with pytest.raises(RuntimeError, match="accelerator"):
+            mistake()
+
+
+def test_legacy_types_make_and_recognise_tensors():
+    tensor = torch.LongTensor([2, 3])
+    assert (tensor.tolist(), tensor.type(), type(tensor)) == ([2, 3], "torch.LongTensor", torch.Tensor)
+    assert isinstance(tensor, torch.LongTensor) and not isinstance(tensor, torch.FloatTensor)
+    assert torch.LongTensor(2, 3).shape == (2, 3)
+
+
+def test_a_huge_tensor_is_shown_by_its_edges():
+    text = repr(torch.tensor(0.5, dtype=torch.float64).expand(2**40))
+    assert (
+        text == "tensor([0.5000, 0.5000, 0.5000,  ..., 0.5000, 0.5000, 0.5000],\n       dtype=torch.float64)"
+    )
+
+
+def test_assert_close_says_where_and_by_how_much():
+    actual, expected = {"a": [torch.tensor([1.0, 2.0, 3.5])]}, {"a": [torch.tensor([1.0, 2.0, 3.0])]}
+    with pytest.raises(AssertionError, match=r"(?s)1 of 3 elements.*0\.5 at index \(2,\).*\['a'\]\[0\]"):
+        torch.testing.assert_close(actual, expected)
+    with pytest.raises(AssertionError, match=r"^THE VALUES"):
+        torch.testing.assert_close(actual, expected, msg=str.upper)
+
+
+def test_only_rare_functions_need_scipy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy.special", None)
+    x, special = torch.tensor([0.5], requires_grad=True), torch.special
+    for function in (torch.lgamma, torch.digamma, torch.erfinv, special.i0e, special.i1e, special.log_ndtr):
+        assert torch.autograd.grad(function(x), x)[0].isfinite()
+    with pytest.raises(ImportError, match=r"bessel_j0 needs SciPy.*penlight\[special\]"):
+        special.bessel_j0(x)
