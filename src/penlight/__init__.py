@@ -104,12 +104,14 @@ _import_only.install(_C, Tensor)
 if TYPE_CHECKING:
     from penlight import nn, optim
     from penlight._compat.alias import install_as_torch
+    from penlight._legacy_types import *
     from penlight._printing import set_printoptions
     from penlight._stubs.torch import *
     from penlight._switches import *
     from penlight.compiler import compile
     from penlight.serialization import load, save
     from penlight.torch_version import __version__
+    from penlight.utils.dlpack import from_dlpack, to_dlpack
 else:
     globals().update(_ops.registry.EXPORTS["torch"])
 

@@ -8,6 +8,11 @@ from penlight import _C, _dtypes, _types
 from penlight._ops.from_data import construct
 from penlight._tensor import Tensor
 
+__all__ = [
+    "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor",
+    "IntTensor", "LongTensor", "ShortTensor", "set_default_tensor_type", "typename",
+]  # fmt: skip
+
 _STEMS = {
     _dtypes.bool: "Bool",
     _dtypes.uint8: "Byte",

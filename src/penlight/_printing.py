@@ -31,7 +31,7 @@ def set_printoptions(
     """Sets how tensors are shown. `profile` is `default`, `short` or `full`, and the others override it.
 
     A tensor of more than `threshold` elements shows only `edgeitems` at each end of each dimension.
-    `sci_mode` forces exponents on or off; None, which every call without it restores, leaves it to the values.
+    `sci_mode` forces exponents on or off; None, which every call without it restores, lets the values say.
     """
     if profile is not None and profile not in _PROFILES:
         raise ValueError(f"the profile must be one of {', '.join(_PROFILES)}, but got {profile!r}")

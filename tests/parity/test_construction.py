@@ -58,7 +58,8 @@ def test_factories(pytorch):
         torch.full((2,), nan, dtype=torch.int8)
         torch.full_like(torch.ones(2), 1j)
         torch.empty_permuted((2, 3, 4), (2, 0, 1)).stride(), torch.empty_strided((2, 3), (1, 5)).stride()
-        torch.empty_like(torch.ones(4, 6).t()[::2]).stride(), torch.ones_like(torch.ones(3).expand(2, 3)).stride()
+        torch.empty_like(torch.ones(4, 6).t()[::2]).stride()
+        torch.ones_like(torch.ones(3).expand(2, 3)).stride()
         """
     )
 
@@ -79,7 +80,8 @@ def test_legacy_types(pytorch):
         [isinstance(torch.ones(1), kind) for kind in (torch.FloatTensor, torch.LongTensor, torch.Tensor)]
         torch.FloatTensor, torch.FloatTensor.dtype, torch.FloatTensor.is_cuda, torch.FloatTensor.__name__
         import pickle; pickle.loads(pickle.dumps(torch.FloatTensor))
-        x = torch.ones(1); x.type(), x.bool().type(), x.to('meta').type(), torch.typename(x), torch.typename(1)
+        x = torch.ones(1); x.type(), x.bool().type(), x.to('meta').type()
+        torch.typename(torch.ones(1)), torch.typename(1)
         x = torch.ones(1); x.type(torch.LongTensor), x.type('torch.IntTensor'), x.long().type(torch.Tensor)
         torch.ones(1).type('x')
         x = torch.ones(1).long(); x.new(2, 0), x.new([1, 2]), x.new()

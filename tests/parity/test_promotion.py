@@ -44,6 +44,7 @@ def test_operators(pytorch, expression):
 @pytest.mark.parametrize("default", ["float64", "bfloat16"])
 def test_numbers_and_quotients_follow_the_default_dtype(pytorch, default):
     pytorch.check(
-        f"torch.set_default_dtype(torch.{default}); x = {x}; x * 2.5, x / 2, x.exp(), torch.where(x == 1, x, 0.5)"
+        f"torch.set_default_dtype(torch.{default}); x = {x}; "
+        "x * 2.5, x / 2, x.exp(), torch.where(x == 1, x, 0.5)"
         for x in VECTORS + SCALARS
     )

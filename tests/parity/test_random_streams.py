@@ -71,7 +71,7 @@ def test_generators_seeds_and_states(pytorch):
         torch.rand(3, generator=0)
         torch.rand(624); torch.get_rng_state()
         torch.rand(700); torch.get_rng_state()
-        torch.randn(3); state = torch.get_rng_state(); torch.randn(9); torch.set_rng_state(state); torch.randn(3)
+        torch.randn(3); s = torch.get_rng_state(); torch.randn(9); torch.set_rng_state(s); torch.randn(3)
         torch.set_rng_state(torch.zeros(5056))
         torch.set_rng_state(torch.zeros(5056, dtype=torch.uint8))
         torch.set_rng_state(torch.get_rng_state()[:-1])

@@ -1,106 +1,24 @@
 """Elementwise ops agree with PyTorch at infinities, NaN, signed zeros and kinks, in each dtype."""
 
 VALUES = "torch.tensor([-inf, -1e4, -30, -3, -1, -0.5, -0.0, 0, 1e-20, 0.5, 1, 3, 6, 30, 1e4, inf, nan])"
-FUNCTIONS = [
-    "abs",
-    "acos",
-    "acosh",
-    "angle",
-    "asin",
-    "asinh",
-    "atan",
-    "atanh",
-    "ceil",
-    "cos",
-    "cosh",
-    "digamma",
-    "erf",
-    "erfc",
-    "erfinv",
-    "exp",
-    "exp2",
-    "expm1",
-    "floor",
-    "frac",
-    "frexp",
-    "i0",
-    "lgamma",
-    "log",
-    "log10",
-    "log1p",
-    "log2",
-    "logit",
-    "nan_to_num",
-    "reciprocal",
-    "relu",
-    "round",
-    "rsqrt",
-    "sigmoid",
-    "sign",
-    "sin",
-    "sinc",
-    "sinh",
-    "sqrt",
-    "square",
-    "tan",
-    "tanh",
-    "trunc",
-    "special.entr",
-    "special.erfcx",
-    "special.i0e",
-    "special.i1e",
-    "special.log_ndtr",
-    "special.ndtr",
-    "special.ndtri",
-    "special.spherical_bessel_j0",
-    "special.modified_bessel_k1",
-]
-ACTIVATIONS = [
-    "relu",
-    "relu6",
-    "hardtanh",
-    "leaky_relu",
-    "hardshrink",
-    "softshrink",
-    "hardsigmoid",
-    "hardswish",
-    "silu",
-    "mish",
-    "elu",
-    "celu",
-    "selu",
-    "softsign",
-    "tanhshrink",
-    "softplus",
-    "logsigmoid",
-]
-BINARY = [
-    "add",
-    "mul",
-    "div",
-    "floor_divide",
-    "remainder",
-    "fmod",
-    "pow",
-    "maximum",
-    "fmin",
-    "clamp_min",
-    "atan2",
-    "hypot",
-    "copysign",
-    "nextafter",
-    "heaviside",
-    "logaddexp",
-    "xlogy",
-    "special.xlog1py",
-    "isclose",
-    "le",
-    "logical_xor",
-]
+FUNCTIONS = """
+    abs acos acosh angle asin asinh atan atanh ceil cos cosh digamma erf erfc erfinv exp exp2 expm1 floor
+    frac frexp i0 lgamma log log10 log1p log2 logit nan_to_num reciprocal relu round rsqrt sigmoid sign sin
+    sinc sinh sqrt square tan tanh trunc special.entr special.erfcx special.i0e special.i1e special.log_ndtr
+    special.ndtr special.ndtri special.spherical_bessel_j0 special.modified_bessel_k1
+"""
+ACTIVATIONS = """
+    relu relu6 hardtanh leaky_relu hardshrink softshrink hardsigmoid hardswish silu mish elu celu selu
+    softsign tanhshrink softplus logsigmoid
+"""
+BINARY = """
+    add mul div floor_divide remainder fmod pow maximum fmin clamp_min atan2 hypot copysign nextafter
+    heaviside logaddexp xlogy special.xlog1py isclose le logical_xor
+"""
 
 
 def test_functions_of_one_tensor(pytorch):
-    names = [f"torch.{name}" for name in FUNCTIONS] + [f"F.{name}" for name in ACTIVATIONS]
+    names = [f"torch.{name}" for name in FUNCTIONS.split()] + [f"F.{name}" for name in ACTIVATIONS.split()]
     dtypes = ("float16", "bfloat16", "float32", "float64")
     pytorch.check(f"{name}({VALUES}.to(torch.{dtype}))" for name in names for dtype in dtypes)
 
@@ -108,14 +26,14 @@ def test_functions_of_one_tensor(pytorch):
 def test_functions_of_two_tensors(pytorch):
     pytorch.check(
         f"x = {VALUES}.to(torch.{dtype}); torch.{name}(x[:, None], x)"
-        for name in BINARY
+        for name in BINARY.split()
         for dtype in ("float32", "float64")
     )
 
 
 def test_gradients_at_kinks(pytorch):
     kinks = "x = torch.tensor([-3, -1, -0.5, 0, 0.5, 1, 3, 6], requires_grad=True)"
-    results = [f"F.{name}(x)" for name in ACTIVATIONS]
+    results = [f"F.{name}(x)" for name in ACTIVATIONS.split()]
     results += [
         f"F.{name}(x * 1, inplace=True)" for name in ["relu6", "leaky_relu", "hardswish", "silu", "elu"]
     ]

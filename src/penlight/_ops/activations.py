@@ -36,7 +36,7 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 @composite("functional", inplace="functional")
-def hardtanh(input: Tensor, min_val: Number = -1.0, max_val: Number = 1.0, inplace: bool = False) -> Tensor:
+def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """`input`, kept between `min_val` and `max_val`."""
     if min_val > max_val:
         raise ValueError(f"hardtanh needs min_val <= max_val, but got {min_val} and {max_val}")

@@ -8,7 +8,7 @@ from penlight._backends.portable import Array, ArrayModule, ArrayOperand, Promot
 from penlight._dtypes import dtype
 from penlight._limits import finfo, iinfo
 from penlight._ops._elementwise import ORDERED, places
-from penlight._ops.comparison import _where
+from penlight._ops.comparison import _where, ge, le
 from penlight._ops.registry import composite, derivative, primitive
 from penlight._ops.rules import kind_of, pointwise
 from penlight._tensor import Operand, Tensor
@@ -91,7 +91,7 @@ def clamp_min(xp: ArrayModule, input: PromotedArray, min: ArrayOperand) -> Array
 
 @composite()
 def _where_ordered(grad: Tensor, low: Operand, high: Operand) -> Tensor:
-    return _where(low <= high, grad, 0)
+    return _where(le(low, high) if isinstance(low, Tensor) else ge(high, low), grad, 0)
 
 
 @derivative(clamp_min, "input")

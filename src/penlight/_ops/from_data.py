@@ -15,7 +15,7 @@ from penlight._tensor import Tensor
 from penlight._types import CPU, META, DeviceLike, Size, layout
 
 _MOST_DIMS = 64
-_NUMBERS = (bool, int, float, complex)
+_NUMBERS: tuple[type, ...] = (bool, int, float, complex)
 
 
 def _is_array(data: Any) -> bool:

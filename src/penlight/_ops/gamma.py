@@ -97,8 +97,9 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
     require_kind("mvlgamma", input.dtype, "int float")
     if p < 1:
         raise RuntimeError(f"mvlgamma needs at least one dimension, but got p={p}")
-    terms = (lgamma(widened(input) - step / 2) for step in range(p))
-    return (sum(terms) + p * (p - 1) / 4 * math.log(math.pi)).to(floating(input.dtype))
+    wide = widened(input)
+    total = sum((lgamma(wide - step / 2) for step in range(1, p)), lgamma(wide))
+    return (total + p * (p - 1) / 4 * math.log(math.pi)).to(floating(input.dtype))
 
 
 @primitive(pointwise("igamma", 2, kinds="float"), places(special="gammainc"), inplace=True)

@@ -67,8 +67,8 @@ def cosine_embedding_loss(
     reduction = chosen_reduction(size_average, reduce, reduction)
     if target.ndim > 1 or not input1.ndim == input2.ndim == target.ndim + 1:
         raise RuntimeError(
-            "cosine_embedding_loss needs two matrices and a vector of targets, or two vectors and one target, "
-            f"but got shapes {tuple(input1.shape)}, {tuple(input2.shape)} and {tuple(target.shape)}"
+            "cosine_embedding_loss needs two matrices and a vector of targets, or two vectors and one "
+            f"target, but got shapes {tuple(input1.shape)}, {tuple(input2.shape)} and {tuple(target.shape)}"
         )
     first, second = (vectors.square().sum(-1) + _LEAST_SQUARED_NORM for vectors in (input1, input2))
     cosine = (input1 * input2).sum(-1) / (first * second).sqrt()

@@ -22,8 +22,8 @@ def _check_shapes(name: str, input: Tensor, target: Tensor, weight: Tensor | Non
         import warnings
 
         warnings.warn(
-            f"{name}: the input's shape {tuple(input.shape)} and the target size {tuple(target.shape)} differ, "
-            "so they are broadcast, which is seldom meant; give them the same shape",
+            f"{name}: the input's shape {tuple(input.shape)} and the target size {tuple(target.shape)} "
+            "differ, so they are broadcast, which is seldom meant; give them the same shape",
             stacklevel=3,
         )
 

@@ -61,8 +61,8 @@ def pointwise(
 ) -> Callable[..., Spec]:
     """The rule of an op whose first `operands` arguments broadcast and are brought to a common type.
 
-    `promote` is `common`, `float` (integers give the default floating type), `compare` (the result is bool) or
-    `real` (complex gives its parts' type). The common type must be of one of `kinds`. At least one
+    `promote` is `common`, `float` (integers give the default floating type), `compare` (the result is bool)
+    or `real` (complex gives its parts' type). The common type must be of one of `kinds`. At least one
     operand must be a tensor, unless `numbers_alone`.
     """
 

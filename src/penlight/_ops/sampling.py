@@ -160,7 +160,7 @@ def normal(
     """Normal numbers: one for each element of `mean` and `std`, which broadcast, or else `size` of them."""
     if size is not None:
         result = allocate(size, dtype, layout, device, pin_memory)
-        return finish(result.normal_(mean, std, generator=generator), requires_grad)
+        return finish(random_fills.normal_(result, mean, std, generator=generator), requires_grad)
     tensors = [value for value in (mean, std) if isinstance(value, Tensor)]
     if not tensors or layout or device or requires_grad or pin_memory:
         raise TypeError("normal() takes either tensors, or two numbers, a size and a factory's keywords")
@@ -171,7 +171,7 @@ def normal(
             raise RuntimeError("normal needs a std that is real and 0 or more in every element")
         result.normal_(generator=generator).mul_(std.detach())
     else:
-        result.normal_(0, std, generator=generator)
+        random_fills.normal_(result, 0, std, generator=generator)
     result.add_(mean.detach() if isinstance(mean, Tensor) else mean)
     for tensor in tensors:
         result = _depending_on(result, tensor)
