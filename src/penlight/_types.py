@@ -13,6 +13,14 @@ Number: TypeAlias = bool | int | float | complex
 Ints: TypeAlias = Sequence[int]
 
 
+class SymbolicNumber:
+    """The base of the numbers that stand for dynamic sizes during an export. A Size keeps them as they are."""
+
+
+def _as_size(value: SupportsIndex) -> Any:
+    return value if type(value) is int or isinstance(value, SymbolicNumber) else operator.index(value)
+
+
 class Size(tuple[int, ...]):
     """A tensor's shape."""
 
@@ -20,7 +28,7 @@ class Size(tuple[int, ...]):
     __slots__ = ()
 
     def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Size:
-        return super().__new__(cls, map(operator.index, sizes))
+        return super().__new__(cls, map(_as_size, sizes))
 
     def __repr__(self) -> str:
         return f"torch.Size({list(self)})"

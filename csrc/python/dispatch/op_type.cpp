@@ -39,7 +39,7 @@ Ref<> hand_over(Callback& handler, PyObject* first, const Call& call, const More
 }
 
 Ref<> dispatch_open(Op& op, const Call& call) {
-  if (thread_state.function_modes || std::any_of(call.args, call.args + call.count(), has_override)) {
+  if (std::any_of(call.args, call.args + call.count(), has_override)) {
     return hand_over(call_override, &op, call);
   }
   PyObject* function = op.definition->function;
@@ -54,6 +54,8 @@ Ref<> dispatch(Op& op, const Call& call) {
   if (std::any_of(call.args + call.positional, call.args + call.count(), is_class)) {  // as in dtype=float
     if (Ref<> result = hand_over(call_respelt, &op, call); result != Py_NotImplemented) return result;
   }
+  // A mode gets the arguments before they are converted, since they may stand for numbers that it traces.
+  if (thread_state.function_modes) return hand_over(call_override, &op, call);
   if (definition.signature.is_open) return dispatch_open(op, call);
   std::optional<Arguments> matched;
   try {
@@ -63,7 +65,7 @@ Ref<> dispatch(Op& op, const Call& call) {
     throw;
   }
   Arguments& args = *matched;
-  if (args.overridden || thread_state.function_modes) return hand_over(call_override, &op, call);
+  if (args.overridden) return hand_over(call_override, &op, call);
   if (op.in_place) return evaluate_in_place(definition, args);
   return args.out ? evaluate_into_out(definition, args) : evaluate(definition, args);
 }

@@ -27,7 +27,7 @@ REFUSED = {
     "distributed.tensor": "DTensor Partial Replicate Shard distribute_tensor",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "distributed.tensor.placement_types": "Shard _StridedShard",
-    "export": "Dim ExportedProgram export",
+    "export": "ExportedProgram export",
     "fx": "Graph GraphModule Node Proxy Tracer symbolic_trace",
     "fx.graph_module": "_CodeOnlyModule _copy_attr",
     "fx.node": "Node Target",

@@ -72,13 +72,13 @@ class Heads:
         self.batch_first = batch_first or not self.batched
         self.count, self.width = project.heads, project.width // project.heads
         self.query, self.key, self.value = map(self._split, project((query, key, value)))
-        if len(self.query) != len(self.key):
+        if self.query.shape[0] != self.key.shape[0]:
             raise RuntimeError(f"attention: query {shapes[0]} and key {shapes[1]} differ in batch size")
         self.bias: Tensor | None = None
         self.causal = False
 
     def _split(self, tensor: Tensor) -> Tensor:
-        leading = tensor.shape[:-1] if self.batched else (1, len(tensor))
+        leading = tensor.shape[:-1] if self.batched else (1, tensor.shape[0])
         split = tensor.view(*leading, self.count, self.width)
         return split.permute(0, 2, 1, 3) if self.batch_first else split.permute(1, 2, 0, 3)
 
@@ -88,7 +88,7 @@ class Heads:
 
     def substitute(self, key: Tensor | None, value: Tensor | None) -> None:
         """Takes keys or values that are projected already, as (batch * head, position, feature)."""
-        batch = len(self.query)
+        batch = self.query.shape[0]
         for name, given in (("key", key), ("value", value)):
             if given is not None:
                 if given.dim() != 3 or given.shape[::2] != (batch * self.count, self.width):
@@ -100,7 +100,7 @@ class Heads:
 
     def mask(self, pairs: Tensor | None, padding: Tensor | None, is_causal: bool) -> None:
         """Makes the masks one bias on the scores. `is_causal` promises that `pairs` hides the future."""
-        batch, queries, keys = len(self.query), self.query.shape[2], self.key.shape[2]
+        batch, queries, keys = self.query.shape[0], self.query.shape[2], self.key.shape[2]
         if is_causal and pairs is None:
             raise RuntimeError(
                 "attention: is_causal only describes attn_mask, so pass the mask too "
@@ -133,7 +133,7 @@ class Heads:
 
     def _append(self, key: Tensor, value: Tensor) -> None:
         def longer(sequence: Tensor, last: Tensor) -> Tensor:
-            position = last.reshape(1, self.count, 1, self.width).expand(len(sequence), -1, -1, -1)
+            position = last.reshape(1, self.count, 1, self.width).expand(sequence.shape[0], -1, -1, -1)
             return penlight.cat([sequence, position], 2)
 
         self.key, self.value, self.causal = longer(self.key, key), longer(self.value, value), False

@@ -1,12 +1,28 @@
 """Export to ONNX. Importing this package does not need the onnx package; exporting does."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from penlight._discovery import submodule
+from penlight import _discovery
+from penlight.onnx import errors
+from penlight.onnx._export import OperatorExportTypes, TrainingMode, export, require_onnx
 from penlight.onnx._state import is_in_onnx_export
+from penlight.onnx.errors import OnnxExporterError
 
-__all__ = ["is_in_onnx_export"]
+if TYPE_CHECKING:
+    from penlight.onnx._program import ONNXProgram as ONNXProgram
+
+__all__ = [
+    "OnnxExporterError",
+    "OperatorExportTypes",
+    "TrainingMode",
+    "errors",
+    "export",
+    "is_in_onnx_export",
+]
 
 
 def __getattr__(name: str) -> Any:
-    return submodule(__name__, name)
+    if name == "ONNXProgram":
+        require_onnx()
+        return _discovery.submodule(__name__, "_program").ONNXProgram
+    return _discovery.submodule(__name__, name)

@@ -1,0 +1,156 @@
+"""`export`: its arguments, and what is done with the graph."""
+
+from __future__ import annotations
+
+import enum
+import importlib.util
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import penlight
+from penlight.onnx._state import is_in_onnx_export
+from penlight.onnx.errors import OnnxExporterError
+
+if TYPE_CHECKING:
+    from penlight.onnx._program import ONNXProgram
+
+OPSETS = range(11, 24)
+_DEFAULT_OPSET = 20
+
+
+class TrainingMode(enum.Enum):
+    """The mode that a model is exported in. PRESERVE leaves each module in its own."""
+
+    EVAL = 0
+    PRESERVE = 1
+    TRAINING = 2
+
+
+class OperatorExportTypes(enum.Enum):
+    """Which ops a graph may hold. Only ONNX's own are provided."""
+
+    ONNX = 0
+    ONNX_ATEN = 1
+    ONNX_ATEN_FALLBACK = 2
+    ONNX_FALLTHROUGH = 3
+
+
+def require_onnx() -> None:
+    if importlib.util.find_spec("onnx") is None:
+        raise ModuleNotFoundError(
+            'export to ONNX needs the onnx extra: pip install "penlight[onnx]"', name="onnx"
+        )
+
+
+def export(
+    model: Callable[..., Any],
+    args: Any = (),
+    f: str | os.PathLike[str] | BinaryIO | None = None,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    verbose: bool | None = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    opset_version: int | None = None,
+    dynamo: bool = True,
+    external_data: bool | None = None,
+    dynamic_shapes: Any = None,
+    custom_translation_table: Any = None,
+    report: bool = False,
+    optimize: bool = True,
+    verify: bool = False,
+    profile: bool = False,
+    dump_exported_program: bool = False,
+    artifacts_dir: str | os.PathLike[str] = ".",
+    export_params: bool = True,
+    keep_initializers_as_inputs: bool | None = False,
+    dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
+    training: TrainingMode = TrainingMode.EVAL,
+    operator_export_type: OperatorExportTypes = OperatorExportTypes.ONNX,
+    do_constant_folding: bool = True,
+    custom_opsets: Mapping[str, int] | None = None,
+    export_modules_as_functions: Any = False,
+    autograd_inlining: bool = True,
+) -> ONNXProgram:
+    """Runs `model(*args, **kwargs)` once, and writes what it did to `f` as an ONNX graph.
+
+    Each tensor among the arguments becomes an input, and all else is fixed. Sizes are fixed too, but for the
+    axes in `dynamic_shapes` or `dynamic_axes`. What the graph could not reproduce raises, with the model's line.
+    """
+    require_onnx()
+    from penlight.onnx import _capture, _inputs
+
+    refused = {
+        "custom_translation_table": custom_translation_table,
+        "custom_opsets": custom_opsets,
+        "export_modules_as_functions": export_modules_as_functions,
+        "report": report,
+        "profile": profile,
+        "dump_exported_program": dump_exported_program,
+        "operator_export_type": operator_export_type is not OperatorExportTypes.ONNX,
+        "autograd_inlining": not autograd_inlining,
+    }
+    if given := [name for name, value in refused.items() if value]:
+        raise NotImplementedError(f"export does not support {' or '.join(given)}; leave it at its default")
+    opset = _DEFAULT_OPSET if opset_version is None else opset_version
+    if not isinstance(opset, int) or opset not in OPSETS:
+        raise ValueError(f"opset_version must be from {OPSETS[0]} to {OPSETS[-1]}, not {opset!r}")
+    if not callable(model):
+        raise TypeError(f"export needs a module or a function, not {type(model).__name__}")
+    if not (f is None or isinstance(f, str | os.PathLike) or hasattr(f, "write")):
+        raise TypeError(f"f must be a path, a binary file or None, not {type(f).__name__}")
+    if not isinstance(training, TrainingMode):
+        raise TypeError(f"training must be a TrainingMode, not {training!r}")
+    if is_in_onnx_export():
+        raise RuntimeError("export cannot run within a model that is being exported")
+
+    args = args if type(args) in (tuple, penlight.Size) or (dynamo and type(args) is list) else (args,)
+    if not dynamo and kwargs is None and args and type(args[-1]) is dict:
+        args, kwargs = args[:-1], args[-1]
+    is_module = isinstance(model, penlight.nn.Module)
+    named, positional = _inputs.bind(model.forward if is_module else model, args, kwargs or {})  # type: ignore[attr-defined]
+    inputs, output_axes = _inputs.find_inputs(named, input_names), dict(dynamic_axes or {})
+    for input in inputs:
+        axes = _inputs.axes_of(input.name, input.example.ndim, output_axes.pop(input.name, {}))
+        input.axes = axes if dynamic_shapes is None else {}
+    _inputs.apply_dynamic_shapes(inputs, named, dynamic_shapes)
+
+    def call(arguments: Mapping[str, Any]) -> Any:
+        return model(
+            *(arguments[name] for name in positional), **{name: arguments[name] for name in kwargs or ()}
+        )
+
+    mode = None if training is TrainingMode.PRESERVE else training is TrainingMode.TRAINING
+    program, results = _capture.capture(
+        model,
+        call,
+        named,
+        inputs,
+        opset=opset,
+        training=mode,
+        export_params=export_params,
+        output_names=output_names,
+        output_axes=output_axes,
+    )
+    program._include_weights, program._weights_are_inputs = export_params, bool(keep_initializers_as_inputs)
+    if verify:
+        _verify(program, [input.example for input in inputs], results)
+    if verbose:
+        print(program)
+    if f is not None:
+        program.save(f, external_data=external_data)
+    return program
+
+
+def _verify(
+    program: ONNXProgram, examples: Sequence[penlight.Tensor], results: Sequence[penlight.Tensor]
+) -> None:
+    for index, (found, expected) in enumerate(zip(program(*examples), results)):
+        tolerance = 1e-2 if expected.dtype is penlight.float16 else 1e-4
+        try:
+            penlight.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
+        except AssertionError as error:
+            raise OnnxExporterError(
+                f"ONNX Runtime and the model disagree on output {index}: {error}"
+            ) from None

@@ -1,0 +1,104 @@
+"""Matrix products and attention."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import penlight
+from penlight import Tensor
+from penlight._ops.dropout import dropout
+from penlight._ops.rules import widened
+from penlight.onnx._graph import Graph, Value, broadcast
+from penlight.onnx._rules.table import definition, rule
+from penlight.onnx._symbols import same
+
+
+@rule("matmul mm bmm")
+def _matmul(g: Graph, left: Value, right: Value) -> Value:
+    batch = broadcast(left.shape[:-2], right.shape[:-2])
+    columns = right.shape[-1:] if right.ndim > 1 else ()
+    return g.op("MatMul", left, right, shape=(*batch, *left.shape[-2:-1], *columns))
+
+
+@rule("functional.linear")
+def _(g: Graph, input: Value, weight: Value, bias: Value | None) -> Value:
+    if input.ndim == weight.ndim == 2 and input.dtype.is_floating_point:
+        return g.op("Gemm", input, weight, bias, transB=1)
+    product = _matmul(g, input, g.transpose(weight, range(weight.ndim)[::-1]))
+    return product if bias is None else g.op("Add", product, bias)
+
+
+@rule("addmm baddbmm")
+def _(g: Graph, input: Value, left: Value, right: Value, beta: Any, alpha: Any) -> Value:
+    if left.ndim == 2 and left.dtype.is_floating_point and beta != 0:
+        return g.op("Gemm", left, right, input, alpha=float(alpha), beta=float(beta))
+    product = _matmul(g, left, right)
+    product = product if same(alpha, 1) else g.arithmetic("Mul", product, alpha)
+    return (
+        product
+        if beta == 0
+        else g.op("Add", product, input if same(beta, 1) else g.arithmetic("Mul", input, beta))
+    )
+
+
+@rule("einsum")
+def _(g: Graph, equation: Any, *operands: Any) -> Any:
+    """Runtimes differ on capitals, implicit results, diagonals and broadcasting; those use the definition."""
+    if not isinstance(equation, str) or g.opset < 12:
+        return NotImplemented
+    values = operands[0] if isinstance(operands[0], list | tuple) else operands
+    equation = equation.replace(" ", "")
+    given, arrow, wanted = equation.partition("->")
+    sizes: dict[str, list[Any]] = {}
+    for term, value in zip(given.split(","), values):
+        before, dots, after = term.partition("...")
+        spanned = [f".{at}" for at in range(value.ndim - len(before + after))][::-1]
+        labels = [*before, *spanned, *after]
+        if len(set(labels)) < len(labels) or not labels or (dots and "..." not in wanted):
+            return NotImplemented
+        for label, size in zip(labels, value.shape):
+            sizes.setdefault(label, []).append(size)
+    spans = {value.ndim - len(term) for term, value in zip(given.split(","), values) if "..." in term}
+    stretches = any(len({same(size, 1) for size in found}) > 1 for found in sizes.values())
+    if (
+        not arrow
+        or equation != equation.lower()
+        or stretches
+        or len(spans) > 1
+        or not g.dtype.is_floating_point
+    ):
+        return NotImplemented
+    before, dots, after = wanted.partition("...")
+    labels = [*before, *(label for label in sizes if label[0] == "."), *after]
+    shape = [broadcast(*([size] for size in sizes[label]))[0] for label in labels]
+    return g.op("Einsum", *values, equation=equation, shape=shape)
+
+
+@definition("functional.scaled_dot_product_attention")
+def _(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    dropout_p: float,
+    is_causal: bool,
+    *,
+    scale: float | None,
+    enable_gqa: bool,
+) -> Tensor:
+    query, key, value = map(widened, (query, key, value))
+    if enable_gqa:
+        key, value = (each.repeat_interleave(query.shape[-3] // each.shape[-3], -3) for each in (key, value))
+    scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT
+    bias = scores.new_zeros(())
+    if mask is not None:
+        bias = bias.where(mask, -math.inf) if mask.dtype is penlight.bool else mask
+    if is_causal:
+        rows, columns = map(penlight.arange, scores.shape[-2:])
+        bias = bias.where(columns <= rows.unsqueeze(1), -math.inf)
+    if mask is None:
+        return dropout((scores + bias if is_causal else scores).softmax(-1), dropout_p, True) @ value
+    # A query that sees no key gives zeros, where softmax gives NaN.
+    blind = (bias == -math.inf).all(-1, keepdim=True)
+    return (dropout((scores + bias).softmax(-1), dropout_p, True) @ value).masked_fill(blind, 0)

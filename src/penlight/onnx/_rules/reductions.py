@@ -1,0 +1,130 @@
+"""Reductions, scans, softmax and sorting."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import penlight
+from penlight import Tensor
+from penlight._types import Ints
+from penlight.onnx._graph import Graph, Value
+from penlight.onnx._rules.table import definition, rule
+from penlight.onnx._symbols import maximum
+
+
+def _dims(rank: int, dim: Any) -> list[int]:
+    """No dimension at all means every one."""
+    named = (dim,) if isinstance(dim, int) else dim
+    return sorted(at % rank for at in named) if named and rank else list(range(rank))
+
+
+def _numeric(g: Graph, input: Value) -> Value:
+    return (
+        input if input.dtype.is_floating_point or input.dtype.itemsize >= 4 else g.cast(input, penlight.int32)
+    )
+
+
+def _reduce(op: str, g: Graph, input: Value, dim: Ints | None, keepdim: bool, dtype: Any = None) -> Value:
+    values = _numeric(g, g.cast(input, g.dtype))
+    return g.op(op, values, axes=_dims(input.ndim, dim), keepdims=int(keepdim)) if input.ndim else values
+
+
+for _name, _op in {"sum": "Sum", "mean": "Mean", "prod": "Prod", "amax": "Max", "amin": "Min"}.items():
+    rule(_name)(partial(_reduce, f"Reduce{_op}"))
+rule("logsumexp")(partial(_reduce, "ReduceLogSumExp"))
+
+
+@definition("any")
+def _(input: Tensor, dim: Ints | None, keepdim: bool) -> Tensor:
+    return input != 0 if dim == () else input.bool().sum(dim, keepdim) > 0
+
+
+@definition("all")
+def _(input: Tensor, dim: Ints | None, keepdim: bool) -> Tensor:
+    return input.logical_not().any(dim, keepdim).logical_not()
+
+
+def _position(op: str, g: Graph, input: Value, dim: int | None, keepdim: bool) -> Value:
+    if dim is not None and input.ndim:
+        return g.op(op, _numeric(g, input), axis=dim, keepdims=int(keepdim))
+    found = g.op(op, g.reshape(_numeric(g, input), [None]), axis=0, keepdims=0)
+    return g.reshape(found, g.result.shape)
+
+
+rule("argmax")(partial(_position, "ArgMax"))
+rule("argmin")(partial(_position, "ArgMin"))
+
+
+def _variance(input: Tensor, dim: Any, unbiased: bool | None, keepdim: bool, *, correction: Any) -> Tensor:
+    if type(dim) is bool:
+        dim, unbiased = None, dim
+    if correction is None:
+        correction = int(unbiased is None or unbiased)
+    dims = _dims(input.ndim, dim)
+    values = input.to(penlight.promote_types(input.dtype, penlight.float32))
+    squares = (values - values.mean(dims, True)).square().sum(dims, keepdim)
+    return squares / maximum(math.prod(input.shape[at] for at in dims) - correction, 0)
+
+
+definition("var")(_variance)
+definition("std")(lambda *args, **kwargs: _variance(*args, **kwargs).sqrt())
+
+
+@definition("_norm")
+def _(input: Tensor, order: float, dim: Ints | None, keepdim: bool) -> Tensor:
+    sizes, dims = (
+        input.abs().to(penlight.promote_types(input.dtype, penlight.float32)),
+        _dims(input.ndim, dim),
+    )
+    if math.isinf(order):
+        return sizes.amax(dims, keepdim) if order > 0 else sizes.amin(dims, keepdim)
+    if order in (0, 1):
+        return (sizes if order else sizes != 0).sum(dims, keepdim)
+    if order == 2:
+        return (sizes * sizes).sum(dims, keepdim).sqrt()
+    return (sizes**order).sum(dims, keepdim) ** (1 / order)
+
+
+@rule("cumsum")
+def _(g: Graph, input: Value, dim: int, dtype: Any) -> Value:
+    return g.op("CumSum", _numeric(g, g.cast(input, g.dtype)), g.number(dim)) if input.ndim else input
+
+
+def _softmax(op: str, g: Graph, input: Value, dim: int, dtype: Any) -> Value:
+    values = g.cast(input, g.dtype)
+    if not input.ndim:
+        return g.squeeze(g.op(op, g.unsqueeze(values, 0), axis=0), 0)
+    if g.opset >= 13:
+        return g.op(op, values, axis=dim)
+    order = list(range(input.ndim))  # the older op merges all dimensions from its axis on
+    order[dim], order[-1] = order[-1], order[dim]
+    return g.transpose(g.op(op, g.transpose(values, order), axis=input.ndim - 1), order)
+
+
+rule("softmax")(partial(_softmax, "Softmax"))
+rule("log_softmax")(partial(_softmax, "LogSoftmax"))
+
+
+@rule("topk")
+def _topk(g: Graph, input: Value, k: Any, dim: int, largest: bool, sorted: bool = True) -> list[Value]:
+    if not input.ndim:
+        return [input, g.number(0)]
+    shape = list(input.shape)
+    shape[dim] = k
+    return g.outputs(2, "TopK", _numeric(g, input), g.sizes([k]), axis=dim, largest=int(largest), shape=shape)
+
+
+@rule("sort")
+def _sort(g: Graph, input: Value, dim: int, descending: bool, stable: bool | None) -> list[Value]:
+    """ONNX keeps equal elements in their order."""
+    return _topk(g, input, input.shape[dim] if input.ndim else 1, dim, descending)
+
+
+rule("argsort")(lambda *arguments: _sort(*arguments)[1])
+
+
+@rule("_ranking")
+def _(g: Graph, input: Value, dim: int, descending: bool, count: Any) -> Value:
+    return _topk(g, input, count, dim, descending)[1]
