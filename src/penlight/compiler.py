@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from penlight._discovery import submodule
+from penlight.onnx import is_in_onnx_export
 
 
 def _unchanged(fn: Any) -> Any:
@@ -45,11 +46,16 @@ assume_constant_result = nested_compile_region = allow_in_graph
 
 
 def is_compiling() -> bool:
-    """Whether a compiler is tracing this code. None is."""
+    """Whether this code is being traced, which only `onnx.export` does."""
+    return is_in_onnx_export()
+
+
+def is_dynamo_compiling() -> bool:
+    """Whether Dynamo is tracing this code. It never is."""
     return False
 
 
-is_dynamo_compiling = is_exporting = is_compiling
+is_exporting = is_compiling
 
 
 def reset() -> None:

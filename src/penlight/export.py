@@ -6,6 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from penlight._discovery import submodule
+
 
 @dataclass(frozen=True)
 class _DimHint:
@@ -87,6 +89,4 @@ def dims(*names: str, min: int | None = None, max: int | None = None) -> tuple[D
 
 
 def __getattr__(name: str) -> Any:
-    raise AttributeError(
-        f"penlight.export has only Dim and dims, not {name!r}; penlight.onnx.export writes a graph"
-    )
+    return submodule(__name__, name)

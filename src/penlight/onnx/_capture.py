@@ -131,6 +131,9 @@ def capture(
                 raise UnsupportedOperatorError(
                     f"cannot export the model's inputs and outputs: {reason}"
                 ) from None
+            except OnnxExporterError:
+                if not tracer.guards.fixed:
+                    raise
             finally:
                 tracer.close()
         if not tracer.guards.fixed:

@@ -92,7 +92,7 @@ def assemble(
         opset_imports=opsets,
         ir_version=helper.find_min_ir_version_for(opsets),
         producer_name="penlight",
-        producer_version=penlight.__version__,
+        producer_version=penlight.version.penlight,
     )
     large = {
         value.name: value.data

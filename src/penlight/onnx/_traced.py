@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from penlight import _C, Tensor, _types
+from penlight import _C, Tensor, _types, overrides
 from penlight.onnx._arguments import leaves, mapped
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._guards import Guards
@@ -81,14 +81,10 @@ class untraced:
     """While it is entered, no mode sees ops."""
 
     def __enter__(self) -> None:
-        from penlight import overrides
-
         self._stack = overrides._modes.stack
         overrides._set_modes(())
 
     def __exit__(self, *exception: object) -> None:
-        from penlight import overrides
-
         overrides._set_modes(self._stack)
 
 
@@ -121,6 +117,9 @@ class Traced(Tensor):
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        if not hasattr(func, "definition"):  # a function made of ops, which the trace will see
+            with overrides.DisableTorchFunctionSubclass():
+                return func(*args, **(kwargs or {}))
         traced = next(leaf for leaf in leaves((args, kwargs)) if isinstance(leaf, Traced))
         traced._record.guards.fail(f"{func.__name__} runs outside the trace, as on another thread")
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import penlight
 from penlight import _C, Tensor
+from penlight._ops._spellings import call_respelt
 from penlight._ops.registry import OPS
 from penlight._ops.writes import store_in_out, store_in_place
 from penlight.onnx._arguments import bound, is_primitive, leaves, mapped, tensors
@@ -18,7 +19,7 @@ from penlight.onnx._memory import Memories
 from penlight.onnx._rules import DEFINITIONS, RESHAPES, RULES
 from penlight.onnx._symbols import Atom, Symbol, at_least, hint, origins_of
 from penlight.onnx._traced import Memory, Record, Traced, for_example
-from penlight.onnx.errors import UnsupportedOperatorError
+from penlight.onnx.errors import OnnxExporterError, UnsupportedOperatorError
 from penlight.overrides import TorchFunctionMode
 
 _FUNCTIONS = {op.definition: op for op in OPS.values()}
@@ -41,7 +42,15 @@ def _differ(found: Tensor, expected: Tensor) -> bool:
     return bool(((found - expected).abs() > _SLACK * (1e-2 + expected.abs().max())).any())
 
 
+def _is_transparent(cls: Any) -> bool:
+    """Whether ops mean for this class what they mean for a tensor or a number."""
+    handler = getattr(cls.__torch_function__, "__func__", None)
+    return issubclass(cls, Traced | Symbol) or handler is Tensor.__torch_function__.__func__  # type: ignore[attr-defined]
+
+
 class Tracer(TorchFunctionMode):
+    sees_only_ops = True
+
     def __init__(self, opset: int, state: Mapping[str, Tensor], state_varies: bool) -> None:
         self.graph, self.guards = Graph(opset), Guards()
         self.memories = Memories(self.graph, self.guards, state, state_varies)
@@ -70,8 +79,12 @@ class Tracer(TorchFunctionMode):
         kwargs = dict(kwargs or {})
         self._depth += 1
         try:
-            if not hasattr(func, "definition"):  # a library's function that offers itself to modes
-                raise Unsupported("only penlight's own ops can be traced")
+            if strangers := [cls for cls in types if not _is_transparent(cls)]:
+                raise Unsupported(f"{strangers[0].__name__} has a __torch_function__ of its own")
+            with self:
+                result = call_respelt(func, tuple(args), kwargs)
+            if result is not NotImplemented:
+                return result
             return self._call(func, args, kwargs)
         except Unsupported as reason:
             if self._depth > 1:
@@ -199,12 +212,17 @@ class Tracer(TorchFunctionMode):
         definition = DEFINITIONS.get(op.definition)
         if definition is None and is_primitive(op):
             raise Unsupported("ONNX has no such op")
-        with self:
-            result = definition(*args, **kwargs) if definition else NotImplemented
-            if result is NotImplemented:
-                result = op.definition(*args, **kwargs)
-            elif isinstance(expected, Tensor):
-                result = result.to(expected.dtype)
+        try:
+            with self:
+                result = definition(*args, **kwargs) if definition else NotImplemented
+                if result is NotImplemented:
+                    result = op.definition(*args, **kwargs)
+                elif isinstance(expected, Tensor):
+                    result = result.to(expected.dtype)
+        except OnnxExporterError:
+            raise
+        except (TypeError, RuntimeError) as error:  # the example has shown that the call itself is sound
+            raise Unsupported(f"it computes in a way that the trace cannot follow ({error})") from error
         for found, wanted in zip(tensors(result), tensors(expected)):
             if _differ(self.record(found).real, wanted):
                 raise Unsupported("it computes in a way that the trace cannot follow")

@@ -146,6 +146,8 @@ def _is_causal(mask: Tensor | None, hint: bool | None) -> bool:
         return bool(hint)
     if mask.dim() != 2 or mask.shape[0] != mask.shape[1] or mask.is_meta or mask.requires_grad:
         return False
+    if penlight.compiler.is_exporting():  # the graph must serve every mask
+        return False
     causal = Transformer.generate_square_subsequent_mask(len(mask), mask.device)
     return penlight.equal(mask, causal.to(mask.dtype))
 

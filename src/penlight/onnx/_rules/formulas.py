@@ -9,6 +9,7 @@ from typing import Any
 import penlight
 from penlight import Tensor, where
 from penlight._ops.rules import floating
+from penlight.nn.functional import logsigmoid
 from penlight.onnx._rules.table import definition
 
 
@@ -78,6 +79,16 @@ def _copysign(input: Any, other: Any) -> Tensor:
     return where(sign.signbit(), -size.abs(), size.abs())
 
 
+def _huber_error(input: Tensor, target: Tensor, delta: float, divisor: float) -> Tensor:
+    gap = (input - target).abs()
+    return where(gap < delta, 0.5 * gap * gap, delta * (gap - 0.5 * delta)) / divisor
+
+
+def _logistic_loss(input: Tensor, target: Tensor, weight: Any) -> Tensor:
+    positive = target if weight is None else target * weight
+    return -(positive * logsigmoid(input) + (1 - target) * logsigmoid(-input))
+
+
 _FORMULAS: dict[str, Callable[..., Any]] = {
     "rsqrt": lambda input: input.sqrt().reciprocal(),
     "square": lambda input: input * input,
@@ -111,6 +122,11 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "nan_to_num": _nan_to_num,
     "bitwise_left_shift": lambda input, other: input * 2**other,
     "bitwise_right_shift": lambda input, other: input // 2**other,
+    "_huber_error": _huber_error,
+    "_log_loss": lambda input, target: (
+        -(target * input.log().clamp(min=-100) + (1 - target) * (-input).log1p().clamp(min=-100))
+    ),
+    "_logistic_loss": _logistic_loss,
     "_squared_error": lambda input, target: (input - target).square(),
 }
 for _name, _formula in _FORMULAS.items():

@@ -273,6 +273,19 @@ def _(elements: Any, tests: Any, *, assume_unique: bool, invert: bool) -> Tensor
 
 
 @definition("_searchsorted")
-def _(sequence: Tensor, values: Tensor, right: bool, out_int32: bool) -> Tensor:
-    edges, points = sequence.unsqueeze(-2) if sequence.ndim > 1 else sequence, values.unsqueeze(-1)
+def _(sequence: Tensor, values: Any, right: bool, out_int32: bool) -> Tensor:
+    edges, points = (
+        sequence.unsqueeze(-2) if sequence.ndim > 1 else sequence,
+        penlight.as_tensor(values).unsqueeze(-1),
+    )
     return ((edges <= points if right else edges < points) | points.isnan()).sum(-1)
+
+
+@definition("put")
+def _(input: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
+    return input.flatten().index_put((index.flatten(),), source.flatten(), accumulate).view(input.shape)
+
+
+@definition("_valid_classes")
+def _(target: Tensor, classes: int, ignore_index: int) -> Tensor:
+    return target.masked_fill(target == ignore_index, 0)

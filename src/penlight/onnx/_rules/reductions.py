@@ -11,7 +11,7 @@ from penlight import Tensor
 from penlight._types import Ints
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._rules.table import definition, rule
-from penlight.onnx._symbols import maximum
+from penlight.onnx._symbols import maximum, same
 
 
 def _dims(rank: int, dim: Any) -> list[int]:
@@ -113,6 +113,8 @@ def _topk(g: Graph, input: Value, k: Any, dim: int, largest: bool, sorted: bool 
         return [input, g.number(0)]
     shape = list(input.shape)
     shape[dim] = k
+    if same(k, 0):  # which TopK refuses
+        return [g.slice(input, dim, 0, 0, 1, 0)] * 2
     return g.outputs(2, "TopK", _numeric(g, input), g.sizes([k]), axis=dim, largest=int(largest), shape=shape)
 
 
@@ -128,3 +130,12 @@ rule("argsort")(lambda *arguments: _sort(*arguments)[1])
 @rule("_ranking")
 def _(g: Graph, input: Value, dim: int, descending: bool, count: Any) -> Value:
     return _topk(g, input, count, dim, descending)[1]
+
+
+def _with_mean(spread: Any, input: Tensor, dim: Any, unbiased: Any, keepdim: bool, *, correction: Any) -> Any:
+    dims = _dims(input.ndim, None if type(dim) is bool else dim)
+    return spread(input, dim, unbiased, keepdim, correction=correction), input.mean(dims, keepdim)
+
+
+definition("var_mean")(partial(_with_mean, penlight.var))
+definition("std_mean")(partial(_with_mean, penlight.std))

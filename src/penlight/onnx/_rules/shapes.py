@@ -101,8 +101,8 @@ def _(g: Graph, input: Value, dims: Ints) -> Value:
 
 @rule("cat")
 def _(g: Graph, tensors: Sequence[Value], dim: int) -> Value:
-    parts = [part for part in tensors if not (part.ndim == 1 and same(part.shape[0], 0))] or [tensors[0]]
-    return g.concat([g.cast(part, g.dtype) for part in parts], dim % parts[0].ndim)
+    rank = g.result.ndim  # a tensor of another rank is of shape (0,)
+    return g.concat([g.cast(part, g.dtype) for part in tensors if part.ndim == rank], dim % rank)
 
 
 @definition("stack")
@@ -126,12 +126,16 @@ def _(input: Tensor, chunks: int, dim: int) -> Any:
     size = input.shape[dim]
     if not isinstance(size, Symbol):
         return NotImplemented
-    step = (size + chunks - 1) // chunks
-    count = -(-hint(size) // hint(step))
-    if count < chunks:  # the example is so short that it gives fewer parts than others would
+    step = size // chunks if same(size % chunks, 0) else (size + chunks - 1) // chunks
+    if size <= step * (chunks - 1):  # so short a dimension gives fewer parts
         return NotImplemented
-    edges = [*(minimum(step * at, size) for at in range(chunks)), size]
-    return input.split_with_sizes([end - start for start, end in zip(edges, edges[1:])], dim)
+    return input.split_with_sizes([*[step] * (chunks - 1), size - step * (chunks - 1)], dim)
+
+
+@definition("split")
+def _(input: Tensor, size: Any, dim: int) -> Any:
+    is_even = isinstance(size, Symbol) and same(input.shape[dim] % size, 0)
+    return input.split_with_sizes([size] * (input.shape[dim] // size), dim) if is_even else NotImplemented
 
 
 @definition("unbind")

@@ -229,3 +229,14 @@ def _(input: Tensor, kernel: Ints, dilation: Ints, padding: Ints, stride: Ints) 
     for reach, gap, step in zip(_reaches(kernel, dilation), dilation, stride):
         blocks = blocks.unfold(-2, reach + 1, step)[..., ::gap]
     return blocks.flatten(-2).movedim(-1, -3).flatten(-2).flatten(-3, -2)
+
+
+@rule("functional.fold")
+def _(g: Graph, input: Value, size: Ints, kernel: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Value:
+    size, kernel, dilation, padding, stride = _each(2, size, kernel, dilation, padding, stride)
+    batch = _batched(g, input, 1)
+    options = {"dilations": dilation, "pads": padding * 2, "strides": stride}
+    shape = batch.shape[0], batch.shape[1] // math.prod(kernel), *size
+    return _like_result(
+        g, g.op("Col2Im", batch, g.sizes(size), g.sizes(kernel), shape=shape, **options), input.ndim + 1
+    )
