@@ -1,6 +1,8 @@
 // StorageBase: a storage as Python sees it. One storage has at most one such object at a time.
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "python/bind.h"
 
@@ -8,6 +10,7 @@ namespace penlight {
 namespace {
 
 constinit Callback untyped_storage_type("UntypedStorage");
+constexpr const char* kWeakStorage = "penlight.weak_storage";
 
 struct StorageObject : OpenObject {
   std::shared_ptr<Storage> storage;
@@ -21,8 +24,7 @@ const std::shared_ptr<Storage>& storage_of(PyObject* object) {
   return static_cast<StorageObject*>(object)->storage;
 }
 
-Ref<> untyped_storage(Tensor* tensor) {
-  const std::shared_ptr<Storage> storage = tensor->storage;
+Ref<> wrapper_of(const std::shared_ptr<Storage> storage) {
   if (storage->wrapper && Py_REFCNT(storage->wrapper) > 0) return hold(storage->wrapper);
   auto* type = reinterpret_cast<PyTypeObject*>(untyped_storage_type.get());
   const Ref<StorageObject> wrapper = Ref<StorageObject>::steal(type->tp_alloc(type, 0));
@@ -30,6 +32,8 @@ Ref<> untyped_storage(Tensor* tensor) {
   storage->wrapper = wrapper;
   return wrapper;
 }
+
+Ref<> untyped_storage(Tensor* tensor) { return wrapper_of(tensor->storage); }
 
 void deallocate(PyObject* self) {
   auto* wrapper = static_cast<StorageObject*>(self);
@@ -45,14 +49,58 @@ Ref<> tensor_over(PyObject* storage, DType dtype, int64_t offset, const Dims& si
   return new_tensor(data);
 }
 
-// Points the storage, and so every tensor over it, at the memory of `home`. `source` becomes its `_source`.
+// Copies the bytes to the memory of `home`, and points the storage and so every tensor over it there.
+// `source` becomes its `_source`. The GIL is held throughout, so that no write can begin between the two
+// steps.
 void move_storage(PyObject* object, Tensor* home, PyObject* source) {
   Storage& storage = *storage_of(object);
-  if (storage.is_meta() || home->is_meta() || home->storage->bytes != storage.bytes) {
+  const std::shared_ptr<Buffer> before = storage.buffer, after = home->storage->buffer;
+  if (!before || !after || after->is_read_only() || home->storage->bytes != storage.bytes) {
     fail("a storage of ", storage.bytes, " bytes can move only to another of as many");
   }
-  const std::shared_ptr<Buffer> before = std::exchange(storage.buffer, home->storage->buffer);
+  if (storage.bytes > 0 && after != before) std::memmove(after->data(), before->data(), storage.bytes);
+  storage.buffer = after;
   storage.source = hold(source);
+}
+
+// Whether a kernel on another thread may be at work on the memory.
+bool storage_is_busy(PyObject* object) {
+  const std::shared_ptr<Buffer>& buffer = storage_of(object)->buffer;
+  return buffer.use_count() > 1 && !buffer->is_exposed();
+}
+
+// The wrapper dies while tensors still use the storage, so Python's own weak references will not do.
+Ref<> weak_storage(PyObject* object) {
+  return checked(
+      PyCapsule_New(new std::weak_ptr<Storage>(storage_of(object)), kWeakStorage, [](PyObject* done) {
+        delete static_cast<std::weak_ptr<Storage>*>(PyCapsule_GetPointer(done, kWeakStorage));
+      }));
+}
+
+// None if the storage is gone.
+Ref<> strong_storage(PyObject* capsule) {
+  const auto* weak = static_cast<std::weak_ptr<Storage>*>(PyCapsule_GetPointer(capsule, kWeakStorage));
+  if (!weak) throw PythonError{};
+  return weak->expired() ? nullptr : wrapper_of(weak->lock());
+}
+
+// An empty file in memory. Some builds of Python have no os.memfd_create.
+int64_t memory_file() {
+#ifdef __linux__
+  if (const long descriptor = syscall(SYS_memfd_create, "penlight", MFD_CLOEXEC); descriptor >= 0)
+    return descriptor;
+  PyErr_SetFromErrno(PyExc_OSError);
+  throw PythonError{};
+#else
+  fail("shared memory is supported on Linux only");
+#endif
+}
+
+// Gets the pages of a new mapping with one call instead of a fault for each, where the system can.
+void populate(const Array& mapping) {
+#ifdef MADV_POPULATE_WRITE
+  madvise(mapping.bytes, byte_count(mapping.extent(), mapping.dtype), MADV_POPULATE_WRITE);
+#endif
 }
 
 // The first bytes of an open file, which must have that many. Unlike Python's mmap, it keeps no descriptor.
@@ -100,6 +148,8 @@ void add_storage_type(PyObject* module) {
 const Bindings bindings{
     {bind<untyped_storage>("untyped_storage"), bind<tensor_over>("tensor_over"),
      bind<move_storage>("move_storage"), bind<storage_address>("storage_address"), bind<map_file>("map_file"),
+     bind<storage_is_busy>("storage_is_busy"), bind<weak_storage>("weak_storage"),
+     bind<strong_storage>("strong_storage"), bind<memory_file>("memory_file"), bind<populate>("populate"),
      bind<[](PyObject* storage, int64_t bytes) { storage_of(storage)->resize(bytes); }>("resize_storage"),
      bind<[](Tensor* a, Tensor* b) { return a->storage == b->storage; }>("same_storage")},
     add_storage_type};

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import penlight
 from penlight import _C, _types
+from penlight._shared_memory import reduce_if_sent
 from penlight._types import Number
 
 if TYPE_CHECKING:
@@ -116,6 +117,8 @@ class Tensor(_Base):
         return self.untyped_storage().is_shared()
 
     def __reduce_ex__(self, protocol: Any) -> Any:
+        if shared := reduce_if_sent(self):
+            return shared
         from penlight._utils import reduce_tensor
 
         return reduce_tensor(self)

@@ -9,12 +9,12 @@ import copy
 from collections import OrderedDict
 from typing import Any
 
+import penlight
 from penlight import _C
 from penlight._dtypes import dtype, uint8
 from penlight._ops.complex_views import CONJUGATED, NEGATED
 from penlight._tensor import Tensor, _rebuild_from_type_v2
 from penlight._types import Ints
-from penlight.nn.parameter import Parameter
 from penlight.storage import STORAGE_TYPES, TypedStorage, UntypedStorage
 
 _SIGNS = {"conj": CONJUGATED, "neg": NEGATED}
@@ -56,7 +56,7 @@ def deep_copy_tensor(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
         storage, tensor.dtype, tensor.storage_offset(), tensor.size(), tensor.stride(), tensor._lazy
     )
     twin = memo[id(tensor)] = Tensor._make_subclass(type(tensor), values, tensor.requires_grad)
-    if tensor.grad is not None and not isinstance(tensor, Parameter):
+    if tensor.grad is not None and not isinstance(tensor, penlight.nn.Parameter):
         twin.grad = copy.deepcopy(tensor.grad, memo)
     return set_attributes(twin, copy.deepcopy(_attributes(tensor), memo))
 
@@ -79,7 +79,7 @@ def _reduce_values(tensor: Tensor, typed_as: dict[UntypedStorage, dtype]) -> tup
 
 def reduce_tensor(tensor: Tensor, typed_as: dict[UntypedStorage, dtype] | None = None) -> tuple[Any, ...]:
     state = _attributes(tensor)
-    if type(tensor) is Parameter:
+    if type(tensor) is penlight.nn.Parameter:
         args: tuple[Any, ...] = (tensor.data, tensor.requires_grad, OrderedDict())
         return (_rebuild_parameter_with_state, (*args, state)) if state else (_rebuild_parameter, args)
     rebuild, args = _reduce_values(tensor, {} if typed_as is None else typed_as)
@@ -125,10 +125,10 @@ def _rebuild_meta_tensor_no_storage(dtype: dtype, size: Ints, stride: Ints, requ
 
 
 def _rebuild_parameter(data: Tensor, requires_grad: bool, backward_hooks: Any) -> Tensor:
-    return Parameter(data, requires_grad)
+    return penlight.nn.Parameter(data, requires_grad)
 
 
 def _rebuild_parameter_with_state(
     data: Tensor, requires_grad: bool, backward_hooks: Any, state: Any
 ) -> Tensor:
-    return set_attributes(Parameter(data, requires_grad), state)
+    return set_attributes(penlight.nn.Parameter(data, requires_grad), state)

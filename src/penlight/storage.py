@@ -6,9 +6,8 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
-from penlight import _C, _dtypes, _types
+from penlight import _C, _dtypes, _shared_memory, _types
 from penlight._defaults import is_meta
-from penlight._shared_memory import Segment
 from penlight._tensor import Tensor
 
 
@@ -63,14 +62,18 @@ class _Elements:
 
     def is_shared(self) -> bool:
         """Whether other processes can map the memory."""
-        return isinstance(self.untyped()._source, Segment)
+        return self.untyped()._source is not None
 
     def share_memory_(self) -> Self:
         """Moves the bytes to memory that other processes can map. Earlier exports keep the old memory."""
-        if not self.is_shared() and not self.untyped()._is_meta:
-            segment = Segment(self.nbytes())
-            _C.move_storage(self.untyped(), segment.map().copy_(self.untyped()._as_tensor()), segment)
+        storage = self.untyped()
+        if not storage._is_meta and not isinstance(storage._source, _shared_memory.Region):
+            _shared_memory.share(storage)
         return self
+
+    def _new_shared(self, size: int, *, device: _types.DeviceLike | None = None) -> Self:
+        """A shared storage of this kind. Many a `collate_fn` calls it."""
+        return self._over(UntypedStorage(size * self.element_size(), device=device).share_memory_())
 
     def __getitem__(self, index: int | slice) -> Any:
         part = self._as_tensor()[index]
@@ -147,7 +150,9 @@ class UntypedStorage(_Elements, _C.StorageBase):
                 os.posix_fallocate(
                     descriptor, 0, nbytes
                 )  # a hole would kill the process if the disk were full
-            return _C.map_file(descriptor, nbytes, shared).untyped_storage()
+            if shared:
+                return _shared_memory.adopt(os.dup(descriptor), nbytes).storage_at(0, nbytes)
+            return _C.map_file(descriptor, nbytes, False).untyped_storage()
         finally:
             os.close(descriptor)
 
@@ -155,6 +160,8 @@ class UntypedStorage(_Elements, _C.StorageBase):
         return memoryview(_C.export_memory(self._as_tensor(), access))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if not self._is_meta and (shared := _shared_memory.reduce_if_sent(self)):
+            return shared
         return _rebuild_storage, (self.nbytes() if self._is_meta else bytes(self._memory()),)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> UntypedStorage:

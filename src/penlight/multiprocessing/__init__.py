@@ -3,6 +3,7 @@
 import multiprocessing
 from multiprocessing import *  # noqa: F403
 
+from penlight.multiprocessing import reductions
 from penlight.multiprocessing.spawn import (
     ProcessContext,
     ProcessExitedException,
@@ -19,6 +20,7 @@ __all__ = [
     "SpawnContext",
     "get_all_sharing_strategies",
     "get_sharing_strategy",
+    "reductions",
     "set_sharing_strategy",
     "spawn",
     "start_processes",

@@ -221,3 +221,11 @@ class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
 
     def __next__(self) -> Any:
         return self._fetcher(next(self._sampler_iter))
+
+
+def __getattr__(name: str) -> Any:
+    if name != "_MultiProcessingDataLoaderIter":  # other libraries look for it here
+        raise AttributeError(f"{__name__} has no {name!r}")
+    from penlight.utils.data._utils.prefetch import _MultiProcessingDataLoaderIter
+
+    return _MultiProcessingDataLoaderIter

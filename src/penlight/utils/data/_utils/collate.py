@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping, MutableMapping, MutableSequence, 
 from typing import Any
 
 import penlight
-from penlight import Tensor
+from penlight import _C, Tensor
+from penlight.utils.data._utils import worker
 
 Collators = dict[type | tuple[type, ...], Callable[..., Any]]
 
@@ -61,8 +62,20 @@ def default_convert(data: Any) -> Any:
     return data
 
 
+def is_stacked_plainly(tensor: Any, leading_dims: int) -> bool:
+    """Whether samples like those in `tensor` may make a contiguous batch: channels-last ones stay so."""
+    if type(tensor) is not Tensor or tensor.is_meta or tensor.ndim < leading_dims:
+        return False
+    return tensor.ndim - leading_dims < 4 or tensor.is_contiguous()
+
+
 def collate_tensor_fn(batch: Any, *, collate_fn_map: Collators | None = None) -> Tensor:
     """Stacks tensors."""
+    first = batch[0]
+    if is_stacked_plainly(first, 0) and isinstance(batch, list | tuple):
+        stacked = worker.new_batch((len(batch), *first.shape), first.dtype)
+        if _C.stack_samples(stacked, batch):
+            return stacked
     return penlight.stack(batch)
 
 

@@ -1,0 +1,107 @@
+"""Leaves descriptors with a keeper (see _keeper.py), which it starts if need be, and fetches them again."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import hashlib
+import itertools
+import multiprocessing
+import os
+import socket
+import subprocess
+import time
+from multiprocessing.spawn import get_executable
+
+from penlight._shared_memory import FIRST_PID, LOCK
+from penlight.multiprocessing import _keeper
+
+_MOST_ATTEMPTS = 100
+
+
+def _parent_if_running(pid: int) -> int | None:
+    with (
+        contextlib.suppress(FileNotFoundError, ProcessLookupError),
+        open(f"/proc/{pid}/stat", "rb", 0) as status,
+    ):
+        return _keeper.parent_if_running(status.fileno())
+    return None
+
+
+def _owner() -> int:
+    """The program's first process, or the oldest ancestor that still runs. A keeper lives as long as that."""
+    parent = multiprocessing.parent_process()
+    owner, elder = os.getpid(), (parent and parent.pid) or FIRST_PID
+    for _ in range(len(multiprocessing.current_process()._identity) or 1):
+        if elder == owner or (next_elder := _parent_if_running(elder)) is None:
+            break
+        owner, elder = elder, next_elder
+    return owner
+
+
+def _new_socket() -> socket.socket:
+    connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    connection.setblocking(True)  # whatever the program's default timeout
+    return connection
+
+
+def _start_keeper(address: bytes, owner: int) -> None:
+    with LOCK, _new_socket() as listener:
+        try:
+            listener.bind(address)
+            status = os.open(f"/proc/{owner}/stat", os.O_RDONLY)
+        except OSError as error:
+            if error.errno not in (errno.EADDRINUSE, errno.ENOENT, errno.ESRCH):
+                raise
+            time.sleep(0.01)  # another process is starting the keeper, or the owner has just ended
+            return
+        try:
+            listener.listen(socket.SOMAXCONN)
+            passed = (listener.fileno(), status)
+            command = [get_executable(), "-I", "-S", _keeper.__file__, *map(str, passed)]
+            quiet = subprocess.DEVNULL
+            subprocess.run(command, pass_fds=passed, stdin=quiet, stdout=quiet, stderr=quiet, check=True)
+        except subprocess.CalledProcessError as error:
+            raise RuntimeError(f"cannot send a tensor, because {error.cmd} failed to start") from error
+        finally:
+            os.close(status)
+
+
+def _ask(address: bytes, request: bytes, descriptor: int | None = None) -> tuple[bytes, int | None]:
+    """The keeper's answer, which is empty if no keeper is there."""
+    with contextlib.suppress(ConnectionError), _new_socket() as connection:
+        connection.connect(address)
+        if not _keeper.is_same_user(connection):
+            raise PermissionError("tensors are shared only among the processes of one user")
+        _keeper.send(connection, request, descriptor)
+        return _keeper.receive(connection)
+    return b"", None
+
+
+def deposit(key: bytes, descriptor: int) -> bytes:
+    """Leaves a copy of the descriptor for one `claim`, and returns the address to claim it at."""
+    secret = hashlib.sha256(multiprocessing.current_process().authkey).hexdigest()[:24]
+    failures, number = itertools.count(1), 0
+    while True:
+        owner = _owner()
+        address = f"\0penlight-{secret}-{owner}-{number}".encode()  # abstract, so no file stands for it
+        answer = _ask(address, _keeper.DEPOSIT + key, descriptor)[0]
+        if answer == _keeper.YES:
+            return address
+        if answer == _keeper.NO:  # it is at its own limit on open files
+            number += 1
+        elif next(failures) < _MOST_ATTEMPTS:
+            _start_keeper(address, owner)
+        else:
+            raise RuntimeError("cannot send a tensor, because the process that would hold it does not answer")
+
+
+def claim(address: bytes, key: bytes) -> int:
+    """A descriptor that `deposit` left. The caller closes it."""
+    descriptor = _ask(address, _keeper.CLAIM + key)[1]
+    if descriptor is None:
+        raise RuntimeError(
+            "a tensor's shared memory is gone: it was received already, its program has ended, or it was sent"
+            " from another machine; use pickle.dumps() or save() to send the values themselves"
+        )
+    return descriptor

@@ -1,0 +1,74 @@
+"""How `multiprocessing` pickles tensors: their storages move to shared memory, and only a handle is sent."""
+
+from __future__ import annotations
+
+from multiprocessing.reduction import ForkingPickler
+from typing import Any
+
+from penlight import _C, _shared_memory, _utils
+from penlight._dtypes import dtype
+from penlight._shared_memory import Segment
+from penlight._tensor import Tensor
+from penlight._types import Ints
+from penlight.multiprocessing import _parcels
+from penlight.storage import UntypedStorage
+
+
+def rebuild_tensor(
+    cls: type,
+    storage: UntypedStorage,
+    layout: tuple[dtype, int, Ints, Ints, int],
+    requires_grad: bool,
+    state: Any,
+) -> Tensor:
+    tensor = _utils._over(storage, *layout)
+    if cls is not Tensor or requires_grad or tensor._lazy:
+        tensor = Tensor._make_subclass(cls, tensor, requires_grad)
+    return _utils.set_attributes(tensor, state)
+
+
+def reduce_tensor(tensor: Tensor, values: Tensor | None = None) -> tuple[Any, ...]:
+    """The tensor as a storage and what else there is to it. `values` stands in for its own."""
+    plain = _C.alias_as(tensor, Tensor) if values is None else values
+    with _C.DisableTorchFunctionSubclass():
+        requires_grad, is_leaf = tensor.requires_grad, tensor.is_leaf
+    if requires_grad and not is_leaf:
+        raise RuntimeError("gradients cannot follow a tensor with history to another process; send detach()")
+    storage = plain.untyped_storage()
+    layout = (plain.dtype, plain.storage_offset(), tuple(plain.size()), plain.stride(), plain._lazy)
+    _C.tensor_over(storage, *layout[:4])  # raises if the storage has shrunk
+    return rebuild_tensor, (type(tensor), storage, layout, requires_grad, _utils._attributes(tensor))
+
+
+def reduce_storage(storage: UntypedStorage) -> Any:
+    if storage._is_meta:
+        return storage.__reduce__()
+    region = _shared_memory.share(storage)
+    return Segment.storage_at, (region.segment, region.offset, storage.nbytes())
+
+
+def _claim_segment(address: bytes, key: bytes, nbytes: int) -> Segment:
+    return _shared_memory.adopt(_parcels.claim(address, key), nbytes, key)
+
+
+def reduce_segment(segment: Segment) -> tuple[Any, ...]:
+    assert segment.descriptor is not None
+    return _claim_segment, (
+        _parcels.deposit(segment.key, segment.descriptor),
+        segment.key,
+        len(segment.memory),
+    )
+
+
+def reduce_shared(value: Any) -> Any:
+    """Reduces a tensor of any class, or a storage, for a pickler that may be older than this module."""
+    return reduce_tensor(value) if isinstance(value, Tensor) else reduce_storage(value)
+
+
+def init_reductions() -> None:
+    """Tells ForkingPickler about tensors, for programs that use it directly."""
+    for kind in (Tensor, UntypedStorage):
+        ForkingPickler.register(kind, reduce_shared)
+
+
+init_reductions()
