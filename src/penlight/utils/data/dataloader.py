@@ -22,7 +22,7 @@ from penlight.utils.data.sampler import (
     draw_seed,
 )
 
-__all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
+__all__ = ["DataLoader", "Dataset", "default_collate", "default_convert", "get_worker_info"]
 
 _T_co = TypeVar("_T_co", covariant=True)
 _FIXED_SETTINGS = ("dataset", "sampler", "batch_sampler", "batch_size", "drop_last", "persistent_workers")
@@ -56,7 +56,7 @@ class DataLoader(Generic[_T_co]):
 
     def __init__(
         self,
-        dataset: Dataset[_T_co] | Any,
+        dataset: Any,
         batch_size: int | None = 1,
         shuffle: bool | None = None,
         sampler: Iterable[Any] | None = None,
@@ -86,7 +86,7 @@ class DataLoader(Generic[_T_co]):
             )
         elif prefetch_factor is None:
             prefetch_factor = 2
-        self.dataset: Any = dataset
+        self.dataset = dataset
         self.num_workers, self.prefetch_factor = num_workers, prefetch_factor
         self.persistent_workers, self.in_order, self.timeout = persistent_workers, in_order, timeout
         self.worker_init_fn, self.generator = worker_init_fn, generator

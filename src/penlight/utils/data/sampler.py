@@ -123,7 +123,7 @@ class WeightedRandomSampler(Sampler[int]):
 class BatchSampler(Sampler[list[int]]):
     """Another sampler's keys in lists of `batch_size`. With `drop_last`, a shorter last list is left out."""
 
-    def __init__(self, sampler: Sampler[int] | Iterable[int], batch_size: int, drop_last: bool) -> None:
+    def __init__(self, sampler: Iterable[Any], batch_size: int, drop_last: bool) -> None:
         _check_count("batch_size", batch_size)
         _check_flag("drop_last", drop_last)
         self.sampler: Any = sampler
