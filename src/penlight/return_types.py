@@ -8,6 +8,7 @@ from typing import Any
 _FIELDS = {
     "aminmax": "min max",
     "frexp": "mantissa exponent",
+    **dict.fromkeys(("histogram", "histogramdd"), "hist bin_edges"),
     **dict.fromkeys(("max", "min", "cummax", "cummin"), "values indices"),
     **dict.fromkeys(("sort", "topk", "kthvalue", "median", "nanmedian", "mode"), "values indices"),
     **dict.fromkeys(("linalg_eig", "linalg_eigh"), "eigenvalues eigenvectors"),

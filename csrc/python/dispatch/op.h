@@ -21,8 +21,9 @@ struct Derivative {
 struct Definition {
   enum Kind { Composite, View, Primitive } kind;
   Signature signature;
-  Ref<> function;  // for a primitive, what runs its rule and its portable kernel
-  Ref<> update;    // (target, *args): the in-place form, for a primitive that changes only part of its input
+  Ref<> function;   // for a primitive, what runs its rule and its portable kernel
+  Ref<> update;     // (target, *args): the in-place form, for a primitive that changes only part of its input
+  Ref<> check_out;  // (out, *args): raises for an out= that this op refuses and others take
 
   // Tuned kernels, for the CPU. Any of them may decline.
   Ref<> kernel;         // (*args) -> result

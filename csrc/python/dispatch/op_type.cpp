@@ -124,6 +124,7 @@ void set_kernel(PyObject* op, std::string_view role, PyObject* kernel, const std
   Definition& definition = definition_of(op);
   (role == "update"        ? definition.update
    : role == "elementwise" ? definition.elementwise
+   : role == "check_out"   ? definition.check_out
    : role == "fused"       ? definition.fused
                            : definition.kernel) = hold(kernel);
   for (DType dtype : dtypes) definition.dtypes |= 1u << static_cast<int>(dtype);

@@ -111,6 +111,7 @@ Ref<> evaluate_into_out(Definition& op, Arguments& args) {
     fail(op.signature.name,
          "(): out= records no gradients, but an argument requires them; drop out= or use no_grad()");
   }
+  if (op.check_out) args.call_with_first(op.check_out, out);
   if (is_tensor(out)) {
     if (write_elementwise(op, as_tensor(out), args)) return out;
     static PyObject* const dtype = PyUnicode_InternFromString("dtype");

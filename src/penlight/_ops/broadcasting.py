@@ -70,7 +70,7 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
 
 @composite("torch")
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
-    """For vectors of lengths A, B, ..., a view of each in shape (A, B, ...). `indexing="xy"` swaps A and B."""
+    """For vectors of lengths A, B, ..., views in the shape (A, B, ...). `indexing="xy"` swaps A and B."""
     vectors = _tensors("meshgrid", tensors)
     if not vectors or any(vector.ndim > 1 or vector.dtype is not vectors[0].dtype for vector in vectors):
         found = [(tuple(vector.shape), vector.dtype) for vector in vectors]

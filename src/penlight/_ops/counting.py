@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import isfinite, prod
+from math import prod
 from typing import Any
 
 from penlight import _C, _dtypes
@@ -49,7 +49,7 @@ def unique(
     return_counts: bool = False,
     dim: int | None = None,
 ) -> Any:
-    """The distinct elements, or slices along `dim`, always in order. On request, where each one went and the counts."""
+    """The distinct elements or slices, always in order. On request, where each one went and the counts."""
     return _distinct(input, True, return_inverse, return_counts, dim)
 
 
@@ -77,28 +77,3 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         weights = weights.double()
     bins = max(minlength, input.max().item() + 1 if len(input) else 0)
     return _C.full((bins,), 0, weights.dtype, False).index_add_(0, input.long(), weights)
-
-
-def _histc_rule(input: Tensor, bins: int, min: float, max: float) -> Spec:
-    require_kind("histc", input.dtype, "float")
-    if bins < 1 or min > max:
-        raise RuntimeError(f"histc needs at least one bin and min <= max, but got {bins=}, {min=} and {max=}")
-    return Spec((bins,), input.dtype)
-
-
-@primitive(_histc_rule)
-def _histc(xp: ArrayModule, input: Array, bins: int, min: float, max: float) -> Array:
-    low, high = (input.min(), input.max()) if min == max and input.size else (min, max)
-    if not (isfinite(low) and isfinite(high)):
-        raise RuntimeError(f"histc needs a finite range, but it is from {low} to {high}")
-    if low == high:
-        low, high = low - 1, high + 1
-    inside = input[(input >= low) & (input <= high)]
-    positions = ((inside - low) * bins / (high - low)).astype(xp.int64)
-    return xp.bincount(xp.clip(positions, 0, bins - 1), minlength=bins)
-
-
-@composite()
-def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
-    """The counts in equal bins from `min` to `max`, or over the data's range if those are equal."""
-    return _histc(input.detach(), bins, min, max)

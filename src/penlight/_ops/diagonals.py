@@ -8,6 +8,7 @@ from penlight import _C
 from penlight._ops.ranges import arange
 from penlight._ops.registry import composite
 from penlight._ops.rules import wrap_dims
+from penlight._ops.slices import sliced
 from penlight._tensor import Tensor
 from penlight._types import Ints, Number, contiguous_format
 
@@ -119,8 +120,7 @@ def slice_scatter(
 ) -> Tensor:
     """A copy with `src` in the slice `start:end:step` of `dim`."""
     result = input.clone()
-    before = [slice(None)] * _C.wrap_dim(dim, input.ndim)
-    _replace("slice_scatter", result[(*before, slice(start, end, step))], src)
+    _replace("slice_scatter", sliced(result, dim, start, end, step), src)
     return result
 
 

@@ -89,9 +89,9 @@ def embedding(
 ) -> Tensor:
     """The rows of `weight` at the indices `input`.
 
-    The row `padding_idx` gets no gradient. With `max_norm`, longer rows are first shortened in `weight` itself.
+    The row `padding_idx` gets no gradient. With `max_norm`, longer rows are first shortened in `weight`.
     """
-    if sparse:
+    if sparse and weight.requires_grad and _C.is_grad_enabled():
         raise NotImplementedError("embedding: there are no sparse gradients; leave sparse=False")
     padding_row = _padding_row(weight, padding_idx)
     if max_norm is not None:
@@ -114,7 +114,7 @@ def _embedding_by_weight(
 
 
 def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
-    """The bag of each index in the flattened input, and how many bags there are. One past them means no bag."""
+    """The bag of each index in the flattened input, and the count of bags, which also stands for no bag."""
     if input.ndim == 2 and offsets is None:
         return arange(len(input), device=input.device).repeat_interleave(input.shape[1]), len(input)
     if input.ndim != 1 or offsets is None or offsets.ndim != 1:
@@ -123,11 +123,9 @@ def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> t
     count = len(offsets) - include_last_offset
     if count < 0:
         raise RuntimeError("embedding_bag: include_last_offset=True needs at least one offset")
-    if len(offsets) and not offsets.is_meta:
-        if offsets[0] != 0 or offsets[-1] > len(input) or (offsets[1:] < offsets[:-1]).any():
-            raise RuntimeError(
-                f"embedding_bag: offsets must start at 0, never fall, and not pass {len(input)}"
-            )
+    has_values = len(offsets) and not offsets.is_meta
+    if has_values and (offsets[0] != 0 or offsets[-1] > len(input) or (offsets[1:] < offsets[:-1]).any()):
+        raise RuntimeError(f"embedding_bag: offsets must start at 0, never fall, and not pass {len(input)}")
     return searchsorted(offsets[1:], arange(len(input), device=input.device), right=True), count
 
 
@@ -155,10 +153,15 @@ def embedding_bag(
     include_last_offset: bool = False,
     padding_idx: int | None = None,
 ) -> Tensor:
-    """The `sum`, `mean` or `max` of each bag of embeddings: a row of `input`, or a stretch from one of `offsets` on.
+    """The `sum`, `mean` or `max` of each bag of embeddings.
 
-    Indices equal to `padding_idx` belong to no bag.
+    A bag is a row of `input`, or starts at one of `offsets`. Indices equal to `padding_idx` belong to no bag.
     """
+    if input.is_floating_point() and weight.dtype is _dtypes.int64:
+        import warnings
+
+        warnings.warn("embedding_bag takes the indices first and the weight second", stacklevel=2)
+        input, weight = weight, input
     if mode not in ("sum", "mean", "max"):
         raise ValueError(f"embedding_bag: the mode must be sum, mean or max, not {mode!r}")
     if weight.ndim != 2:
@@ -193,7 +196,7 @@ def embedding_bag(
 
 @composite("functional")
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
-    """A new last dimension that is 1 at each class index and 0 elsewhere. By default the largest sets its size."""
+    """A new last dimension that is 1 at each class and 0 elsewhere. By default the largest sets its size."""
     if tensor.dtype is not _dtypes.int64:
         raise RuntimeError(
             f"one_hot: class indices must be int64, not {tensor.dtype}; convert them with long()"

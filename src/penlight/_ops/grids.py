@@ -11,7 +11,7 @@ from typing import TypeAlias
 from penlight._ops.broadcasting import meshgrid
 from penlight._ops.joins import stack
 from penlight._ops.ranges import arange
-from penlight._ops.registry import composite
+from penlight._ops.registry import composite, named
 from penlight._ops.resizing import cubic_weight
 from penlight._ops.rules import widened
 from penlight._tensor import Tensor
@@ -20,7 +20,7 @@ from penlight._types import Ints
 _MODES = ("bilinear", "nearest", "bicubic")
 _PADDINGS = ("zeros", "border", "reflection")
 
-# For one neighbour of every point along one dimension: its position, whether that lies inside, and its weight.
+# One neighbour of every point along one dimension: its position, whether that lies inside, and its weight.
 Tap: TypeAlias = tuple[Tensor, Tensor, Tensor | int]
 
 
@@ -66,8 +66,8 @@ def _check_grid(input: Tensor, grid: Tensor, mode: str, padding_mode: str) -> No
     fits = rank in (2, 3) and grid.ndim == input.ndim and (len(grid), grid.shape[-1]) == (len(input), rank)
     if not fits or 0 in input.shape[2:]:
         raise RuntimeError(
-            "grid_sample needs the shapes (N, C, H, W) and (N, h, w, 2), or (N, C, D, H, W) and (N, d, h, w, 3), "
-            f"with a sample to read; got {tuple(input.shape)} and {tuple(grid.shape)}"
+            "grid_sample needs the shapes (N, C, H, W) and (N, h, w, 2), or (N, C, D, H, W) and "
+            f"(N, d, h, w, 3), with a sample to read; got {tuple(input.shape)} and {tuple(grid.shape)}"
         )
     if mode == "bicubic" and rank == 3:
         raise RuntimeError("grid_sample: the bicubic mode is for images, not volumes")
@@ -87,7 +87,7 @@ def grid_sample(
 ) -> Tensor:
     """The input's values at the points of `grid`.
 
-    With `align_corners`, -1 and 1 are the centres of the outermost samples, and without it their outer edges.
+    With `align_corners`, -1 and 1 are the centres of the outermost samples, and otherwise their outer edges.
     """
     _check_grid(input, grid, mode, padding_mode)
     (batch, channels, *sizes), shape = input.shape, grid.shape[1:-1]
@@ -110,9 +110,27 @@ def grid_sample(
     return total.to(input.dtype).reshape(batch, channels, *shape)
 
 
-@composite("functional")
+def _define_sampler(name: str, ranks: Ints) -> None:
+    @named(name, "`nn.functional.grid_sample`, with the modes given by their numbers.", "torch")
+    def _(
+        input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
+    ) -> Tensor:
+        if input.ndim not in ranks or not {interpolation_mode, padding_mode} <= {0, 1, 2}:
+            raise RuntimeError(
+                f"{name} needs a rank among {ranks} and modes from 0 to 2, but got the shape "
+                f"{tuple(input.shape)} and the modes {interpolation_mode} and {padding_mode}"
+            )
+        return grid_sample(input, grid, _MODES[interpolation_mode], _PADDINGS[padding_mode], align_corners)
+
+
+_define_sampler("grid_sampler", (4, 5))
+_define_sampler("grid_sampler_2d", (4,))
+_define_sampler("grid_sampler_3d", (5,))
+
+
+@composite("functional torch:affine_grid_generator")
 def affine_grid(theta: Tensor, size: Ints, align_corners: bool | None = None) -> Tensor:
-    """The grid that has `grid_sample` apply the matrices `theta`, for a result of `size` (N, C, [D,] H, W)."""
+    """The grid that has `grid_sample` apply the matrices `theta`, for a result of (N, C, [D,] H, W)."""
     rank = len(size) - 2
     if not theta.is_floating_point():
         raise ValueError(f"affine_grid needs floating-point matrices, not {theta.dtype}")

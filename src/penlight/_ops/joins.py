@@ -3,72 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 from itertools import combinations as distinct_choices
 from itertools import combinations_with_replacement
 from typing import Any
 
 from penlight import _C, _dtypes
 from penlight._ops.broadcasting import meshgrid, raised
+from penlight._ops.positions import keep_out_apart
 from penlight._ops.registry import composite, derivative, native_primitive
-from penlight._ops.rules import format_of, format_strides, wrap_dim
 from penlight._tensor import Tensor
-from penlight._types import Ints, contiguous_format
+from penlight._types import Ints
 
 
-@native_primitive()
-def _cat(core: Any, tensors: Sequence[Tensor], dim: int) -> Tensor:
-    shapes = [list(tensor.shape) for tensor in tensors]
-    lengths = [shape.pop(dim) if dim < len(shape) else -1 for shape in shapes]
-    if -1 in lengths or shapes.count(shapes[0]) != len(shapes):
-        found = [tuple(tensor.shape) for tensor in tensors]
-        raise RuntimeError(f"cat: the shapes must agree except in dimension {dim}, but they are {found}")
-    if len({tensor.is_meta for tensor in tensors}) > 1:
-        raise RuntimeError("cat: some tensors are on meta and some on cpu; move them to one device with to()")
-    shape = (*shapes[0][:dim], sum(lengths), *shapes[0][dim:])
-    formats = set(map(format_of, tensors))
-    strides = format_strides(shape, formats.pop() if len(formats) == 1 else contiguous_format)
-    dtype = reduce(core.promote_types, {tensor.dtype for tensor in tensors})
-    result, start = core.empty(shape, strides, dtype, tensors[0].is_meta), 0
-    for tensor, length in zip(tensors, lengths):
-        core.assign(core.slice(result, dim, start, start + length, 1), None, tensor)
-        start += length
-    return result
-
-
-@derivative(_cat, "tensors")
-def _(grad: Tensor, tensors_shape: Sequence[Ints], dim: int) -> tuple[Tensor, ...]:
-    return grad.split_with_sizes([shape[dim] for shape in tensors_shape], dim)
-
-
-@composite("torch torch:concat torch:concatenate")
-def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+@native_primitive("torch torch:concat torch:concatenate")
+def cat(core: Any, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors along an existing dimension. One of shape (0,) fits anywhere."""
-    if not tensors:
-        raise ValueError("cat needs at least one tensor")
-    ranks = {tensor.ndim for tensor in tensors}
-    if 0 in ranks:
-        raise RuntimeError("cat cannot join 0-d tensors; use stack()")
-    if ranks == {1} and not any(tensor.numel() for tensor in tensors):
-        dim = 0
-    dim = wrap_dim(dim, max(ranks))
-    if len(ranks) > 1:
-        empty = list(max(tensors, key=Tensor.dim).shape)
-        empty[dim] = 0
-        tensors = [tensor.view(empty) if tensor.shape == (0,) else tensor for tensor in tensors]
-    return _cat(tensors, dim)
+    return core.cat(tensors, dim)
 
 
-@composite("torch")
-def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+@derivative(cat, "tensors")
+def _(grad: Tensor, tensors_shape: Sequence[Ints], dim: int) -> tuple[Tensor, ...]:
+    if (0,) not in tensors_shape:
+        return grad.split_with_sizes([shape[dim] for shape in tensors_shape], dim)
+    lengths = [0 if shape == (0,) else shape[dim] for shape in tensors_shape]
+    parts = grad.split_with_sizes(lengths, dim if grad.ndim > 1 else 0)
+    return tuple(part.reshape(shape) for part, shape in zip(parts, tensors_shape))
+
+
+@native_primitive("torch")
+def stack(core: Any, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors of one shape along a new dimension."""
-    shapes = {tuple(tensor.shape) for tensor in tensors}
-    if len(shapes) != 1:
-        raise RuntimeError(
-            f"stack needs one or more tensors of one shape, but got the shapes {sorted(shapes)}"
-        )
-    dim = _C.wrap_dim(dim, tensors[0].ndim + 1)
-    return _cat([tensor.unsqueeze(dim) for tensor in tensors], dim)
+    return core.stack(tensors, dim)
+
+
+@derivative(stack, "tensors")
+def _(grad: Tensor, dim: int) -> tuple[Tensor, ...]:
+    return grad.unbind(dim)
+
+
+keep_out_apart(cat, casts=True)
+keep_out_apart(stack, casts=True)
 
 
 def _join_raised(name: str, tensors: Sequence[Tensor], rank: int, dim: int) -> Tensor:

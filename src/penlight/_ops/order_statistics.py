@@ -6,6 +6,7 @@ from typing import Any
 
 from penlight import _C, _dtypes, return_types
 from penlight._backends.portable import Array, ArrayModule, Spec
+from penlight._ops.positions import keep_out_apart
 from penlight._ops.registry import composite, primitive
 from penlight._ops.rules import require_kind, wrap_dim
 from penlight._ops.scatters import gather
@@ -36,6 +37,9 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ret
         raise RuntimeError(f"kthvalue: k must be from 1 to {candidates.size(dim)}, but it is {k}")
     indices = sorted_order(candidates, dim, False, k).narrow(dim, k - 1, 1).clone()
     return return_types.kthvalue(*_picked(input, dim, indices, keepdim))
+
+
+keep_out_apart(kthvalue)
 
 
 def _median(name: str, input: Tensor, dim: int | None, keepdim: bool) -> Any:
@@ -128,13 +132,8 @@ def _quantile(
         weight = ranks - ranks.detach().floor() if interpolation == "linear" else 0.5
         result = at(ranks).lerp(at(ranks.ceil()), weight)
     else:
-        result = at(
-            ranks.ceil()
-            if interpolation == "higher"
-            else ranks.round()
-            if interpolation == "nearest"
-            else ranks
-        )
+        rounded = {"lower": ranks.floor, "higher": ranks.ceil, "nearest": ranks.round}[interpolation]
+        result = at(rounded())
     reduced = range(input.ndim) if dim is None else (wrap_dim(dim, input.ndim),)
     shape = [
         1 if axis in reduced else size
@@ -153,7 +152,7 @@ def quantile(
     *,
     interpolation: str = "linear",
 ) -> Tensor:
-    """The values that lie a fraction `q` of the way through the sorted input. A vector `q` adds a first dimension."""
+    """The value a fraction `q` of the way through the sorted input. A vector `q` adds a first dimension."""
     return _quantile("quantile", input, q, dim, keepdim, interpolation)
 
 

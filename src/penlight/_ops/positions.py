@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from penlight import _C, _dtypes
 from penlight._backends.portable import Array, Spec
+from penlight._ops.registry import Op
 from penlight._tensor import Operand, Tensor
 from penlight._types import Ints
 
@@ -32,7 +35,7 @@ def require_storable(name: str, values: Operand, input: Tensor) -> None:
         _C.check_fits(values, input.dtype)
     elif values.dtype is not input.dtype:
         raise RuntimeError(
-            f"{name}: values of {values.dtype} cannot go into a tensor of {input.dtype}; convert them with to()"
+            f"{name}: values of {values.dtype} cannot go into a tensor of {input.dtype}; use to()"
         )
 
 
@@ -47,3 +50,20 @@ def like(input: Tensor) -> Spec:
 
 def zeros_of(shape: Ints, grad: Tensor) -> Tensor:
     return _C.full(shape, 0, grad.dtype, grad.is_meta)
+
+
+def keep_out_apart(op: Op, *, casts: bool = False) -> None:
+    """Has `op` refuse an `out=` that is one of its inputs or, unless it `casts`, is of another dtype."""
+
+    def check(out: Any, *args: Any) -> None:
+        target = out[0] if isinstance(out, tuple) and out else out
+        if not isinstance(target, Tensor):
+            return
+        inputs = args[0] if isinstance(args[0], tuple) else [arg for arg in args if isinstance(arg, Tensor)]
+        address = target.data_ptr() if target.numel() else 0
+        if any(input is target or (address and input.data_ptr() == address) for input in inputs):
+            raise RuntimeError(f"{op.__name__}: out= is one of the inputs; pass a tensor of its own")
+        if not casts and target.dtype is not inputs[0].dtype:
+            raise RuntimeError(f"{op.__name__}: out= must be of {inputs[0].dtype}, not of {target.dtype}")
+
+    _C.set_kernel(op, "check_out", check, ())

@@ -6,7 +6,7 @@ from penlight._backends.portable import Array, ArrayModule, Spec
 from penlight._ops.joins import cat
 from penlight._ops.positions import like, require_index_type
 from penlight._ops.registry import composite, derivative, primitive
-from penlight._ops.rules import wrap_dim, wrap_dims
+from penlight._ops.rules import format_of, wrap_dim, wrap_dims
 from penlight._ops.selections import index_select
 from penlight._tensor import Tensor
 from penlight._types import Ints, contiguous_format
@@ -60,7 +60,7 @@ def rot90(input: Tensor, k: int = 1, dims: Ints = (0, 1)) -> Tensor:
 
 @composite()
 def roll(input: Tensor, shifts: Ints, dims: Ints | None = None) -> Tensor:
-    """Shifts along each of `dims`; what leaves at one end enters at the other. Without `dims`, as if flattened."""
+    """Shifts along `dims`, or as if flattened. What leaves at one end enters at the other."""
     if len(shifts) != (len(dims) if dims else 1):
         raise RuntimeError(f"roll needs one shift for each dimension, but got {shifts} for {dims}")
     if not dims:
@@ -81,7 +81,7 @@ def _copies(input: Tensor, narrow: Ints, wide: Ints, shape: Ints) -> Tensor:
 
 @composite("Tensor")
 def repeat(input: Tensor, repeats: Ints) -> Tensor:
-    """Lays `repeats[d]` copies side by side along each dimension `d`. Extra counts add dimensions in front."""
+    """Lays `repeats[d]` copies side by side along each dimension `d`. Extra counts add dimensions."""
     if len(repeats) < input.ndim or min(repeats, default=0) < 0:
         raise RuntimeError(
             f"repeat needs a count of 0 or more for each of {input.ndim} dimensions, not {repeats}"
@@ -148,10 +148,11 @@ def repeat_interleave(
 
 
 def _shuffled(input: Tensor, kept: int, split: Ints, order: Ints, merged: Ints) -> Tensor:
-    """Splits the dimensions after the first `kept`, reorders the pieces and merges them again, in new memory."""
+    """Splits the dimensions after the first `kept`, reorders the pieces and merges them in new memory."""
     leading = input.shape[:kept]
     pieces = input.view(*leading, *split).permute(*range(kept), *(kept + at for at in order))
-    return pieces.clone(memory_format=contiguous_format).view(*leading, *merged)
+    result = pieces.clone(memory_format=contiguous_format).view(*leading, *merged)
+    return result.contiguous(format_of(input))
 
 
 @composite("torch functional")

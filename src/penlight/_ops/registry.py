@@ -204,6 +204,19 @@ def fused(op: Op, *dtypes: dtype) -> Callable[[F], F]:
     return register
 
 
+def tuned_in_place(op: Op) -> Callable[[F], F]:
+    """A CPU kernel `(target, *arguments)` for the in-place and `out=` forms. It may decline.
+
+    The target can be one of the arguments, but overlaps no other. The dispatcher counts the write.
+    """
+
+    def register(kernel: F) -> F:
+        _C.set_kernel(op, "elementwise", kernel, ())
+        return kernel
+
+    return register
+
+
 def tuned_pointwise(op: Op, name: str | None = None) -> None:
     """Puts the loop from csrc/kernels/pointwise/ that has the op's name, or `name`, over all forms of the op.
 

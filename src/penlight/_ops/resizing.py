@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from math import ceil, floor
 from operator import index as as_integer
 from typing import Any
 
-from penlight import _dtypes
+from penlight import _C, _dtypes
+from penlight._backends.portable import Array, ArrayModule, Spec
 from penlight._dtypes import dtype
 from penlight._ops.ranges import arange
-from penlight._ops.registry import OPS, composite
+from penlight._ops.registry import OPS, composite, derivative, primitive
 from penlight._ops.rules import format_of
 from penlight._ops.selections import index_select
 from penlight._tensor import Tensor
+from penlight._types import contiguous_format, device
+from penlight.autograd.grad_mode import inference_mode
 
 _NEAREST_SHIFTS = {"nearest": 0.0, "nearest-exact": 0.5}
 _RANKS = {"linear": 1, "bilinear": 2, "trilinear": 3, "bicubic": 2, "lanczos": 2}
 # The parameter of Keys' cubic kernel: OpenCV's choice for plain resampling, and Pillow's with antialiasing.
 _SHARP, _SMOOTH = -0.75, -0.5
 _LANCZOS_RADIUS = 3
+_LONGEST_KEPT_PLAN = 8192
 
 
 def cubic_weight(distance: Tensor, a: float = _SHARP) -> Tensor:
@@ -42,14 +47,10 @@ class _Axis:
     """One dimension's change of length. `step` is the distance between new samples, in old ones."""
 
     def __init__(
-        self, input: Tensor, dim: int, length: int, factor: float | None, align_corners: bool
+        self, old_length: int, length: int, step: float, align_corners: bool, type: dtype, where: device
     ) -> None:
-        self.old_length, self.align_corners = input.shape[dim], align_corners
-        self.samples = arange(length, dtype=_working_type(input), device=input.device)
-        if align_corners:
-            self.step = (self.old_length - 1) / (length - 1) if length > 1 else 0.0
-        else:
-            self.step = 1 / factor if factor else self.old_length / length
+        self.old_length, self.step, self.align_corners = old_length, step, align_corners
+        self.samples = arange(length, dtype=type, device=where)
 
     def _inside(self, positions: Tensor) -> Tensor:
         return positions.long().clamp(0, self.old_length - 1)
@@ -84,12 +85,47 @@ def _working_type(input: Tensor) -> dtype:
     return _dtypes.float64 if input.dtype is _dtypes.float64 else _dtypes.float32
 
 
-@composite()
-def _blend(input: Tensor, dim: int, positions: Tensor, weights: Tensor) -> Tensor:
-    """Slice `i` along `dim` is the sum over `k` of `weights[k, i]` times the input's slice `positions[k, i]`."""
-    shape = (-1, *[1] * (input.ndim - dim - 1))
-    terms = (index_select(input, dim, at) * weight.view(shape) for at, weight in zip(positions, weights))
-    return sum(terms, next(terms))
+def _plan(
+    old_length: int, length: int, step: float, mode: str, align_corners: bool, antialias: bool, like: Any
+) -> Any:
+    """What one dimension's new samples read: positions, and for a mode that blends also weights."""
+    with inference_mode(False):  # a plan is kept, and a later call may need gradients
+        axis = _Axis(old_length, length, step, align_corners, *like)
+        if mode in _NEAREST_SHIFTS:
+            return axis.nearest(_NEAREST_SHIFTS[mode])
+        return axis.antialiased_taps(mode) if antialias else axis.taps(mode)
+
+
+_kept_plan = lru_cache(maxsize=64)(_plan)
+
+
+def _blend_rule(input: Tensor, dim: int, positions: Tensor, weights: Tensor, reach: int, back: bool) -> Spec:
+    return Spec(
+        (*input.shape[:dim], reach if back else positions.shape[1], *input.shape[dim + 1 :]), input.dtype
+    )
+
+
+@primitive(_blend_rule)
+def _blend(
+    xp: ArrayModule, input: Array, dim: int, positions: Array, weights: Array, reach: int, back: bool
+) -> Array:
+    """Slice `i` along `dim` is the sum of `weights[k, i]` times the slices `positions[k, i]`, of `reach`.
+
+    With `back` it is the transposed map, which spreads each slice over its positions.
+    """
+    slices = xp.moveaxis(input, dim, -1)
+    totals = xp.zeros((*slices.shape[:-1], reach if back else positions.shape[1]), input.dtype)
+    for places, factors in zip(positions, weights):
+        if back:
+            xp.add.at(totals, (..., places), slices * factors)
+        else:
+            totals += slices[..., places] * factors
+    return xp.moveaxis(totals, -1, dim)
+
+
+@derivative(_blend, "input")
+def _(grad: Tensor, dim: int, positions: Tensor, weights: Tensor, reach: int, back: bool) -> Tensor:
+    return _blend(grad, dim, positions, weights, reach, not back)
 
 
 def _for_each_dim(name: str, value: Any, rank: int) -> Sequence[Any]:
@@ -155,24 +191,34 @@ def interpolate(
 ) -> Tensor:
     """Resizes the dimensions after (N, C) to `size`, or by `scale_factor`.
 
-    The modes are nearest, nearest-exact, area, linear, bilinear, trilinear, bicubic and lanczos. With `align_corners`
-    the centres of the outermost samples stay in place, and without it their outer edges do.
+    The modes are nearest, nearest-exact, area, linear, bilinear, trilinear, bicubic and lanczos. With
+    `align_corners` the centres of the outermost samples stay in place, and without it their outer edges do.
     """
     _check_mode(input, mode, align_corners, antialias)
     lengths, factors = _new_lengths(input, size, scale_factor, bool(recompute_scale_factor))
     if mode == "area":
         return OPS[f"adaptive_avg_pool{len(lengths)}d"](input, lengths)
-    result = input if mode in _NEAREST_SHIFTS else input.to(_working_type(input))
-    for dim in range(input.ndim - 1, 1, -1):
-        length = lengths[dim - 2]
-        axis = _Axis(input, dim, length, factors[dim - 2], bool(align_corners))
+    format, working_type = format_of(input), _working_type(input)
+    result = input if mode in _NEAREST_SHIFTS else input.to(working_type)
+    first = 2 if format is contiguous_format else 1
+    if first == 1:  # the passes then run over whole pixels, and leave the result channels-last
+        result = result.movedim(1, -1)
+    for axis in reversed(range(len(lengths))):
+        old, new, factor = input.shape[2 + axis], lengths[axis], factors[axis]
+        step = (
+            (old - 1) / max(new - 1, 1) * (new > 1) if align_corners else 1 / factor if factor else old / new
+        )
+        plan = _kept_plan if old + new <= _LONGEST_KEPT_PLAN else _plan
+        reads = plan(old, new, step, mode, bool(align_corners), antialias, (working_type, input.device))
         if mode in _NEAREST_SHIFTS:
-            result = index_select(result, dim, axis.nearest(_NEAREST_SHIFTS[mode]))
-        elif length != axis.old_length or (mode == "bicubic" and not antialias and axis.step != 1):
-            result = _blend(result, dim, *(axis.antialiased_taps(mode) if antialias else axis.taps(mode)))
+            result = index_select(result, first + axis, reads)
+        elif new != old or (mode == "bicubic" and not antialias and step != 1):
+            result = _blend(result, first + axis, *reads, old, False)
             if input.dtype is _dtypes.uint8:
                 result = (result + 0.5).floor().clamp(0, 255)
-    return (result.clone() if result is input else result.to(input.dtype)).contiguous(format_of(input))
+    if first == 1:
+        result = result.movedim(-1, 1)
+    return result.to(input.dtype, copy=_C.same_storage(result, input)).contiguous(format)
 
 
 @composite("functional")

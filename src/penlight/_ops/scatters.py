@@ -4,10 +4,17 @@ from __future__ import annotations
 
 from penlight import _C, _dtypes
 from penlight._backends.portable import Array, ArrayModule, ArrayOperand, Spec
-from penlight._ops.positions import check_range, like, require_index_type, require_storable, zeros_of
+from penlight._ops.flat_indexing import take
+from penlight._ops.positions import (
+    check_range,
+    keep_out_apart,
+    like,
+    require_index_type,
+    require_storable,
+    zeros_of,
+)
 from penlight._ops.registry import composite, derivative, primitive
 from penlight._ops.rules import wrap_dim
-from penlight._ops.subscript import take
 from penlight._tensor import Operand, Tensor
 from penlight._types import Ints
 
@@ -59,8 +66,6 @@ def scatter_with(
 
 
 def _gather_rule(input: Tensor, dim: int, index: Tensor, sparse_grad: bool) -> Spec:
-    if sparse_grad:
-        raise NotImplementedError("gather: there are no sparse tensors; leave sparse_grad=False")
     _check_index("gather", input, dim, index)
     return Spec(index.shape, input.dtype)
 
@@ -73,8 +78,13 @@ def gather(xp: ArrayModule, input: Array, dim: int, index: Array, *, sparse_grad
 
 
 @derivative(gather, "input")
-def _(grad: Tensor, input_shape: Ints, dim: int, index: Tensor) -> Tensor:
+def _(grad: Tensor, input_shape: Ints, dim: int, index: Tensor, sparse_grad: bool) -> Tensor:
+    if sparse_grad:
+        raise NotImplementedError("gather: there are no sparse gradients; leave sparse_grad=False")
     return scatter_add.in_place(zeros_of(input_shape, grad), dim, index, grad)
+
+
+keep_out_apart(gather)
 
 
 @primitive(lambda *args: scatter_rule("scatter_add", *args), inplace=True, updates=True)
@@ -135,7 +145,7 @@ def scatter(
     value: Operand | None = None,
     reduce: str | None = None,
 ) -> Tensor:
-    """For `dim=1`, `input[i, index[i, j]] = src[i, j]`. `reduce` is `add` or `multiply`, to combine instead."""
+    """For `dim=1`, `input[i, index[i, j]] = src[i, j]`. `reduce` is `add` or `multiply`, to combine."""
     source = _source(src, value)
     if reduce is None:
         return _scatter(input, dim, index, source)

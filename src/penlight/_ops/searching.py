@@ -80,7 +80,7 @@ def searchsorted(
     side: str | None = None,
     sorter: Tensor | None = None,
 ) -> Tensor:
-    """Where each value would go in the last dimension of `sorted_sequence`: before its equals, or with `right` after.
+    """Where each value would go in the rows of `sorted_sequence`: before its equals, or with `right` after.
 
     `sorter` holds the indices that sort a sequence which is not in order.
     """

@@ -6,6 +6,7 @@ from penlight._backends.portable import Array, ArrayModule, ArrayOperand, Spec
 from penlight._ops.positions import (
     OutOfRangeError,
     check_range,
+    keep_out_apart,
     like,
     require_index_type,
     require_storable,
@@ -57,6 +58,9 @@ def index_select(xp: ArrayModule, input: Array, dim: int, index: Array) -> Array
 @derivative(index_select, "input")
 def _(grad: Tensor, input_shape: Ints, dim: int, index: Tensor) -> Tensor:
     return index_add.in_place(zeros_of(input_shape, grad), dim, index, grad)
+
+
+keep_out_apart(index_select)
 
 
 def _index_add_rule(input: Tensor, dim: int, index: Tensor, source: Tensor, alpha: Number) -> Spec:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from itertools import accumulate
 from typing import Any
 
 from penlight import _C
 from penlight._ops.joins import cat, stack
 from penlight._ops.registry import Op, composite, derivative, view
-from penlight._ops.rules import wrap_dim
+from penlight._ops.rules import kind_of, wrap_dim
 from penlight._ops.views import alias
 from penlight._tensor import Tensor
 from penlight._types import Ints
@@ -33,20 +34,36 @@ def _(grad: Tensor, input_shape: Ints, dim: int, index: int) -> Tensor:
 
 
 @view()
-def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+def _slice(input: Tensor, dim: int, start: int, end: int, step: int) -> Tensor:
+    return _C.slice(input, dim, start, end, step)
+
+
+@derivative(_slice, "input")
+def _(grad: Tensor, input_shape: Ints, dim: int, start: int, end: int, step: int) -> Tensor:
+    return spread(grad, input_shape, _slice, dim, start, end, step)
+
+
+def sliced(
+    input: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+) -> Tensor:
+    """The view `start:end:step` of dimension `dim`."""
+    return _slice(input, dim, start or 0, sys.maxsize if end is None else end, step)
+
+
+@composite()
+def narrow(input: Tensor, dim: int, start: Tensor | int, length: int) -> Tensor:
     """The `length` slices from `start` along `dim`."""
+    if isinstance(start, Tensor):
+        if start.ndim or kind_of(start.dtype) != "int":
+            raise RuntimeError(f"narrow: start must be an integer or a 0-d tensor of one, not {start}")
+        start = int(start)
     size = _size_along(input, dim, "narrow")
     if not -size <= start <= size:
         raise IndexError(f"narrow: start {start} is out of range for a dimension of size {size}")
     first = start + size if start < 0 else start
     if length < 0 or first + length > size:
         raise RuntimeError(f"narrow: {length} elements from {start} do not lie in a dimension of size {size}")
-    return _C.slice(input, dim, first, first + length, 1)
-
-
-@derivative(narrow, "input")
-def _(grad: Tensor, input_shape: Ints, dim: int, start: int, length: int) -> Tensor:
-    return spread(grad, input_shape, narrow, dim, start, length)
+    return _slice(input, dim, first, first + length, 1)
 
 
 def _size_along(input: Tensor, dim: int, name: str) -> int:
@@ -55,7 +72,7 @@ def _size_along(input: Tensor, dim: int, name: str) -> int:
     return input.size(dim)
 
 
-@view()
+@view("torch Tensor torch:unsafe_split_with_sizes Tensor:unsafe_split_with_sizes")
 def split_with_sizes(input: Tensor, split_sizes: Ints, dim: int = 0) -> tuple[Tensor, ...]:
     """Consecutive parts of the given lengths along `dim`."""
     size = _size_along(input, dim, "split")
@@ -81,13 +98,13 @@ def split(tensor: Tensor, split_size_or_sections: int | Ints, dim: int = 0) -> t
     return split_with_sizes(tensor, [min(step, size - at) for at in range(0, size, step or 1)] or [0], dim)
 
 
-@composite("Tensor:split")
+@composite("Tensor:split Tensor:unsafe_split torch:unsafe_split")
 def _split_method(input: Tensor, split_size: int | Ints, dim: int = 0) -> tuple[Tensor, ...]:
     """Consecutive parts along `dim`: of the given lengths, or all of one length but for the last."""
     return split(input, split_size, dim)
 
 
-@composite()
+@composite("torch Tensor torch:unsafe_chunk Tensor:unsafe_chunk")
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` parts along `dim`, all of one length but for the last."""
     size = _size_along(input, dim, "chunk")

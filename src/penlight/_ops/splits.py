@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from penlight import _C, _dtypes
+from penlight import _dtypes
 from penlight._ops.registry import composite
+from penlight._ops.slices import sliced
 from penlight._tensor import Tensor
 from penlight._types import Ints
 
@@ -17,7 +18,7 @@ def tensor_split(
     sections: int | None = None,
     indices: Ints | None = None,
 ) -> tuple[Tensor, ...]:
-    """Views along `dim`: a number of parts whose lengths differ by at most 1, or the parts between positions."""
+    """Views along `dim`: a number of parts of nearly equal length, or the parts between positions."""
     given = [value for value in (tensor_indices_or_sections, sections, indices) if value is not None]
     if len(given) != 1:
         raise TypeError("tensor_split() needs either a number of sections or the indices to split at")
@@ -35,8 +36,7 @@ def tensor_split(
             raise RuntimeError(f"tensor_split needs at least one section, but got {cuts}")
         length, longer = divmod(input.size(dim), cuts)
         return input.split_with_sizes([length + (at < longer) for at in range(cuts)], dim)
-    before = [slice(None)] * _C.wrap_dim(dim, input.ndim)
-    return tuple(input[(*before, slice(start, end))] for start, end in zip((0, *cuts), (*cuts, None)))
+    return tuple(sliced(input, dim, start, end) for start, end in zip((0, *cuts), (*cuts, None)))
 
 
 def _split_evenly(name: str, input: Tensor, cuts: int | Ints, dim: int, rank: int) -> tuple[Tensor, ...]:

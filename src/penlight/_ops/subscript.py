@@ -1,6 +1,6 @@
-"""`tensor[index]`, read and written, and the ops that address elements the same way.
+"""`tensor[index]`, read and written.
 
-An index is split in two. Its integers, slices, None and ellipsis make a view. Its tensors then pick from that view.
+An index is split in two. Its integers, slices, None and ellipsis make a view, from which its tensors pick.
 """
 
 from __future__ import annotations
@@ -135,7 +135,8 @@ def _normalised(part: Any) -> Any:
         if not isinstance(part, Sequence) and not hasattr(part, "__array_interface__"):
             if not hasattr(part, "__index__"):
                 raise IndexError(
-                    f"an index holds integers, slices, None, an ellipsis, tensors or lists, not {type(part).__name__}"
+                    "an index holds integers, slices, None, an ellipsis, tensors or lists, "
+                    f"not {type(part).__name__}"
                 )
             return as_integer(part)
         if isinstance(part, str):
@@ -156,7 +157,7 @@ def _normalised(part: Any) -> Any:
 
 
 def _split(input: Tensor, index: Any) -> tuple[Tensor, dict[int, Tensor]]:
-    """The view that the basic parts make, and each other part under the first dimension of it that it addresses."""
+    """The view that the basic parts make, and the other parts by the first dimension of it that each uses."""
     parts = [_normalised(part) for part in _parts(index)]
     basic: list[Any] = []
     advanced: dict[int, Tensor] = {}
@@ -219,6 +220,10 @@ def getitem(input: Tensor, index: Any) -> Tensor:
     parts = index if type(index) is tuple else (index,)
     if len(parts) <= input.ndim and all(map(_is_positions, parts)):
         return _index(input, 0, parts)
+    if isinstance(index, Tensor) and index.dtype is _dtypes.bool and index.ndim:
+        _check_mask(input, 0, index)
+        if _C.can_view(input, rows := (index.numel(), *input.shape[index.ndim :])):
+            return _index(input.view(rows), 0, (index.reshape(-1).argwhere().view(-1),))
     source, advanced = _split(input, index)
     return _index(*_addressed(source, advanced)) if advanced else source
 
@@ -276,54 +281,3 @@ def index_put_(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumul
 def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
     """`index_put_` on a copy."""
     return index_put_(input.clone(), indices, values, accumulate)
-
-
-def _require_long(name: str, index: Tensor) -> None:
-    if index.dtype is not _dtypes.int64:
-        raise RuntimeError(f"{name}: indices must be int64, not {index.dtype}; convert them with long()")
-
-
-@composite()
-def take(input: Tensor, index: Tensor) -> Tensor:
-    """The elements at the positions `index` of the flattened input, in the index's shape."""
-    _require_long("take", index)
-    return _index(input.reshape(-1), 0, (index,))
-
-
-@composite(inplace=True)
-def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
-    """Writes or adds `source` to the positions `index` of the flattened input."""
-    _require_long("put", index)
-    if index.numel() != source.numel():
-        raise IndexError(f"put: got {index.numel()} indices for {source.numel()} values")
-    flat = _index_put(input.reshape(-1), 0, (index.reshape(-1),), source.reshape(-1), accumulate)
-    return flat.view(input.shape)
-
-
-def _require_mask(name: str, mask: Tensor) -> None:
-    if mask.dtype is not _dtypes.bool:
-        raise RuntimeError(f"{name}: the mask must be bool, not {mask.dtype}")
-
-
-@composite()
-def masked_select(input: Tensor, mask: Tensor) -> Tensor:
-    """A vector of the elements where `mask` is true. The two tensors broadcast."""
-    _require_mask("masked_select", mask)
-    shape = _C.broadcast_shapes([input.shape, mask.shape])
-    return getitem(input.expand(shape), mask.expand(shape))
-
-
-@composite(inplace=True)
-def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-    """Puts consecutive elements of `source` where `mask` is true."""
-    _require_mask("masked_scatter", mask)
-    require_storable("masked_scatter", source, input)
-    shape = _C.broadcast_shapes([input.shape, mask.shape])
-    if mask.is_meta:
-        return input.expand(shape).clone()
-    positions = mask.expand(shape).reshape(-1).nonzero().view(-1)
-    if len(positions) > source.numel():
-        raise RuntimeError(
-            f"masked_scatter: the mask picks {len(positions)} elements; the source has {source.numel()}"
-        )
-    return put(input.expand(shape), positions, source.reshape(-1)[: len(positions)])

@@ -208,5 +208,7 @@ def sum_to_size(input: Tensor, size: Ints) -> Tensor:
     added = input.ndim - len(size)
     if added < 0 or any(old not in (1, new) for old, new in zip(size, input.shape[added:])):
         raise RuntimeError(f"sum_to_size: shape {tuple(size)} does not broadcast to {tuple(input.shape)}")
+    if not size:
+        return input.sum()
     dims = [dim for dim, length in enumerate(input.shape) if dim < added or size[dim - added] != length]
     return reshape(input.sum(dims, keepdim=True), size) if dims else input

@@ -118,6 +118,13 @@ entry(
         (RuntimeError, call(IMAGE, np.zeros((2, 1, 1, 2)))),
     ],
 )
+for name, *samples in (("", IMAGE, POINTS), ("_2d", IMAGE, POINTS), ("_3d", VOLUME, POINTS_3D)):
+    entry(
+        f"grid_sampler{name}",
+        lambda x, grid, *_: sampled(x, grid, "nearest", "border", True),
+        call(*samples, 1, 1, True),
+        errors=[(RuntimeError, call(*samples, 3, 0, True)), (RuntimeError, call(SIGNAL, POINTS, 0, 0, True))],
+    )
 entry(
     "nn.functional.affine_grid",
     affine,

@@ -75,6 +75,38 @@ entry(
     call(RISING, 4, -1, 1),
     errors=[(RuntimeError, call(data(3), 0)), (RuntimeError, call(data(3), 2, 1, 0))],
 )
+entry(
+    "histogram",
+    lambda x, bins, weight=None, **options: np.histogram(x, bins, weights=weight, **options),
+    call(data(4, 5, grad=False), 3),
+    call(RISING, 4, range=(-1, 1), density=True),
+    call(RISING, np.array([-1.0, 0, 0.5, 2]), weight=RISING + 2),
+    call(np.ones(2), 3),
+    call(data(6, grad=False), 2, weight=data(6)),
+    dtypes=("float64", "float32"),
+    meta=False,
+    errors=[
+        (RuntimeError, call(data(3), 0)),
+        (RuntimeError, call(data(3), 2, range=(1, 0))),
+        (RuntimeError, call(np.array([np.nan, 1]), 2)),
+        (RuntimeError, call(data(3), RISING)),
+        (RuntimeError, call(data(3), 2, weight=data(2))),
+        (RuntimeError, call(REPEATS, 2)),
+    ],
+)
+entry(
+    "histogramdd",
+    lambda x, bins, range=None, weight=None, density=False: np.histogramdd(
+        x, bins, range and np.reshape(range, (-1, 2)), density, weight
+    ),
+    call(data(9, 2, grad=False), 2),
+    call(data(9, 2, grad=False), [2, 3], [-1, 2, -2, 1], data(9, low=0.5), True),
+    call(REPEATS / 2, [np.array([0.0, 1, 2]), np.array([0.5, 1]), np.array([0, 0.25, 2])]),
+    dtypes=("float64", "float32"),
+    meta=False,
+    view=None,  # leaves out the test of out=, which a nested result cannot have
+    errors=[(RuntimeError, call(data(3), 2)), (RuntimeError, call(data(3, 2), [2]))],
+)
 
 FOUND = (
     call(mask(3, 4)),

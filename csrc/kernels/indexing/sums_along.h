@@ -1,0 +1,29 @@
+// Sums of slices along one axis: running ones, and weighted ones. Operands are contiguous.
+#pragma once
+
+#include <vector>
+
+#include "kernels/reduce.h"
+
+namespace penlight::kernels {
+
+// T is float, double or int64_t. Floats are added up in double.
+template <class T>
+void running_sum(const Axis& axis, const T* input, T* result);
+
+// A sparse matrix: row i has the terms from starts[i] up to starts[i + 1].
+template <class T>
+struct Blend {
+  struct Term {
+    int64_t position;
+    T weight;
+  };
+  std::vector<int64_t> starts;
+  std::vector<Term> terms;
+};
+
+// Slice i of the result is the weighted sum of the input's slices that row i names. T is float or double.
+template <class T>
+void blend(const Axis& axis, const Blend<T>& matrix, const T* input, T* result);
+
+}  // namespace penlight::kernels

@@ -1,0 +1,100 @@
+"""Lookups and scatters, sorts, running sums, resampling, and copies that rearrange."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from penlight import _C, _dtypes
+from penlight._ops import (
+    diagonals,
+    embedding,
+    joins,
+    rearranging,
+    resizing,
+    scans,
+    scatters,
+    searching,
+    selections,
+    sorting,
+    subscript,
+)
+from penlight._ops.comparison import masked_fill
+from penlight._ops.registry import Op, tuned, tuned_in_place
+from penlight._tensor import Operand, Tensor
+from penlight._types import Number
+
+tuned(joins.cat)(_C.cat)
+tuned(joins.stack)(_C.stack)
+tuned(rearranging.flip)(_C.flip)
+tuned(diagonals.tril)(_C.tril)
+tuned(diagonals.triu)(_C.triu)
+
+tuned(sorting._ranking)(_C.ranking)
+tuned(scans.cumsum)(_C.cumsum)
+tuned(resizing._blend, _dtypes.float32, _dtypes.float64)(_C.blend)
+tuned(searching.argwhere)(_C.argwhere)
+
+tuned(selections.index_select)(_C.index_select)
+tuned(embedding._embedding)(_C.embedding)
+tuned(subscript._index)(_C.index)
+tuned(scatters.gather)(_C.gather)
+
+
+def _tuned_update(op: Op) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Registers a kernel that changes part of its target. The op's plain form runs it on a copy."""
+
+    def register(update: Callable[..., Any]) -> Callable[..., Any]:
+        @tuned(op)
+        def _(input: Tensor, *args: Any) -> Any:
+            result = _C.copy_as(input, input.dtype, None, False)
+            return NotImplemented if update(result, result, *args) is NotImplemented else result
+
+        return tuned_in_place(op)(update)
+
+    return register
+
+
+_tuned_update(selections.index_copy)(_C.index_copy)
+_tuned_update(subscript._index_put)(_C.index_put)
+
+
+@_tuned_update(selections.index_add)
+def _(target: Tensor, input: Tensor, dim: int, index: Tensor, source: Tensor, alpha: Number) -> Any:
+    if alpha != 1:
+        if source.dtype not in (_dtypes.float32, _dtypes.float64):
+            return NotImplemented
+        source = source * alpha
+    return _C.index_add(target, input, dim, index, source)
+
+
+@_tuned_update(scatters.scatter_add)
+def _(target: Tensor, input: Tensor, dim: int, index: Tensor, src: Tensor) -> Any:
+    return _C.scatter(target, input, dim, index, src, True)
+
+
+@_tuned_update(scatters._scatter)
+def _(target: Tensor, input: Tensor, dim: int, index: Tensor, src: Operand) -> Any:
+    if not isinstance(src, Tensor):
+        _C.check_fits(src, input.dtype)
+        src = _C.expand(_C.full((), src, input.dtype, False), index.shape)
+    return _C.scatter(target, input, dim, index, src, False)
+
+
+_choose, _choose_into = _C.pointwise_kernel("_where")
+
+
+def _is_plain_fill(input: Tensor, mask: Tensor, value: Operand) -> bool:
+    """Whether `where` gives the input's dtype, with nothing to check."""
+    return type(value) in (float, int) and mask.dtype is _dtypes.bool and input.is_floating_point()
+
+
+@tuned(masked_fill)
+def _(input: Tensor, mask: Tensor, value: Operand) -> Any:
+    result = _choose(mask, value, input) if _is_plain_fill(input, mask, value) else NotImplemented
+    return result if result is NotImplemented or result.is_contiguous() else result.contiguous()
+
+
+@tuned_in_place(masked_fill)
+def _(target: Tensor, input: Tensor, mask: Tensor, value: Operand) -> Any:
+    return _choose_into(target, mask, value, input) if _is_plain_fill(input, mask, value) else NotImplemented
