@@ -131,8 +131,7 @@ def _run(
     if transform in (_real_inverse, _hermitian_forward) and asked[-1] == -1:
         sizes[-1] = 2 * (sizes[-1] - 1)
     if any(size < 1 for size in sizes) or (dims and not input.ndim):
-        error = RuntimeError if input.ndim else IndexError
-        raise error(
+        raise (RuntimeError if input.ndim else IndexError)(
             f"{name} needs a point or more along each dimension, but would have {sizes} of {input.shape}"
         )
     return transform(input.to(floating(input.dtype)), dims, sizes, norm or "backward")

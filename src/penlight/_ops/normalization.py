@@ -158,9 +158,12 @@ def normalize_batch(
     values, weight, bias = widened(input), _wide(weight), _wide(bias)
     if not input.numel():
         return _channel_affine(values.clone(), input, weight, bias).to(input.dtype)
-    mean, variance = _channel_statistics(values.detach()) if training else map(_wide, statistics.values())
-    result = _batch_norm(values, mean, variance, weight, bias, training, eps)
-    if training and running_mean is not None and running_var is not None:
+    if not training:
+        result = _batch_norm(values, _wide(running_mean), _wide(running_var), weight, bias, False, eps)
+        return result.to(input.dtype)
+    mean, variance = _channel_statistics(values.detach())
+    result = _batch_norm(values, mean, variance, weight, bias, True, eps)
+    if running_mean is not None and running_var is not None:
         count = shape[0] * prod(shape[2:])
         _update_running(running_mean, mean, momentum)
         _update_running(running_var, variance, momentum, count / (count - 1) if count > 1 else nan)
