@@ -68,7 +68,9 @@ def stub(name: str, op: Op, method: bool) -> str:
         texts.insert(len(positional), "*")
     if method:
         texts[: int(bool(positional))] = ["self"]
-    result = "Tensor" if op.writes_to_input else translated(annotations["return"])
+    # A kernel that updates its first array returns nothing, but its op returns the tensor.
+    updates = hasattr(op, "rule") and annotations["return"] == "None"
+    result = "Tensor" if op.writes_to_input or updates else translated(annotations["return"])
     return f"def {name}({', '.join(texts)}) -> {'Any' if '|' in result else result}: ...\n"
 
 
