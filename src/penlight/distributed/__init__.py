@@ -1,9 +1,59 @@
 """Processes that train together, on MPI. Importing this starts nothing, and needs no extra."""
 
-from types import ModuleType
+from typing import Any
 
 from penlight._discovery import submodule
-from penlight.distributed._groups import GroupMember, ProcessGroup, group, is_initialized
+from penlight.distributed._buckets import GradBucket
+from penlight.distributed._collectives import (
+    all_gather,
+    all_gather_into_tensor,
+    all_gather_single,
+    all_to_all,
+    all_to_all_single,
+    barrier,
+    broadcast,
+    gather,
+    monitored_barrier,
+    scatter,
+)
+from penlight.distributed._groups import (
+    GroupMember,
+    ProcessGroup,
+    get_backend,
+    get_backend_config,
+    get_global_rank,
+    get_group_rank,
+    get_node_local_rank,
+    get_process_group_ranks,
+    get_rank,
+    get_world_size,
+    group,
+    is_initialized,
+    is_torchelastic_launched,
+)
+from penlight.distributed._messages import P2POp, batch_isend_irecv, irecv, isend, recv, send
+from penlight.distributed._objects import (
+    all_gather_object,
+    broadcast_object_list,
+    gather_object,
+    recv_object_list,
+    scatter_object_list,
+    send_object_list,
+)
+from penlight.distributed._reductions import (
+    all_reduce,
+    reduce,
+    reduce_scatter,
+    reduce_scatter_single,
+    reduce_scatter_tensor,
+)
+from penlight.distributed._setup import (
+    destroy_process_group,
+    init_process_group,
+    new_group,
+    new_subgroups,
+    new_subgroups_by_enumeration,
+)
 from penlight.distributed._types import (
     Backend,
     DistBackendError,
@@ -19,8 +69,9 @@ from penlight.distributed._types import (
     is_nccl_available,
     is_ucc_available,
     is_xccl_available,
-)  # fmt: skip
+)
+from penlight.distributed._work import Work
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     return submodule(__name__, name)

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from penlight.nn.modules._sync_batchnorm import SyncBatchNorm as SyncBatchNorm
 from penlight.nn.modules.activation import *  # noqa: F403
 from penlight.nn.modules.adaptive import *  # noqa: F403
 from penlight.nn.modules.batchnorm import *  # noqa: F403

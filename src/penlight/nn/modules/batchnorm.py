@@ -24,7 +24,6 @@ __all__ = [
     "LazyBatchNorm1d",
     "LazyBatchNorm2d",
     "LazyBatchNorm3d",
-    "SyncBatchNorm",
 ]
 
 
@@ -127,51 +126,6 @@ class BatchNorm3d(_BatchNorm):
     _ranks = (5,)
 
 
-class SyncBatchNorm(_BatchNorm):
-    """Batch normalisation of any rank, within one process."""
-
-    _ranks = (2, 3, 4, 5)
-
-    def __init__(
-        self,
-        num_features: int,
-        eps: float = 1e-5,
-        momentum: float | None = 0.1,
-        affine: bool = True,
-        track_running_stats: bool = True,
-        process_group: Any = None,
-        device: Device = None,
-        dtype: DType = None,
-        *,
-        bias: bool = True,
-    ) -> None:
-        if process_group is not None:
-            raise NotImplementedError("SyncBatchNorm: sharing statistics between processes is not supported")
-        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
-        self.process_group = process_group
-
-    @classmethod
-    def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:
-        """Replaces every batch normalisation in `module` by one of this class with the same tensors."""
-        for name, child in list(module.named_children()):
-            module.add_module(name, cls.convert_sync_batchnorm(child, process_group))
-        if not isinstance(module, _BatchNorm):
-            return module
-        twin = cls(
-            module.num_features,
-            module.eps,
-            module.momentum,
-            module.affine,
-            module.track_running_stats,
-            process_group,
-        )
-        twin._parameters.update(module._parameters)
-        twin._buffers.update(module._buffers)
-        twin._modules.update(module._modules)
-        twin.training = module.training
-        return twin
-
-
 class _LazyNormBase(LazyModuleMixin):
     _PER_CHANNEL = ("weight", "bias", "running_mean", "running_var")
 
@@ -211,3 +165,11 @@ class LazyBatchNorm3d(_LazyNormBase, BatchNorm3d):
     """A BatchNorm3d that takes `num_features` from its first input."""
 
     cls_to_become = BatchNorm3d
+
+
+def __getattr__(name: str) -> Any:
+    if name != "SyncBatchNorm":
+        raise AttributeError(f"{__name__} has no {name!r}")
+    from penlight.nn.modules._sync_batchnorm import SyncBatchNorm
+
+    return SyncBatchNorm
