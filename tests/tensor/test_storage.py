@@ -93,3 +93,10 @@ def test_deep_copy_takes_a_leafs_gradient_and_refuses_history():
     assert twin.requires_grad and twin.grad.tolist() == [1, 1] and twin.grad is not x.grad
     with pytest.raises(RuntimeError, match="detach"):
         copy.deepcopy(x * 2)
+
+
+def test_asarray_views_a_slice_of_a_storage():
+    """safetensors reads every tensor this way."""
+    values = torch.arange(6.0)
+    part = torch.asarray(values.untyped_storage()[8:16], dtype=torch.uint8).view(torch.float32)
+    assert (part.tolist(), part.data_ptr()) == ([2, 3], values[2:].data_ptr())

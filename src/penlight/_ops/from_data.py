@@ -13,6 +13,7 @@ from penlight._ops.creation import allocate, check_placement, finish
 from penlight._ops.registry import composite
 from penlight._tensor import Tensor
 from penlight._types import CPU, META, DeviceLike, Size, layout
+from penlight.storage import is_storage
 
 _MOST_DIMS = 64
 _NUMBERS: tuple[type, ...] = (bool, int, float, complex)
@@ -79,6 +80,8 @@ def _copy_of(data: Any, dtype: dtype | None) -> Tensor:
         return result
     if _is_array(data):
         data = _read_array(data)
+    elif is_storage(data):
+        data = data._as_tensor()
     if isinstance(data, Tensor):
         return _C.copy_as(data, dtype or data.dtype, None, data.is_meta)
     if rows := _rows(data):
@@ -169,6 +172,8 @@ def frombuffer(
 def _shared_with(obj: Any, dtype: dtype | None) -> Tensor | None:
     if isinstance(obj, Tensor):
         return obj
+    if is_storage(obj):
+        return obj._as_tensor()
     if _is_array(obj):
         return from_numpy(obj) if hasattr(obj, "__len__") else None
     if type(obj).__name__ == "PyCapsule" or hasattr(obj, "__dlpack__"):
