@@ -31,7 +31,7 @@ def assert_agree(found, expected, tolerance=1e-4):
         np.testing.assert_allclose(array, wanted, rtol=tolerance, atol=tolerance)
 
 
-def export(model, arguments, f=None, **options):
+def export(model, arguments=(), f=None, **options):
     """Fails on any warning from the exporter."""
     with warnings.catch_warnings():
         warnings.simplefilter("error", penlight.onnx.errors.OnnxExporterWarning)

@@ -303,7 +303,7 @@ def local_response_norm(
         return input
     values = widened(input) if input.is_floating_point() else input.long()
     before, after = (
-        values.new_zeros((len(input), count, *input.shape[2:])) for count in (size // 2, (size - 1) // 2)
+        values.new_zeros((input.shape[0], count, *input.shape[2:])) for count in (size // 2, (size - 1) // 2)
     )
     energy = cat([before, values * values, after], 1).unfold(1, size, 1).sum(-1)
     energy = energy / size if input.is_floating_point() else energy // size

@@ -23,7 +23,7 @@ from penlight.onnx.errors import OnnxExporterError, OnnxExporterWarning, Unsuppo
 
 @contextlib.contextmanager
 def borrowed(model: Any, training: bool | None) -> Iterator[None]:
-    """Sets the mode, unless it is None. Afterwards each module has its old attributes, and random numbers are as if undrawn."""
+    """Sets the mode, unless it is None. Afterwards the modules' attributes and the generator are as before."""
     modules = list(model.modules()) if isinstance(model, Module) else []
     tables = [
         table
@@ -150,7 +150,7 @@ def capture(
     problems = list(tracer.guards.warnings.values())
     if unknown := [name for name in output_axes if name not in results]:
         problems.append(
-            f"dynamic_axes names {unknown}, but the inputs are {[value.name for value in values]} and the outputs {names}"
+            f"dynamic_axes names {unknown}, but there are only {[value.name for value in values] + names}"
         )
     labels = {
         name: axes_of(name, results[name].ndim, axes) for name, axes in output_axes.items() if name in results

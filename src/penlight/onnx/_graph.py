@@ -225,8 +225,9 @@ class Graph:
             return self.cast(self.reshape(atom.operands[0], ()), penlight.int64)
         operands = [self.number(operand) for operand in atom.operands]
         if atom.op == "FloorDiv":
-            positive = all(at_least(operand, 0) for operand in atom.operands)
-            return self.op("Div", *operands) if positive else self.floor_divide(*operands)
+            # ONNX Runtime rewrites 1 / a * b as b / a, even for integers.
+            is_plain = all(at_least(each, 0) for each in atom.operands) and not same(atom.operands[0], 1)
+            return self.op("Div", *operands) if is_plain else self.floor_divide(*operands)
         if atom.op in ("Min", "Max"):  # which take integers only from opset 12 on
             return self.op("Where", self.op("Less" if atom.op == "Min" else "Greater", *operands), *operands)
         return self.cast(operands[0] if atom.op == "Trunc" else self.op(atom.op, *operands), penlight.int64)

@@ -56,7 +56,7 @@ def assemble(
         raise ValueError(
             f"inputs, outputs and weights need names of their own, but several are named {repeated}"
         )
-    names: dict[Value | None, str] = {None: ""}
+    names: dict[Value, str] = {}
     copies = []
     for name, value in outputs.items():
         if value.node is None or value in names:
@@ -67,7 +67,7 @@ def assemble(
             names[value] = name
 
     def named(values: Sequence[Any]) -> list[str]:
-        return [names[value] if value in names else value.name for value in values]
+        return ["" if value is None else names.get(value, value.name) for value in values]
 
     protos = [
         helper.make_node(
@@ -138,7 +138,7 @@ class ONNXProgram:
     ) -> None:
         """Writes the model, whole or not at all.
 
-        With `external_data`, and always beyond 2 GB, the weights go in a second file, named with `.data` added.
+        With `external_data`, and always beyond 2 GB, the weights go in a second file: the path and `.data`.
         Without `include_initializers`, they are inputs of the graph instead.
         """
         model, tensors = self._parts(
@@ -148,9 +148,7 @@ class ONNXProgram:
         is_large = model.ByteSize() + sum(tensor.nbytes for tensor in tensors.values()) > LARGEST_MESSAGE
         if not isinstance(destination, str | os.PathLike):
             if is_large or external_data:
-                raise ValueError(
-                    "external data, which a model over 2 GB needs, takes a path and not a file object"
-                )
+                raise ValueError("external data, which a model over 2 GB needs, takes a path for f")
             destination.write(_with_tensors(model, tensors).SerializeToString())
             return
         path = os.fsdecode(destination)

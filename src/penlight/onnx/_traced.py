@@ -1,7 +1,7 @@
 """The tensors that a model sees while it is traced, and the memory that they share.
 
-Underneath, a Traced is on the meta device, and the example's values are in its record. So code that goes round
-the dispatcher finds no values to bake into the graph.
+Underneath, a Traced is on the meta device, and the example's values are in its record. So code that goes
+round the dispatcher finds no values to bake into the graph.
 """
 
 from __future__ import annotations

@@ -25,6 +25,7 @@ from penlight.overrides import TorchFunctionMode
 _FUNCTIONS = {op.definition: op for op in OPS.values()}
 # With any of these arguments, an op that is not named as in-place writes to a tensor.
 _WRITE_WITH = {"inplace", "running_mean", "max_norm"}
+_UNINITIALISED = {"empty_like", "new_empty", "new"}
 _SLACK = 0.05  # of a result's largest element; far above rounding, even in bfloat16
 
 
@@ -185,7 +186,9 @@ class Tracer(TorchFunctionMode):
                 and (result := self._lower(op, rule, args, kwargs, expected, varies)) is not None
             ):
                 return result
-            result = self._descend(op, args, kwargs, None if is_random else expected)
+            result = self._descend(
+                op, args, kwargs, None if is_random or op.__name__ in _UNINITIALISED else expected
+            )
             if is_random and draws == self.graph.draws:
                 raise Unsupported("ONNX has no op that draws these random numbers")
             return result

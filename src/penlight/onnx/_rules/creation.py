@@ -40,6 +40,12 @@ for _name in ("zeros", "empty", "ones", "full", "tensor"):
     )
 
 
+@definition("new")
+def _(input: Tensor, *args: Any, **options: Any) -> Any:
+    sizes = args[0] if len(args) == 1 and isinstance(args[0], penlight.Size) else args
+    return input.new_zeros(sizes) if args and all(isinstance(size, int) for size in sizes) else NotImplemented
+
+
 @rule("tensor scalar_tensor")
 def _tensor(g: Graph, data: Any, *options: Any) -> Value:
     def stacked(part: Any, rank: int) -> Value:

@@ -107,7 +107,7 @@ def _(g: Graph, input: Value, index: Any) -> Value:
 
 
 def _pick(g: Graph, input: Value, indices: dict[int, Value]) -> Value:
-    """The indexed dimensions give way to the indices' common shape: in place if they adjoin, or else in front."""
+    """The indices' common shape replaces their dimensions: in place if those adjoin, or else in front."""
     dims = list(indices)
     if len(dims) == 1:
         return _select(g, input, dims[0], indices[dims[0]])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from string import ascii_lowercase
 from typing import Any
 
 import penlight
@@ -42,37 +43,42 @@ def _(g: Graph, input: Value, left: Value, right: Value, beta: Any, alpha: Any) 
     )
 
 
+def _labels(term: str, spanned: int) -> list[str]:
+    """The dimensions that an ellipsis spans are numbered from the last, as they broadcast."""
+    before, dots, after = term.partition("...")
+    return [*before, *(f".{at}" for at in reversed(range(spanned if dots else 0))), *after]
+
+
 @rule("einsum")
 def _(g: Graph, equation: Any, *operands: Any) -> Any:
-    """Runtimes differ on capitals, implicit results, diagonals and broadcasting; those use the definition."""
-    if not isinstance(equation, str) or g.opset < 12:
+    """Runtimes agree only on the plainest equations, so each dimension gets a small letter of its own."""
+    if not isinstance(equation, str) or g.opset < 12 or not g.dtype.is_floating_point:
         return NotImplemented
     values = operands[0] if isinstance(operands[0], list | tuple) else operands
-    equation = equation.replace(" ", "")
-    given, arrow, wanted = equation.partition("->")
+    given, arrow, wanted = equation.replace(" ", "").partition("->")
+    terms = [_labels(term, value.ndim - len(term) + 3) for term, value in zip(given.split(","), values)]
     sizes: dict[str, list[Any]] = {}
-    for term, value in zip(given.split(","), values):
-        before, dots, after = term.partition("...")
-        spanned = [f".{at}" for at in range(value.ndim - len(before + after))][::-1]
-        labels = [*before, *spanned, *after]
-        if len(set(labels)) < len(labels) or not labels or (dots and "..." not in wanted):
-            return NotImplemented
-        for label, size in zip(labels, value.shape):
+    for term, value in zip(terms, values):
+        for label, size in zip(term, value.shape):
             sizes.setdefault(label, []).append(size)
-    spans = {value.ndim - len(term) for term, value in zip(given.split(","), values) if "..." in term}
     stretches = any(len({same(size, 1) for size in found}) > 1 for found in sizes.values())
     if (
-        not arrow
-        or equation != equation.lower()
-        or stretches
-        or len(spans) > 1
-        or not g.dtype.is_floating_point
+        stretches
+        or len(sizes) > len(ascii_lowercase)
+        or not all(0 < len(term) == len({*term}) for term in terms)
     ):
         return NotImplemented
-    before, dots, after = wanted.partition("...")
-    labels = [*before, *(label for label in sizes if label[0] == "."), *after]
-    shape = [broadcast(*([size] for size in sizes[label]))[0] for label in labels]
-    return g.op("Einsum", *values, equation=equation, shape=shape)
+    if not arrow:
+        wanted = "..." + "".join(
+            sorted(label for label in sizes if label.isalpha() and len(sizes[label]) == 1)
+        )
+    result, letters = (
+        _labels(wanted, sum(not label.isalpha() for label in sizes)),
+        dict(zip(sizes, ascii_lowercase)),
+    )
+    *inputs, output = ("".join(letters[label] for label in term) for term in (*terms, result))
+    shape = [broadcast(*([size] for size in sizes[label]))[0] for label in result]
+    return g.op("Einsum", *values, equation=f"{','.join(inputs)}->{output}", shape=shape)
 
 
 @definition("functional.scaled_dot_product_attention")
