@@ -174,8 +174,8 @@ def test_out_may_not_be_an_input():
 STEP = """
 import sys, penlight as torch
 from penlight.nn import functional as F
-words, table = torch.randint(9, (2, 4)), torch.randn(9, 4, requires_grad=True)
-x = F.embedding(words, table, padding_idx=0) + table[words] + F.one_hot(words.clamp(max=3), 4)
+words, table = torch.randint(4, (2, 4)), torch.randn(9, 4, requires_grad=True)
+x = F.embedding(words, table, padding_idx=0) + table[words] + F.one_hot(words, 4)
 x = torch.cat([x, x.flip(1).roll(1, 2)], 1)[:, -4:].masked_fill(torch.ones(4, 4).tril() == 0, 0)
 x = F.interpolate(F.pad(torch.stack([x, x.cumsum(1)]), (1, 1)), scale_factor=2, mode="bilinear")
 x = F.interpolate(F.pad(x, (1, 1, 1, 1), "reflect"), size=(4, 9))[0, 0]

@@ -50,7 +50,7 @@ def _edges(name: str, values: Tensor, bins: Any, limits: Sequence[float] | None)
             raise RuntimeError(
                 f"{name}: the edges must be a vector of two or more {values.dtype}, not {bins}"
             )
-        return bins.detach().clone()
+        return bins.detach()
     if limits is None:
         limits = values.aminmax() if values.numel() else (0, 1)
     low, high = map(float, limits)
@@ -103,7 +103,7 @@ def histogram(
     includes its left edge, and the last its right one too. With `density`, the histogram integrates to 1.
     """
     hist, (edges,) = _histogram("histogram", input.reshape(input.numel(), 1), [bins], range, weight, density)
-    return return_types.histogram(hist, edges)
+    return return_types.histogram(hist, edges.clone())
 
 
 @composite("torch")

@@ -41,7 +41,7 @@ def _sources(mode: str, size: int, before: int, after: int) -> Tensor:
         positions = positions + (positions < first) * kept
         return positions - (positions >= first + kept) * kept
     if mode == "replicate":
-        return positions.clamp(0, size - 1)
+        return positions.where(positions > 0, 0).where(positions < size, size - 1)
     return size - 1 - (size - 1 - positions.abs()).abs()
 
 

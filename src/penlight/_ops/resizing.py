@@ -53,7 +53,7 @@ class _Axis:
         self.samples = arange(length, dtype=type, device=where)
 
     def _inside(self, positions: Tensor) -> Tensor:
-        return positions.long().clamp(0, self.old_length - 1)
+        return positions.double().clamp(0, self.old_length - 1).long()
 
     def _range(self, first: int, end: int) -> Tensor:
         return arange(first, end, device=self.samples.device).unsqueeze(1)

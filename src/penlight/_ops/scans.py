@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from itertools import accumulate
 from math import inf
 from typing import Any
@@ -145,8 +144,11 @@ def logcumsumexp(xp: ArrayModule, input: Array, dim: int) -> Array:
     """`log(cumsum(exp(input)))`, without overflow."""
     if input.dtype.kind == "f":
         return _scan(xp, xp.logaddexp, for_accumulation(input), dim)
-    # NumPy's logaddexp is for real numbers only.
-    totals = accumulate(xp.moveaxis(xp.atleast_1d(input), dim, 0), partial(logaddexp.definition, xp))
+
+    def add(total: Array, term: Array) -> Array:  # NumPy's logaddexp is for real numbers only
+        return xp.where(total.real == -inf, term, logaddexp.definition(xp, total, term))
+
+    totals = accumulate(xp.moveaxis(xp.atleast_1d(input), dim, 0), add)
     return xp.stack(list(totals), dim).reshape(input.shape)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from penlight._ops import complex_views, copies, slices, strided, views
+from penlight._ops.positions import OutOfRangeError
 from penlight._ops.registry import named
 from penlight._tensor import Tensor
 from penlight._types import Ints, contiguous_format
@@ -22,6 +23,13 @@ def _define_copy(name: str, view: Callable[..., Any], export: str = "torch") -> 
         return tuple(map(_dense, result)) if isinstance(result, tuple) else _dense(result)
 
 
+def _narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    try:
+        return slices.narrow(input, dim, start, length)
+    except IndexError as error:  # PyTorch's narrow_copy raises RuntimeError where its narrow does not
+        raise OutOfRangeError(error) from None
+
+
 def _view(input: Tensor, size: Ints | None = None, **options: Any) -> Tensor:
     return views.view(input.contiguous(), size, **options)
 
@@ -36,7 +44,7 @@ for _module, _names in (
     for _name in _names.split():
         _define_copy(_name, getattr(_module, _name))
 _define_copy("alias", lambda input: input)
-_define_copy("narrow", slices.narrow, "torch Tensor")
+_define_copy("narrow", _narrow, "torch Tensor")
 _define_copy("slice", slices.sliced)
 _define_copy("split", slices._split_method)
 _define_copy("view", _view)

@@ -44,7 +44,7 @@ entry(
     "logcumsumexp",
     lambda x, dim: np.log(running(np.add)(np.exp(x), dim)),
     *ALONG,
-    call(np.array([[0.5 + 1j, -np.inf, 2 - 1j], [1j, 3, -1 + 0.5j]]), 1),
+    call(np.array([[0.5 + 1j, -np.inf, 2 - 1j], [-np.inf, -np.inf, -1 + 0.5j]]), 1),
     call(data(6, low=100, high=104), 0),
     errors=BAD_DIM,
 )

@@ -104,7 +104,7 @@ entry(
     call(REPEATS / 2, [np.array([0.0, 1, 2]), np.array([0.5, 1]), np.array([0, 0.25, 2])]),
     dtypes=("float64", "float32"),
     meta=False,
-    view=None,  # leaves out the test of out=, which a nested result cannot have
+    view=None,  # edges that are given come back
     errors=[(RuntimeError, call(data(3), 2)), (RuntimeError, call(data(3, 2), [2]))],
 )
 
