@@ -92,7 +92,8 @@ class _Server:
 
     def new_batch(self, shape: Ints, dtype: dtype) -> Tensor:
         nbytes = math.prod(shape) * dtype.itemsize
-        if (os.getpid(), threading.get_ident()) != self._thread or (memory := self._slabs.take(nbytes)) is None:
+        is_serving_thread = (os.getpid(), threading.get_ident()) == self._thread
+        if not is_serving_thread or (memory := self._slabs.take(nbytes)) is None:
             return worker.private_batch(shape, dtype)
         strides = [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
         return _C.tensor_over(memory.untyped_storage(), dtype, 0, shape, strides)
