@@ -1,0 +1,94 @@
+"""`penlight check` lists a program's gaps without running it."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from penlight._cli import UsageError, check
+
+PROGRAM = """\
+import torch as th, torch.sparse
+import torch.nn.functional as F
+from torch import (nn,
+                   sparse_coo_tensor)
+from torch.fx import symbolic_trace as trace
+raise SystemExit("it ran")
+ops = th.linalg
+x = ops.nothing(F.relu(nn.Linear(2, 2).weight), F.nothing)
+x.to_sparse().to(th.float8_e5m2)
+def shadowed(nn, values):
+    return nn.anything, values.values(), later.nothing
+th.backends.cudnn.anything = th.ones(1).shape, th.float32.itemsize
+import penlight.optim as later
+"""
+GAPS = """\
+1: torch.sparse is missing
+4: torch.sparse_coo_tensor is missing
+5: torch.fx.symbolic_trace can be imported, but raises when used
+8: torch.linalg.nothing is missing
+8: torch.nn.functional.nothing is missing
+9: torch.Tensor.to_sparse is missing
+9: torch.float8_e5m2 can be named, but no tensor has it
+11: torch.optim.nothing is missing
+"""
+
+
+@pytest.fixture
+def checked(tmp_path, monkeypatch, capsys):
+    """Writes files, checks their folder, and returns the status, the findings and the errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(files):
+        for name, text in files.items():
+            Path(name).parent.mkdir(exist_ok=True)
+            Path(name).write_text(text)
+        status, printed = check.main(["."]), capsys.readouterr()
+        return status, printed.out.splitlines()[:-1], printed.err
+
+    return run
+
+
+def test_gaps_have_a_file_and_a_line(penlight_command, tmp_path):
+    (tmp_path / "train.py").write_text(PROGRAM)
+    result = penlight_command("check", "train.py")
+    assert result.stdout.splitlines()[:-1] == [f"train.py:{line}" for line in GAPS.splitlines()]
+    assert (result.returncode, result.stderr) == (1, "")
+
+
+def test_the_examples_have_none():
+    assert check.main([str(Path(__file__).parents[2] / "examples")]) == 0
+
+
+def test_folders_are_searched_but_not_environments(checked):
+    bad = "import torch.nothing"
+    files = {
+        "src/a.py": bad,
+        ".git/b.py": bad,
+        "env/pyvenv.cfg": "",
+        "env/c.py": bad,
+        "d.py": "from . import torch",
+    }
+    assert checked(files) == (1, ["src/a.py:1: torch.nothing is missing"], "")
+
+
+def test_notebooks(checked):
+    cells = [("code", "!pip list\nimport torch"), ("markdown", "torch.no"), ("code", "%time\ntorch.nothing")]
+    notebook = {"cells": [{"cell_type": kind, "source": text.splitlines(True)} for kind, text in cells]}
+    assert checked({"n.ipynb": json.dumps(notebook)}) == (
+        1,
+        ["n.ipynb:cell 3:2: torch.nothing is missing"],
+        "",
+    )
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.py", "def ("), ("a.py", "\0"), ("a.ipynb", "[]")])
+def test_a_file_that_cannot_be_read_is_no_pass(checked, name, text):
+    status, found, errors = checked({name: text, "good.py": "import torch"})
+    assert (status, found) == (2, []) and f"cannot read {name}" in errors
+
+
+def test_nothing_to_check_is_bad_usage(tmp_path):
+    for path in (tmp_path, tmp_path / "absent.py"):
+        with pytest.raises(UsageError):
+            check.main([str(path)])
