@@ -107,6 +107,21 @@ Alias unsqueeze(Tensor* input, int64_t dim) {
   return result;
 }
 
+// Drops the dimensions of size 1, or those of them that `dims` names.
+Alias squeeze(Tensor* input, const std::optional<Dims>& dims) {
+  Alias result = new_alias(*input);
+  uint64_t named = dims ? 0 : ~uint64_t{0};
+  for (int64_t dim : dims.value_or(Dims{})) {
+    const uint64_t bit = uint64_t{1} << wrap_dim(dim, result->dim());
+    if (named & bit) fail("squeeze: ", *dims, " names a dimension more than once");
+    named |= bit;
+  }
+  for (int dim = result->dim() - 1; dim >= 0; --dim) {
+    if (result->sizes[dim] == 1 && named >> dim & 1) select_in_place(*result, dim, 0);
+  }
+  return result;
+}
+
 int wrap_existing_dim(const TensorData& tensor, int64_t dim) {
   if (tensor.dim() == 0) fail<ErrorKind::Index>("a 0-d tensor has no dimension to select from or slice");
   return wrap_dim(dim, tensor.dim());
@@ -124,13 +139,28 @@ Alias slice(Tensor* input, int64_t dim, int64_t start, int64_t stop, int64_t ste
   return result;
 }
 
+std::vector<Alias> split(Tensor* input, const std::vector<int64_t>& lengths, int64_t dim) {
+  if (input->dim() == 0) fail("split needs a tensor with at least one dimension");
+  const int64_t size = input->sizes[wrap_dim(dim, input->dim())];
+  std::vector<Alias> parts;
+  int64_t start = 0;
+  for (int64_t length : lengths) {
+    if (length < 0 || length > size - start) break;
+    parts.push_back(slice(input, dim, start, start + length, 1));
+    start += length;
+  }
+  if (parts.size() < lengths.size() || start < size)
+    fail("split: the lengths must be 0 or more and add up to ", size, ", the size of dimension ", dim);
+  return parts;
+}
+
 Alias detach(Tensor* input) { return new_alias(*input); }
 
 const Bindings bindings{
     bind<can_view>("can_view"),   bind<view>("view"),       bind<as_strided>("as_strided"),
     bind<transpose>("transpose"), bind<permute>("permute"), bind<expand>("expand"),
     bind<unsqueeze>("unsqueeze"), bind<select>("select"),   bind<slice>("slice"),
-    bind<detach>("detach"),
+    bind<detach>("detach"),       bind<squeeze>("squeeze"), bind<split>("split"),
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t kGrain = 1 << 12;
 constexpr int64_t kLeastForRadix = 64;
-constexpr int64_t kLeastSpareRoom = 64;
+constexpr int64_t kBlock = 32;
 
 struct Entry {
   uint64_t key;
@@ -30,7 +30,7 @@ auto key_of(T value) {
   constexpr int kTopBit = 8 * sizeof(T) - 1;
   const Key bits = std::bit_cast<Key>(value + T{0});  // the addition makes the two zeros equal
   if constexpr (std::is_integral_v<T>) return bits ^ Key{1} << kTopBit;
-  return value != value ? ~Key{0} : bits ^ (-(bits >> kTopBit) | Key{1} << kTopBit);
+  return (bits ^ (-(bits >> kTopBit) | Key{1} << kTopBit)) | -Key{value != value};
 }
 
 // Sorts entries that are in the order of their indices, a byte at a time. Returns which array has the result.
@@ -48,18 +48,25 @@ Entry* radix_sort(Entry* entries, Entry* spare, int64_t count) {
   return entries;
 }
 
-// Collects candidates, and whenever the room is full keeps the first `count`, the last of which sets a bar
-// that most later elements fail.
-template <class Key>
-void select_first(const Key& key, int64_t length, int64_t count, Entry* entries, int64_t room) {
+// Collects candidates, and whenever the room is full keeps the first `count`. The last of those sets a bar
+// that most later blocks fail as a whole.
+template <class KeyAt>
+void select_first(const KeyAt key, int64_t length, int64_t count, Entry* entries, int64_t room) {
+  using Key = decltype(key(0));
   int64_t held = 0, next = 0;
-  for (; next < room; ++next) entries[held++] = {key(next), next};
+  for (; next < std::min(length, room - kBlock); ++next) entries[held++] = {key(next), next};
   while (true) {
     std::nth_element(entries, entries + count - 1, entries + held);
     if (next == length) return;
-    const uint64_t bar = entries[count - 1].key;
-    for (held = count; next < length && held < room; ++next) {
-      if (const uint64_t candidate = key(next); candidate < bar) entries[held++] = {candidate, next};
+    const Key bar = entries[count - 1].key;
+    for (held = count; next < length && held + kBlock <= room;) {
+      const int64_t first = std::exchange(next, std::min(next + kBlock, length));
+      Key passes = 0;
+#pragma omp simd reduction(| : passes)
+      for (int64_t at = first; at < next; ++at) passes |= key(at) < bar;
+      for (int64_t at = first; passes && at < next; ++at) {
+        if (const Key candidate = key(at); candidate < bar) entries[held++] = {candidate, at};
+      }
     }
   }
 }
@@ -67,16 +74,16 @@ void select_first(const Key& key, int64_t length, int64_t count, Entry* entries,
 }  // namespace
 
 template <class T>
-void rank(const Axis& axis, bool descending, int64_t count, const T* input, int64_t* indices) {
-  const int64_t length = axis.length, inner = axis.inner;
+void rank(int64_t lines, int64_t length, bool descending, int64_t count, const T* input, int64_t* indices) {
   const bool selects = 4 * count <= length;
-  const int64_t room = selects ? std::min(length, 2 * count + kLeastSpareRoom) : length;
+  const int64_t room = selects ? 2 * (count + kBlock) : length;
   const auto flip = descending ? ~decltype(key_of(T{})){0} : 0;
-  parallel_for(axis.outer * inner, kGrain / length, [&](int64_t begin, int64_t end) {
+  parallel_for(lines, kGrain / length, [&](int64_t begin, int64_t end) {
     const Buffer scratch(2 * room * sizeof(Entry));
     for (int64_t line = begin; line < end; ++line) {
-      const T* values = input + line / inner * length * inner + line % inner;
-      const auto key = [=](int64_t at) -> uint64_t { return key_of(values[at * inner]) ^ flip; };
+      const auto key = [values = input + line * length, flip](int64_t at) {
+        return key_of(values[at]) ^ flip;
+      };
       Entry* entries = reinterpret_cast<Entry*>(scratch.data());
       if (selects) {
         select_first(key, length, count, entries, room);
@@ -88,14 +95,13 @@ void rank(const Axis& axis, bool descending, int64_t count, const T* input, int6
       } else {
         entries = radix_sort(entries, entries + room, length);
       }
-      int64_t* order = indices + line / inner * count * inner + line % inner;
-      for (int64_t at = 0; at < count; ++at) order[at * inner] = entries[at].index;
+      for (int64_t at = 0; at < count; ++at) indices[line * count + at] = entries[at].index;
     }
   });
 }
 
-template void rank(const Axis&, bool, int64_t, const float*, int64_t*);
-template void rank(const Axis&, bool, int64_t, const double*, int64_t*);
-template void rank(const Axis&, bool, int64_t, const int64_t*, int64_t*);
+template void rank(int64_t, int64_t, bool, int64_t, const float*, int64_t*);
+template void rank(int64_t, int64_t, bool, int64_t, const double*, int64_t*);
+template void rank(int64_t, int64_t, bool, int64_t, const int64_t*, int64_t*);
 
 }  // namespace penlight::kernels

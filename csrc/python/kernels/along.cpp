@@ -28,13 +28,19 @@ Maybe<Array> ranking(const Array& input, int64_t dim, bool descending, int64_t c
   if (!has_lines(input, dim) || dim < 0 || count < 1 || count > input.size(dim) ||
       input.dtype == DType::UInt64)
     return kDeclined;
-  const Array result = Array::empty(with_length(input.sizes, dim, count), DType::Int64);
+  const auto swapped = [dim](Array array) {
+    std::swap(array.sizes[dim], array.sizes.back());
+    std::swap(array.strides[dim], array.strides.back());
+    return array;
+  };
   const ReleaseGil unlocked(input.numel() * 8);
-  const Array values = input.converted(computed_as(input.dtype)).contiguous();
-  with_computed_type(values.dtype, [&]<class T>(T) {
-    kernels::rank(axis_of(input.sizes, dim), descending, count, values.data<T>(), result.data<int64_t>());
+  const Array lines = swapped(input).converted(computed_as(input.dtype)).contiguous();
+  const Array order = Array::empty(with_length(lines.sizes, lines.dim() - 1, count), DType::Int64);
+  with_computed_type(lines.dtype, [&]<class T>(T) {
+    kernels::rank(order.numel() / count, lines.size(-1), descending, count, lines.data<T>(),
+                  order.data<int64_t>());
   });
-  return result;
+  return swapped(order).contiguous();
 }
 
 Maybe<Array> cumsum(const Array& input, int64_t dim, std::optional<DType> asked) {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from penlight._ops.positions import remembered
 from penlight._ops.ranges import arange
 from penlight._ops.registry import composite, derivative, native_primitive
 from penlight._ops.rules import format_of
@@ -24,10 +25,12 @@ def _(grad: Tensor, pad: Ints) -> Tensor:
     return constant_pad_nd(grad, [-amount for amount in pad])
 
 
-def _sources(mode: str, size: int, before: int, after: int) -> Tensor:
+@remembered
+def _sources(size: int, padded: int, before: int, mode: str) -> Tensor:
     """Where each position of the padded dimension reads from."""
+    after = padded - size - before
     widest = max(before, after)
-    if not size or size + before + after < (mode != "circular"):
+    if not size or padded < (mode != "circular"):
         raise RuntimeError(f"pad: {mode} cannot pad a dimension of size {size} by {before} and {after}")
     if mode == "reflect" and widest >= size:
         raise RuntimeError(
@@ -69,5 +72,6 @@ def pad(input: Tensor, pad: Ints, mode: str = "constant", value: Number | None =
         )
     format = contiguous_format if mode == "circular" else format_of(input)
     for dim, before, after in borders:
-        input = index_select(input, dim, _sources(mode, input.shape[dim], before, after))
+        size = input.shape[dim]
+        input = index_select(input, dim, _sources(size, before + size + after, before, mode))
     return input.contiguous(format)

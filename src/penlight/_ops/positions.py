@@ -1,16 +1,21 @@
-"""The checks that every op which takes a tensor of indices shares."""
+"""What the ops that take a tensor of indices share."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from penlight import _C, _dtypes
 from penlight._backends.portable import Array, Spec
 from penlight._ops.registry import Op
 from penlight._tensor import Operand, Tensor
 from penlight._types import Ints
+from penlight.autograd.grad_mode import inference_mode
 
+T = TypeVar("T")
 INDEX_TYPES = (_dtypes.int64, _dtypes.int32)
+_LONGEST_KEPT_PLAN = 8192
 
 
 class OutOfRangeError(IndexError, RuntimeError):
@@ -67,3 +72,14 @@ def keep_out_apart(op: Op, *, casts: bool = False) -> None:
             raise RuntimeError(f"{op.__name__}: out= must be of {inputs[0].dtype}, not of {target.dtype}")
 
     _C.set_kernel(op, "check_out", check, ())
+
+
+def remembered(plan: Callable[..., T]) -> Callable[..., T]:
+    """Keeps the latest short results of a function that makes tensors of positions from two lengths."""
+
+    @lru_cache(maxsize=64)
+    def kept(*args: Any) -> T:
+        with inference_mode(False):  # a later call may save them for its gradient
+            return plan(*args)
+
+    return lambda old, new, *args: (kept if old + new <= _LONGEST_KEPT_PLAN else plan)(old, new, *args)

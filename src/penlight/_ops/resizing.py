@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from math import ceil, floor
 from operator import index as as_integer
 from typing import Any
@@ -11,20 +10,19 @@ from typing import Any
 from penlight import _C, _dtypes
 from penlight._backends.portable import Array, ArrayModule, Spec
 from penlight._dtypes import dtype
+from penlight._ops.positions import remembered
 from penlight._ops.ranges import arange
 from penlight._ops.registry import OPS, composite, derivative, primitive
 from penlight._ops.rules import format_of
 from penlight._ops.selections import index_select
 from penlight._tensor import Tensor
 from penlight._types import contiguous_format, device
-from penlight.autograd.grad_mode import inference_mode
 
 _NEAREST_SHIFTS = {"nearest": 0.0, "nearest-exact": 0.5}
 _RANKS = {"linear": 1, "bilinear": 2, "trilinear": 3, "bicubic": 2, "lanczos": 2}
 # The parameter of Keys' cubic kernel: OpenCV's choice for plain resampling, and Pillow's with antialiasing.
 _SHARP, _SMOOTH = -0.75, -0.5
 _LANCZOS_RADIUS = 3
-_LONGEST_KEPT_PLAN = 8192
 
 
 def cubic_weight(distance: Tensor, a: float = _SHARP) -> Tensor:
@@ -47,10 +45,14 @@ class _Axis:
     """One dimension's change of length. `step` is the distance between new samples, in old ones."""
 
     def __init__(
-        self, old_length: int, length: int, step: float, align_corners: bool, type: dtype, where: device
+        self, old: int, new: int, factor: float | None, align_corners: bool, type: dtype, where: device
     ) -> None:
-        self.old_length, self.step, self.align_corners = old_length, step, align_corners
-        self.samples = arange(length, dtype=type, device=where)
+        self.old_length, self.align_corners = old, align_corners
+        self.samples = arange(new, dtype=type, device=where)
+        if align_corners:
+            self.step = (old - 1) / (new - 1) if new > 1 else 0.0
+        else:
+            self.step = 1 / factor if factor else old / new
 
     def _inside(self, positions: Tensor) -> Tensor:
         return positions.double().clamp(0, self.old_length - 1).long()
@@ -81,22 +83,17 @@ class _Axis:
         return self._inside(positions), weights / weights.sum(0)
 
 
-def _working_type(input: Tensor) -> dtype:
-    return _dtypes.float64 if input.dtype is _dtypes.float64 else _dtypes.float32
-
-
+@remembered
 def _plan(
-    old_length: int, length: int, step: float, mode: str, align_corners: bool, antialias: bool, like: Any
+    old: int, new: int, factor: float | None, mode: str, align_corners: bool, antialias: bool, *like: Any
 ) -> Any:
-    """What one dimension's new samples read: positions, and for a mode that blends also weights."""
-    with inference_mode(False):  # a plan is kept, and a later call may need gradients
-        axis = _Axis(old_length, length, step, align_corners, *like)
-        if mode in _NEAREST_SHIFTS:
-            return axis.nearest(_NEAREST_SHIFTS[mode])
-        return axis.antialiased_taps(mode) if antialias else axis.taps(mode)
-
-
-_kept_plan = lru_cache(maxsize=64)(_plan)
+    """What one dimension's new samples read: positions, or positions and weights, or None to stay."""
+    axis = _Axis(old, new, factor, align_corners, *like)
+    if mode in _NEAREST_SHIFTS:
+        return axis.nearest(_NEAREST_SHIFTS[mode])
+    if new == old and (mode != "bicubic" or antialias or axis.step == 1):
+        return None
+    return axis.antialiased_taps(mode) if antialias else axis.taps(mode)
 
 
 def _blend_rule(input: Tensor, dim: int, positions: Tensor, weights: Tensor, reach: int, back: bool) -> Spec:
@@ -198,27 +195,25 @@ def interpolate(
     lengths, factors = _new_lengths(input, size, scale_factor, bool(recompute_scale_factor))
     if mode == "area":
         return OPS[f"adaptive_avg_pool{len(lengths)}d"](input, lengths)
-    format, working_type = format_of(input), _working_type(input)
+    format = format_of(input)
+    working_type = _dtypes.float64 if input.dtype is _dtypes.float64 else _dtypes.float32
     result = input if mode in _NEAREST_SHIFTS else input.to(working_type)
     first = 2 if format is contiguous_format else 1
     if first == 1:  # the passes then run over whole pixels, and leave the result channels-last
         result = result.movedim(1, -1)
+    options = (mode, bool(align_corners), antialias, working_type, input.device)
     for axis in reversed(range(len(lengths))):
-        old, new, factor = input.shape[2 + axis], lengths[axis], factors[axis]
-        step = (
-            (old - 1) / max(new - 1, 1) * (new > 1) if align_corners else 1 / factor if factor else old / new
-        )
-        plan = _kept_plan if old + new <= _LONGEST_KEPT_PLAN else _plan
-        reads = plan(old, new, step, mode, bool(align_corners), antialias, (working_type, input.device))
+        old = input.shape[2 + axis]
+        reads = _plan(old, lengths[axis], factors[axis], *options)
         if mode in _NEAREST_SHIFTS:
             result = index_select(result, first + axis, reads)
-        elif new != old or (mode == "bicubic" and not antialias and step != 1):
+        elif reads:
             result = _blend(result, first + axis, *reads, old, False)
             if input.dtype is _dtypes.uint8:
                 result = (result + 0.5).floor().clamp(0, 255)
     if first == 1:
         result = result.movedim(-1, 1)
-    return result.to(input.dtype, copy=_C.same_storage(result, input)).contiguous(format)
+    return (result.clone() if _C.same_storage(result, input) else result.to(input.dtype)).contiguous(format)
 
 
 @composite("functional")

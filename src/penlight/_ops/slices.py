@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from itertools import accumulate
 from typing import Any
 
 from penlight import _C
@@ -75,11 +74,7 @@ def _size_along(input: Tensor, dim: int, name: str) -> int:
 @view("torch Tensor torch:unsafe_split_with_sizes Tensor:unsafe_split_with_sizes")
 def split_with_sizes(input: Tensor, split_sizes: Ints, dim: int = 0) -> tuple[Tensor, ...]:
     """Consecutive parts of the given lengths along `dim`."""
-    size = _size_along(input, dim, "split")
-    if sum(split_sizes) != size or min(split_sizes, default=0) < 0:
-        raise RuntimeError(f"split: the sizes {split_sizes} must be 0 or more and add up to {size}")
-    ends = accumulate(split_sizes)
-    return tuple([_C.slice(input, dim, end - length, end, 1) for length, end in zip(split_sizes, ends)])
+    return _C.split(input, split_sizes, dim)
 
 
 @derivative(split_with_sizes, "input")
@@ -95,7 +90,8 @@ def split(tensor: Tensor, split_size_or_sections: int | Ints, dim: int = 0) -> t
     size, step = _size_along(tensor, dim, "split"), split_size_or_sections
     if step < 0 or (step == 0 and size):
         raise RuntimeError(f"split: parts of length {step} cannot cover a dimension of size {size}")
-    return split_with_sizes(tensor, [min(step, size - at) for at in range(0, size, step or 1)] or [0], dim)
+    count, rest = divmod(size, step or 1)
+    return split_with_sizes(tensor, (step,) * count + ((rest,) if rest or not count else ()), dim)
 
 
 @composite("Tensor:split Tensor:unsafe_split torch:unsafe_split")

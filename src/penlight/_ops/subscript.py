@@ -22,7 +22,7 @@ from penlight._ops.positions import (
 )
 from penlight._ops.registry import composite, derivative, primitive, view
 from penlight._ops.slices import spread
-from penlight._tensor import Tensor
+from penlight._tensor import Operand, Tensor
 from penlight._types import Ints
 
 _MASK_TYPES = (_dtypes.bool, _dtypes.uint8)
@@ -123,7 +123,7 @@ def _parts(index: Any) -> Sequence[Any]:
 
 def _normalised(part: Any) -> Any:
     """An int, a slice of ints, None, the ellipsis, a tensor of positions, or a bool mask."""
-    if type(part) is int or part is None or part is Ellipsis:
+    if _is_positions(part) or (type(part) is not tuple and _C.is_basic_index(part)):
         return part
     if isinstance(part, slice):
         return slice(
@@ -158,22 +158,23 @@ def _normalised(part: Any) -> Any:
 
 def _split(input: Tensor, index: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that the basic parts make, and the other parts by the first dimension of it that each uses."""
-    parts = [_normalised(part) for part in _parts(index)]
+    parts = list(map(_normalised, _parts(index)))
     basic: list[Any] = []
     advanced: dict[int, Tensor] = {}
     dim = 0
     for part in parts:
-        if isinstance(part, Tensor):
-            advanced[dim] = part
-            width = _width(part)
-            if width == 0:  # a 0-d mask adds a dimension of size 1, and picks from it
-                advanced[dim] = part.view(1)
-            basic += [_ALL] * width or [None]
-            dim += width or 1
-        else:
+        if not isinstance(part, Tensor):
             basic.append(part)
             dim += input.ndim - sum(map(_width, parts)) if part is Ellipsis else type(part) is not int
-    is_whole = advanced and len(basic) <= input.ndim and all(part == _ALL for part in basic)
+        elif width := _width(part):
+            advanced[dim] = part
+            basic += [_ALL] * width
+            dim += width
+        else:  # a 0-d mask adds a dimension of size 1, and picks from it
+            advanced[dim] = part.view(1)
+            basic.append(None)
+            dim += 1
+    is_whole = advanced and basic.count(_ALL) == len(basic) <= input.ndim
     return input if is_whole else _basic_index(input, tuple(basic)), advanced
 
 
@@ -199,10 +200,11 @@ def _addressed(input: Tensor, advanced: dict[int, Tensor]) -> tuple[Tensor, int,
     for dim, part in advanced.items():
         if part.dtype is _dtypes.bool:
             _check_mask(input, dim, part)
-            indices += part.nonzero().unbind(1)
+            indices += part.argwhere().unbind(1)
+            dims += range(dim, dim + part.ndim)
         else:
             indices.append(part)
-        dims += range(dim, dim + _width(part))
+            dims.append(dim)
     if dims[-1] - dims[0] < len(dims):
         return input, dims[0], indices
     return input.permute([*dims, *(dim for dim in range(input.ndim) if dim not in dims)]), 0, indices
@@ -212,14 +214,19 @@ def _is_positions(part: Any) -> bool:
     return isinstance(part, Tensor) and part.dtype is _dtypes.int64 and part.ndim > 0
 
 
+def _only_positions(input: Tensor, index: Any) -> Sequence[Tensor]:
+    """The parts of an index that needs no splitting, or none."""
+    parts = index if type(index) is tuple else (index,)
+    return parts if len(parts) <= input.ndim and all(map(_is_positions, parts)) else ()
+
+
 @composite("")
 def getitem(input: Tensor, index: Any) -> Tensor:
     """`input[index]`."""
     if _C.is_basic_index(index):
         return _basic_index(input, index)
-    parts = index if type(index) is tuple else (index,)
-    if len(parts) <= input.ndim and all(map(_is_positions, parts)):
-        return _index(input, 0, parts)
+    if positions := _only_positions(input, index):
+        return _index(input, 0, positions)
     if isinstance(index, Tensor) and index.dtype is _dtypes.bool and index.ndim:
         _check_mask(input, 0, index)
         if _C.can_view(input, rows := (index.numel(), *input.shape[index.ndim :])):
@@ -228,39 +235,51 @@ def getitem(input: Tensor, index: Any) -> Tensor:
     return _index(*_addressed(source, advanced)) if advanced else source
 
 
-def _values_for(input: Tensor, value: Any) -> Tensor:
+def _value_for(input: Tensor, value: Any) -> Operand:
     if isinstance(value, Tensor):
         return value
     if getattr(value, "shape", None) == ():
         value = value.item()
-    if isinstance(value, int | float | complex):
+    if isinstance(value, (int, float, complex)):
         _C.check_fits(value, input.dtype)
-        return _C.full((), value, input.dtype, input.is_meta)
+        return value
     if not isinstance(value, list | tuple) and not hasattr(value, "__array_interface__"):
         raise TypeError(f"a tensor's elements take numbers or tensors, not {type(value).__name__}")
     return tensor(value, dtype=input.dtype, device=input.device)
 
 
-def _without_leading_ones(values: Tensor) -> Tensor:
-    ones = next((dim for dim, size in enumerate(values.shape) if size != 1), values.ndim)
-    return values.view(values.shape[ones:]) if ones else values
+def _as_values(value: Operand, input: Tensor) -> Tensor:
+    """A tensor with no leading dimensions of size 1, of which an assignment allows any number."""
+    if not isinstance(value, Tensor):
+        return _C.full((), value, input.dtype, input.is_meta)
+    while value.ndim and len(value) == 1:
+        value = value.squeeze(0)
+    return value
 
 
 @composite("")
 def setitem(input: Tensor, index: Any, value: Any) -> None:
     """`input[index] = value`."""
-    values = _values_for(input, value)
-    target, advanced = (_basic_index(input, index), {}) if _C.is_basic_index(index) else _split(input, index)
+    value = _value_for(input, value)
+    if _C.is_basic_index(index):
+        target, advanced = _basic_index(input, index), {}
+    elif positions := _only_positions(input, index):
+        _index_put.in_place(input, 0, positions, _as_values(value, input), False)
+        return
+    else:
+        target, advanced = _split(input, index)
     if not advanced:
-        target.copy_(values if values.ndim <= target.ndim else _without_leading_ones(values))
+        is_deeper = isinstance(value, Tensor) and value.ndim > target.ndim
+        target.copy_(_as_values(value, input) if is_deeper else value)
         return
     (dim, first), *others = advanced.items()
-    if first.dtype is _dtypes.bool and not others and values.numel() == 1:
+    if first.dtype is _dtypes.bool and not others and (not isinstance(value, Tensor) or value.numel() == 1):
         _check_mask(target, dim, first)
-        mask = first.view(*first.shape, *[1] * (target.ndim - dim - first.ndim))
-        target.masked_fill_(mask, values.view(()))
+        if after := target.ndim - dim - first.ndim:
+            first = first.view(*first.shape, *[1] * after)
+        target.masked_fill_(first, value.view(()) if isinstance(value, Tensor) else value)
     else:
-        _index_put.in_place(*_addressed(target, advanced), _without_leading_ones(values), False)
+        _index_put.in_place(*_addressed(target, advanced), _as_values(value, input), False)
 
 
 @composite()

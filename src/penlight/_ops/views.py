@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from penlight import _C
 from penlight._dtypes import dtype
 from penlight._ops.copies import clone
@@ -31,11 +33,7 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 @view_op("torch Tensor", inplace=True)
 def squeeze(input: Tensor, dim: Ints | None = None) -> Tensor:
     """A view without the dimensions of size 1, or without those of them that `dim` names."""
-    named = range(input.ndim) if dim is None else wrap_dims(dim, input.ndim)
-    kept = [
-        pair for at, pair in enumerate(zip(input.shape, input.stride())) if pair[0] != 1 or at not in named
-    ]
-    return alias(input, [size for size, _ in kept], [step for _, step in kept], input.storage_offset())
+    return _C.squeeze(input, dim)
 
 
 @derivative(_view, "input")
@@ -96,16 +94,13 @@ def reshape_as(input: Tensor, other: Tensor) -> Tensor:
 @composite()
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merges the dimensions from `start_dim` to `end_dim`, both included."""
-    shape = tuple(input.shape) or (1,)
+    shape = tuple(input.shape)
     first, last = wrap_dim(start_dim, len(shape)), wrap_dim(end_dim, len(shape))
     if first > last:
         raise RuntimeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
-    if first == last and input.ndim:
+    if first == last and shape:
         return input
-    merged = 1
-    for size in shape[first : last + 1]:
-        merged *= size
-    return reshape(input, (*shape[:first], merged, *shape[last + 1 :]))
+    return reshape(input, (*shape[:first], prod(shape[first : last + 1]), *shape[last + 1 :]))
 
 
 @composite()
