@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from penlight import _C, _dtypes
+from penlight import _C, _dtypes, overrides
 from penlight._backends.portable import Array, Spec
 from penlight._ops.registry import Op
 from penlight._tensor import Operand, Tensor
@@ -82,4 +82,9 @@ def remembered(plan: Callable[..., T]) -> Callable[..., T]:
         with inference_mode(False):  # a later call may save them for its gradient
             return plan(*args)
 
-    return lambda old, new, *args: (kept if old + new <= _LONGEST_KEPT_PLAN else plan)(old, new, *args)
+    def recall(old: int, new: int, *args: Any) -> T:
+        # A mode, such as the exporter's, must see the ops, and may give tensors that last only for a while.
+        keeps = not overrides._modes.stack and old + new <= _LONGEST_KEPT_PLAN
+        return (kept if keeps else plan)(old, new, *args)
+
+    return recall
