@@ -135,6 +135,12 @@ _LAZY = {
 
 
 _LAZY_FAMILIES = {
+    "penlight.func": "vmap",
+    "penlight.amp._state": """
+        autocast_decrement_nesting autocast_increment_nesting clear_autocast_cache get_autocast_cpu_dtype
+        get_autocast_dtype get_autocast_gpu_dtype is_autocast_cache_enabled is_autocast_cpu_enabled
+        is_autocast_enabled set_autocast_cache_enabled set_autocast_dtype set_autocast_enabled
+    """,
     "penlight._switches": """
         are_deterministic_algorithms_enabled get_deterministic_debug_mode get_float32_matmul_precision
         get_num_interop_threads is_deterministic_algorithms_warn_only_enabled set_deterministic_debug_mode
@@ -162,6 +168,4 @@ def __getattr__(name: str) -> Any:
     home = "penlight._compat.foreach" if name.startswith("_foreach_") else _LAZY.get(name)
     if home:
         return globals().setdefault(name, getattr(importlib.import_module(home), name))
-    if "autocast_" in name and hasattr(settings := importlib.import_module("penlight.amp._state"), name):
-        return getattr(settings, name)
     return _discovery.submodule(__name__, name)

@@ -1,16 +1,16 @@
-"""Optimizers, schedulers and recurrent layers give PyTorch's numbers, and keep its state."""
+"""Optimizers, schedulers, layers and distributions give PyTorch's numbers, and keep its state."""
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import penlight
-from tests.parity import trajectories
+from tests.parity.runs import RUNS
 from tests.parity.trajectories import (
     AFTER_CHECKPOINT,
     BEFORE_CHECKPOINT,
-    RUNS,
     build_optimizer,
     descend,
     plain,
@@ -19,8 +19,9 @@ from tests.parity.trajectories import (
 
 @pytest.fixture(scope="module")
 def recorded(peer):
-    command = [peer, "-W", "ignore", trajectories.__file__]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    command = [peer, "-W", "ignore", "-m", "tests.parity.runs"]
+    root = Path(__file__).parents[2]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, cwd=root).stdout)
 
 
 def assert_matches(ours, theirs, tolerance=1e-9, path=""):
@@ -35,7 +36,7 @@ def assert_matches(ours, theirs, tolerance=1e-9, path=""):
         for at, pair in enumerate(zip(ours, theirs)):
             assert_matches(*pair, tolerance, f"{path}/{at}")
     elif isinstance(theirs, float):
-        assert ours == pytest.approx(theirs, rel=tolerance, abs=tolerance), path
+        assert ours == pytest.approx(theirs, rel=tolerance, abs=tolerance, nan_ok=True), path
     else:
         assert ours == theirs, path
 

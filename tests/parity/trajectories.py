@@ -1,11 +1,7 @@
-"""Runs of optimizers, schedulers and recurrent layers, written for either library.
+"""Runs of optimizers, schedulers and recurrent layers, written for either library."""
 
-As a program it prints PyTorch's results as JSON.
-"""
-
-import json
 import math
-import sys
+from importlib import import_module
 
 BEFORE_CHECKPOINT = AFTER_CHECKPOINT = 8
 
@@ -30,6 +26,8 @@ OPTIMIZERS = [
     ("ASGD", {"lr": 0.05, "lambd": 0.1, "t0": 3, "weight_decay": 0.1}),
     ("Rprop", {"lr": 0.1, "step_sizes": (0.01, 0.15), "maximize": True}),
     ("Rprop", {"lr": 0.3}),
+    ("Adafactor", {"lr": 0.5}),
+    ("Adafactor", {"beta2_decay": -0.3, "eps": (0.5, 0.9), "d": 1.1, "weight_decay": 0.1, "maximize": True}),
 ]
 DTYPES = ["float32", "float64", "complex64"]
 
@@ -87,6 +85,10 @@ def lbfgs_run(torch, options):
     return [[optimizer.step(closure).item(), point.tolist()] for _ in range(3)]
 
 
+def swa_utils(lr_scheduler):
+    return import_module(lr_scheduler.__name__.replace("lr_scheduler", "swa_utils"))
+
+
 SCHEDULES = {
     "lambda": lambda s, o: s.LambdaLR(o, [lambda n: 1 / (n + 1), lambda n: 0.9**n]),
     "multiplicative": lambda s, o: s.MultiplicativeLR(o, lambda n: 1 - n / 40),
@@ -110,6 +112,9 @@ SCHEDULES = {
     "rising-plateau": lambda s, o: s.ReduceLROnPlateau(
         o, "max", patience=0, threshold=0.3, threshold_mode="abs"
     ),
+    "averaging": lambda s, o: swa_utils(s).SWALR(o, [0.05, 0.9], 6),
+    "linear-averaging": lambda s, o: swa_utils(s).SWALR(o, 0.05, 1, "linear"),
+    "instant-averaging": lambda s, o: swa_utils(s).SWALR(o, 0.05, 0),
     "chained": lambda s, o: s.ChainedScheduler(
         [s.LinearLR(o), s.ExponentialLR(o, 0.9), s.CosineAnnealingLR(o, 20)]
     ),
@@ -206,6 +211,7 @@ RUNS = {
         f"optimizer-{name}-{at}-{dtype}": (optimizer_run, name, options, dtype)
         for at, (name, options) in enumerate(OPTIMIZERS)
         for dtype in DTYPES
+        if (name, dtype) != ("Adafactor", "complex64")
     },
     "lbfgs-fixed": (lbfgs_run, {"lr": 0.5, "max_iter": 5, "history_size": 3}),
     "lbfgs-searching": (lbfgs_run, {"max_iter": 5, "max_eval": 50, "line_search_fn": "strong_wolfe"}),
@@ -223,8 +229,3 @@ RUNS = {
         for packed in (False, True)
     },
 }
-
-if __name__ == "__main__":
-    import torch
-
-    json.dump({key: run(torch, *args) for key, (run, *args) in RUNS.items()}, sys.stdout)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+from penlight._ops.recurrent import _recurrent
 from penlight._ops.registry import EXPORTS
 
 
@@ -21,8 +22,8 @@ class Policy(enum.Enum):
 _NAMES = {
     Policy.LOWER: """
         addbmm addmm affine_grid baddbmm bmm chain_matmul conv1d conv2d conv3d conv_tbc conv_transpose1d
-        conv_transpose2d conv_transpose3d linear lstm matmul matrix_power mm prelu rnn_relu rnn_relu_cell
-        rnn_tanh rnn_tanh_cell scaled_dot_product_attention tensordot inner
+        conv_transpose2d conv_transpose3d linear lstm matmul matrix_power mm prelu
+        scaled_dot_product_attention tensordot inner
         linalg.matmul linalg.matrix_power linalg.multi_dot linalg.vecdot
     """,
     Policy.FLOAT32: """
@@ -41,8 +42,10 @@ _NAMES = {
         fft.irfftn fft.rfft fft.rfft2 fft.rfftn
     """,
     Policy.WIDEST: "index_copy",  # cat and stack promote by themselves
-    Policy.STATE: "gru gru_cell lstm_cell",
-    Policy.PARTS: "einsum linear_cross_entropy multi_head_attention_forward",
+    Policy.PARTS: """
+        einsum linear_cross_entropy multi_head_attention_forward
+        gru gru_cell lstm_cell rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell
+    """,
 }
 _POLICIES = {name: policy for policy, names in _NAMES.items() for name in names.split()}
 
@@ -61,6 +64,8 @@ def policy_of(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Policy 
     """How a call is cast. One that writes into a given tensor never is."""
     if getattr(func, "writes_to_input", True) or kwargs.get("out") is not None:
         return None
+    if func is _recurrent:
+        return Policy.LOWER if args[4].startswith("RNN") else Policy.STATE
     if func.__name__ == "pad":
         mode = args[2] if len(args) > 2 else kwargs.get("mode")
         is_volume = len(args[1] if len(args) > 1 else kwargs.get("pad", ())) > 4

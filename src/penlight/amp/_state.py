@@ -69,8 +69,7 @@ class _Casting(overrides.TorchFunctionMode):
             case Policy.WIDEST:
                 dtype = _widest((args, kwargs))
             case Policy.STATE:
-                has_sizes = len(args) > 2 and isinstance(args[1], Tensor) and not is_eligible(args[1])
-                dtype = _widest(args[: 2 + has_sizes])
+                dtype = _widest(args[:2])
         args, kwargs = map_nested(Tensor, lambda tensor: _cast(tensor, dtype), (args, kwargs))
         return func(*args, **kwargs)
 
@@ -94,7 +93,9 @@ def _kind(device_type: str) -> str:
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
     """Whether this thread casts ops on that kind of device. Note that the default is not the CPU."""
     kind = _kind(device_type)
-    return _CASTING in overrides._modes.stack if kind == "cpu" else _settings.enabled_elsewhere.get(kind, False)
+    return (
+        _CASTING in overrides._modes.stack if kind == "cpu" else _settings.enabled_elsewhere.get(kind, False)
+    )
 
 
 def set_autocast_enabled(device_type: str | bool, enabled: bool | None = None) -> None:
@@ -106,7 +107,9 @@ def set_autocast_enabled(device_type: str | bool, enabled: bool | None = None) -
         _settings.enabled_elsewhere[kind] = value
         return
     others = tuple(mode for mode in overrides._modes.stack if mode is not _CASTING)
-    overrides._set_modes((_CASTING, *others) if value else others)  # other modes see the calls before the casts
+    overrides._set_modes(
+        (_CASTING, *others) if value else others
+    )  # other modes see the calls before the casts
 
 
 def get_autocast_dtype(device_type: str) -> _dtypes.dtype:

@@ -36,6 +36,9 @@ class FunctionCtx(Node):
                 )
         self._to_save = tensors
 
+    def save_for_forward(self, *tensors: Tensor) -> None:
+        """Keeps nothing: Jacobian-vector products differentiate `backward`, and never call a `jvp`."""
+
     def mark_dirty(self, *args: Tensor) -> None:
         """Declares the inputs that `forward` has written to. It must return them."""
         self._dirty = args

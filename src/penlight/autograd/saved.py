@@ -76,7 +76,7 @@ class SavedTensor:
             finally:
                 _set_stack(stack)
                 _C.set_grad_enabled(recording)
-        self._user, self._shape = user, tensor.shape
+        self._user, self._shape, self._dtype = user, tensor.shape, tensor.dtype
         self._version = self._packed._version if isinstance(self._packed, Tensor) else None
 
     def unpack(self) -> Tensor:
@@ -90,9 +90,10 @@ class SavedTensor:
         tensor = self._unpack(self._packed)
         if not isinstance(tensor, Tensor):
             raise TypeError(f"an unpack hook must return a tensor, but returned {type(tensor).__name__}")
-        if tensor.shape != self._shape:
+        if tensor.shape != self._shape or tensor.dtype is not self._dtype:
             raise RuntimeError(
-                f"an unpack hook gave shape {tuple(tensor.shape)} for a tensor of shape {tuple(self._shape)}"
+                f"an unpack hook gave shape {tuple(tensor.shape)} and {tensor.dtype} for a tensor of shape "
+                f"{tuple(self._shape)} and {self._dtype}"
             )
         return tensor.detach()
 

@@ -11,10 +11,10 @@ from penlight import Tensor
 from penlight.autograd.function import Function, once_differentiable
 
 # The trapezoid rule in t, where u = exp(t - exp(-t)), for integrals over u > 0 that decay like exp(-u).
-_STEP = 0.25
+_STEP = 1 / 6
 _QUADRATURE = [
     (u, u * (1 + math.exp(-t)) * _STEP)
-    for t in (_STEP * n for n in range(-12, 19))
+    for t in (_STEP * n for n in range(-17, 26))
     for u in [math.exp(t - math.exp(-t))]
 ]
 

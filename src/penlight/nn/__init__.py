@@ -1,6 +1,6 @@
 """Layers, losses and the Module class that models are built from."""
 
-from types import ModuleType
+from typing import Any
 
 from penlight._discovery import submodule
 from penlight.nn import functional as functional
@@ -14,5 +14,7 @@ from penlight.nn.parameter import UninitializedBuffer as UninitializedBuffer
 from penlight.nn.parameter import UninitializedParameter as UninitializedParameter
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
+    if name == "LinearCrossEntropyOptions":  # a dataclass, which would slow every program's start
+        return submodule("penlight.nn.modules", "linear_cross_entropy_options").LinearCrossEntropyOptions
     return submodule(__name__, name)

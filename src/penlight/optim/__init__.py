@@ -8,35 +8,42 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from penlight.optim import lr_scheduler
+    from penlight.optim import lr_scheduler, swa_utils
     from penlight.optim.adadelta import Adadelta
+    from penlight.optim.adafactor import Adafactor
     from penlight.optim.adagrad import Adagrad
     from penlight.optim.adam import Adam
     from penlight.optim.adamax import Adamax
     from penlight.optim.adamw import AdamW
     from penlight.optim.asgd import ASGD
     from penlight.optim.lbfgs import LBFGS
+    from penlight.optim.muon import Muon
     from penlight.optim.nadam import NAdam
     from penlight.optim.radam import RAdam
     from penlight.optim.rmsprop import RMSprop
     from penlight.optim.rprop import Rprop
     from penlight.optim.sgd import SGD
+    from penlight.optim.sparseadam import SparseAdam
 
 __all__ = [
     "ASGD",
     "LBFGS",
     "SGD",
     "Adadelta",
+    "Adafactor",
     "Adagrad",
     "Adam",
     "AdamW",
     "Adamax",
+    "Muon",
     "NAdam",
     "Optimizer",
     "RAdam",
     "RMSprop",
     "Rprop",
+    "SparseAdam",
     "lr_scheduler",
+    "swa_utils",
 ]
 
 

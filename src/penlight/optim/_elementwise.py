@@ -29,6 +29,14 @@ _LATER_OPTIONS = {
 }
 
 
+def check_options(owner: str, ranges: tuple[tuple[str, Range], ...], options: dict[str, Any]) -> None:
+    if isinstance(options["lr"], Tensor) and options["lr"].numel() != 1:
+        raise ValueError(f"lr has {options['lr'].numel()} elements, but has to be one number")
+    for name, (needed, holds) in ranges:
+        if not holds(options[name]):
+            raise ValueError(f"{owner}: {name} is {options[name]}, but has to be {needed}")
+
+
 def scalar(value: float) -> Tensor:
     wide = penlight.get_default_dtype() == penlight.float64
     return penlight.full((), value, dtype=penlight.float64 if wide else penlight.float32, device="cpu")
@@ -71,11 +79,7 @@ class ElementwiseOptimizer(Optimizer):
     _ranges: tuple[tuple[str, Range], ...] = ()
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
-        if isinstance(defaults["lr"], Tensor) and defaults["lr"].numel() != 1:
-            raise ValueError(f"lr has {defaults['lr'].numel()} elements, but has to be one number")
-        for name, (needed, holds) in self._ranges:
-            if not holds(defaults[name]):
-                raise ValueError(f"{type(self).__name__}: {name} is {defaults[name]}, but has to be {needed}")
+        check_options(type(self).__name__, self._ranges, defaults)
         for other in ("foreach", "differentiable"):
             if defaults.get("fused") and defaults[other]:
                 raise RuntimeError(f"fused=True and {other}=True exclude each other; drop fused")

@@ -12,7 +12,7 @@ from penlight.nn.modules._members import require_module
 from penlight.nn.modules.module import Module
 from penlight.nn.parameter import Parameter
 
-__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
+__all__ = ["Container", "ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 
 
 def _position(owner: Any, index: int) -> int:
@@ -368,3 +368,12 @@ class ParameterDict(Module):
 
     def extra_repr(self) -> str:
         return _describe_entries(self.items(), lambda tensor: tensor.type())
+
+
+class Container(Module):
+    """An older base class: a module whose keyword arguments are its children."""
+
+    def __init__(self, **kwargs: Module) -> None:
+        super().__init__()
+        for name, child in kwargs.items():
+            self.add_module(name, child)

@@ -181,12 +181,10 @@ class LinearCrossEntropyLoss(_WeightedLoss):
         weight: Tensor | None = None,
         ignore_index: int | None = None,
         label_smoothing: float = 0.0,
-        options: None = None,
+        options: Any = None,
     ) -> None:
         super().__init__(weight, reduction=reduction)
         name = "LinearCrossEntropyLoss"
-        if options is not None:
-            raise NotImplementedError(f"{name}: chunking is not supported; leave options out")
         if not 0 <= label_smoothing <= 1:
             raise RuntimeError(f"{name}: label_smoothing must lie in [0, 1], not {label_smoothing}")
         if weight is not None and weight.shape != (num_classes,):
@@ -196,14 +194,14 @@ class LinearCrossEntropyLoss(_WeightedLoss):
         self.linear = Linear(in_features, num_classes * math.prod(out_features), bias, device, dtype)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        if self.out_features and input.dim() != 2:
-            raise RuntimeError(
-                f"with out_features the input must be (batch, features), not {tuple(input.shape)}"
-            )
-        logits = self.linear(input).unflatten(-1, (self.num_classes, *self.out_features))
-        ignored = -100 if self.ignore_index is None else self.ignore_index
-        return F.cross_entropy(
-            logits, target, self.weight, None, ignored, None, self.reduction, self.label_smoothing
+        outputs, bias = (self.num_classes, *self.out_features), self.linear.bias
+        names = ("weight", "reduction", "ignore_index", "label_smoothing", "options")
+        return F.linear_cross_entropy(
+            input,
+            self.linear.weight.unflatten(0, outputs),
+            target,
+            linear_bias=None if bias is None else bias.unflatten(0, outputs),
+            **{name: getattr(self, name) for name in names},
         )
 
     def extra_repr(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import penlight
 from penlight import Tensor
 from penlight._ops.recurrent import GATE_COUNTS, run_layers
 from penlight.nn.modules._flat import flatten, is_flat
@@ -18,6 +19,7 @@ from penlight.nn.modules.module import Module
 from penlight.nn.modules.utils import changed_settings, new_parameter, require_rank, warn
 from penlight.nn.parameter import Parameter
 from penlight.nn.utils.rnn import PackedSequence
+from penlight.overrides import _modes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -238,7 +240,11 @@ class RNNBase(Module):
         self, input: Tensor, states: Sequence[Tensor] | None, batch_sizes: Tensor | None
     ) -> tuple[Tensor, ...]:
         weights = [getattr(self, name) for name in self._flat_weights_names]
-        if input.dtype != weights[0].dtype:
+        if _modes.stack and penlight.is_autocast_enabled("cpu"):
+            if self.mode == "LSTM" and input.dtype is not penlight.float64:  # the op then casts the weights
+                input = input.to(penlight.get_autocast_dtype("cpu"))
+                states = states and [state.to(input.dtype) for state in states]
+        elif input.dtype != weights[0].dtype:
             raise ValueError(
                 f"{type(self).__name__}: the input is {input.dtype} but the weights are {weights[0].dtype}; "
                 "convert one with .to()"

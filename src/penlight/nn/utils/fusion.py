@@ -47,6 +47,19 @@ def fuse_conv_bn_eval(conv: M, bn: Module, transpose: bool = False) -> M:
     return fused
 
 
+def fuse_linear_bn_weights(
+    linear_w: Tensor,
+    linear_b: Tensor | None,
+    bn_rm: Tensor,
+    bn_rv: Tensor,
+    bn_eps: float,
+    bn_w: Tensor,
+    bn_b: Tensor,
+) -> tuple[Parameter, Parameter]:
+    """The weight and the bias of one linear layer that does the work of both layers."""
+    return fuse_conv_bn_weights(linear_w, linear_b, bn_rm, bn_rv, bn_eps, bn_w, bn_b)
+
+
 def fuse_linear_bn_eval(linear: M, bn: Module) -> M:
     """A copy of `linear` that computes `bn(linear(x))`."""
     return fuse_conv_bn_eval(linear, bn)

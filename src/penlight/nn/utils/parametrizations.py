@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from penlight import Tensor
 from penlight.nn.modules.module import Module
+from penlight.nn.utils._orthogonal import _OrthMaps, _Orthogonal
 from penlight.nn.utils.parametrize import register_parametrization
 from penlight.nn.utils.spectral_norm import (
     as_matrix,
@@ -89,3 +90,22 @@ def spectral_norm(
     """Divides `name` by its largest singular value, which each read in training refines."""
     step = _SpectralNorm(_tensor_of(module, name), n_power_iterations, output_dim(module, dim), eps)
     return register_parametrization(module, name, step)
+
+
+def orthogonal(
+    module: M, name: str = "weight", orthogonal_map: str | None = None, *, use_trivialization: bool = True
+) -> M:
+    """Keeps the columns of `name` orthonormal, or its rows if they are fewer.
+
+    The map is `matrix_exp`, `cayley` or `householder`; by default the last for real matrices that are not square.
+    """
+    weight = _tensor_of(module, name)
+    if weight.dim() < 2:
+        raise ValueError(f"orthogonal needs a matrix or a batch of them, not the shape {tuple(weight.shape)}")
+    if orthogonal_map is None:
+        is_square = weight.shape[-1] == weight.shape[-2]
+        orthogonal_map = "matrix_exp" if is_square or weight.is_complex() else "householder"
+    if orthogonal_map not in _OrthMaps.__members__:
+        raise ValueError(f"orthogonal_map is one of {list(_OrthMaps.__members__)}, not {orthogonal_map!r}")
+    step = _Orthogonal(weight, _OrthMaps[orthogonal_map], use_trivialization=use_trivialization)
+    return register_parametrization(module, name, step, unsafe=True)

@@ -211,3 +211,20 @@ def remove_parametrizations(module: M, tensor_name: str, leave_parametrized: boo
         module.__class__ = type(module).__bases__[0]
     _keep(module, tensor_name, tensor)
     return module
+
+
+def transfer_parametrizations_and_params(
+    from_module: Module, to_module: M, tensor_name: str | None = None
+) -> M:
+    """Makes `to_module` share the functions and the sources behind one of the other's tensors, or behind all."""
+    if not is_parametrized(from_module):
+        return to_module
+    for name in [tensor_name] if tensor_name else list(from_module.parametrizations):
+        chain = from_module.parametrizations[name]
+        if not hasattr(to_module, name):
+            setattr(to_module, name, Parameter(chain().detach()))
+        for step in chain:
+            register_parametrization(to_module, name, step, unsafe=chain.unsafe)
+        for source in chain._source_names():
+            setattr(to_module.parametrizations[name], source, getattr(chain, source))
+    return to_module

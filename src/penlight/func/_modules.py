@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from penlight import Tensor
+from penlight import Tensor, stack
 from penlight.nn import Module
 
 _ABSENT = object()
@@ -86,3 +86,20 @@ def functional_call(
                 table.pop(name, None)
             else:
                 table[name] = original
+
+
+def stack_module_state(models: Sequence[Module]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """The parameters and the buffers of like models, as new leaves with a first dimension for the model."""
+    if len({(type(model), model.training) for model in models}) != 1:
+        raise RuntimeError("stack_module_state needs one or more models of one class, all in the same mode")
+
+    def stacked(states: list[dict[str, Any]]) -> dict[str, Tensor]:
+        if len({tuple((name, x.requires_grad) for name, x in state.items()) for state in states}) != 1:
+            raise RuntimeError("stack_module_state: the models differ in their names or in requires_grad")
+        return {
+            name: stack([state[name].detach() for state in states]).requires_grad_(first.requires_grad)
+            for name, first in states[0].items()
+        }
+
+    parameters = stacked([dict(model.named_parameters()) for model in models])
+    return parameters, stacked([dict(model.named_buffers()) for model in models])
