@@ -87,19 +87,29 @@ TRANSFORMS = {
     **{
         name: lambda d, t, name=name: getattr(d, f"{name}Transform")()
         for name in (
-            "Abs", "CorrCholesky", "Exp", "LowerCholesky", "PositiveDefinite", "Sigmoid", "Softmax", "Softplus",
-            "StickBreaking", "Tanh",
+            "Abs",
+            "CorrCholesky",
+            "Exp",
+            "LowerCholesky",
+            "PositiveDefinite",
+            "Sigmoid",
+            "Softmax",
+            "Softplus",
+            "StickBreaking",
+            "Tanh",
         )
     },
     "Affine": lambda d, t: d.AffineTransform(t(VECTORS[0]), t(WEIGHTS[0]) - 1.5, event_dim=1),
     "Cat": lambda d, t: d.CatTransform([d.ExpTransform(), d.AffineTransform(1, -2)], -1, [1, 2]),
-    "Compose": lambda d, t: d.ComposeTransform([d.SoftplusTransform(), d.PowerTransform(t(-2.0)), d.StickBreakingTransform()]),
+    "Compose": lambda d, t: d.ComposeTransform(
+        [d.SoftplusTransform(), d.PowerTransform(t(-2.0)), d.StickBreakingTransform()]
+    ),
     "CumulativeDistribution": lambda d, t: d.CumulativeDistributionTransform(d.Normal(t(0.5), 2.0)),
     "Independent": lambda d, t: d.IndependentTransform(d.SigmoidTransform(), 2),
     "Inverse": lambda d, t: d.ComposeTransform([d.ExpTransform(), d.SoftplusTransform().inv]),
     "Reshape": lambda d, t: d.ReshapeTransform((3, 3), (9,)),
     "Stack": lambda d, t: d.StackTransform([d.ExpTransform(), d.TanhTransform()], 0),
-}  # fmt: skip
+}
 
 # Two of each kind, so that each can be the first or the second in a divergence.
 SCALARS = {

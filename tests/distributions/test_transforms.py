@@ -41,7 +41,8 @@ def test_equality():
     [
         c.positive, c.less_than(-9), c.interval(t([5, 6, 7]), 8), c.half_open_interval(0, 1), c.simplex,
         c.corr_cholesky, c.independent(c.nonnegative, 2), c.cat([c.positive, c.real], -1, [2, 1]),
-        c.stack([c.positive, c.unit_interval]), c.lower_cholesky, c.positive_definite, c.positive_semidefinite,
+        c.stack([c.positive, c.unit_interval]), c.lower_cholesky, c.positive_definite,
+        c.positive_semidefinite,
     ],
     ids=lambda constraint: type(constraint).__name__,
 )  # fmt: skip

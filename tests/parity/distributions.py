@@ -14,12 +14,15 @@ SAME_DRAWS = """
 """
 
 
-# Where PyTorch approximates, errs or has no answer. tests/distributions checks these in other ways.
+# Where PyTorch approximates, errs or has no answer, which tests/distributions checks in other ways, and
+# where its repr lists other parameters.
 LEFT_OUT = {
     "Kumaraswamy": "mode",
     "VonMises": "log_prob stddev",
     "ContinuousBernoulli-logits": "cdf icdf draws",
     "Multinomial-logits": "repr",
+    "MixtureSameFamily": "repr",
+    "MixtureSameFamily-vectors": "repr",
     "OneHotCategorical": "repr",
     "OneHotCategoricalStraightThrough": "repr",
 }

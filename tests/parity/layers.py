@@ -1,9 +1,9 @@
-"""Checks that one library builds the same layers and optimizers from a seed as the other, and runs its pickles.
+"""Checks that one library builds the same layers and optimizers as the other, and runs its pickles.
 
 python layers.py write|read FILE
 """
 
-import copy
+import pickle
 import sys
 
 import torch
@@ -16,9 +16,9 @@ ROWS, CLASSES, SIGNS = (3, 4), torch.tensor([0, 3, 1]), torch.tensor([1.0, -1.0,
 ABSTRACT = {"Module", "RNNBase", "RNNCellBase"}
 
 UNARY = """
-    AlphaDropout CELU Dropout Dropout1d ELU FeatureAlphaDropout GELU GLU Hardshrink Hardsigmoid Hardswish Hardtanh
-    LeakyReLU LogSigmoid Mish PReLU RReLU ReLU ReLU6 SELU SiLU Sigmoid Softmax2d Softplus Softshrink Softsign Tanh
-    Tanhshrink
+    AlphaDropout CELU Dropout Dropout1d ELU FeatureAlphaDropout GELU GLU Hardshrink Hardsigmoid Hardswish
+    Hardtanh LeakyReLU LogSigmoid Mish PReLU RReLU ReLU ReLU6 SELU SiLU Sigmoid Softmax2d Softplus Softshrink
+    Softsign Tanh Tanhshrink
 """
 BINARY = """
     BCEWithLogitsLoss CosineSimilarity CrossEntropyLoss HingeEmbeddingLoss HuberLoss KLDivLoss L1Loss MSELoss
@@ -65,6 +65,9 @@ def layers():
     ):  # fmt: skip
         yield layer, IMAGE
     yield nn.FractionalMaxPool3d(2, output_ratio=0.5), VOLUME
+    used = nn.LazyBatchNorm1d()
+    used(torch.rand(SIGNAL))
+    yield used, SIGNAL
     yield nn.Fold((3, 4), 2), SIGNAL
     yield nn.BCELoss(), torch.rand(ROWS), torch.rand(ROWS)
     for loss in (
@@ -117,7 +120,9 @@ def run(layer, inputs):
         return torch.cat([parameter.detach().flatten() for parameter in layer.parameters()])
     torch.manual_seed(1)
     with torch.no_grad():
-        output = (copy.deepcopy(layer) if "Lazy" in type(layer).__name__ else layer).eval()(*inputs)
+        output = (pickle.loads(pickle.dumps(layer)) if "Lazy" in type(layer).__name__ else layer).eval()(
+            *inputs
+        )
     return output[0] if isinstance(output, tuple) else output
 
 

@@ -6,18 +6,21 @@ from tests.parity.trajectories import descend, plain, wave
 
 # Each is evaluated under autocast with a matrix `m`, its row `v`, a stack of it `t`, and class indices `i`.
 CASTS = """
-    m@m; v@v; m.mv(v); torch.addmm(m,m,m); m.clone().addmm_(m,m); torch.mm(m,m,out=m.clone()); m.double()@m.double();
-    torch.einsum('ij,jk',m,m); torch.einsum('ij,jk',m,m.float()); torch.einsum('ij,ij->ij',m,m); torch.tensordot(m,m,1);
-    torch.linalg.multi_dot([m,m,m]); torch.linalg.inv(m); torch.linalg.svd(m); torch.fft.rfft(m); m.prod(); m.sum();
-    m.trace(); m.softmax(0); m.exp(); torch.cdist(m,m); m.quantile(.5); torch.cat([m,m.float()]);
-    m.index_copy(0,i,m.float()); F.pad(t,(1,1),'reflect'); F.pad(t,(1,1),'circular'); F.avg_pool3d(t[None],1);
-    F.avg_pool2d(t,1); F.max_pool3d(t[None],1); F.cross_entropy(m,i); F.nll_loss(m,i); F.mse_loss(m,m.float());
-    F.binary_cross_entropy_with_logits(m,m); F.linear_cross_entropy(m,m.float(),i); F.ctc_loss(t,i,[4]*4,[1]*4);
-    F.scaled_dot_product_attention(t,t,t,m); nn.Linear(4,4)(t); nn.Conv1d(4,4,3)(t); nn.ConvTranspose2d(4,4,3)(t);
-    nn.PReLU()(t); nn.LayerNorm(4)(t); nn.GroupNorm(2,4)(t); nn.BatchNorm1d(4)(t); nn.BatchNorm1d(4).eval()(t);
-    nn.InstanceNorm1d(4,affine=True)(t); nn.RMSNorm(4)(t); nn.Embedding(4,4)(i); nn.LSTM(4,4,proj_size=2)(t)[0];
-    nn.GRU(4,4)(t); nn.RNN(4,4)(t); nn.LSTMCell(4,4)(m); nn.GRUCell(4,4)(m); nn.RNNCell(4,4)(m);
-    nn.MultiheadAttention(4,2)(t,t,t); nn.MultiheadAttention(4,2,add_bias_kv=True)(t,t,t,attn_mask=m.float());
+    m@m; v@v; m.mv(v); torch.addmm(m,m,m); m.clone().addmm_(m,m); torch.mm(m,m,out=m.clone());
+    m.double()@m.double(); torch.einsum('ij,jk',m,m); torch.einsum('ij,jk',m,m.float());
+    torch.einsum('ij,ij->ij',m,m); torch.tensordot(m,m,1); torch.linalg.multi_dot([m,m,m]);
+    torch.linalg.inv(m); torch.linalg.svd(m); torch.fft.rfft(m); m.prod(); m.sum(); m.trace(); m.softmax(0);
+    m.exp(); torch.cdist(m,m); m.quantile(.5); torch.cat([m,m.float()]); m.index_copy(0,i,m.float());
+    F.pad(t,(1,1),'reflect'); F.pad(t,(1,1),'circular'); F.avg_pool3d(t[None],1); F.avg_pool2d(t,1);
+    F.max_pool3d(t[None],1); F.cross_entropy(m,i); F.nll_loss(m,i); F.mse_loss(m,m.float());
+    F.binary_cross_entropy_with_logits(m,m); F.linear_cross_entropy(m,m.float(),i);
+    F.ctc_loss(t,i,[4]*4,[1]*4); F.scaled_dot_product_attention(t,t,t,m); nn.Linear(4,4)(t);
+    nn.Conv1d(4,4,3)(t); nn.ConvTranspose2d(4,4,3)(t); nn.PReLU()(t); nn.LayerNorm(4)(t);
+    nn.GroupNorm(2,4)(t); nn.BatchNorm1d(4)(t); nn.BatchNorm1d(4).eval()(t);
+    nn.InstanceNorm1d(4,affine=True)(t); nn.RMSNorm(4)(t); nn.Embedding(4,4)(i);
+    nn.LSTM(4,4,proj_size=2)(t)[0]; nn.GRU(4,4)(t); nn.RNN(4,4)(t); nn.LSTMCell(4,4)(m); nn.GRUCell(4,4)(m);
+    nn.RNNCell(4,4)(m); nn.MultiheadAttention(4,2)(t,t,t);
+    nn.MultiheadAttention(4,2,add_bias_kv=True)(t,t,t,attn_mask=m.float());
     nn.TransformerEncoderLayer(4,2,4)(t); nn.TransformerDecoderLayer(4,2,4)(t,t,tgt_mask=m.float())
 """
 

@@ -23,12 +23,12 @@ def linear_cross_entropy(
     label_smoothing: float = 0.0,
     options: Any = None,
 ) -> Tensor:
-    """`cross_entropy` of `linear`, whose weight has shape `(classes, ..., features)`. The scores are held whole."""
+    """`cross_entropy` of `linear`, whose weight has shape `(classes, ..., features)`."""
     outputs = linear_weight.shape[:-1]
     if not outputs or input.ndim not in ((1, 2) if len(outputs) == 1 else (2,)):
         raise RuntimeError(
-            f"linear_cross_entropy needs (batch, features) and (classes, ..., features), not {tuple(input.shape)} "
-            f"and {tuple(linear_weight.shape)}"
+            f"linear_cross_entropy needs (batch, features) and (classes, ..., features), "
+            f"not {tuple(input.shape)} and {tuple(linear_weight.shape)}"
         )
     if linear_bias is not None and linear_bias.shape != outputs:
         raise RuntimeError(f"linear_bias must have shape {tuple(outputs)}, not {tuple(linear_bias.shape)}")

@@ -67,7 +67,7 @@ def _ctc_slopes(
     blank: int,
     zero_infinity: bool,
 ) -> Array:
-    """Each class's probability less its share of the alignments: the gradient for the scores before log_softmax."""
+    """Each class's probability less its share of the alignments: the gradient before log_softmax."""
     states = _states(xp, log_probs, targets, target_lengths, blank)
     emissions = xp.take_along_axis(log_probs, states[None], 2)
     prefixes = _prefixes(xp, emissions, states)

@@ -71,13 +71,15 @@ class autocast:
 
 def current_autocast(device_type: str = "cpu") -> autocast:
     """A region with the settings that are in force now."""
-    return autocast(device_type, _state.get_autocast_dtype(device_type), _state.is_autocast_enabled(device_type))
+    return autocast(
+        device_type, _state.get_autocast_dtype(device_type), _state.is_autocast_enabled(device_type)
+    )
 
 
 def custom_fwd(
     fwd: Callable[..., Any] | None = None, *, device_type: str, cast_inputs: _dtypes.dtype | None = None
 ) -> Any:
-    """Decorates a Function's `forward`. Under autocast, `cast_inputs` runs it in that type with autocast off."""
+    """Decorates a Function's `forward`. Under autocast, `cast_inputs` runs it wholly in that type."""
     if not isinstance(device_type, str):
         raise ValueError(f"custom_fwd needs a string such as 'cpu', not {type(device_type).__name__}")
     if fwd is None:

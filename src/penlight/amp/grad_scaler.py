@@ -43,7 +43,7 @@ class GradScaler:
             enabled = False
         if enabled and not (growth_factor > 1 and backoff_factor < 1):
             raise AssertionError(
-                f"growth_factor must be above 1 and backoff_factor below 1, not {growth_factor} and {backoff_factor}"
+                f"growth_factor={growth_factor} must be above 1, and backoff_factor={backoff_factor} below"
             )
         self._device, self._enabled, self._init_scale = device, enabled, init_scale
         self._growth_factor, self._backoff_factor = growth_factor, backoff_factor
@@ -77,7 +77,7 @@ class GradScaler:
             return
         scale, _ = self._started("unscale_")
         if id(optimizer) in self._per_optimizer_states:
-            raise RuntimeError("this optimizer's gradients have been unscaled already since the last update()")
+            raise RuntimeError("this optimizer's gradients are unscaled already; call update() first")
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
         if any(gradient.dtype is penlight.float16 for gradient in gradients):
@@ -158,7 +158,9 @@ class GradScaler:
         """The scale, the options and the count of good steps; nothing if disabled."""
         if not self._enabled:
             return {}
-        good_steps = self._init_growth_tracker if self._growth_tracker is None else self._growth_tracker.item()
+        good_steps = (
+            self._init_growth_tracker if self._growth_tracker is None else self._growth_tracker.item()
+        )
         return {
             "scale": self.get_scale(),
             "growth_factor": self._growth_factor,

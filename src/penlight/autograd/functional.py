@@ -1,7 +1,7 @@
 """Jacobians, Hessians and their products with vectors, for functions of a tensor or of a tuple of tensors.
 
-With `create_graph` the results can be differentiated. With `strict`, an output that does not depend on an input
-is an error, where it otherwise gives zeros.
+With `create_graph` the results can be differentiated. With `strict`, an output that does not depend on an
+input is an error, where it otherwise gives zeros.
 """
 
 from __future__ import annotations
@@ -83,7 +83,7 @@ def jvp(func: Function, inputs: Any, v: Any = None, create_graph: bool = False, 
 
 
 def vhp(func: Function, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
-    """The function's result, and `v` times its Hessian. It equals `hvp` for a smooth function, and is faster."""
+    """The function's result, and `v` times its Hessian. For a smooth function it is a faster `hvp`."""
     result, derivative = _record_gradient(func, inputs, create_graph, strict)
     return result, _like(inputs, derivative.pull(_vectors(v, derivative.inputs), create_graph))
 
@@ -102,7 +102,7 @@ def jacobian(
     vectorize: bool = False,
     strategy: str = "reverse-mode",
 ) -> Any:
-    """A block `[output][input]` for each pair. It takes a pass per output element, or forward, per input's."""
+    """A block `[output][input]` for each pair. It takes a pass per output (forward: input) element."""
     by_columns = _by_columns(strategy, strict, vectorize)
     result, derivative = _record(func, inputs, create_graph, strict)
     with penlight.set_grad_enabled(create_graph):

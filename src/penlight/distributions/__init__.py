@@ -3,7 +3,12 @@
 import sys
 
 from penlight.distributions import _cross_divergences, _divergences, constraints, relaxed, transforms
-from penlight.distributions.categorical import Categorical, Multinomial, OneHotCategorical, OneHotCategoricalStraightThrough
+from penlight.distributions.categorical import (
+    Categorical,
+    Multinomial,
+    OneHotCategorical,
+    OneHotCategoricalStraightThrough,
+)
 from penlight.distributions.combinators import Independent, MixtureSameFamily, TransformedDistribution
 from penlight.distributions.constraint_registry import biject_to, transform_to
 from penlight.distributions.counts import Bernoulli, Binomial, Geometric, NegativeBinomial, Poisson

@@ -1,4 +1,4 @@
-"""The base of the distributions that take either `probs` or `logits`, and compute the other when it is read."""
+"""The base of distributions that take `probs` or `logits`, and compute the other when it is read."""
 
 from __future__ import annotations
 

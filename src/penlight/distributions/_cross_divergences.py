@@ -1,8 +1,8 @@
 """The divergences among the continuous distributions of scalars.
 
 KL(p, q) is minus p's entropy, minus the mean of q's log-density under p. That density is linear in a few
-statistics, such as x and log x, so a pair has a rule if p knows the means of q's statistics. The divergence is
-infinite if p has values that q has not.
+statistics, such as x and log x, so a pair has a rule if p knows the means of q's statistics. The divergence
+is infinite if p has values that q has not.
 """
 
 from __future__ import annotations
@@ -73,7 +73,7 @@ def _infinite(p: Any, q: Any) -> Tensor:
 
 
 def _mean_log_density(target: type, sources: Any, outside: Any = ()) -> Callable[[Any], None]:
-    """Registers the decorated mean of a `target`'s log-density under each source that is not always `outside`."""
+    """Registers the decorated mean of a `target`'s log-density under each source not always `outside`."""
 
     def register(mean_log_density: Callable[[Any, Any], Tensor]) -> None:
         def rule(p: Any, q: Any) -> Tensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,13 +25,16 @@ def from_base(name: str) -> Any:
 
 
 class Independent(Distribution):
-    """Counts the last `reinterpreted_batch_ndims` batch dimensions as one event, whose `log_prob` is a sum."""
+    """Makes the last `reinterpreted_batch_ndims` batch dimensions one event, whose `log_prob` is a sum."""
 
     arg_constraints: Any = {}
     has_rsample, mean, mode, variance = map(from_base, ("has_rsample", "mean", "mode", "variance"))
 
     def __init__(
-        self, base_distribution: Distribution, reinterpreted_batch_ndims: int, validate_args: bool | None = None
+        self,
+        base_distribution: Distribution,
+        reinterpreted_batch_ndims: int,
+        validate_args: bool | None = None,
     ) -> None:
         base, count = base_distribution, reinterpreted_batch_ndims
         if not 0 <= count <= len(base.batch_shape):
@@ -91,7 +93,9 @@ class TransformedDistribution(Distribution):
         base, whole = base_distribution, ComposeTransform(parts)
         shape, coupled = base._extended_shape(), whole.domain.event_dim
         if len(shape) < coupled:
-            raise ValueError(f"the transforms need {coupled} dimensions, but samples have shape {tuple(shape)}")
+            raise ValueError(
+                f"the transforms need {coupled} dimensions, but samples have shape {tuple(shape)}"
+            )
         image = whole.forward_shape(shape)
         if (needed := whole.inverse_shape(image)) != shape:  # the transforms' parameters have a larger batch
             base = base.expand(_split(needed, len(base.event_shape))[0])
@@ -125,7 +129,9 @@ class TransformedDistribution(Distribution):
         stretch: Any = 0
         for part in reversed(self.transforms):
             x = part.inv(y)
-            stretch = stretch + _sum_rightmost(part.log_abs_det_jacobian(x, y), event_dim - part.codomain.event_dim)
+            stretch = stretch + _sum_rightmost(
+                part.log_abs_det_jacobian(x, y), event_dim - part.codomain.event_dim
+            )
             y, event_dim = x, event_dim + part.domain.event_dim - part.codomain.event_dim
         return self.base_dist.log_prob(y) - stretch
 
@@ -154,9 +160,13 @@ class MixtureSameFamily(Distribution):
     ) -> None:
         choice, parts = mixture_distribution, component_distribution
         if not (isinstance(choice, Categorical) and isinstance(parts, Distribution)):
-            raise ValueError(f"a mixture needs a Categorical and a distribution, not {choice!r} and {parts!r}")
+            raise ValueError(
+                f"a mixture needs a Categorical and a distribution, not {choice!r} and {parts!r}"
+            )
         pairs = zip(choice.param_shape[::-1], parts.batch_shape[::-1])
-        if choice.param_shape[-1:] != parts.batch_shape[-1:] or any(a != b and 1 not in (a, b) for a, b in pairs):
+        if choice.param_shape[-1:] != parts.batch_shape[-1:] or any(
+            a != b and 1 not in (a, b) for a, b in pairs
+        ):
             raise ValueError(
                 f"weights of shape {tuple(choice.param_shape)} do not fit components of batch shape "
                 f"{tuple(parts.batch_shape)}"

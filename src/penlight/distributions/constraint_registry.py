@@ -38,7 +38,9 @@ class ConstraintRegistry:
 
 
 def _half_line(bound: Any, direction: int) -> Transform:
-    return transforms.ComposeTransform([transforms.ExpTransform(), transforms.AffineTransform(bound, direction)])
+    return transforms.ComposeTransform(
+        [transforms.ExpTransform(), transforms.AffineTransform(bound, direction)]
+    )
 
 
 def _interval(constraint: Any) -> Transform:

@@ -24,7 +24,9 @@ def _counts_first(total_count: Real, probs: Real | None, logits: Real | None) ->
     chances = either(probs, logits)
     (like,) = chances.values()
     if isinstance(total_count, Tensor):
-        total_count = total_count.to(like.dtype if isinstance(like, Tensor) else penlight.result_type(total_count, 1.0))
+        total_count = total_count.to(
+            like.dtype if isinstance(like, Tensor) else penlight.result_type(total_count, 1.0)
+        )
     return {"total_count": total_count, **chances}
 
 
@@ -156,7 +158,9 @@ class NegativeBinomial(WithChances):
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         with penlight.no_grad():
-            log_rate = draw_log_gamma(self.total_count.expand(self._extended_shape(sample_shape))) + self.logits
+            log_rate = (
+                draw_log_gamma(self.total_count.expand(self._extended_shape(sample_shape))) + self.logits
+            )
             return penlight.poisson(log_rate.exp()).to(self.logits.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ def _holds(constraint: constraints.Constraint, value: Any) -> bool:
 
 
 class Distribution:
-    """A batch of distributions of one kind. A sample has the shape `sample_shape + batch_shape + event_shape`.
+    """A batch of distributions of one kind. Samples have shape `sample_shape + batch_shape + event_shape`.
 
     With `validate_args`, which is the default, parameters are checked against `arg_constraints`, and values
     against `support`.
@@ -59,7 +59,9 @@ class Distribution:
         try:
             return getattr(self, what)
         except NotImplementedError:
-            warnings.warn(f"{type(self).__name__} has no {what} to validate by; pass validate_args=False", stacklevel=4)
+            warnings.warn(
+                f"{type(self).__name__} has no {what} to validate by; pass validate_args=False", stacklevel=4
+            )
 
     def _is_lazy(self, name: str) -> bool:
         return isinstance(getattr(type(self), name, None), lazy_property)
@@ -69,7 +71,9 @@ class Distribution:
             if constraints.is_dependent(constraint) or (self._is_lazy(name) and name not in vars(self)):
                 continue
             if not _holds(constraint, value := getattr(self, name)):
-                raise ValueError(f"{type(self).__name__}: {name} must satisfy {constraint!r}, but is\n{value}")
+                raise ValueError(
+                    f"{type(self).__name__}: {name} must satisfy {constraint!r}, but is\n{value}"
+                )
 
     def _validate_sample(self, value: Tensor) -> None:
         if not isinstance(value, Tensor):
@@ -127,7 +131,9 @@ class Distribution:
         """The shape of one draw from one distribution."""
         return self._event_shape
 
-    arg_constraints: Any = property(lambda self: self._lacks("arg_constraints"), doc="Valid parameters, by name.")
+    arg_constraints: Any = property(
+        lambda self: self._lacks("arg_constraints"), doc="Valid parameters, by name."
+    )
     support: Any = property(lambda self: self._lacks("support"), doc="The constraint that values satisfy.")
     mean: Any = property(lambda self: self._lacks("mean"), doc="The expected value.")
     mode: Any = property(lambda self: self._lacks("mode"), doc="The most probable value.")
@@ -160,7 +166,7 @@ class Distribution:
         self._lacks("icdf()")
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        """Every possible value, along a new first dimension. Without `expand`, batch dimensions have size 1."""
+        """Every possible value, along a new first dimension. Without `expand`, batch sizes are 1."""
         self._lacks("enumerate_support()")
 
     def _listed(self, values: Tensor, expand: bool) -> Tensor:

@@ -25,7 +25,9 @@ class Gumbel(TransformedDistribution):
         self.loc, self.scale = broadcast_all(loc, scale)
         limits, log = penlight.finfo(self.loc.dtype), ExpTransform().inv
         base = Uniform(penlight.full_like(self.loc, limits.tiny), 1 - limits.eps, validate_args=False)
-        super().__init__(base, [log, AffineTransform(0, -1), log, AffineTransform(self.loc, -self.scale)], validate_args)
+        super().__init__(
+            base, [log, AffineTransform(0, -1), log, AffineTransform(self.loc, -self.scale)], validate_args
+        )
 
     mean = property(lambda self: self.loc + euler_constant * self.scale)
     mode = property(lambda self: self.loc)
@@ -48,13 +50,17 @@ class Weibull(TransformedDistribution):
     def __init__(self, scale: Real, concentration: Real, validate_args: bool | None = None) -> None:
         self.scale, self.concentration = broadcast_all(scale, concentration)
         base = Exponential(penlight.ones_like(self.scale), validate_args=False)
-        super().__init__(base, [PowerTransform(1 / self.concentration), AffineTransform(0, self.scale)], validate_args)
+        super().__init__(
+            base, [PowerTransform(1 / self.concentration), AffineTransform(0, self.scale)], validate_args
+        )
 
     def _moment(self, order: int) -> Tensor:
         return self.scale**order * (1 + order / self.concentration).lgamma().exp()
 
     mean = property(lambda self: self._moment(1))
-    mode = property(lambda self: self.scale * (1 - 1 / self.concentration).clamp(min=0) ** (1 / self.concentration))
+    mode = property(
+        lambda self: self.scale * (1 - 1 / self.concentration).clamp(min=0) ** (1 / self.concentration)
+    )
     variance = property(lambda self: self._moment(2) - self.mean.square())
 
     def entropy(self) -> Tensor:
@@ -92,7 +98,9 @@ class GeneralizedPareto(Distribution):
     scale: Tensor
     concentration: Tensor
 
-    def __init__(self, loc: Real, scale: Real, concentration: Real, validate_args: bool | None = None) -> None:
+    def __init__(
+        self, loc: Real, scale: Real, concentration: Real, validate_args: bool | None = None
+    ) -> None:
         self._take(validate_args, loc=loc, scale=scale, concentration=concentration)
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
@@ -101,7 +109,9 @@ class GeneralizedPareto(Distribution):
         return constraints.interval(self.loc, end)
 
     _nonzero = property(lambda self: self.concentration.where(self.concentration != 0, 1))
-    mean = property(lambda self: self.loc + self.scale / (1 - self.concentration).where(self.concentration < 1, math.nan))
+    mean = property(
+        lambda self: self.loc + self.scale / (1 - self.concentration).where(self.concentration < 1, math.nan)
+    )
     mode = property(lambda self: self.loc)
 
     @property

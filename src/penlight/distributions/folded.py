@@ -79,4 +79,6 @@ class LogisticNormal(TransformedDistribution):
 
     def __init__(self, loc: Real, scale: Real, validate_args: bool | None = None) -> None:
         base = Normal(loc, scale, validate_args=False)
-        super().__init__(base if base.batch_shape else base.expand([1]), StickBreakingTransform(), validate_args)
+        super().__init__(
+            base if base.batch_shape else base.expand([1]), StickBreakingTransform(), validate_args
+        )

@@ -108,7 +108,9 @@ class InverseGamma(TransformedDistribution):
         base = Gamma(concentration, rate, validate_args=False)
         super().__init__(base, PowerTransform(base.rate.new_tensor(-1)), validate_args)
 
-    mean = property(lambda self: (self.rate / (self.concentration - 1)).where(self.concentration > 1, math.inf))
+    mean = property(
+        lambda self: (self.rate / (self.concentration - 1)).where(self.concentration > 1, math.inf)
+    )
     mode = property(lambda self: self.rate / (self.concentration + 1))
 
     @property

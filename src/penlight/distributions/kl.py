@@ -1,4 +1,4 @@
-"""The Kullback-Leibler divergence: a registry of rules by pair of classes. The rules are in `_divergences`."""
+"""The Kullback-Leibler divergence, by a registry of rules for pairs of classes."""
 
 from __future__ import annotations
 
@@ -37,7 +37,9 @@ def _closest_rule(type_p: type, type_q: type) -> Callable[[Any, Any], Tensor]:
         raise NotImplementedError(f"no divergence is known for {names}; add one with register_kl")
     closest_to_q = min(pairs, key=lambda pair: type_q.__mro__.index(pair[1]))
     if _KL_REGISTRY[closest_to_q] is not _KL_REGISTRY[pairs[0]]:
-        warnings.warn(f"two rules fit {names} equally well; register one for both", RuntimeWarning, stacklevel=3)
+        warnings.warn(
+            f"two rules fit {names} equally well; register one for both", RuntimeWarning, stacklevel=3
+        )
     return _KL_REGISTRY[pairs[0]]
 
 

@@ -135,7 +135,9 @@ class StudentT(LocationScale):
     arg_constraints = {"df": constraints.positive, **LocationScale.arg_constraints}
     df: Tensor
 
-    def __init__(self, df: Real, loc: Real = 0.0, scale: Real = 1.0, validate_args: bool | None = None) -> None:
+    def __init__(
+        self, df: Real, loc: Real = 0.0, scale: Real = 1.0, validate_args: bool | None = None
+    ) -> None:
         self._take(validate_args, df=df, loc=loc, scale=scale)
 
     mean = property(lambda self: self.loc.where(self.df > 1, math.nan))

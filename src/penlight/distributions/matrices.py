@@ -52,7 +52,9 @@ class Wishart(WithCovariance):
 
     _size = property(lambda self: self.event_shape[-1])
     _half_degrees = property(lambda self: (self.df[..., None] - _row_numbers(self._size, self.df)) / 2)
-    _log_det = property(lambda self: 2 * half_log_determinant(self._unbroadcasted_scale_tril) + self._size * math.log(2))
+    _log_det = property(
+        lambda self: 2 * half_log_determinant(self._unbroadcasted_scale_tril) + self._size * math.log(2)
+    )
     _mean_log_det = property(lambda self: self._half_degrees.digamma().sum(-1) + self._log_det)
     mean = property(lambda self: self.df[..., None, None] * self.covariance_matrix)
 

@@ -43,11 +43,15 @@ class WithCovariance(Distribution):
     has_rsample = True
     _unbroadcasted_scale_tril: Any
 
-    def _take_matrix(self, forms: Any, batch: Shape, event_dim: int, validate_args: bool | None, **others: Tensor) -> None:
+    def _take_matrix(
+        self, forms: Any, batch: Shape, event_dim: int, validate_args: bool | None, **others: Tensor
+    ) -> None:
         """Takes the one of the three `forms` that is given, and parameters whose batch shape is `batch`."""
         given = [pair for pair in zip(WithCovariance.arg_constraints, forms) if pair[1] is not None]
         if len(given) != 1 or given[0][1].ndim < 2:
-            raise ValueError("give exactly one of covariance_matrix, precision_matrix and scale_tril, as a matrix")
+            raise ValueError(
+                "give exactly one of covariance_matrix, precision_matrix and scale_tril, as a matrix"
+            )
         ((name, matrix),) = given
         shape = penlight.broadcast_shapes(batch, matrix.shape[:-2])
         vars(self)[name] = matrix.expand(*shape, -1, -1)
@@ -140,7 +144,7 @@ class MultivariateNormal(Gaussian):
 
 
 class LowRankMultivariateNormal(Gaussian):
-    """A normal vector with the covariance `cov_factor @ cov_factor.mT + diag(cov_diag)`, which is not formed."""
+    """A normal vector whose covariance, `cov_factor @ cov_factor.mT + diag(cov_diag)`, is not formed."""
 
     arg_constraints = {
         "loc": constraints.real_vector,
@@ -148,9 +152,11 @@ class LowRankMultivariateNormal(Gaussian):
         "cov_diag": constraints.independent(constraints.positive, 1),
     }
 
-    def __init__(self, loc: Tensor, cov_factor: Tensor, cov_diag: Tensor, validate_args: bool | None = None) -> None:
+    def __init__(
+        self, loc: Tensor, cov_factor: Tensor, cov_diag: Tensor, validate_args: bool | None = None
+    ) -> None:
         _require_vector(loc)
-        shapes = f"loc {tuple(loc.shape)}, cov_factor {tuple(cov_factor.shape)} and cov_diag {tuple(cov_diag.shape)}"
+        shapes = [tuple(x.shape) for x in (loc, cov_factor, cov_diag)]
         if not loc.shape[-1:] == cov_factor.shape[-2:-1] == cov_diag.shape[-1:]:
             raise ValueError(f"expected shapes (..., n), (..., n, rank) and (..., n), but got {shapes}")
         try:

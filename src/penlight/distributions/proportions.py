@@ -14,7 +14,14 @@ from penlight.distributions.combinators import TransformedDistribution
 from penlight.distributions.distribution import ExponentialFamily, Shape
 from penlight.distributions.location_scale import Uniform
 from penlight.distributions.transforms import AffineTransform, PowerTransform
-from penlight.distributions.utils import Real, broadcast_all, clamp_probs, euler_constant, inside_unit, log_beta
+from penlight.distributions.utils import (
+    Real,
+    broadcast_all,
+    clamp_probs,
+    euler_constant,
+    inside_unit,
+    log_beta,
+)
 
 _TWO_CONCENTRATIONS = {"concentration1": constraints.positive, "concentration0": constraints.positive}
 
@@ -90,7 +97,9 @@ class Kumaraswamy(TransformedDistribution):
     def __init__(self, concentration1: Real, concentration0: Real, validate_args: bool | None = None) -> None:
         a, b = self.concentration1, self.concentration0 = broadcast_all(concentration1, concentration0)
         base = Uniform(penlight.zeros_like(a), 1, validate_args=False)
-        super().__init__(base, [PowerTransform(1 / b), AffineTransform(1, -1), PowerTransform(1 / a)], validate_args)
+        super().__init__(
+            base, [PowerTransform(1 / b), AffineTransform(1, -1), PowerTransform(1 / a)], validate_args
+        )
 
     def _moment(self, order: int) -> Tensor:
         return self.concentration0 * log_beta(1 + order / self.concentration1, self.concentration0).exp()
@@ -105,7 +114,9 @@ class Kumaraswamy(TransformedDistribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         a, b = self.concentration1, self.concentration0
-        return (a * b).log() + (a - 1).xlogy(self._checked(value)) + penlight.special.xlog1py(b - 1, -(value**a))
+        return (
+            (a * b).log() + (a - 1).xlogy(self._checked(value)) + penlight.special.xlog1py(b - 1, -(value**a))
+        )
 
     def entropy(self) -> Tensor:
         a, b = self.concentration1, self.concentration0
@@ -147,7 +158,9 @@ class ContinuousBernoulli(WithChances, ExponentialFamily):
 
     @property
     def mean(self) -> Tensor:
-        return self._either_form(lambda s: 0.5 + 0.5 / (s / 2).tanh() - 1 / s, lambda s: 0.5 + s / 12 - s**3 / 720)
+        return self._either_form(
+            lambda s: 0.5 + 0.5 / (s / 2).tanh() - 1 / s, lambda s: 0.5 + s / 12 - s**3 / 720
+        )
 
     @property
     def variance(self) -> Tensor:
@@ -173,7 +186,9 @@ class ContinuousBernoulli(WithChances, ExponentialFamily):
             from_the_peak = (penlight.where(s < 0, value, 1 - value) * (-s.abs()).expm1()).log1p() / -s.abs()
             return from_the_peak.where(s < 0, 1 - from_the_peak)
 
-        return self._either_form(closed, lambda s: value + value * (1 - value) * (s / 2 + s**2 * (1 - 2 * value) / 6))
+        return self._either_form(
+            closed, lambda s: value + value * (1 - value) * (s / 2 + s**2 * (1 - 2 * value) / 6)
+        )
 
     def entropy(self) -> Tensor:
         return self._log_volume - self.mean * self.logits

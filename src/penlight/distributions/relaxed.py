@@ -66,7 +66,9 @@ class ExpRelaxedCategorical(WithCategories):
 
     def log_prob(self, value: Tensor) -> Tensor:
         shares = (self.logits - self._checked(value) * self.temperature).log_softmax(-1)
-        return shares.sum(-1) + math.lgamma(self._num_events) + (self._num_events - 1) * _log(self.temperature)
+        return (
+            shares.sum(-1) + math.lgamma(self._num_events) + (self._num_events - 1) * _log(self.temperature)
+        )
 
 
 class _Relaxed(TransformedDistribution):
@@ -82,7 +84,9 @@ class _Relaxed(TransformedDistribution):
         logits: Real | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        super().__init__(self._unbounded(temperature, probs, logits, validate_args), self._squash(), validate_args)
+        super().__init__(
+            self._unbounded(temperature, probs, logits, validate_args), self._squash(), validate_args
+        )
 
 
 class RelaxedBernoulli(_Relaxed):

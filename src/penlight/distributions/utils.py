@@ -34,7 +34,9 @@ def broadcast_all(*values: Any) -> tuple[Tensor, ...]:
     """Tensors of one shape. Numbers take the type of the first tensor, or else the default type."""
     like = next((value for value in values if isinstance(value, Tensor)), None)
     if not all(isinstance(value, Tensor | Number) for value in values):
-        raise ValueError(f"expected tensors and numbers, but got {[type(value).__name__ for value in values]}")
+        raise ValueError(
+            f"expected tensors and numbers, but got {[type(value).__name__ for value in values]}"
+        )
     dtype, device = (penlight.get_default_dtype(), None) if like is None else (like.dtype, like.device)
     tensors = [x if isinstance(x, Tensor) else penlight.tensor(x, dtype=dtype, device=device) for x in values]
     if all(tensor.shape == tensors[0].shape for tensor in tensors):

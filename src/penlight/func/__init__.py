@@ -1,4 +1,4 @@
-"""Transforms of functions: derivatives, mapping over a batch, and modules as functions of their parameters."""
+"""Transforms of functions: derivatives, mapping over a batch, and modules as functions of their state."""
 
 from penlight.func._derivatives import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, linearize, vjp
 from penlight.func._modules import functional_call, stack_module_state

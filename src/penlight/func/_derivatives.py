@@ -1,7 +1,7 @@
 """Derivatives of functions of nested tensors, by ordinary backward passes.
 
-A result has a history only if it depends on a tensor that required gradients outside the transform. That is how
-transforms nest: the leaves that one makes count as outside for those that its function calls.
+A result has a history only if it depends on a tensor that required gradients outside the transform. That is
+how transforms nest: the leaves that one makes count as outside for those that its function calls.
 """
 
 from __future__ import annotations

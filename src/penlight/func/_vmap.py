@@ -72,8 +72,8 @@ def vmap(
 ) -> Callable[..., Any]:
     """The function that calls `func` on each slice along `in_dims`, and stacks the results along `out_dims`.
 
-    An argument whose dimension is None is passed whole, as are keywords. `randomness` says whether the slices get
-    `different` numbers from the default generator, or the `same`, or whether drawing any is an `error`.
+    An argument whose dimension is None is passed whole, as are keywords. `randomness` says whether slices
+    get `different` numbers from the default generator, or the `same`, or whether drawing any is an `error`.
     """
     check_randomness(randomness)
     check_chunk_size(chunk_size)

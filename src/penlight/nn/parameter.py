@@ -117,6 +117,9 @@ class _MaterializedBuffer(Tensor):
 
     __torch_function__ = penlight._C._disabled_torch_function_impl
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.detach().requires_grad_(self.requires_grad).__reduce_ex__(protocol)
+
 
 class UninitializedBuffer(UninitializedTensorMixin, Tensor):  # type: ignore[override]
     """A buffer of a lazy module that has not seen an input yet."""

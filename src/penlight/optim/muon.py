@@ -27,7 +27,7 @@ def _nearly_orthogonal(matrix: Tensor, coefficients: tuple[float, ...], steps: i
 class Muon(WholeTensorOptimizer):
     """Moves each matrix along the orthogonal matrix nearest to its momentum. It takes matrices only.
 
-    `adjust_lr_fn` scales the rate by the shape: `original` as in the paper, `match_rms_adamw` to AdamW's steps.
+    `adjust_lr_fn` scales the rate by the shape: `original`, or `match_rms_adamw` for AdamW's steps.
     """
 
     __module__ = "penlight.optim"

@@ -115,7 +115,7 @@ def update_bn(loader: Iterable[Any], model: Module, device: DeviceLike | None = 
 
 
 class SWALR(LRScheduler):
-    """Takes each group's rate to `swa_lr` over `anneal_epochs` steps, along a cosine or a line, and holds it."""
+    """Takes each group's rate to `swa_lr` over `anneal_epochs` steps, along a cosine or a line."""
 
     def __init__(
         self,

@@ -21,6 +21,13 @@ class RemovableHandle:
         for table in self._tables:
             table.pop(self.id, None)
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._tables[0], self.id, tuple(self._tables[1:])
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        table, self.id, *extras = state
+        self._tables = [table, *(extras[0] if extras else ())]
+
     def __enter__(self) -> RemovableHandle:
         return self
 

@@ -3,15 +3,29 @@
 from penlight.distributions.transforms._base import Transform
 from penlight.distributions.transforms._base import _InverseTransform as _InverseTransform
 from penlight.distributions.transforms._combined import (
-    CatTransform, ComposeTransform, IndependentTransform, StackTransform, identity_transform,
+    CatTransform,
+    ComposeTransform,
+    IndependentTransform,
+    StackTransform,
+    identity_transform,
 )  # fmt: skip
 from penlight.distributions.transforms._elementwise import (
-    AbsTransform, AffineTransform, CumulativeDistributionTransform, ExpTransform, PowerTransform,
-    SigmoidTransform, SoftplusTransform, TanhTransform,
+    AbsTransform,
+    AffineTransform,
+    CumulativeDistributionTransform,
+    ExpTransform,
+    PowerTransform,
+    SigmoidTransform,
+    SoftplusTransform,
+    TanhTransform,
 )  # fmt: skip
 from penlight.distributions.transforms._structured import (
-    CorrCholeskyTransform, LowerCholeskyTransform, PositiveDefiniteTransform, ReshapeTransform,
-    SoftmaxTransform, StickBreakingTransform,
+    CorrCholeskyTransform,
+    LowerCholeskyTransform,
+    PositiveDefiniteTransform,
+    ReshapeTransform,
+    SoftmaxTransform,
+    StickBreakingTransform,
 )  # fmt: skip
 
 __all__ = [

@@ -83,7 +83,9 @@ class ComposeTransform(Transform):
         terms = []
         for at, (part, event_dim) in enumerate(zip(self.parts, self._event_dims()), 1):
             image = y if at == len(self.parts) else part(x)
-            terms.append(_sum_rightmost(part.log_abs_det_jacobian(x, image), event_dim - part.domain.event_dim))
+            terms.append(
+                _sum_rightmost(part.log_abs_det_jacobian(x, image), event_dim - part.domain.event_dim)
+            )
             x = image
         return reduce(penlight.add, terms) if terms else penlight.zeros_like(x)
 
@@ -105,7 +107,9 @@ class IndependentTransform(Transform):
 
     _compared = ("base_transform", "reinterpreted_batch_ndims")
 
-    def __init__(self, base_transform: Transform, reinterpreted_batch_ndims: int, cache_size: int = 0) -> None:
+    def __init__(
+        self, base_transform: Transform, reinterpreted_batch_ndims: int, cache_size: int = 0
+    ) -> None:
         super().__init__(cache_size)
         (self.base_transform,) = _cached([base_transform], cache_size)
         self.reinterpreted_batch_ndims, self.bijective = reinterpreted_batch_ndims, base_transform.bijective
@@ -119,7 +123,9 @@ class IndependentTransform(Transform):
     @staticmethod
     def _whole(value: Tensor, constraint: Constraint) -> Tensor:
         if value.ndim < constraint.event_dim:
-            raise ValueError(f"an event has {constraint.event_dim} dimensions, but the value has {value.ndim}")
+            raise ValueError(
+                f"an event has {constraint.event_dim} dimensions, but the value has {value.ndim}"
+            )
         return value
 
     def _call(self, x: Tensor) -> Tensor:
@@ -179,7 +185,11 @@ class CatTransform(_SideBySide):
     _compared = ("transforms", "dim", "lengths")
 
     def __init__(
-        self, tseq: Sequence[Transform], dim: int = 0, lengths: Sequence[int] | None = None, cache_size: int = 0
+        self,
+        tseq: Sequence[Transform],
+        dim: int = 0,
+        lengths: Sequence[int] | None = None,
+        cache_size: int = 0,
     ) -> None:
         super().__init__(tseq, dim, cache_size)
         self.lengths = [1] * len(self.transforms) if lengths is None else list(lengths)

@@ -10,7 +10,12 @@ from penlight.distributions import constraints
 from penlight.distributions.transforms._base import Shape, Transform
 from penlight.distributions.transforms._elementwise import TanhTransform
 from penlight.distributions.utils import (
-    diagonal, inside_unit, log_sigmoid, triangle_size, tril_matrix_to_vec, vec_to_tril_matrix,
+    diagonal,
+    inside_unit,
+    log_sigmoid,
+    triangle_size,
+    tril_matrix_to_vec,
+    vec_to_tril_matrix,
 )  # fmt: skip
 from penlight.nn.functional import pad
 
@@ -84,7 +89,7 @@ class SoftmaxTransform(Transform):
 
 
 class StickBreakingTransform(Transform):
-    """From n reals to n + 1 shares: each real says how much to take of what is left. Zeros give equal shares."""
+    """From n reals to n + 1 shares: each says how much to take of what is left. Zeros give equal shares."""
 
     domain, codomain = constraints.real_vector, constraints.simplex
     bijective = True

@@ -1,4 +1,4 @@
-"""The choice among PyTorch's attention kernels. They compute one function, and penlight has one kernel for it."""
+"""The choice among PyTorch's attention kernels. They compute one function, for which penlight has one."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class SDPBackend(enum.Enum):
 
 @contextmanager
 def sdpa_kernel(backends: SDPBackend | list[SDPBackend], set_priority: bool = False) -> Iterator[None]:
-    """Accepts a choice of kernels, which selects nothing. Attention has second derivatives under every choice."""
+    """Accepts a choice of kernels, which selects nothing. Attention always has second derivatives."""
     if not all(
         isinstance(each, SDPBackend) for each in (backends if isinstance(backends, list) else [backends])
     ):

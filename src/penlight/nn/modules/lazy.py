@@ -17,9 +17,9 @@ class LazyModuleMixin:
 
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        kind = type(self)  # its plain functions, unlike bound methods, make no reference cycle
-        self._load_hook = self.register_load_state_dict_pre_hook(kind._lazy_load_hook)
-        self._initialize_hook = self.register_forward_pre_hook(kind._on_first_call, with_kwargs=True)
+        # Pickles name these two methods, so they have PyTorch's names and parameters.
+        self._load_hook = self._register_load_state_dict_pre_hook(self._lazy_load_hook)
+        self._initialize_hook = self.register_forward_pre_hook(self._infer_parameters, with_kwargs=True)
 
     def initialize_parameters(self, *args: Any, **kwargs: Any) -> None:
         """Materialises the placeholders, given the arguments of the first call."""
@@ -48,7 +48,7 @@ class LazyModuleMixin:
             if is_lazy(tensor) and isinstance(source, penlight.Tensor) and not is_lazy(source):
                 tensor.materialize(source.shape)
 
-    def _on_first_call(self: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _infer_parameters(self: Any, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.initialize_parameters(*args, **kwargs)
         if self.has_uninitialized_params():
             raise RuntimeError(

@@ -9,7 +9,7 @@ from penlight import dtype
 
 @dataclass(frozen=True, slots=True)
 class LinearCrossEntropyOptions:
-    """How PyTorch may cut the batch to save memory. Here the scores are held whole, and `acc_dtype` is refused."""
+    """How PyTorch may cut the batch to save memory. Here scores are held whole, and `acc_dtype` raises."""
 
     allow_retain_graph: bool = False
     batch_chunk_size: int | None = None

@@ -97,7 +97,7 @@ def orthogonal(
 ) -> M:
     """Keeps the columns of `name` orthonormal, or its rows if they are fewer.
 
-    The map is `matrix_exp`, `cayley` or `householder`; by default the last for real matrices that are not square.
+    The map is `matrix_exp`, `cayley` or `householder`; by default the last for real, oblong matrices.
     """
     weight = _tensor_of(module, name)
     if weight.dim() < 2:

@@ -216,7 +216,7 @@ def remove_parametrizations(module: M, tensor_name: str, leave_parametrized: boo
 def transfer_parametrizations_and_params(
     from_module: Module, to_module: M, tensor_name: str | None = None
 ) -> M:
-    """Makes `to_module` share the functions and the sources behind one of the other's tensors, or behind all."""
+    """Makes `to_module` share the functions and the sources behind one or all of the other's tensors."""
     if not is_parametrized(from_module):
         return to_module
     for name in [tensor_name] if tensor_name else list(from_module.parametrizations):

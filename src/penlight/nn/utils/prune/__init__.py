@@ -40,7 +40,7 @@ def identity(module: M, name: str) -> M:
 
 
 def random_unstructured(module: M, name: str, amount: float) -> M:
-    """Prunes elements at random. `amount` is a count if it is an integer, and else a fraction of those left."""
+    """Prunes elements at random. `amount` is an integer count, or a fraction of those left."""
     RandomUnstructured.apply(module, name, amount)
     return module
 

@@ -31,7 +31,7 @@ def scores_for(tensor: Tensor, importance_scores: Tensor | None) -> Tensor:
 class BasePruningMethod(ABC):
     """A subclass defines `compute_mask`, and sets `PRUNING_TYPE` to say what it sees of a pruned tensor.
 
-    `unstructured` sees the elements that are left, `structured` the slices left along its `dim`, and `global` all.
+    `unstructured` sees the elements left, `structured` the slices left along its `dim`, and `global` all.
     """
 
     PRUNING_TYPE: str
@@ -57,13 +57,13 @@ class BasePruningMethod(ABC):
         method, (key, earlier) = cls(*args, **kwargs), hook_for(module, name)
         method._tensor_name = name
         if earlier is None:
-            tensor = module.get_parameter(name)
+            tensor: Any = module.get_parameter(name)
             before = penlight.ones_like(tensor)
         else:
             method = PruningContainer(
                 *(earlier if isinstance(earlier, PruningContainer) else [earlier]), method
             )
-            tensor, before = earlier.apply_mask(module), getattr(module, f"{name}_mask").clone()  # type: ignore[assignment]
+            tensor, before = earlier.apply_mask(module), getattr(module, f"{name}_mask").clone()
         mask = method.compute_mask(scores_for(tensor, importance_scores), default_mask=before)
         if key is None:
             module.register_parameter(f"{name}_orig", tensor)
