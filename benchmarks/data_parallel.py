@@ -2,7 +2,7 @@
 
     python benchmarks/data_parallel.py [--peer PYTHON_WITH_TORCH] [--ranks 2] [--split]
 
-Run it with the Python that has penlight and its `mpi` extra. The one rank is a plain process, with no wrapper.
+Run it with the Python that has penlight and its `mpi` extra. The one rank has no wrapper.
 """
 
 import argparse

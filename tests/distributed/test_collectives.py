@@ -138,7 +138,8 @@ def test_every_collective_on_every_layout(rank):
             dist.all_to_all_single(got := blank(firsts), laid(torch.cat(table[rank])))
             same(got, torch.cat(column))
             sending = dist.isend(laid(table[rank][0]), (rank + 1) % 3)
-            assert dist.recv(got := blank(), (rank - 1) % 3) == (rank - 1) % 3
+            got = blank()
+            assert dist.recv(got, (rank - 1) % 3) == (rank - 1) % 3
             same(got, table[rank - 1][0])
             sending.wait()
 

@@ -48,7 +48,8 @@ if __name__ == "__main__":
     elif how == "spawn":
         torch.multiprocessing.spawn(work, (mode, *url), 2)
     else:
-        ranks = [torch.multiprocessing.get_context("fork").Process(target=work, args=(rank, mode, *url)) for rank in (0, 1)]
+        fork = torch.multiprocessing.get_context("fork")
+        ranks = [fork.Process(target=work, args=(rank, mode, *url)) for rank in (0, 1)]
         for each in ranks:
             each.start()
         for each in ranks:

@@ -45,7 +45,7 @@ def _stop(groups: list[int], number: int, be_patient: Callable[[], bool]) -> Non
 
 
 def _start_guard() -> tuple[int, int]:
-    """A process that stops the ranks if the launcher is killed, and the pipe that they give it their ids on."""
+    """A process that stops the ranks if the launcher is killed, and the pipe for their ids."""
     reader, writer = os.pipe()
     if pid := os.fork():
         os.close(reader)
@@ -72,12 +72,18 @@ def _environment(rank: int, count: int, port: int) -> dict[str, str]:
     return inherited | address | {name: str(value) for name, value in ours.items()}
 
 
+def _exit_code(pid: int) -> int | None:
+    """Leaves the process unreaped, so that no other can take its id while the job runs."""
+    end = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    return end and (end.si_status if end.si_code == os.CLD_EXITED else -end.si_status)
+
+
 def _supervise(ranks: list[subprocess.Popen[bytes]], signals: list[int]) -> int:
     """Waits for every rank to succeed, or else for a failure or a signal, and stops them all."""
     while True:
-        codes = [rank.poll() for rank in ranks]
+        codes = [_exit_code(rank.pid) for rank in ranks]
         if all(code == 0 for code in codes):
-            return 0
+            return max(rank.wait() for rank in ranks)
         if signals or any(codes):
             break
         time.sleep(POLL_SECONDS)

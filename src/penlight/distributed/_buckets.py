@@ -14,7 +14,7 @@ BROADCAST_BYTES = 64 << 20
 
 
 def partition(tensors: Sequence[Tensor], limits: Sequence[int]) -> list[list[Tensor]]:
-    """Runs of one dtype, in the order in which they fill. The last limit, in bytes, holds for all later runs."""
+    """Runs of one dtype, in the order in which they fill. The last limit, in bytes, repeats."""
     full: list[list[Tensor]] = []
     filling: dict[object, tuple[list[Tensor], int]] = {}
     for tensor in tensors:

@@ -44,7 +44,7 @@ class Channel:
     def __init__(self, ranks: Sequence[int], rank: int, job: Job | None = None, comm: Any = None) -> None:
         self.ranks, self.rank, self.job, self.comm = ranks, rank, job, comm
         self.mpi: Any = None if job is None else job.mpi
-        self.tag_count = 0 if job is None else self.mpi.COMM_WORLD.Get_attr(self.mpi.TAG_UB) // 2
+        self.tag_count = 0 if job is None else job.mpi.COMM_WORLD.Get_attr(job.mpi.TAG_UB) // 2
         self._serials = itertools.count()
 
     def _memory(self, flat: Tensor, access: str, datatype: Any = None) -> list[Any]:

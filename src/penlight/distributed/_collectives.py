@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import penlight
 from penlight import Tensor
-from penlight.distributed._groups import Group, ProcessGroup, member_of, seconds_of
+from penlight.distributed._groups import Group, ProcessGroup, member_of
 from penlight.distributed._operands import (
     cut,
     flatten,
@@ -21,6 +21,7 @@ from penlight.distributed._operands import (
     store,
     writable,
 )  # fmt: skip
+from penlight.distributed._types import seconds_of
 from penlight.distributed._work import Steps, Work
 
 ByRank: TypeAlias = dict[int, Tensor]
@@ -212,7 +213,7 @@ def _split(name: str, tensor: Tensor, sizes: Sequence[int] | None, count: int) -
     sizes = [rows // count] * count if sizes is None or not len(sizes) else list(map(int, sizes))
     if len(sizes) != count or sum(sizes) != rows or min(sizes) < 0:
         raise RuntimeError(
-            f"{name} cannot cut the first dimension of shape {tuple(tensor.shape)} into {sizes} for {count} ranks"
+            f"{name} cannot cut shape {tuple(tensor.shape)} into rows of {sizes} for {count} ranks"
         )
     return dict(enumerate(tensor.split(sizes)))
 

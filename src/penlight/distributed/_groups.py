@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import os
 import warnings
-from datetime import timedelta
 from typing import Any, TypeAlias
 
 from penlight.distributed._channel import Channel
@@ -83,16 +82,6 @@ class GroupMember:
 
 group = GroupMember
 Group: TypeAlias = ProcessGroup | int | None
-
-
-def seconds_of(timeout: timedelta | None) -> float | None:
-    if timeout is None:
-        return None
-    if not isinstance(timeout, timedelta):
-        raise TypeError(f"timeout must be a datetime.timedelta, but got {timeout!r}")
-    if timeout < timedelta(0):
-        raise ValueError(f"timeout cannot be negative, but got {timeout!r}")
-    return timeout.total_seconds() or None
 
 
 def resolve(group: Group) -> ProcessGroup:

@@ -98,7 +98,7 @@ class Job:
         _unlink_shared_memory()
         self.rank, self.size = self.comm.rank, self.comm.size
         self._gone: dict[int, float] = {}  # when each was found to be so
-        self._finished: set[int] = set()  # those that said farewell
+        self._farewells: dict[int, bool] = {}  # whether each that said one had finished all its work
         self._partial_news = b""
         self._has_left = False
         atexit.register(self._leave)
@@ -117,8 +117,8 @@ class Job:
     def _hear_news(self) -> None:
         status = self.mpi.Status()
         while message := self.comm.Improbe(tag=FAREWELL_TAG, status=status):
-            message.Recv(bytearray())
-            self._finished.add(status.source)
+            message.Recv(left_work := bytearray(1))
+            self._farewells[status.source] = not left_work[0]
             self._gone.setdefault(status.source, time.monotonic())
         if self._meeting is None:
             return
@@ -133,11 +133,11 @@ class Job:
             self._gone.setdefault(int(line.split()[1]), time.monotonic())
 
     def missed(self) -> dict[int, bool]:
-        """The ranks that nothing more will come from, and whether each finished its program."""
+        """The ranks that nothing more will come from, and whether each finished its work."""
         self._hear_news()
         limit = time.monotonic() - MISSED_AFTER_SECONDS
         others = (rank for rank, since in self._gone.items() if since < limit and rank != self.rank)
-        return {rank: rank in self._finished for rank in others}
+        return {rank: self._farewells.get(rank, False) for rank in others}
 
     def _disown(self) -> None:
         self._has_left = True
@@ -156,13 +156,13 @@ class Job:
         if self._has_left:
             return
         self._has_left = True
-        _work.abandon_all()
-        if getattr(sys, "last_value", None) is not None or self.mpi.Is_finalized():
+        must_go = getattr(sys, "last_value", None) is not None or self.mpi.Is_finalized()
+        left_work = bytes([_work.abandon_all(0 if must_go else LINGER_SECONDS)])
+        if must_go:
             return  # an uncaught exception: the launcher has to see this process end now
         others = set(range(self.size)) - {self.rank}
-        farewells = [
-            self.comm.Isend(b"", rank, FAREWELL_TAG) for rank in others - (set(self._gone) - self._finished)
-        ]
+        dead = self._gone.keys() - self._farewells.keys()
+        farewells = [self.comm.Isend(left_work, rank, FAREWELL_TAG) for rank in others - dead]
         deadline = time.monotonic() + (LINGER_SECONDS if self._meeting else float("inf"))
         while time.monotonic() < deadline:
             self._hear_news()

@@ -16,13 +16,14 @@ import os
 import socket
 import sys
 import threading
-from typing import TextIO
+from typing import NoReturn, TextIO
 
+JOB_NAME = f"penlight_{os.urandom(8).hex()}"
 FIXED_REPLIES = {
     "init": "response_to_init rc=0 pmi_version=1 pmi_subversion=1",
     "get_maxes": "maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=1024",
     "get_appnum": "appnum rc=0 appnum=0",
-    "get_my_kvsname": f"my_kvsname rc=0 kvsname=penlight_{os.urandom(8).hex()}",
+    "get_my_kvsname": f"my_kvsname rc=0 kvsname={JOB_NAME}",
     "finalize": "finalize_ack rc=0",
 }
 
@@ -30,6 +31,16 @@ FIXED_REPLIES = {
 def say(connection: socket.socket, line: str) -> None:
     with contextlib.suppress(OSError):
         connection.sendall(f"{line}\n".encode())
+
+
+def end() -> NoReturn:
+    """Removes the file of a job that died while MPI was starting. MPICH names it by an FNV-1a hash."""
+    digest = 0x811C9DC5
+    for byte in JOB_NAME.encode():
+        digest = (digest ^ byte) * 0x01000193 % 2**32
+    with contextlib.suppress(OSError):
+        os.unlink(f"/dev/shm/mpich_shm_{digest:x}_0")
+    os._exit(0)
 
 
 class Server:
@@ -59,7 +70,7 @@ class Server:
     def fail(self, reason: str, *others: socket.socket) -> None:
         for connection in (*self.ranks.values(), *others):
             say(connection, f"error {reason}")
-        os._exit(1)
+        end()
 
     def start(self) -> None:
         numbers: dict[tuple[str, str], int] = {}
@@ -87,7 +98,7 @@ class Server:
             if len(self.hosts) < self.size:
                 self.fail(f"rank {rank} left before ranks {sorted({*range(size)} - {*self.hosts})} came")
             if not self.ranks:
-                os._exit(0)
+                end()
             self.barrier.abort()
             for other in self.ranks.values():
                 say(other, f"gone {rank}")

@@ -59,7 +59,7 @@ def _start_server(listener: socket.socket, size: int) -> None:
             (os.POSIX_SPAWN_DUP2, listener.fileno(), 0),
             *((os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)),
         ],
-        setsigmask=[signal.SIGINT],  # Ctrl-C is for the ranks to handle
+        setsigmask=[signal.SIGINT, signal.SIGTERM, signal.SIGHUP],  # it outlives the ranks, to tidy up
     )
 
 

@@ -12,8 +12,8 @@ from urllib.parse import SplitResult, parse_qs, urlsplit
 from penlight._types import DeviceLike, device
 from penlight.distributed import _work
 from penlight.distributed._channel import Channel
-from penlight.distributed._groups import Group, GroupMember, ProcessGroup, resolve, seconds_of
-from penlight.distributed._types import Backend, default_pg_timeout, require_extra
+from penlight.distributed._groups import Group, GroupMember, ProcessGroup, resolve
+from penlight.distributed._types import Backend, default_pg_timeout, require_extra, seconds_of
 
 _groups: list[ProcessGroup] = []
 _founder: ProcessGroup | None = None  # carries the notes by which ranks agree to make a group

@@ -49,6 +49,16 @@ class Backend(str):
         return super().__new__(cls, name.lower())
 
 
+def seconds_of(timeout: timedelta | None) -> float | None:
+    if timeout is None:
+        return None
+    if not isinstance(timeout, timedelta):
+        raise TypeError(f"timeout must be a datetime.timedelta, but got {timeout!r}")
+    if timeout < timedelta(0):
+        raise ValueError(f"timeout cannot be negative, but got {timeout!r}")
+    return timeout.total_seconds() or None
+
+
 def is_available() -> bool:
     """Whether the `mpi` extra is installed."""
     return find_spec("mpi4py") is not None

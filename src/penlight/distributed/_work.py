@@ -16,7 +16,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from penlight.autograd.grad_mode import inference_mode
-from penlight.distributed._types import DistBackendError, DistNetworkError
+from penlight.distributed._types import DistBackendError, DistNetworkError, seconds_of
 
 if TYPE_CHECKING:
     from penlight.distributed._groups import ProcessGroup
@@ -28,6 +28,7 @@ Steps: TypeAlias = Generator[Sequence[int], None, T]  # yields the ranks awaited
 SPIN_SECONDS = 2e-4  # for ranks that have not arrived
 TRANSFER_SPIN_SECONDS = 0.5  # for data, which moves only as fast as it is polled
 SHORTEST_NAP, LONGEST_NAP = 2e-4, 5e-3
+BACKGROUND_NAP = 1e-3  # at least, since each poll takes the GIL from the program
 NAP_SHARE = 1 / 32  # of the time waited so far, which bounds what sleeping adds to it
 CHECK_AFTER_SECONDS = 0.05
 
@@ -113,7 +114,7 @@ class Work:
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         """Blocks until the operation has ended, and raises what went wrong. After `timeout` it goes on."""
-        if not self._block(timeout.total_seconds() if timeout else math.inf):
+        if not self._block(seconds_of(timeout) or math.inf):
             raise DistNetworkError(f"{self._name} has not ended within {timeout}")
         if self._error is not None:
             raise self._error
@@ -202,17 +203,21 @@ def _poll_until_idle() -> None:
                 _background = None
                 return
             nap = min(work._nap() for work in _active)
-        time.sleep(nap)
+        time.sleep(max(nap, BACKGROUND_NAP))
         _poll()
 
 
-def abandon_all() -> None:
-    """Stops all polling, for a process that is exiting."""
+def abandon_all(patience: float) -> bool:
+    """Stops all polling, for a process that is exiting. Returns whether any work is left undone."""
+    deadline = time.monotonic() + patience
+    while _active and time.monotonic() < deadline:
+        _poll()
     with mpi_lock:
+        undone, thread = bool(_active), _background
         _active.clear()
-        thread = _background
     if thread is not None:
         thread.join(1)
+    return undone
 
 
 def _forget_parent() -> None:

@@ -58,7 +58,7 @@ class _Standardize(Function):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch normalisation that, in training, takes its statistics from the batches of all the group's ranks."""
+    """Batch normalisation that, in training, takes its statistics from all the group's ranks."""
 
     __module__ = "penlight.nn.modules.batchnorm"  # where PyTorch's pickles look
 

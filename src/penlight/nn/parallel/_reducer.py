@@ -15,7 +15,7 @@ from penlight.distributed._types import ReduceOp
 
 
 class Reducer:
-    """With `allow_unused`, which gradients come is known only at the end of backward, so all wait for that."""
+    """With `allow_unused`, only the end of backward shows which gradients come, so all wait for it."""
 
     def __init__(
         self,
@@ -33,12 +33,10 @@ class Reducer:
         self.used: set[int] = set()  # since the last reduction, which may be several backward passes ago
         self.is_expecting = False
         self._reset()
-        handles = [
-            parameter.register_post_accumulate_grad_hook(_weakly(self._on_gradient, bucket._index))
-            for bucket in self.buckets
-            for parameter in bucket._parameters
-        ]
-        weakref.finalize(self, lambda: [handle.remove() for handle in handles])
+        for bucket in self.buckets:
+            hook = _weakly(self._on_gradient, bucket._index)
+            for parameter in bucket._parameters:
+                weakref.finalize(self, parameter.register_post_accumulate_grad_hook(hook).remove)
 
     def _reset(self) -> None:
         self.ready: set[int] = set()
@@ -56,8 +54,8 @@ class Reducer:
         self._reset()
         if absent and not self.allow_unused:
             raise RuntimeError(
-                f"DistributedDataParallel: the last backward pass gave no gradient to {', '.join(absent)}, so "
-                "the gradients were not averaged; if that is meant, pass find_unused_parameters=True"
+                f"DistributedDataParallel: the last backward pass gave no gradient to {', '.join(absent)}, "
+                "so the gradients were not averaged; if that is meant, pass find_unused_parameters=True"
             )
 
     def _on_gradient(self, index: int, parameter: Tensor) -> None:

@@ -19,6 +19,10 @@ MEGABYTE = 1 << 20
 DEFAULT_BUCKETS_MB = (1, 25)  # a small first one starts the communication early
 
 
+class _BucketCapacityConfig:
+    """PyTorch's pickles of a wrapper name this."""
+
+
 def _describe(name: str, tensor: Tensor) -> tuple[str, str]:
     text = f"of {tensor.dtype} and shape {tuple(tensor.shape)}"
     if tensor.requires_grad:

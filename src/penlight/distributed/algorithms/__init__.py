@@ -1,0 +1,9 @@
+"""Only what PyTorch's pickles of a DistributedDataParallel name."""
+
+from typing import Any
+
+from penlight._discovery import submodule
+
+
+def __getattr__(name: str) -> Any:
+    return submodule(__name__, name)
