@@ -30,7 +30,7 @@ def _sources(size: int, padded: int, before: int, mode: str) -> Tensor:
     """Where each position of the padded dimension reads from."""
     after = padded - size - before
     widest = max(before, after)
-    if not size or padded < (mode != "circular"):
+    if padded < 0 or (mode != "circular" and not (size and padded)):
         raise RuntimeError(f"pad: {mode} cannot pad a dimension of size {size} by {before} and {after}")
     if mode == "reflect" and widest >= size:
         raise RuntimeError(

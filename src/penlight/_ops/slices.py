@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 from penlight import _C
@@ -32,21 +31,21 @@ def _(grad: Tensor, input_shape: Ints, dim: int, index: int) -> Tensor:
     return spread(grad, input_shape, select, dim, index)
 
 
-@view()
-def _slice(input: Tensor, dim: int, start: int, end: int, step: int) -> Tensor:
-    return _C.slice(input, dim, start, end, step)
-
-
-@derivative(_slice, "input")
-def _(grad: Tensor, input_shape: Ints, dim: int, start: int, end: int, step: int) -> Tensor:
-    return spread(grad, input_shape, _slice, dim, start, end, step)
-
-
 def sliced(
     input: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Tensor:
     """The view `start:end:step` of dimension `dim`."""
-    return _slice(input, dim, start or 0, sys.maxsize if end is None else end, step)
+    return input[(*[slice(None)] * wrap_dim(dim, input.ndim), slice(start, end, step))]
+
+
+@view()
+def _narrow(input: Tensor, dim: int, start: int, end: int) -> Tensor:
+    return _C.slice(input, dim, start, end, 1)
+
+
+@derivative(_narrow, "input")
+def _(grad: Tensor, input_shape: Ints, dim: int, start: int, end: int) -> Tensor:
+    return spread(grad, input_shape, _narrow, dim, start, end)
 
 
 @composite()
@@ -62,7 +61,7 @@ def narrow(input: Tensor, dim: int, start: Tensor | int, length: int) -> Tensor:
     first = start + size if start < 0 else start
     if length < 0 or first + length > size:
         raise RuntimeError(f"narrow: {length} elements from {start} do not lie in a dimension of size {size}")
-    return _slice(input, dim, first, first + length, 1)
+    return _narrow(input, dim, first, first + length)
 
 
 def _size_along(input: Tensor, dim: int, name: str) -> int:
