@@ -158,6 +158,52 @@ def test_the_model_is_left_as_it_was(training):
         )
 
 
+class Constrained(nn.Linear):
+    def forward(self, x):
+        self.weight.data = self.weight.data.clamp(-0.1, 0.1)
+        return super().forward(x)
+
+
+class Merging(nn.Linear):
+    """Moves a term into the weight while it is not training."""
+
+    def train(self, mode=True):
+        self.weight.data += self.training - mode
+        return super().train(mode)
+
+    def forward(self, x):
+        return super().forward(x) + self.training * x.sum(1, keepdim=True)
+
+
+@pytest.mark.parametrize("layer", [Constrained, Merging])
+def test_a_model_that_replaces_its_weights(layer):
+    model, x = layer(3, 2), torch.randn(4, 3)
+    before = model.weight.detach().clone()
+    program = export(model, (x,))
+    torch.testing.assert_close(model.weight.detach(), before)
+    assert model.training
+    assert_agree(run(session(program.model_proto), [x]), model(x))
+
+
+def test_lazy_modules_must_have_run():
+    model = nn.LazyLinear(2)
+    with pytest.raises(RuntimeError, match="call the model"):
+        export(model, (torch.ones(1, 3),))
+    assert model.has_uninitialized_params()
+
+
+def test_within_inference_mode_and_autocast():
+    model, x = network().eval(), torch.randn(4, 20)
+    with torch.inference_mode():
+        check(model, (x.clone(),), (torch.randn(2, 20),))
+
+    def mixed(x):
+        with torch.autocast("cpu"):
+            return model(x).float()
+
+    check(mixed, (x,), (torch.randn(2, 20),), tolerance=0.03)
+
+
 @pytest.mark.parametrize(("dtype", "code"), [(torch.float16, "FLOAT16"), (torch.bfloat16, "BFLOAT16")])
 def test_half_weights_stay_half(dtype, code):
     layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)

@@ -11,6 +11,7 @@ import pytest
 import penlight as torch
 from penlight import nn
 from penlight.nn import functional as F
+from penlight.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from penlight.onnx._export import OPSETS
 from tests.onnx.runtime import check, op_types
 
@@ -107,6 +108,30 @@ def test_projections_are_unrolled():
     check(layer, *floats((4, 2, 3), (4, 5, 3)))
     with pytest.raises(torch.onnx.OnnxExporterError, match="fixed number"):
         check(layer, *floats((4, 2, 3), (6, 2, 3)))
+
+
+class Packing(nn.Module):
+    def __init__(self, layer, is_sorted):
+        super().__init__()
+        self.layer, self.is_sorted = layer, is_sorted
+
+    def forward(self, x, lengths, state=None):
+        output, last = self.layer(pack_padded_sequence(x, lengths, True, self.is_sorted), state)
+        whole, _ = pad_packed_sequence(output, True, -1.0, x.size(1))
+        return output.data, *pad_packed_sequence(output), whole.reshape(x.size(0), -1), last
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+@pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU, nn.RNN])
+def test_packed_sequences(layer, is_sorted):
+    def example(steps, *lengths):
+        state = [torch.randn(4, len(lengths), 5)] if layer is nn.GRU else []
+        lengths = sorted(lengths, reverse=True) if is_sorted else lengths
+        return torch.randn(len(lengths), steps, 3), torch.tensor(lengths), *state
+
+    model = Packing(layer(3, 5, 2, bidirectional=True), is_sorted)
+    proto = check(model, example(4, 2, 4), example(7, 3, 1, 5, 3), example(1, 1))
+    assert op_types(proto).count(layer.__name__) == 2
 
 
 def padding(batch, length):

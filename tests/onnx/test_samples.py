@@ -14,11 +14,12 @@ from tests.ops.test_ops import ENTRIES
 
 SAMPLES_EACH = 2
 ESSENTIAL = """
-    add sub mul div pow exp log sqrt tanh sigmoid erf clamp where masked_fill relu gelu silu softmax log_softmax
-    sum mean amax argmax max var norm logsumexp cumsum any all topk sort argsort matmul bmm addmm linear einsum
-    conv1d conv2d conv3d conv_transpose2d max_pool2d avg_pool2d adaptive_avg_pool2d interpolate grid_sample pad
-    batch_norm layer_norm group_norm instance_norm rms_norm embedding scaled_dot_product_attention lstm gru
-    cat stack split chunk permute expand repeat flip roll gather scatter index_select tril cross_entropy
+    add sub mul div pow exp log sqrt tanh sigmoid erf clamp where masked_fill relu gelu silu softmax
+    log_softmax sum mean amax argmax max var norm logsumexp cumsum any all topk sort argsort matmul bmm
+    addmm linear einsum conv1d conv2d conv3d conv_transpose2d max_pool2d avg_pool2d adaptive_avg_pool2d
+    interpolate grid_sample pad batch_norm layer_norm group_norm instance_norm rms_norm embedding
+    scaled_dot_product_attention lstm gru cat stack split chunk permute expand repeat flip roll gather
+    scatter index_select tril cross_entropy
 """
 
 

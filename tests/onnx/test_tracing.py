@@ -3,8 +3,8 @@
 import copy
 import math
 import random
-import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -76,7 +76,8 @@ def test_size_arithmetic_at_random():
         if not depth:
             return rng.choice(["b", "n", "n", "1", "2", "3", "7"])
         left, sign = formula(depth - 1), rng.choice(["+", "-", "*", "//", "%"])
-        return f"({left} {sign} {rng.choice(['b', 'n', '2', '-3', '(b*n+1)']) if sign in '//%' else formula(depth - 1)})"
+        right = rng.choice(["b", "n", "2", "-3", "(b*n+1)"]) if sign in "//%" else formula(depth - 1)
+        return f"({left} {sign} {right})"
 
     sources = [formula(3) for _ in range(60)]
 
@@ -175,9 +176,8 @@ def stale(x):
 
 
 def on_a_thread(x):
-    thread = threading.Thread(target=lambda: pytest.raises(OnnxExporterError, lambda: x.add_(1)))
-    thread.start()
-    thread.join()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(lambda: x.add_(1))
     return x
 
 
@@ -194,6 +194,7 @@ REFUSED = [
     (lambda x: sum(x[:, at] for at in range(x.size(1))), "dynamic size length"),
     (lambda x: torch.stack([row * 2 for row in x]), "dynamic size batch"),
     (lambda x: x / math.sqrt(x.size(1) * 2), r"dynamic size 2\*length"),
+    (lambda x: x * x.stride(0), "dynamic size batch"),
     (lambda x: x.lgamma(), "cannot export lgamma"),
     (lambda x: x.view(torch.int32), "cannot export view"),
     (lambda x: x.as_strided((2,), (1,)), "cannot export as_strided"),
@@ -211,8 +212,8 @@ def test_refusals_name_the_line(function, reason):
     with pytest.raises(OnnxExporterError, match=reason) as caught:
         export(function, (torch.randn(2, 5, 6),), dynamic_shapes=AXES)
     file, line = str(caught.value).split('"')[1], int(str(caught.value).split("line ")[-1].split(",")[0])
-    lines = {line for _, _, line in function.__code__.co_lines()}
-    assert (file, line in lines) == (__file__, True)
+    assert file == __file__
+    assert line in {line for _, _, line in function.__code__.co_lines()}
 
 
 def test_an_op_of_a_later_opset_says_which():
@@ -233,6 +234,25 @@ def test_a_branch_on_a_size_warns_unless_the_limits_settle_it():
     export(model, (torch.randn(2, 5),), dynamic_shapes=({1: Dim("length", max=8)},))
     with pytest.warns(OnnxExporterWarning, match="batch == 1"):
         torch.onnx.export(torch.squeeze, (torch.randn(1, 5),), dynamic_shapes=({0: Dim("batch")},))
+
+
+def test_a_test_of_sizes_is_harmless_only_if_no_outcome_matters():
+    def model(x, wanted):
+        tall, long = x.size(0) > 4, x.size(1) > 8
+        return -x if tall and long and wanted else x * 2
+
+    export(model, (torch.randn(2, 5), False), dynamic_shapes=(*AXES, None))
+    with pytest.warns(OnnxExporterWarning, match="batch <= 4"):
+        torch.onnx.export(model, (torch.randn(2, 5), True), dynamic_shapes=(*AXES, None))
+
+
+def test_a_function_that_offers_itself_to_overrides():
+    def halve(x):
+        if torch.overrides.has_torch_function((x,)):
+            return torch.overrides.handle_torch_function(halve, (x,), x)
+        return x / 2
+
+    check_sizes(halve)
 
 
 def test_auto_becomes_static_where_it_must():

@@ -1,166 +1,153 @@
-"""Runs a model once under the tracer, and leaves it as it was."""
+"""Runs a model under the tracer, as often as it takes to learn what its graph depends on."""
 
 from __future__ import annotations
 
-import contextlib
-import copy
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any
 
 import penlight
 from penlight import Tensor
 from penlight.nn import Module
-from penlight.onnx._graph import Unsupported, Value, require_real
+from penlight.onnx._borrowing import named_state, untouched
+from penlight.onnx._graph import Graph, Unsupported, Value, raw_bytes, require_real
+from penlight.onnx._guards import Guards
 from penlight.onnx._inputs import Input, Sizes, axes_of, chosen_names
 from penlight.onnx._program import ONNXProgram, assemble
 from penlight.onnx._state import state
 from penlight.onnx._symbols import Symbol
 from penlight.onnx._tracer import Tracer
 from penlight.onnx._trees import replaced, walk
-from penlight.onnx.errors import OnnxExporterError, OnnxExporterWarning, UnsupportedOperatorError
+from penlight.onnx.errors import OnnxExporterError, UnsupportedOperatorError
+
+_MOST_CONDITIONS = 3  # whose outcomes are all tried
 
 
-@contextlib.contextmanager
-def borrowed(model: Any, training: bool | None) -> Iterator[None]:
-    """Sets the mode, unless it is None. Afterwards the modules' attributes and the generator are as before."""
-    modules = list(model.modules()) if isinstance(model, Module) else []
-    tables = [
-        table
-        for module in modules
-        for table in (vars(module), *vars(module).values())
-        if isinstance(table, dict | list | set)
-    ]
-    contents, drawn = [copy.copy(table) for table in tables], penlight.get_rng_state()
-    try:
-        if modules and training is not None:
-            model.train(training)
-        with penlight.no_grad():
-            yield
-    finally:
-        penlight.set_rng_state(drawn)
-        for table, content in zip(tables, contents):
-            table.clear()
-            table.extend(content) if isinstance(table, list) else table.update(content)
+@dataclass
+class Trace:
+    graph: Graph
+    guards: Guards
+    inputs: list[Value]
+    weights: list[Value]
+    outputs: dict[str, Value]
+    examples: list[Tensor]  # of the outputs
+
+    def summary(self) -> Any:
+        """Equal for traces that give the same graph."""
+        program = assemble(self.graph, self.inputs, self.outputs, {}, self.weights)
+        return program._outline, {
+            name: bytes(raw_bytes(tensor)) for name, tensor in program._constants.items()
+        }
 
 
-def _named_state(model: Any) -> dict[str, Tensor]:
-    """Tied weights come under their first name. Buffers that are not in the state dict have names too."""
-    if not isinstance(model, Module):
-        return {}
-    state = {
-        name: tensor
-        for name, tensor in model.state_dict(keep_vars=True).items()
-        if isinstance(tensor, Tensor)
-    }
-    return state | {
-        name: tensor
-        for name, tensor in (*model.named_parameters(), *model.named_buffers())
-        if name not in state
-    }
+@dataclass
+class Capture:
+    """`call` runs the model on arguments like `named`."""
 
+    modules: Sequence[Module]
+    call: Callable[[Any], Any]
+    named: Mapping[str, Any]
+    inputs: Sequence[Input]
+    output_names: Sequence[str] | None
+    opset: int
+    weights_vary: bool
+    static: set[str] = field(default_factory=set)  # the Dim.AUTO axes that the model fixes
 
-def outputs_of(result: Any) -> tuple[list[str], list[Any]]:
-    """A default name for each tensor or number in a model's result, and those."""
-    found = list(walk(result))
-    if not found:
-        raise OnnxExporterError(f"the model returns no tensor, but {type(result).__name__}")
-    paths = [path if path and isinstance(path[0], str) else ("output", *path) for path, _ in found]
-    return ["_".join(map(str, path)) for path in paths], [leaf for _, leaf in found]
-
-
-def _trace(
-    tracer: Tracer,
-    call: Callable[[Any], Any],
-    named: Mapping[str, Any],
-    inputs: Sequence[Input],
-    static: set[str],
-) -> tuple[list[Value], list[str], list[Value], list[Tensor]]:
-    """The values of the inputs, and the outputs' default names, values and examples."""
-    sizes = Sizes(tracer.guards, static)
-    values = {input.path: sizes.value(input) for input in inputs}
-    for input in inputs:
-        require_real(input.example.dtype)
-        if input.example.is_meta:
-            raise Unsupported(f"the example for {input.name} is on the meta device, and so has no values")
-    arguments = replaced(
-        named,
-        lambda path, example: tracer.tensor(
-            penlight._C.alias_as(example, Tensor).clone(), values[path], True
-        ),
-    )
-    state.exporting = True
-    try:
-        with tracer:
-            result = call(arguments)
-    finally:
-        state.exporting = False
-    if tracer.guards.failure is not None:
-        raise tracer.guards.failure
-    names, leaves = outputs_of(result)
-    with tracer:
-        tensors = [leaf if isinstance(leaf, Tensor) else penlight.tensor(leaf) for leaf in leaves]
-    records = list(map(tracer.record, tensors))
-    outputs = [record.value(tracer.graph) for record in records]
-    return list(values.values()), names, outputs, [record.real.clone() for record in records]
-
-
-def capture(
-    model: Any,
-    call: Callable[[Any], Any],
-    named: Mapping[str, Any],
-    inputs: Sequence[Input],
-    *,
-    opset: int,
-    training: bool | None,
-    export_params: bool,
-    output_names: Sequence[str] | None,
-    output_axes: Mapping[str, Any],
-) -> tuple[ONNXProgram, list[Tensor]]:
-    """The program, and its outputs for the example.
-
-    `call` runs the model on arguments like `named`. It is traced again whenever a Dim.AUTO turns out static.
-    """
-    static: set[str] = set()
-    while True:
-        with borrowed(model, training):
-            tracer = Tracer(opset, _named_state(model), not export_params)
+    def trace(self) -> Trace:
+        while True:
+            guards = Guards()
             try:
-                values, defaults, outputs, examples = _trace(tracer, call, named, inputs, static)
-            except Unsupported as reason:
-                raise UnsupportedOperatorError(
-                    f"cannot export the model's inputs and outputs: {reason}"
-                ) from None
+                trace = self._once(guards)
             except OnnxExporterError:
-                if not tracer.guards.fixed:
+                if not guards.fixed:
                     raise
-            finally:
-                tracer.close()
-        if not tracer.guards.fixed:
-            break
-        static |= tracer.guards.fixed
+            if not guards.fixed:
+                break
+            self.static |= guards.fixed
+        if guards.branches and not self._conditions_are_idle(trace):
+            guards.warnings |= guards.branches
+        return trace
 
-    taken = {value.name for value in (*values, *tracer.memories.state)}
-    names = chosen_names(
-        "output_names", [f"{name}_output" if name in taken else name for name in defaults], output_names
-    )
-    if len(set(names)) < len(names):
-        raise ValueError(f"each output needs a name of its own, but they are {names}")
-    results = dict(zip(names, outputs))
-    problems = list(tracer.guards.warnings.values())
-    if unknown := [name for name in output_axes if name not in results]:
-        problems.append(
-            f"dynamic_axes names {unknown}, but there are only {[value.name for value in values] + names}"
+    def _conditions_are_idle(self, trace: Trace) -> bool:
+        """Whether the graph is the same however the model's tests of sizes come out, as in `n > 1 and False`."""
+        conditions = sorted(trace.guards.conditions)
+        if len(conditions) > _MOST_CONDITIONS:
+            return False
+        for count in range(1, len(conditions) + 1):
+            for reversed_ones in combinations(conditions, count):
+                guards = Guards(reversed=frozenset(reversed_ones))
+                try:
+                    with warnings.catch_warnings(action="ignore"):
+                        other = self._once(guards)
+                except Exception:  # whatever the model makes of an answer that does not fit the example
+                    return False
+                if (
+                    guards.fixed
+                    or guards.conditions - trace.guards.conditions
+                    or other.summary() != trace.summary()
+                ):
+                    return False
+        return True
+
+    def _once(self, guards: Guards) -> Trace:
+        with untouched(self.modules), penlight.no_grad():
+            tracer = Tracer(Graph(self.opset), guards, named_state(self.modules), self.weights_vary)
+            try:
+                state.exporting = True
+                return self._run(tracer)
+            except Unsupported as reason:
+                raise UnsupportedOperatorError(f"cannot export an input or an output: {reason}") from None
+            finally:
+                state.exporting = False
+                tracer.close()
+
+    def _run(self, tracer: Tracer) -> Trace:
+        sizes = Sizes(tracer.guards, self.static)
+        values = {input.path: sizes.value(input) for input in self.inputs}
+
+        def stand_in(path: Any, example: Tensor) -> Tensor:
+            require_real(example.dtype)
+            return tracer.tensor(tracer.record(example).real.clone(), values[path], varies=True)
+
+        arguments = replaced(self.named, stand_in)
+        with tracer:
+            result = self.call(arguments)
+            found = [(path, penlight.as_tensor(leaf)) for path, leaf in walk(result)]
+        if tracer.guards.failure is not None:
+            raise tracer.guards.failure
+        if not found:
+            raise OnnxExporterError(f"the model returns no tensor, but {type(result).__name__}")
+        inputs, weights = list(values.values()), tracer.memories.state
+        names = self._output_names([path for path, _ in found], {value.name for value in inputs + weights})
+        records = [tracer.record(tensor) for _, tensor in found]
+        outputs = {name: record.value(tracer.graph) for name, record in zip(names, records)}
+        return Trace(
+            tracer.graph, tracer.guards, inputs, weights, outputs, [each.real.clone() for each in records]
         )
-    labels = {
-        name: axes_of(name, results[name].ndim, axes) for name, axes in output_axes.items() if name in results
-    }
-    for name, axes in labels.items():
-        if fixed := [axis for axis in axes if not isinstance(results[name].shape[axis], Symbol)]:
+
+    def _output_names(self, paths: Sequence[tuple[Any, ...]], taken: set[str]) -> list[str]:
+        keys = (path if path and isinstance(path[0], str) else ("output", *path) for path in paths)
+        defaults = [name + "_output" * (name in taken) for name in ("_".join(map(str, key)) for key in keys)]
+        names = chosen_names("output_names", defaults, self.output_names)
+        if len(set(names)) < len(names):
+            raise ValueError(f"each output needs a name of its own, but they are {names}")
+        return names
+
+
+def finish(trace: Trace, output_axes: Mapping[str, Any]) -> tuple[ONNXProgram, list[str]]:
+    """The program, and what to warn of. `output_axes` is what `dynamic_axes` has besides the inputs."""
+    problems, labels = list(trace.guards.warnings.values()), {}
+    for name, axes in output_axes.items():
+        if name not in trace.outputs:
+            known = [*(value.name for value in trace.inputs), *trace.outputs]
+            problems.append(f"dynamic_axes names {name!r}, but the inputs and outputs are {known}")
+            continue
+        shape = trace.outputs[name].shape
+        labels[name] = axes_of(name, len(shape), axes)
+        if fixed := [axis for axis in labels[name] if not isinstance(shape[axis], Symbol)]:
             problems.append(
-                f"the axes {fixed} of {name} stay static, since they follow no dynamic axis of an input"
+                f"the axes {fixed} of {name} stay static: they follow no dynamic axis of an input"
             )
-    program = assemble(tracer.graph, values, results, labels, tracer.memories.state)
-    for problem in problems:
-        warnings.warn(problem, OnnxExporterWarning, stacklevel=3)
-    return program, examples
+    return assemble(trace.graph, trace.inputs, trace.outputs, labels, trace.weights), problems

@@ -5,12 +5,13 @@ from __future__ import annotations
 import enum
 import importlib.util
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import penlight
 from penlight.onnx._state import is_in_onnx_export
-from penlight.onnx.errors import OnnxExporterError
+from penlight.onnx.errors import OnnxExporterError, OnnxExporterWarning
 
 if TYPE_CHECKING:
     from penlight.onnx._program import ONNXProgram
@@ -73,13 +74,13 @@ def export(
     export_modules_as_functions: Any = False,
     autograd_inlining: bool = True,
 ) -> ONNXProgram:
-    """Runs `model(*args, **kwargs)` once, and writes what it did to `f` as an ONNX graph.
+    """Runs `model(*args, **kwargs)`, and writes what it did to `f` as an ONNX graph.
 
     Each tensor among the arguments becomes an input, and all else is fixed. Sizes are fixed too, but for the
     axes in `dynamic_shapes` or `dynamic_axes`. What the graph could not reproduce raises, with the model's line.
     """
     require_onnx()
-    from penlight.onnx import _capture, _inputs
+    from penlight.onnx import _borrowing, _capture, _inputs
 
     refused = {
         "custom_translation_table": custom_translation_table,
@@ -122,20 +123,17 @@ def export(
         )
 
     mode = None if training is TrainingMode.PRESERVE else training is TrainingMode.TRAINING
-    program, results = _capture.capture(
-        model,
-        call,
-        named,
-        inputs,
-        opset=opset,
-        training=mode,
-        export_params=export_params,
-        output_names=output_names,
-        output_axes=output_axes,
-    )
+    modules = _borrowing.modules_of(model)
+    with _borrowing.in_mode(modules, mode) as weights_may_change:
+        trace = _capture.Capture(modules, call, named, inputs, output_names, opset, not export_params).trace()
+        program, problems = _capture.finish(trace, output_axes)
+        if weights_may_change:
+            program._weights = {name: tensor.clone() for name, tensor in program._weights.items()}
+    for problem in problems:
+        warnings.warn(problem, OnnxExporterWarning, stacklevel=2)
     program._include_weights, program._weights_are_inputs = export_params, bool(keep_initializers_as_inputs)
     if verify:
-        _verify(program, [input.example for input in inputs], results)
+        _verify(program, [input.example for input in inputs], trace.examples)
     if verbose:
         print(program)
     if f is not None:

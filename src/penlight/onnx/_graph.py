@@ -1,4 +1,4 @@
-"""The graph under construction. ONNX's own inference gives each value its type and, where it can, its shape."""
+"""The graph under construction. ONNX's inference gives each value its type and, where it can, its shape."""
 
 from __future__ import annotations
 
@@ -93,10 +93,15 @@ class Graph:
     sized_by_data = False  # whether a rule has made a value whose shape depends on elements
 
     def __init__(self, opset: int) -> None:
-        self.opset, self.draws = opset, 0
+        self.opset, self.draws, self._open_sizes = opset, 0, 0
         self.nodes: list[Node] = []
         self._known: dict[Any, Any] = {}
         self._symbols: dict[str, Symbol] = {}
+
+    def size_name(self) -> str:
+        """For a size that is no formula of the inputs' sizes."""
+        self._open_sizes += 1
+        return f"size#{self._open_sizes}"
 
     def op(
         self, op: str, *inputs: Value | None, shape: Sequence[Any] | None = None, **attributes: Any

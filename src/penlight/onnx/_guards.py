@@ -22,7 +22,10 @@ class Origin:
 class Guards:
     """The findings of one trace. Errors are kept as well as raised, in case the model catches them."""
 
+    reversed: frozenset[str] = frozenset()  # conditions that are to get the wrong answer, to see what follows
     active: bool = True
+    conditions: set[str] = field(default_factory=set)  # on sizes, as they came out
+    branches: dict[str, str] = field(default_factory=dict)  # the warnings that are due if those matter
     failure: OnnxExporterError | None = None
     warnings: dict[str, str] = field(default_factory=dict)  # one for each line
     fixed: set[str] = field(default_factory=set)  # `auto` axes that turned out to be static
@@ -53,12 +56,17 @@ class Guards:
             )
         self.fixed.update(origin.name for origin in origins)
 
-    def size_decides(self, condition: str, origins: frozenset[Origin]) -> None:
+    def size_decides(self, condition: str, origins: frozenset[Origin]) -> bool:
+        """Notes a condition that holds for the example but not at every size. Gives whether to affirm it."""
         if not self.active or is_only_a_check():
-            return
+            return True
         if any(origin.kind == "data" for origin in origins):
             self.fail(f"control flow depends on the inputs' values, through the test {condition}")
-        self.warn(
+        line = user_line()
+        self.conditions.add(condition)
+        self.branches.setdefault(
+            line,
             f"the graph follows the path taken where {condition}, and may be wrong at other sizes; "
-            "if those never occur, say so with Dim(min=, max=)"
+            f"if those never occur, say so with Dim(min=, max=)\n{line}",
         )
+        return condition not in self.reversed

@@ -11,12 +11,17 @@ from penlight.onnx._guards import Guards
 from penlight.onnx._traced import Memory, Record, Traced
 
 
+def _geometry(tensor: Tensor) -> tuple[Any, ...]:
+    return tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset()
+
+
 class Memories:
     """Finds each tensor's record. What a trace writes to an older tensor, `restore` takes back."""
 
     def __init__(self, graph: Graph, guards: Guards, state: Mapping[str, Tensor], state_varies: bool) -> None:
         self._graph, self._guards = graph, guards
         self._older: dict[Any, dict[Any, Record]] = {}  # by storage, and then by geometry
+        self._hollow: dict[Any, Record] = {}
         self._before: dict[Memory, Tensor] = {}
         self._classes: list[tuple[Tensor, type]] = []
         self.state: list[Value] = []
@@ -26,15 +31,24 @@ class Memories:
                 memory.value = Value(name, tensor.dtype, tuple(tensor.shape), data=tensor.detach())
                 self.state.append(memory.value)
 
+    def note(self, traced: Traced) -> None:
+        """`weight.data = traced` passes no hook, and leaves the weight on the meta storage of `traced`."""
+        if not traced._record.varies:
+            hollow = _C.alias_as(traced, Tensor)
+            self._hollow[hollow.untyped_storage(), *_geometry(hollow)] = traced._record
+
     def record(self, tensor: Tensor) -> Record:
         if isinstance(tensor, Traced):
             return tensor._record
         if tensor.is_meta:
+            record = self._hollow.get((tensor.untyped_storage(), *_geometry(tensor)))
+            if record is not None and not record.varies:
+                return record
             raise Unsupported(
                 "a tensor has no values: it is on the meta device, or was made outside the trace"
             )
         sharers = self._older.setdefault(tensor.untyped_storage(), {})
-        geometry = tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset()
+        geometry = _geometry(tensor)
         if geometry not in sharers:
             real = _C.alias_as(tensor.data, Tensor)  # with a version counter of its own
             sharers[geometry] = Record(real, tuple(real.shape), Memory(real, None, False), self._guards)

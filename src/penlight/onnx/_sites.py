@@ -36,6 +36,11 @@ def user_line() -> str:
     return f'  File "{file}", line {line}, in {frame.f_code.co_name}' + (f"\n    {text}" if text else "")
 
 
+def is_called_by_penlight() -> bool:
+    """Whether the function that asks was called from within the library."""
+    return sys._getframe(2).f_code.co_filename.startswith(_LIBRARY)
+
+
 def _only_raises(block: list[ast.stmt]) -> bool:
     plain = ast.Assign | ast.Expr | ast.Raise
     return bool(block) and isinstance(block[-1], ast.Raise) and all(isinstance(each, plain) for each in block)

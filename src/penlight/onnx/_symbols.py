@@ -64,7 +64,7 @@ def _comparison(text: str, opposite: str, function: Callable[[Any, Any], bool]) 
         if {function(end, 0) for end in (low, high, min(max(0, low), high))} != {outcome}:
             origins = origins_of(left, right)
             condition = f"{spelled(left)} {text if outcome else opposite} {spelled(right)}"
-            next(iter(origins)).guards.size_decides(condition, origins)
+            return outcome == next(iter(origins)).guards.size_decides(condition, origins)
         return outcome
 
     return compare
@@ -172,7 +172,7 @@ class Integer(Symbol):
             "*".join([str(factor)] * (factor != 1 or not atoms) + [atom.text for atom in atoms])
             for atoms, factor in self.terms.items()
         )
-        self.text = " + ".join(products).replace("+ -", "- ")
+        self.text = " + ".join(products).replace("+ -1*", "- ").replace("+ -", "- ")
 
     def __index__(self) -> int:
         return self.fixed()

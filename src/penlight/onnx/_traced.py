@@ -15,6 +15,7 @@ from penlight import _C, Tensor, _types, overrides
 from penlight.onnx._arguments import leaves, mapped
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._guards import Guards
+from penlight.onnx._sites import is_called_by_penlight
 from penlight.onnx._symbols import Symbol
 
 
@@ -117,9 +118,6 @@ class Traced(Tensor):
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        if not hasattr(func, "definition"):  # a function made of ops, which the trace will see
-            with overrides.DisableTorchFunctionSubclass():
-                return func(*args, **(kwargs or {}))
         traced = next(leaf for leaf in leaves((args, kwargs)) if isinstance(leaf, Traced))
         traced._record.guards.fail(f"{func.__name__} runs outside the trace, as on another thread")
 
@@ -132,6 +130,13 @@ class Traced(Tensor):
             return self.shape
         self._record.real.size(dim)
         return self._record.shape[dim]
+
+    def stride(self, dim: int | None = None) -> Any:
+        """Ops ask only to choose a layout. A program might compute with the answer."""
+        if not is_called_by_penlight():
+            for size in self._record.shape:
+                int(size)
+        return self._record.real.stride(dim)
 
     def numel(self) -> int:
         return math.prod(self._record.shape)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import penlight
@@ -15,12 +16,13 @@ from penlight._ops.writes import store_in_out, store_in_place
 from penlight.onnx._arguments import bound, is_primitive, leaves, mapped, tensors
 from penlight.onnx._graph import Graph, Unsupported, Value, require_real
 from penlight.onnx._guards import Guards, Origin
+from penlight.onnx._lowering import Lowering, widened
 from penlight.onnx._memory import Memories
 from penlight.onnx._rules import DEFINITIONS, RESHAPES, RULES
-from penlight.onnx._symbols import Atom, Symbol, at_least, hint, origins_of
+from penlight.onnx._symbols import Atom, Symbol, hint
 from penlight.onnx._traced import Memory, Record, Traced, for_example
 from penlight.onnx.errors import OnnxExporterError, UnsupportedOperatorError
-from penlight.overrides import TorchFunctionMode
+from penlight.overrides import DisableTorchFunctionSubclass, TorchFunctionMode
 
 _FUNCTIONS = {op.definition: op for op in OPS.values()}
 # With any of these arguments, an op that is not named as in-place writes to a tensor.
@@ -52,11 +54,11 @@ def _is_transparent(cls: Any) -> bool:
 class Tracer(TorchFunctionMode):
     sees_only_ops = True
 
-    def __init__(self, opset: int, state: Mapping[str, Tensor], state_varies: bool) -> None:
-        self.graph, self.guards = Graph(opset), Guards()
+    def __init__(self, graph: Graph, guards: Guards, state: Mapping[str, Tensor], state_varies: bool) -> None:
+        self.graph, self.guards = graph, guards
         self.memories = Memories(self.graph, self.guards, state, state_varies)
         self._made: weakref.WeakValueDictionary[int, Traced] = weakref.WeakValueDictionary()
-        self._depth = self._sizes = 0
+        self._depth = 0
 
     def close(self) -> None:
         self.guards.active = False
@@ -72,12 +74,16 @@ class Tracer(TorchFunctionMode):
     def _traced(self, record: Record) -> Traced:
         traced = Traced.of(record)
         self._made[id(traced)] = traced
+        self.memories.note(traced)
         return traced
 
     def __torch_function__(
         self, func: Any, types: Sequence[type], args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kwargs = dict(kwargs or {})
+        if not hasattr(func, "definition") and all(map(_is_transparent, types)):  # a function made of ops
+            with self, DisableTorchFunctionSubclass():
+                return func(*args, **kwargs)
         self._depth += 1
         try:
             if strangers := [cls for cls in types if not _is_transparent(cls)]:
@@ -104,22 +110,16 @@ class Tracer(TorchFunctionMode):
         args, kwargs = bound(op, args, kwargs, self.number_of)
         writes = form.writes_to_input
         if op.definition in RULES and dict(zip(op.parameters, args)).get("inplace"):
-            writes, args = (
-                True,
-                tuple(
-                    value and False if name == "inplace" else value
-                    for name, value in zip(op.parameters, args)
-                ),
-            )
+            at = op.parameters.index("inplace")
+            writes, args = True, (*args[:at], False, *args[at + 1 :])
         if out is not None and kwargs.get("dtype", False) is None:
             kwargs["dtype"] = getattr(out, "dtype", None)
         result = self._apply(op, args, kwargs)
         if out is not None:
             store_in_out(mapped(lambda target: self.record(target).real.clone(), out), for_example(result))
             for target, value in zip(tensors(out), tensors(result)):
-                self._store(
-                    target, value, reshapes=self.record(target).real.shape != value._record.real.shape
-                )  # type: ignore[attr-defined]
+                shapes = {self.record(each).real.shape for each in (target, value)}
+                self._store(target, value, reshapes=len(shapes) > 1)
             return out
         if writes:
             target, record = args[0], self.record(result)
@@ -151,14 +151,9 @@ class Tracer(TorchFunctionMode):
             return record.real.item()
         if tensor.is_floating_point() or tensor.dtype is penlight.bool:
             raise Unsupported("it takes a number where it is given a tensor that depends on the inputs")
-        name, origins = self._size_name(), frozenset([Origin("data", "", self.guards)])
-        return Atom(
-            name, "Item", (record.value(self.graph),), record.real.item(), (-math.inf, math.inf), origins
-        ).symbol()
-
-    def _size_name(self) -> str:
-        self._sizes += 1
-        return f"size#{self._sizes}"
+        origins, value = frozenset([Origin("data", "", self.guards)]), record.value(self.graph)
+        limits = -math.inf, math.inf
+        return Atom(self.graph.size_name(), "Item", (value,), record.real.item(), limits, origins).symbol()
 
     def _apply(self, op: _C.Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The op's function form: as a constant, by its rule, or else as the ops that it is made of."""
@@ -166,7 +161,7 @@ class Tracer(TorchFunctionMode):
             args = args[0], self._with_numeric_slices(args[1]), *args[2:]
         given = leaves((args, kwargs))
         records = [self.record(leaf) for leaf in given if isinstance(leaf, Tensor)]
-        writes, rule = _may_write(op, args), RULES.get(op.definition)
+        writes = _may_write(op, args)
         example = mapped(lambda leaf: self._for_example(leaf, copy=writes), (args, kwargs))
         drawn, draws = penlight.get_rng_state(), self.graph.draws
         expected = op(*example[0], **example[1])
@@ -181,14 +176,10 @@ class Tracer(TorchFunctionMode):
         if may_fold and all(record.is_constant for record in records):
             return self._constants(expected)
         try:
-            if (
-                rule is not None
-                and (result := self._lower(op, rule, args, kwargs, expected, varies)) is not None
-            ):
+            if (result := self._lower(op, (*args, *kwargs.values()), expected, varies)) is not None:
                 return result
-            result = self._descend(
-                op, args, kwargs, None if is_random or op.__name__ in _UNINITIALISED else expected
-            )
+            is_repeatable = not (is_random or op.__name__ in _UNINITIALISED)
+            result = self._descend(op, args, kwargs, expected if is_repeatable else None)
             if is_random and draws == self.graph.draws:
                 raise Unsupported("ONNX has no op that draws these random numbers")
             return result
@@ -231,74 +222,31 @@ class Tracer(TorchFunctionMode):
                 raise Unsupported("it computes in a way that the trace cannot follow")
         return result
 
-    def _lower(
-        self, op: _C.Op, rule: Callable[..., Any], args: Any, kwargs: Any, expected: Any, varies: bool
-    ) -> Any:
-        """Runs a rule. None if it declines."""
-        graph, given, reals = self.graph, leaves((args, kwargs)), tensors(expected)
-        for real in (*reals, *for_example(tensors(given))):
+    def _lower(self, op: _C.Op, args: tuple[Any, ...], expected: Any, varies: bool) -> Any:
+        """The result by the op's rule. None if it has none, or that declines."""
+        if op.definition not in RULES:
+            return None
+        graph, reals, records = self.graph, tensors(expected), list(map(self.record, tensors(args)))
+        for real in (*reals, *(record.real for record in records)):
             require_real(real.dtype)
-        first = self.record(args[0]) if args and isinstance(args[0], Tensor) else None
-        sizes = [size for tensor in tensors(given) for size in self.record(tensor).shape]
+        given = [leaf for leaf in leaves(args) if isinstance(leaf, Symbol)]
+        sizes = [size for record in records for size in record.shape if isinstance(size, Symbol)]
+        lowering = Lowering(graph, self.guards, RULES[op.definition], expected, given + sizes)
 
         def operand(leaf: Any) -> Any:
-            return self._widened(self.record(leaf).value(graph)) if isinstance(leaf, Tensor) else leaf
+            return widened(graph, self.record(leaf).value(graph)) if isinstance(leaf, Tensor) else leaf
 
-        def run(*operands: Any, dtypes: Sequence[penlight.dtype]) -> list[Value] | None:
-            graph.result, graph.sized_by_data = expected, False
-            graph.dtype = penlight.float32 if dtypes[0] is penlight.bfloat16 else dtypes[0]
-            values = rule(graph, *operands)
-            if values is NotImplemented:
-                return None
-            values = [graph.cast(value, dtype) for value, dtype in zip(leaves(values), dtypes, strict=True)]
-            for value, real in zip(values, reals):
-                self._settle_shape(value, real, [*sizes, *given])
-            return values
-
-        if first is None or not _C.same_storage(reals[0], first.real):
-            values = run(*mapped(operand, (*args, *kwargs.values())), dtypes=[real.dtype for real in reals])
+        if not (isinstance(args[0], Tensor) and _C.same_storage(reals[0], records[0].real)):
+            values = lowering.run(mapped(operand, args), [real.dtype for real in reals])
             pairs = iter(zip(reals, values or ()))
             return values and mapped(lambda _: self.tensor(*next(pairs), varies), expected)
-
-        rest = mapped(operand, (*args[1:], *kwargs.values()))
-
-        def step(parent: Value) -> Value:
-            values = run(self._widened(parent), *rest, dtypes=[parent.dtype])
-            assert values is not None, "the rule of a view never declines"
-            return values[0]
-
-        if expected is first.real:
+        parent = records[0]
+        if expected is parent.real:
             return args[0]
-        moves = (
-            first.moves
-            or any(isinstance(leaf, Symbol) for leaf in given)
-            or any(self.record(t).varies for t in tensors(given)[1:])
-        )
-        only_reshapes = first.only_reshapes and op.definition in RESHAPES
-        view = Record(
-            expected, tuple(expected.shape), first.memory, self.guards, first, step, only_reshapes, moves
-        )
+        view = Record(expected, tuple(expected.shape), parent.memory, self.guards, parent)
+        view.step = partial(lowering.view, mapped(operand, args[1:]))
+        view.only_reshapes = parent.only_reshapes and op.definition in RESHAPES
+        view.moves = parent.moves or bool(given) or any(record.varies for record in records[1:])
         if not view.is_constant:
             view.shape = view.value(graph).shape
         return self._traced(view)
-
-    def _widened(self, value: Value) -> Value:
-        """Few runtimes have kernels for bfloat16, and penlight too computes it in float32."""
-        return self.graph.cast(value, penlight.float32) if value.dtype is penlight.bfloat16 else value
-
-    def _settle_shape(self, value: Value, real: Tensor, sources: Sequence[Any]) -> None:
-        """Names the sizes that the rule left open, and holds the others to the example."""
-        origins = origins_of(*sources)
-        if self.graph.sized_by_data:
-            origins |= {Origin("data", "", self.guards)}
-        never_empty = all(at_least(size, 1) for size in sources if isinstance(size, Symbol))
-        bounds = int(never_empty and not self.graph.sized_by_data and real.numel() > 0), math.inf
-        shape = list(value.shape)
-        for dim, (size, actual) in enumerate(zip(shape, real.shape)):
-            if size is None and origins:
-                shape[dim] = Atom(self._size_name(), "Shape", (value, dim), actual, bounds, origins).symbol()
-            elif size is None:
-                shape[dim] = actual
-        if tuple(map(hint, shape)) != real.shape:
-            raise Unsupported(f"ONNX would give the shape {tuple(map(hint, shape))}, not {tuple(real.shape)}")
-        value.shape = tuple(shape)

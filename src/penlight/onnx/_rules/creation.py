@@ -12,7 +12,7 @@ from penlight._types import Ints
 from penlight.onnx._arguments import leaves
 from penlight.onnx._graph import CODES, Graph, Value
 from penlight.onnx._rules.table import definition, rule
-from penlight.onnx._symbols import Symbol, hint, maximum
+from penlight.onnx._symbols import Symbol, maximum
 
 
 @rule("full")
@@ -62,7 +62,7 @@ def _tensor(g: Graph, data: Any, *options: Any) -> Value:
 def _(g: Graph, start: Any, end: Any, step: Any, *options: Any) -> Value:
     start, end = (0, start) if end is None else (0 if start is None else start, end)
     if all(isinstance(each, int) for each in (start, end, step)):
-        span, stride = (end - start, step) if hint(step) > 0 else (start - end, -step)
+        span, stride = (end - start, step) if step > 0 else (start - end, -step)
         count = maximum((span + stride - 1) // stride, 0)
         return g.op("Range", *(g.number(each) for each in (start, end, step)), shape=(count,))
     steps = g.cast(g.arange(math.ceil((end - start) / step)), penlight.float64)

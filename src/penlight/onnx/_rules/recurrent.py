@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import penlight
+from penlight import Tensor
+from penlight._ops.recurrent import _recurrent
+from penlight._ops.registry import composite
 from penlight._types import Ints
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._rules.table import rule
@@ -14,7 +18,12 @@ _GATES = {"LSTM": (0, 3, 1, 2), "GRU": (1, 0, 2), "RNN_TANH": (0,), "RNN_RELU": 
 
 
 def _layer(
-    g: Graph, mode: str, input: Value, states: list[Value], sweeps: list[Sequence[Value]]
+    g: Graph,
+    mode: str,
+    input: Value,
+    states: list[Value],
+    sweeps: list[Sequence[Value]],
+    lengths: Value | None,
 ) -> list[Value]:
     """`sweeps` has the weights of each direction. The runtime rearranges them once, when it loads the graph."""
     size, directions = states[0].shape[-1], len(sweeps)
@@ -40,7 +49,7 @@ def _layer(
     biases = stacked(2, 3) if len(sweeps[0]) == 4 else None
     op = mode.partition("_")[0]
     output, *finals = g.outputs(
-        1 + len(states), op, input, stacked(0), stacked(1), biases, None, *states, **options
+        1 + len(states), op, input, stacked(0), stacked(1), biases, lengths, *states, **options
     )
     if directions == 1:
         return [g.squeeze(output, 1), *finals]
@@ -48,7 +57,7 @@ def _layer(
 
 
 @rule("_recurrent")
-def _(
+def _layers(
     g: Graph,
     input: Value,
     states: Sequence[Value],
@@ -57,8 +66,9 @@ def _(
     mode: str,
     has_biases: bool,
     bidirectional: bool,
+    lengths: Value | None = None,
 ) -> Any:
-    """ONNX has neither projections nor packed batches; those are unrolled."""
+    """Projections, which ONNX lacks, are unrolled."""
     is_cell, directions, each = states[0].ndim == 2, 1 + bidirectional, 2 + 2 * has_biases
     if states[0].shape[-1] != states[-1].shape[-1] or (batch_sizes is not None and len(batch_sizes) > 1):
         return NotImplemented
@@ -70,10 +80,38 @@ def _(
             state if len(sweeps) == directions else g.slice(state, 0, at, at + directions, 1, directions)
             for state in states
         ]
-        output, *last = _layer(g, mode, output, own, sweeps[at : at + directions])
+        output, *last = _layer(g, mode, output, own, sweeps[at : at + directions], lengths)
         finals.append(last)
     joined = [g.concat(parts, 0) for parts in zip(*finals)]
     return [
         output if batch_sizes is None else g.squeeze(output, 0),
         *(g.squeeze(state, 0) if is_cell else state for state in joined),
     ]
+
+
+@composite()
+def _recurrent_to_lengths(
+    input: Tensor,
+    states: Sequence[Tensor],
+    weights: Sequence[Tensor],
+    lengths: Tensor,
+    mode: str,
+    has_biases: bool,
+    bidirectional: bool,
+) -> tuple[Tensor, ...]:
+    """`_recurrent` over a padded batch whose `lengths` fall, which is how ONNX takes a packed one."""
+    present = penlight.arange(len(input)).unsqueeze(1) < lengths
+    rows, *finals = _recurrent(
+        input[present], states, weights, present.sum(1).tolist(), mode, has_biases, bidirectional
+    )
+    return rows.new_zeros(*present.shape, rows.shape[1]).index_put((present,), rows), *finals
+
+
+@rule("_recurrent_to_lengths")
+def _(
+    g: Graph, input: Value, states: Sequence[Value], weights: Sequence[Value], lengths: Value, *options: Any
+) -> Any:
+    mode, has_biases, bidirectional = options
+    return _layers(
+        g, input, states, weights, None, mode, has_biases, bidirectional, g.cast(lengths, penlight.int32)
+    )

@@ -12,7 +12,7 @@ from penlight import Tensor
 from penlight._types import Ints
 from penlight.onnx._graph import END, Graph, Value, broadcast
 from penlight.onnx._rules.table import definition, rule
-from penlight.onnx._symbols import Symbol, hint, maximum, minimum, same
+from penlight.onnx._symbols import Symbol, at_least, maximum, minimum, same
 
 
 def _completed(shape: Sequence[Any], count: Any) -> list[Any]:
@@ -112,7 +112,8 @@ def _(tensors: Sequence[Tensor], dim: int) -> Tensor:
 
 @rule("narrow")
 def _(g: Graph, input: Value, dim: int, start: Any, length: Any) -> Value:
-    start = start + input.shape[dim] if hint(start) < 0 else start
+    if not at_least(start, 0):
+        start = start + input.shape[dim] if at_least(-1, start) else start % input.shape[dim]
     return g.slice(input, dim % input.ndim, start, start + length, 1, length)
 
 
@@ -184,7 +185,7 @@ def _(g: Graph, input: Value, pad: Ints, value: Any) -> Value:
 
 @rule("functional.pad")
 def _(g: Graph, input: Value, pad: Ints, mode: str, value: Any) -> Any:
-    if mode == "constant" or any(hint(amount) < 0 for amount in pad):
+    if mode == "constant" or any(amount < 0 for amount in pad):
         return NotImplemented
     if mode != "circular":
         return padded(g, input, pad[::2][::-1], pad[1::2][::-1], "edge" if mode == "replicate" else mode)
