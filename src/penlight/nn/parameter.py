@@ -126,8 +126,12 @@ class UninitializedBuffer(UninitializedTensorMixin, Tensor):  # type: ignore[ove
 
     cls_to_become = _MaterializedBuffer
 
-    def __new__(cls, requires_grad: bool = False, device: Any = None, dtype: Any = None) -> Any:
-        return Tensor._make_subclass(cls, penlight.empty(0, device=device, dtype=dtype), requires_grad)
+    def __new__(
+        cls, requires_grad: bool = False, device: Any = None, dtype: Any = None, persistent: bool = True
+    ) -> Any:
+        buffer = Tensor._make_subclass(cls, penlight.empty(0, device=device, dtype=dtype), requires_grad)
+        buffer._is_buffer, buffer.persistent = True, persistent
+        return buffer
 
 
 def is_lazy(param: object) -> bool:

@@ -132,11 +132,30 @@ class SWALR(LRScheduler):
         for rate, group in zip(per_group(optimizer, "swa_lr", swa_lr), optimizer.param_groups):
             group["swa_lr"] = rate
         self._anneal_strategy, self.anneal_epochs = anneal_strategy, anneal_epochs
+        self._choose_curve()
         super().__init__(optimizer, last_epoch)
 
+    # A pickled scheduler names these two, so they have PyTorch's names.
+    @staticmethod
+    def _cosine_anneal(done: float) -> float:
+        return math.sin(math.pi / 2 * done) ** 2
+
+    @staticmethod
+    def _linear_anneal(done: float) -> float:
+        return done
+
+    def _choose_curve(self) -> None:
+        self.anneal_func = self._cosine_anneal if self._anneal_strategy == "cos" else self._linear_anneal
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in super().state_dict().items() if name != "anneal_func"}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self._choose_curve()
+
     def _distance_left(self, step: int) -> float:
-        done = min(max(step / self.anneal_epochs, 0), 1) if self.anneal_epochs else 1
-        return (1 + math.cos(math.pi * done)) / 2 if self._anneal_strategy == "cos" else 1 - done
+        return 1 - self.anneal_func(min(max(step / self.anneal_epochs, 0), 1) if self.anneal_epochs else 1)
 
     def get_lr(self) -> list[Any]:
         before, now = (self._distance_left(self._step_count - back) for back in (2, 1))

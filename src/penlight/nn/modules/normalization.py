@@ -15,7 +15,7 @@ from penlight.nn.modules.utils import (
     settings,
 )
 
-__all__ = ["CrossMapLRN2d", "GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
+__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 def add_scale_and_shift(
@@ -137,14 +137,3 @@ class LocalResponseNorm(Module):
 
     def extra_repr(self) -> str:
         return f"{self.size}, {settings(self, 'alpha', 'beta', 'k')}"
-
-
-class CrossMapLRN2d(LocalResponseNorm):
-    """An older `LocalResponseNorm` for images, whose window loses a channel if `size` is even."""
-
-    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1) -> None:
-        super().__init__(size, alpha, beta, k)
-
-    def forward(self, input: Tensor) -> Tensor:
-        window = self.size if self.size % 2 else self.size - 1
-        return F.local_response_norm(input, window, self.alpha * window / self.size, self.beta, self.k)

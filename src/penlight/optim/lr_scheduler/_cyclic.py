@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 from penlight.optim.lr_scheduler._base import LRScheduler, attributes_of, per_group, set_option
 from penlight.optim.lr_scheduler._decay import half_cosine
@@ -101,6 +102,7 @@ class CyclicLR(LRScheduler):
         self.total_size = float(step_size_up + (step_size_up if step_size_down is None else step_size_down))
         self.step_ratio = step_size_up / self.total_size
         self.mode, self.gamma, self.scale_mode, self._scale_fn_custom = mode, gamma, scale_mode, scale_fn
+        self._choose_scale_fn()
         self.cycle_momentum = cycle_momentum
         if cycle_momentum:
             self.use_beta1 = _momentum_is_beta1(optimizer)
@@ -114,13 +116,29 @@ class CyclicLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
         self.base_lrs = base_lrs
 
+    # A pickled scheduler names these three, so they have PyTorch's names.
+    @staticmethod
+    def _triangular_scale_fn(wave: float) -> float:
+        return 1.0
+
+    @staticmethod
+    def _triangular2_scale_fn(wave: float) -> float:
+        return 0.5 ** (wave - 1)
+
+    @staticmethod
+    def _exp_range_scale_fn(gamma: float, step: float) -> float:
+        return gamma**step
+
+    def _choose_scale_fn(self) -> None:
+        self._scale_fn_ref: Any = {
+            "triangular": self._triangular_scale_fn,
+            "triangular2": self._triangular2_scale_fn,
+            "exp_range": partial(self._exp_range_scale_fn, self.gamma),
+        }.get(self.mode)
+
     def scale_fn(self, x: float) -> float:
         """The height of the wave, as a share of the first one's."""
-        if self._scale_fn_custom is not None:
-            return self._scale_fn_custom(x)
-        if self.mode == "exp_range":
-            return self.gamma**x
-        return 0.5 ** (x - 1) if self.mode == "triangular2" else 1.0
+        return (self._scale_fn_ref if self._scale_fn_custom is None else self._scale_fn_custom)(x)
 
     def get_lr(self) -> list[Any]:
         finished, into = divmod(self.last_epoch, self.total_size)
@@ -133,12 +151,14 @@ class CyclicLR(LRScheduler):
         return [low + (high - low) * height for low, high in zip(self.base_lrs, self.max_lrs)]
 
     def state_dict(self) -> dict[str, Any]:
-        return {**super().state_dict(), "_scale_fn_custom": attributes_of(self._scale_fn_custom)}
+        state = {name: value for name, value in super().state_dict().items() if name != "_scale_fn_ref"}
+        return {**state, "_scale_fn_custom": attributes_of(self._scale_fn_custom)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if attributes := state_dict.get("_scale_fn_custom"):
             vars(self._scale_fn_custom).update(attributes)
         super().load_state_dict({**state_dict, "_scale_fn_custom": self._scale_fn_custom})
+        self._choose_scale_fn()
 
 
 class OneCycleLR(LRScheduler):
