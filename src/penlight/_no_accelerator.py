@@ -38,6 +38,11 @@ def memory_allocated(device: Any = None) -> int:
     return 0
 
 
+def memory_stats(device: Any = None) -> dict[str, int]:
+    """The counts of such a device's allocator: none."""
+    return {}
+
+
 def needs_device(*args: Any, **kwargs: Any) -> NoReturn:
     """Raises, because this needs an accelerator."""
     raise AssertionError("penlight runs on the CPU alone; ask is_available() before using an accelerator")

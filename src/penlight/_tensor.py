@@ -92,6 +92,21 @@ class Tensor(_Base):
         """The tensor in `dtype`, since every tensor is dense."""
         return self.to(dtype=dtype)
 
+    const_data_ptr = _C.TensorBase.data_ptr
+
+    def apply_(self, callable: Callable[[Any], Any]) -> Tensor:
+        """Replaces each element with what a Python function makes of it."""
+        return self.map_(self, lambda element, _: callable(element))
+
+    def map_(self, tensor: Tensor, callable: Callable[[Any, Any], Any]) -> Tensor:
+        """Replaces each element with what a Python function makes of it and of `tensor`'s."""
+        if self.requires_grad or tensor.requires_grad:
+            raise RuntimeError("autograd cannot follow a Python function of elements; use detach()")
+        if self.is_meta:
+            return self
+        pairs = zip(self.flatten().tolist(), tensor.expand_as(self).flatten().tolist())
+        return self.copy_(self.new_tensor([callable(*pair) for pair in pairs]).view(self.shape))
+
     def _is_view(self) -> bool:
         return self._base is not None
 

@@ -6,6 +6,7 @@ from penlight._no_accelerator import device_count, empty_cache, is_available, me
 
 __all__ = ["current_accelerator", "device_count", "empty_cache", "is_available", "memory_allocated"]
 
+max_memory_allocated = memory_reserved = max_memory_reserved = memory_allocated
 synchronize = current_device_index = set_device_index = current_stream = needs_device
 
 

@@ -89,3 +89,11 @@ def test_devices_answer_truthfully():
     for module in (torch.cuda, torch.mps, torch.xpu, torch.accelerator):
         assert (module.is_available(), module.device_count()) == (False, 0)
     assert torch.accelerator.current_accelerator() is torch.version.cuda is None
+
+
+def test_python_functions_of_elements():
+    x = torch.arange(4).view(2, 2).t()
+    assert x.apply_(lambda n: n * n).map_(torch.tensor([1, 2]), max).tolist() == [[1, 4], [1, 9]]
+    with pytest.raises(ZeroDivisionError):
+        x.apply_(lambda n: 1 // (9 - n))
+    assert x.tolist() == [[1, 4], [1, 9]]

@@ -25,7 +25,7 @@ TOLERANCES = {"forward": 1e-3, "backward": 5e-3, "save": 1e-6, "bfloat16": 6e-2}
 def result_of(step):
     torch.manual_seed(0)
     result = step().detach()
-    return (result.float() if result.is_floating_point() else result).numpy()
+    return (result.double() if result.is_floating_point() else result).numpy()
 
 
 def record(case, folder):

@@ -106,9 +106,18 @@ def shrunk(config):
     return type(config)(**changes | SPECIAL.get(config.model_type, {}))
 
 
+@torch.no_grad()
+def disturbed(model):
+    """Weights that start equal hide faults, and make ties, which top-k may break either way."""
+    for parameter in model.parameters():
+        if parameter.is_floating_point() and parameter.numel() and parameter.min() == parameter.max():
+            parameter.add_(torch.randn_like(parameter), alpha=0.05)
+    return model
+
+
 def gradients(model, loss):
     loss.backward()
-    norms = [parameter.grad.norm() for parameter in model.parameters() if parameter.grad is not None]
+    norms = [parameter.grad.double().norm() for parameter in model.parameters() if parameter.grad is not None]
     return torch.stack(norms)
 
 
@@ -131,7 +140,7 @@ def transformers_steps(task, name, folder, recording):
             raise ValueError("the configuration does not shrink")
     fresh = auto.from_config(config)
     if recording:
-        fresh.save_pretrained(folder)
+        disturbed(fresh).save_pretrained(folder)
     model, inputs = auto.from_pretrained(folder, dtype=torch.float32), make_inputs(config)
     given = inputs | ({"labels": labels()} if labels else {})
 
@@ -165,7 +174,7 @@ def weights(folder):
 def vision_steps(model, size, folder, recording):
     if recording:
         folder.mkdir(exist_ok=True)
-        state = {key: value.clone().contiguous() for key, value in model.state_dict().items()}
+        state = {key: value.clone().contiguous() for key, value in disturbed(model).state_dict().items()}
         save_file(state, folder / "model.safetensors")
     model.load_state_dict(weights(folder))
     images = floats(2, 3, size, size)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from types import ModuleType
 from typing import Any
 
@@ -17,16 +18,28 @@ from penlight._no_accelerator import (
     is_initialized,
     manual_seed,
     memory_allocated,
+    memory_stats,
     needs_device,
 )
 from penlight._tensor import Tensor
 
-__all__ = ["device_count", "empty_cache", "is_available", "is_current_stream_capturing", "is_initialized"]
+__all__ = [
+    "device_count",
+    "empty_cache",
+    "is_available",
+    "is_current_stream_capturing",
+    "is_initialized",
+    "memory_stats",
+]
 
 manual_seed_all = manual_seed
+seed_all = empty_cache
 max_memory_allocated = memory_reserved = max_memory_reserved = memory_allocated
 init = synchronize = current_device = current_stream = mem_get_info = reset_peak_memory_stats = needs_device
 get_device_name = get_device_capability = get_device_properties = get_rng_state = set_rng_state = needs_device
+default_stream = device = initial_seed = ipc_collect = memory_summary = utilization = needs_device
+reset_max_memory_allocated = set_per_process_memory_fraction = needs_device
+default_generators = ()
 
 BoolTensor = define_type(_dtypes.bool, is_cuda=True)
 ByteTensor = define_type(_dtypes.uint8, is_cuda=True)
@@ -60,6 +73,16 @@ def set_device(device: Any) -> None:
     """Chooses a device. A negative index chooses none, and anything else raises."""
     if not (isinstance(device, int) and device < 0):
         needs_device()
+
+
+def stream(stream: None) -> nullcontext[None]:
+    """Chooses a stream for a block. None chooses none, and there is no other."""
+    return nullcontext() if stream is None else needs_device()
+
+
+def get_arch_list() -> list[str]:
+    """The GPU architectures that penlight was compiled for: none."""
+    return []
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
