@@ -10,8 +10,9 @@ static TensorData from_python(PyObject* object, As<TensorData>) { return expect_
 
 namespace {
 
-// Whether each dimension of (C, W, H, [D,] N) steps over all that comes before it.
-bool is_in_channels_last_order(const Geometry& layout) {
+// Whether each dimension of (C, W, H, [D,] N) steps over all that comes before it, even one of size 1. An
+// image that was permuted and then unsqueezed does not pass, and programs rely on contiguous results from it.
+bool is_in_channels_last_order(const TensorData& layout) {
   const int rank = layout.dim();
   if ((rank != 4 && rank != 5) || layout.is_contiguous() || layout.strides[1] == 0) return false;
   int64_t inside = layout.strides[1] * layout.sizes[1];
@@ -173,8 +174,13 @@ Maybe<Array> triangle(const Dense& input, int64_t diagonal) {
   return result;
 }
 
-const Bindings bindings{bind<cat>("cat"),   bind<stack>("stack"),         bind<constant_pad>("constant_pad"),
-                        bind<flip>("flip"), bind<triangle<true>>("tril"), bind<triangle<false>>("triu")};
+const Bindings bindings{bind<is_in_channels_last_order>("is_in_channels_last_order"),
+                        bind<cat>("cat"),
+                        bind<stack>("stack"),
+                        bind<constant_pad>("constant_pad"),
+                        bind<flip>("flip"),
+                        bind<triangle<true>>("tril"),
+                        bind<triangle<false>>("triu")};
 
 }  // namespace
 }  // namespace penlight

@@ -52,7 +52,7 @@ def _edges(name: str, values: Tensor, bins: Any, limits: Sequence[float] | None)
             )
         return bins.detach()
     if limits is None:
-        limits = values.aminmax() if values.numel() else (0, 1)
+        limits = (values.min().item(), values.max().item()) if values.numel() else (0, 1)
     low, high = map(float, limits)
     if as_integer(bins) < 1 or not (isfinite(low) and isfinite(high) and low <= high):
         raise RuntimeError(

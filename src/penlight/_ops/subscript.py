@@ -112,7 +112,7 @@ def _parts(index: Any) -> Sequence[Any]:
         return index
     if isinstance(index, list) and len(index) <= _LONGEST_LIST_AS_TUPLE:
         for part in index:
-            is_array = isinstance(part, Tensor | Sequence) or getattr(part, "ndim", 0)
+            is_array = isinstance(part, Tensor | Sequence) or getattr(part, "ndim", 0) > 0
             if is_array or part is None or part is Ellipsis or isinstance(part, slice):
                 _warn(
                     "a list that holds more than numbers is read as a tuple of indices; write x[tuple(seq)]"
@@ -261,8 +261,9 @@ def _as_values(value: Operand, input: Tensor) -> Tensor:
 def setitem(input: Tensor, index: Any, value: Any) -> None:
     """`input[index] = value`."""
     value = _value_for(input, value)
+    advanced: dict[int, Tensor] = {}
     if _C.is_basic_index(index):
-        target, advanced = _basic_index(input, index), {}
+        target = _basic_index(input, index)
     elif positions := _only_positions(input, index):
         _index_put.in_place(input, 0, positions, _as_values(value, input), False)
         return

@@ -70,7 +70,7 @@ def view(input: Tensor, size: Ints | dtype | None = None, *, dtype: dtype | None
     target = size if dtype is None else dtype
     if type(target) is not type(input.dtype) or (size is not None and dtype is not None):
         raise TypeError(f"view() takes either a shape or a dtype, but got {size!r}")
-    return _reinterpret(input, target)  # type: ignore[arg-type]
+    return _reinterpret(input, target)
 
 
 @composite()
