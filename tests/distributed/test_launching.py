@@ -115,9 +115,11 @@ def run(name, folder):
 
 @pytest.fixture(scope="module")
 def ended(tmp_path_factory):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job's children ignore it
     with ThreadPoolExecutor(3) as pool:
         futures = {name: pool.submit(run, name, tmp_path_factory.mktemp("job").resolve()) for name in JOBS}
         yield lambda name: futures[name].result()
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.parametrize(("name", "address"), [("succeed", "127.0.0.1"), ("mpiexec succeed", "localhost")])
