@@ -172,11 +172,14 @@ def main(verb, path):
     }
     assert (untested := classes - LEFT_OUT - {type(layer).__name__ for layer, _ in own}) == set(), untested
     schedulers = list(optimizers())
+    priors = [torch.distributions.Normal(0.5, 2.0), torch.distributions.Categorical(torch.rand(3))]
     if verb == "write":
         outputs = [(layer, repr(layer), run(layer, inputs)) for layer, inputs in own]
-        torch.save([outputs, schedulers], path)
+        torch.save([outputs, schedulers, priors], path)
         return
-    outputs, loaded_schedulers = torch.load(path, weights_only=False)
+    outputs, loaded_schedulers, loaded_priors = torch.load(path, weights_only=False)
+    for prior, loaded in zip(priors, loaded_priors, strict=True):
+        assert torch.allclose(loaded.log_prob(value := loaded.sample((3,))), prior.log_prob(value)), prior
     for (layer, inputs), (loaded, text, output) in zip(own, outputs, strict=True):
         assert repr(layer) == repr(loaded) == text, (text, repr(layer))
         assert list(layer.state_dict()) == list(loaded.state_dict()), text

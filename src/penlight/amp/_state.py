@@ -45,8 +45,9 @@ def _cast(tensor: Tensor, dtype: _dtypes.dtype) -> Tensor:
 
 
 def _widest(values: Any) -> _dtypes.dtype:
-    found: set[_dtypes.dtype] = set()
-    map_nested(Tensor, lambda tensor: is_eligible(tensor) and found.add(tensor.dtype), values)
+    tensors: list[Tensor] = []
+    map_nested(Tensor, tensors.append, values)
+    found = {tensor.dtype for tensor in tensors if is_eligible(tensor)}
     return found.pop() if len(found) == 1 else float32
 
 

@@ -38,8 +38,8 @@ class _Dependent(Constraint):
             raise NotImplementedError(f"{name} of this constraint depends on the distribution's parameters")
         return self._traits[name]
 
-    is_discrete = property(lambda self: self._trait("is_discrete"))  # type: ignore[assignment]
-    event_dim = property(lambda self: self._trait("event_dim"))  # type: ignore[assignment]
+    is_discrete = property(lambda self: self._trait("is_discrete"))
+    event_dim = property(lambda self: self._trait("event_dim"))
 
     def __call__(self, **traits: Any) -> Any:
         return _Dependent(**self._traits | traits)
@@ -220,7 +220,7 @@ class _PositiveSemidefinite(_Symmetric):
 
 class _PositiveDefinite(_Symmetric):
     def _holds(self, value: Tensor) -> Tensor:
-        return super()._holds(value) & (penlight.linalg.cholesky_ex(value).info == 0)
+        return super()._holds(value) & (penlight.linalg.cholesky_ex(value)[1] == 0)
 
 
 class _LowerTriangular(Constraint):

@@ -45,4 +45,5 @@ def _closest_rule(type_p: type, type_q: type) -> Callable[[Any, Any], Tensor]:
 
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     """The mean under `p` of `p.log_prob(x) - q.log_prob(x)`, for each pair in the broadcast batches."""
-    return _closest_rule(type(p), type(q))(p, q)
+    classes: tuple[type, type] = type(p), type(q)
+    return _closest_rule(*classes)(p, q)

@@ -22,7 +22,7 @@ Argnums: TypeAlias = int | tuple[int, ...]
 
 def _is_tracked(tensors: Iterable[Tensor]) -> bool:
     """Whether gradients can flow from these to a leaf other than those that finished transforms made."""
-    pending = [tensor.grad_fn or tensor for tensor in tensors if tensor.requires_grad]
+    pending: list[Any] = [tensor.grad_fn or tensor for tensor in tensors if tensor.requires_grad]
     seen = set(pending)
     while pending and penlight.is_grad_enabled():
         node = pending.pop()

@@ -60,6 +60,7 @@ class Buffer(Tensor, metaclass=_MarkedTensorType):
     """A tensor that a module keeps but does not train. Only a persistent one is in the state dict."""
 
     _mark = "_is_buffer"
+    persistent: bool
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Any:
         source = penlight.empty(0) if data is None else data

@@ -78,7 +78,9 @@ class CheckpointFunction(Function):
     @staticmethod
     def forward(ctx: Any, run_function: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
         if not any(isinstance(arg, Tensor) and arg.requires_grad for arg in args):
-            warnings.warn("no input requires grad, so nothing in this checkpoint gets a gradient", stacklevel=2)
+            warnings.warn(
+                "no input requires grad, so nothing in this checkpoint gets a gradient", stacklevel=2
+            )
         ctx.run_function, ctx.conditions = run_function, _Conditions(preserve_rng_state)
         ctx.others = [None if isinstance(arg, Tensor) else arg for arg in args]
         ctx.save_for_backward(*(arg if isinstance(arg, Tensor) else None for arg in args))
@@ -98,7 +100,8 @@ class CheckpointFunction(Function):
         live = [pair for pair in pairs if isinstance(pair[0], Tensor) and pair[0].requires_grad]
         if not live:
             raise RuntimeError("no output of the checkpointed function requires grad")
-        penlight.autograd.backward(*zip(*live))
+        ends, seeds = zip(*live)
+        penlight.autograd.backward(ends, seeds)
         return None, None, *(arg.grad if isinstance(arg, Tensor) else None for arg in args)
 
 
@@ -151,10 +154,14 @@ class _Recomputation:
         def fill(tensor: Tensor) -> Tensor:
             nonlocal count
             if count == len(self._gaps):
-                raise CheckpointError(f"the checkpointed function saved {count} tensors at first, and now more")
+                raise CheckpointError(
+                    f"the checkpointed function saved {count} tensors at first, and now more"
+                )
             reference, expected = self._gaps[count]
             if self._checks and (found := (tuple(tensor.shape), tensor.dtype)) != expected:
-                raise CheckpointError(f"saved tensor {count} was {expected} in the first run, but is now {found}")
+                raise CheckpointError(
+                    f"saved tensor {count} was {expected} in the first run, but is now {found}"
+                )
             if (gap := reference()) is not None:
                 gap.tensor, gap.version = tensor.detach(), tensor._version
             count += 1
@@ -167,7 +174,9 @@ class _Recomputation:
         with suppress(_AllRecomputed), self._conditions.again(), self._context, hooks:
             self._function(*args)
         if count < len(self._gaps):
-            raise CheckpointError(f"the checkpointed function saved {len(self._gaps)} tensors, but now {count}")
+            raise CheckpointError(
+                f"the checkpointed function saved {len(self._gaps)} tensors, but now {count}"
+            )
 
 
 def _chosen(use_reentrant: bool | None) -> bool:

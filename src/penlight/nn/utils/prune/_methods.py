@@ -42,7 +42,7 @@ class _ByRank(BasePruningMethod):
             raise TypeError(f"amount is a count or a fraction, not {type(amount).__name__}")
         if amount < 0 or not (isinstance(amount, Integral) or amount <= 1):
             raise ValueError(f"amount is a count of at least 0 or a fraction from 0 to 1, not {amount}")
-        self.amount = amount
+        self.amount: float = amount
 
     def _merits(self, t: Tensor) -> Tensor:
         """A number for each unit, in a shape that broadcasts to that of `t`."""
