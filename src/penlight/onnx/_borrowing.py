@@ -33,7 +33,7 @@ def named_state(modules: Sequence[Module]) -> dict[str, Tensor]:
 
 @contextlib.contextmanager
 def in_mode(modules: Sequence[Module], training: bool | None) -> Iterator[bool]:
-    """Sets the mode, unless it is None. Gives whether that ran code of the model's, which may change weights."""
+    """Sets the mode, unless it is None. Gives whether a `train` of the model's own may change weights."""
     modes = [module.training for module in modules]
     if training is None or all(mode == training for mode in modes):
         yield False
@@ -49,7 +49,7 @@ def in_mode(modules: Sequence[Module], training: bool | None) -> Iterator[bool]:
 
 @contextlib.contextmanager
 def untouched(modules: Sequence[Module]) -> Iterator[None]:
-    """Afterwards the modules' attributes, the memory that their tensors view and the generator are as before."""
+    """Puts back the modules' attributes, the memory that their tensors view, and the generator's state."""
     members = [member for module in modules for member in (vars(module), *vars(module).values())]
     tables = [
         (member, copy.copy(member)) for member in members if type(member) in (dict, OrderedDict, list, set)

@@ -71,7 +71,7 @@ class Capture:
         return trace
 
     def _conditions_are_idle(self, trace: Trace) -> bool:
-        """Whether the graph is the same however the model's tests of sizes come out, as in `n > 1 and False`."""
+        """Whether the graph is the same however the tests of sizes come out, as with `n > 1 and False`."""
         conditions = sorted(trace.guards.conditions)
         if len(conditions) > _MOST_CONDITIONS:
             return False

@@ -76,8 +76,8 @@ def export(
 ) -> ONNXProgram:
     """Runs `model(*args, **kwargs)`, and writes what it did to `f` as an ONNX graph.
 
-    Each tensor among the arguments becomes an input, and all else is fixed. Sizes are fixed too, but for the
-    axes in `dynamic_shapes` or `dynamic_axes`. What the graph could not reproduce raises, with the model's line.
+    Each tensor among the arguments becomes an input, and all else is fixed. So are sizes, but for the axes
+    in `dynamic_shapes` or `dynamic_axes`. What the graph cannot reproduce raises, with the model's line.
     """
     require_onnx()
     from penlight.onnx import _borrowing, _capture, _inputs

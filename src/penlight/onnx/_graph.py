@@ -185,7 +185,7 @@ class Graph:
                 self._known[value] = tensor_proto(value.name, tensor)
         return self._known[key]
 
-    def cast(self, value: Any, type: dtype) -> Value:
+    def cast(self, value: Any, type: penlight.dtype) -> Value:
         """A value, a symbol or a number as a tensor of `type`."""
         if isinstance(value, Symbol):
             value = self.number(value)

@@ -11,7 +11,7 @@ from penlight.onnx.errors import OnnxExporterError
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """Why a size varies: an axis was `declared` dynamic, was left to the exporter (`auto`), or follows `data`."""
+    """Why a size varies: an axis was `declared` dynamic or was left `auto`, or the size follows `data`."""
 
     kind: Literal["declared", "auto", "data"]
     name: str
@@ -42,8 +42,8 @@ class Guards:
     def value_leaves(self, how: str) -> None:
         if self.active and not is_only_a_check():
             self.fail(
-                f"{how} takes a value that depends on the inputs out of the graph, which would keep the example's "
-                "value and the path that it chose; compute with tensors instead, such as with where()"
+                f"{how} takes a value that depends on the inputs out of the graph, which would keep the "
+                "example's value and the path that it chose; compute with tensors instead, as with where()"
             )
 
     def size_is_fixed(self, size: str, origins: frozenset[Origin]) -> None:
@@ -51,8 +51,8 @@ class Guards:
             return
         if any(origin.kind != "auto" for origin in origins):
             self.fail(
-                f"the dynamic size {size} is used where only a fixed number will do, as in len(), int(), range() "
-                "or a loop over a tensor; use shape[0], // and tensor ops, or make the axis static"
+                f"the dynamic size {size} is used where only a fixed number will do, as in len(), int(), "
+                "range() or a loop over a tensor; use shape[0], // and tensor ops, or make the axis static"
             )
         self.fixed.update(origin.name for origin in origins)
 

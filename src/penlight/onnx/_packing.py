@@ -21,7 +21,8 @@ def _packed(padded: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
 
 def _padded(data: Tensor, batch_sizes: Tensor, steps: int | None, value: float) -> tuple[Tensor, Tensor]:
     """The batch in the order of falling lengths, and those."""
-    present = penlight.arange(getattr(batch_sizes, "_batch", batch_sizes[0])) < batch_sizes.unsqueeze(1)
+    batch: Any = getattr(batch_sizes, "_batch", batch_sizes[0])
+    present = penlight.arange(batch) < batch_sizes.unsqueeze(1)
     if steps is not None:
         present = penlight.arange(steps).unsqueeze(1) < present.sum(0)
     rows = (present.flatten().cumsum(0) - 1).view(present.shape)

@@ -167,7 +167,7 @@ class ONNXProgram:
     def __call__(self, *inputs: Any, **named: Any) -> list[Tensor]:
         """Runs the graph in ONNX Runtime. It takes the graph's inputs, in their order or by their names."""
         try:
-            import onnxruntime
+            import onnxruntime  # type: ignore[import-untyped, import-not-found, unused-ignore]
         except ModuleNotFoundError as error:
             raise ModuleNotFoundError(
                 "running an exported model needs ONNX Runtime: pip install onnxruntime", name=error.name

@@ -218,7 +218,9 @@ class RNNBase(Module):
         """The output, and then each final state."""
         if isinstance(input, PackedSequence):
             if penlight.onnx.is_in_onnx_export() and not (self.proj_size or (self.training and self.dropout)):
-                return penlight.onnx._packing.run_layer(self, input, states)
+                from penlight.onnx._packing import run_layer
+
+                return run_layer(self, input, states)
             data, batch_sizes, order, inverse = input
             if states is not None and order is not None:
                 self.check_forward_args(data, states if self.mode == "LSTM" else states[0], batch_sizes)

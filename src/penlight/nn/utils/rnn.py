@@ -145,7 +145,9 @@ def pack_padded_sequence(
     if input.numel() == 0:
         raise RuntimeError(f"pack_padded_sequence: the input, of shape {tuple(input.shape)}, is empty")
     if penlight.onnx.is_in_onnx_export():
-        return penlight.onnx._packing.pack(padded, given, enforce_sorted)
+        from penlight.onnx._packing import pack
+
+        return pack(padded, given, enforce_sorted)
     sizes: list[int] = given.tolist()
     if min(sizes) < 1 or max(sizes) > steps:
         raise RuntimeError(
@@ -171,7 +173,9 @@ def pad_packed_sequence(
 ) -> tuple[Tensor, Tensor]:
     """Undoes `pack_padded_sequence`: gives the padded batch, in its original order, and the lengths."""
     if penlight.onnx.is_in_onnx_export():
-        return penlight.onnx._packing.unpack(sequence, batch_first, padding_value, total_length)
+        from penlight.onnx._packing import unpack
+
+        return unpack(sequence, batch_first, padding_value, total_length)
     data, batch_sizes, order, inverse = sequence
     counts: list[int] = batch_sizes.tolist()
     if not counts or sum(counts) != len(data) or any(first < second for first, second in pairwise(counts)):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
+from types import EllipsisType
 from typing import Any
 
 import penlight
@@ -37,12 +38,11 @@ def _slice(g: Graph, input: Value, dim: int, part: slice) -> Value:
     length = None if first is None or end is None else (maximum(end - first, 0) + step - 1) // step
     if same(length, size):
         return input
-    return g.slice(
-        input,
-        dim,
-        *(each if isinstance(each, Symbol) else max(-END, min(each, END)) for each in (start, stop, step)),
-        length,
-    )
+    return g.slice(input, dim, _within_int64(start), _within_int64(stop), _within_int64(step), length)
+
+
+def _within_int64(bound: Any) -> Any:
+    return bound if isinstance(bound, Symbol) else max(-END, min(bound, END))
 
 
 @rule("select")
@@ -58,18 +58,20 @@ def _vector(g: Graph, items: Any) -> Value:
     return g.constant(tensor if tensor.dtype in _MASKS else tensor.long())
 
 
-def _parts(g: Graph, index: Any) -> list[Any]:
-    def is_array(part: Any) -> bool:
-        return isinstance(part, list | tuple | range) or (
-            not isinstance(part, Value) and getattr(part, "ndim", 0)
-        )
+def _is_array(part: Any) -> bool:
+    return isinstance(part, list | tuple | range) or getattr(part, "ndim", 0) > 0
 
-    spread = isinstance(index, list) and any(
-        is_array(part) or isinstance(part, slice) or getattr(part, "ndim", 0) or part is None or part is ...
-        for part in index
+
+def _parts(g: Graph, index: Any) -> list[Any]:
+    """A list that holds more than numbers counts as a tuple."""
+    is_tuple = isinstance(index, tuple) or (
+        isinstance(index, list)
+        and any(_is_array(part) or isinstance(part, Value | slice | EllipsisType | None) for part in index)
     )
-    parts = index if isinstance(index, tuple) or spread else (index,)
-    return [_vector(g, part) if is_array(part) or type(part) is bool else part for part in parts]
+    return [
+        _vector(g, part) if type(part) is bool or (_is_array(part) and not isinstance(part, Value)) else part
+        for part in (index if is_tuple else (index,))
+    ]
 
 
 def _width(part: Any) -> int:
@@ -85,7 +87,8 @@ def _true_positions(g: Graph, mask: Value) -> list[Value]:
 
 @rule("getitem")
 def _(g: Graph, input: Value, index: Any) -> Value:
-    parts, dim, picked = _parts(g, index), 0, {}
+    parts, dim = _parts(g, index), 0
+    picked: dict[int, Value] = {}
     skipped = input.ndim - sum(map(_width, parts))
     for part in parts:
         if part is None:
@@ -203,8 +206,8 @@ def _scatter(g: Graph, input: Value, dim: int, index: Value, src: Any, reduction
 
 
 rule("_scatter")(_scatter)
-rule("scatter_add")(lambda *arguments: _scatter(*arguments, reduction="add"))
-rule("_scatter_product")(lambda *arguments: _scatter(*arguments, reduction="mul"))
+rule("scatter_add")(partial(_scatter, reduction="add"))
+rule("_scatter_product")(partial(_scatter, reduction="mul"))
 
 
 @rule("_scatter_extreme")
@@ -239,7 +242,7 @@ def _(input: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
 
 @rule("argwhere")
 def _(g: Graph, input: Value) -> Value:
-    found = g.transpose(g.op("NonZero", g.cast(*_with_a_dimension(g, input), penlight.bool)), (1, 0))
+    found = g.transpose(g.op("NonZero", g.cast(_with_a_dimension(g, input)[0], penlight.bool)), (1, 0))
     return found if input.ndim else g.slice(found, 1, 0, 0, 1, 0)
 
 

@@ -25,7 +25,7 @@ def _layer(
     sweeps: list[Sequence[Value]],
     lengths: Value | None,
 ) -> list[Value]:
-    """`sweeps` has the weights of each direction. The runtime rearranges them once, when it loads the graph."""
+    """`sweeps` has the weights of each direction. A runtime rearranges them once, as it loads."""
     size, directions = states[0].shape[-1], len(sweeps)
 
     def stacked(*places: int) -> Value:

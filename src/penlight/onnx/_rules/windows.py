@@ -97,9 +97,8 @@ def _spread(
         return _like_result(g, result, input.ndim)
     # ONNX fixes output_padding, and runtimes keep it below the stride.
     result = g.op("ConvTranspose", batch, weight, shape=(*channels, *whole), **options)
-    result = padded(
-        g, padded(g, result, [0] * rank, extra, "constant"), *[[-pad for pad in padding]] * 2, "constant"
-    )
+    cuts = [-pad for pad in padding]
+    result = padded(g, padded(g, result, [0] * rank, extra, "constant"), cuts, cuts, "constant")
     result = result if bias is None else g.op("Add", result, g.unsqueeze(bias, *range(1, rank + 1)))
     return _like_result(g, result, input.ndim)
 
