@@ -289,6 +289,11 @@ def test_bad_arguments(options, error):
         export(nn.Linear(3, 2), (torch.randn(4, 3),), **options)
 
 
+def test_a_number_cannot_be_dynamic():
+    with pytest.raises(NotImplementedError, match="as a tensor"):
+        export(lambda x, count: x[:count], (torch.ones(5), 2), dynamic_shapes=(None, Dim.DYNAMIC))
+
+
 def test_a_bad_example_raises_as_the_model_does():
     with pytest.raises(IndexError):
         export(nn.Embedding(3, 2), (torch.tensor([5]),))

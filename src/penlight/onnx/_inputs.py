@@ -77,7 +77,7 @@ def axes_of(name: str, rank: int, axes: Any) -> dict[int, Any]:
 def _entry(shapes: Any, path: Path, container: Any) -> Any:
     """What `dynamic_shapes` says of the tensor at `path`."""
     for key in path:
-        if shapes is None:
+        if shapes is None or shapes == Dim.STATIC:
             return None
         keys = list(container) if isinstance(container, Mapping) else getattr(container, "_fields", None)
         if isinstance(container, list | tuple) and keys is None:
@@ -96,10 +96,13 @@ def _entry(shapes: Any, path: Path, container: Any) -> Any:
             if isinstance(key, str) and not isinstance(container, Mapping)
             else container[key]
         )
-    return shapes
+    return None if shapes == Dim.STATIC else shapes
 
 
 def apply_dynamic_shapes(inputs: Sequence[Input], named: Mapping[str, Any], shapes: Any) -> None:
+    for path, leaf in walk(named):
+        if not isinstance(leaf, Tensor) and isinstance(_entry(shapes, path, named), Dim | _DimHint | str):
+            raise NotImplementedError(f"the number {path[0]} cannot be dynamic; pass it as a tensor")
     for input in inputs:
         axes, rank = _entry(shapes, input.path, named) or {}, input.example.ndim
         if not isinstance(axes, Mapping):

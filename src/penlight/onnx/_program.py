@@ -160,6 +160,7 @@ class ONNXProgram:
                 _write_apart(model, tensors, data, os.path.basename(f"{path}.data"))
                 stream.write(model.SerializeToString())
                 stream.flush()
+                os.fsync(stream.fileno())
 
     def __str__(self) -> str:
         return onnx.printer.to_text(self._parts(False, True)[0])

@@ -42,7 +42,7 @@ def _differ(found: Tensor, expected: Tensor) -> bool:
         return found.shape != expected.shape
     usable = expected.isfinite()
     found, expected = found.double().where(usable, 0), expected.double().where(usable, 0)
-    return bool(((found - expected).abs() > _SLACK * (1e-2 + expected.abs().max())).any())
+    return not ((found - expected).abs() <= _SLACK * (1e-2 + expected.abs().max())).all()
 
 
 def _is_transparent(cls: Any) -> bool:
