@@ -137,6 +137,21 @@ def _define_fractional_max_pool(rank: int) -> None:
         tables = map(_random_table, sizes, kernels, counts, phases[::-1] if rank == 2 else phases)
         return _maxima(input, list(tables), return_indices)
 
+    @named(
+        f"{name}_with_indices",
+        "The maxima of randomly placed windows, and their flat positions.",
+        "functional",
+    )
+    def _(
+        input: Tensor,
+        kernel_size: Ints,
+        output_size: Ints | None = None,
+        output_ratio: Any = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> Any:
+        return pool(input, kernel_size, output_size, output_ratio, True, _random_samples)
+
 
 for _rank in RANKS:
     _define_adaptive_avg_pool(_rank)

@@ -28,7 +28,8 @@ _NAMES = {
     """,
     Policy.FLOAT32: """
         adaptive_avg_pool3d adaptive_max_pool3d adaptive_max_pool3d_with_indices avg_pool3d lp_pool3d
-        max_pool3d fractional_max_pool2d fractional_max_pool3d
+        max_pool3d fractional_max_pool2d fractional_max_pool3d fractional_max_pool2d_with_indices
+        fractional_max_pool3d_with_indices
         max_unpool1d max_unpool2d max_unpool3d grid_sample grid_sampler
         binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss cross_entropy ctc_loss
         hinge_embedding_loss huber_loss kl_div l1_loss margin_ranking_loss mse_loss multi_margin_loss

@@ -106,7 +106,7 @@ class CheckpointFunction(Function):
 
 
 class _Gap:
-    """What the graph holds in place of a tensor, and the tensor from when it is recomputed until it is used."""
+    """What the graph holds in place of a tensor, and the tensor between its recomputation and its use."""
 
     version: int
 
@@ -143,7 +143,7 @@ class _Recomputation:
         assert tensor is not None
         if tensor._version != gap.version:
             raise RuntimeError(
-                f"a checkpointed function saves a tensor of shape {tuple(tensor.shape)} that is then modified "
+                f"a checkpointed function needs a tensor of shape {tuple(tensor.shape)} that is modified "
                 "by an inplace operation; use the out-of-place form, or clone() before the write"
             )
         return tensor

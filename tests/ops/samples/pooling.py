@@ -55,15 +55,19 @@ def means(x, windows, count_include_pad=True, divisor_override=None):
     return over_windows(x, windows, mean)
 
 
-def fractional(x, kernel, counts, _random_samples):
+def fractional_with_indices(x, kernel, counts, _random_samples):
     def windows(phases):
         for size, count, phase in zip(x.shape[2:], counts, phases[::-1] if len(counts) == 2 else phases):
             slope = (size - kernel) / (count - 1)
             starts = [int((at + phase) * slope) - int(phase * slope) for at in range(count - 1)]
             yield [range(start, start + kernel) for start in [*starts, size - kernel]]
 
-    planes = [maxima(x[at], windows(_random_samples[at]), False) for at in np.ndindex(x.shape[:2])]
-    return np.reshape(planes, (*x.shape[:2], *counts))
+    planes = [maxima(x[at], windows(_random_samples[at]), True) for at in np.ndindex(x.shape[:2])]
+    return tuple(np.reshape(part, (*x.shape[:2], *counts)) for part in zip(*planes))
+
+
+def fractional(*args, **options):
+    return fractional_with_indices(*args, **options)[0]
 
 
 def add_entries(rank, sizes):
@@ -126,6 +130,7 @@ def add_entries(rank, sizes):
         phases = np.random.default_rng(0).random((2, 2, rank))
         sample = call(batch, 2, (2, 3, 7)[-rank:], _random_samples=phases)
         add("fractional_max_pool{}", fractional, sample, errors=[(ValueError, call(batch, 2))])
+        add("fractional_max_pool{}_with_indices", fractional_with_indices, sample)
 
 
 add_entries(1, (38,))
