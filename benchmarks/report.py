@@ -33,8 +33,8 @@ def table(rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def output_of(python: list[str], script: str) -> Any:
-    return json.loads(subprocess.check_output([*python, str(HERE / script)]))
+def output_of(python: list[str], script: str, *options: str) -> Any:
+    return json.loads(subprocess.check_output([*python, str(HERE / script), *options]))
 
 
 def race(suite: str, rival: list[str], rival_suite: str = "", threads: int | None = None) -> Times:
@@ -132,13 +132,31 @@ def checkpoints(peer: str) -> str:
     return table(rows)
 
 
+def loading(peer: str) -> str:
+    ours, theirs = (output_of(python, "loading.py", "--json") for python in (PENLIGHT, [peer]))
+    rows = [
+        [name, f"{rate:.0f}", f"{theirs[name]:.0f}", f"{rate / theirs[name]:.2f}"]
+        for name, rate in ours.items()
+    ]
+    return table([["Loader", "penlight batches/s", "PyTorch batches/s", "Speed-up"], *rows])
+
+
+def ranks(peer: str) -> str:
+    text = subprocess.check_output([sys.executable, HERE / "data_parallel.py", "--peer", peer], text=True)
+    rows = [line.split() for line in text.splitlines()[-2:]]
+    return table([["", "Images/s on one rank", "On two", "Ratio"], *rows])
+
+
 SECTIONS: dict[str, Callable[[str], str]] = {
     "speed": speed,
     "variants": lambda peer: suite_table("variants.py", peer),
+    "pretrained": lambda peer: suite_table("pretrained.py", peer),
     "footprint": size,
     "memory": lambda peer: table(memory.peaks(peer)),
     "growth": lambda peer: table(memory.growth()),
     "checkpoints": checkpoints,
+    "loading": loading,
+    "ranks": ranks,
 }
 
 

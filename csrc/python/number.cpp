@@ -83,13 +83,6 @@ DType dtype_from_python(PyObject* object) {
   if (Py_TYPE(object) == Py_TYPE(items(all_dtypes.get())[0])) {
     fail<ErrorKind::Type>("penlight has no tensors of float8, float4, complex32 or quantized dtypes");
   }
-  const std::pair<PyTypeObject*, DType> builtins[] = {{&PyBool_Type, DType::Bool},
-                                                      {&PyLong_Type, DType::Int64},
-                                                      {&PyFloat_Type, DType::Float64},
-                                                      {&PyComplex_Type, DType::Complex128}};
-  for (const auto& [type, dtype] : builtins) {
-    if (object == reinterpret_cast<PyObject*>(type)) return dtype;
-  }
   fail<ErrorKind::Type>("expected a dtype, but got ", type_name(object));
 }
 

@@ -124,3 +124,8 @@ def test_data_parallel_calls_its_module_and_prefixes_its_keys():
     layer, x = nn.Linear(2, 2), torch.randn(3, 2)
     assert torch.equal(nn.DataParallel(layer)(x), layer(x))
     assert list(nn.DataParallel(layer).state_dict()) == ["module.weight", "module.bias"]
+
+
+def test_one_permuted_image_is_not_taken_for_channels_last():
+    image = torch.ones(6, 6, 3).permute(2, 0, 1).unsqueeze(0)
+    assert nn.Conv2d(3, 4, 3)(image).is_contiguous() and nn.MaxPool2d(2)(image).is_contiguous()

@@ -105,10 +105,6 @@ def format_strides(shape: Sequence[int], format: memory_format) -> tuple[int, ..
 
 def format_of(tensor: Tensor) -> memory_format:
     """The format for an image op's result: channels-last if the tensor's strides are in that order."""
-    if tensor.ndim not in (4, 5):
+    if not _C.is_in_channels_last_order(tensor):
         return _types.contiguous_format
-    format = _types.channels_last if tensor.ndim == 4 else _types.channels_last_3d
-    if tensor.is_contiguous() or 0 in tensor.stride():
-        return _types.contiguous_format
-    in_order = _C.empty(tensor.shape, _C.strides_like(tensor.shape, [tensor]), tensor.dtype, True)
-    return format if in_order.is_contiguous(memory_format=format) else _types.contiguous_format
+    return _types.channels_last if tensor.ndim == 4 else _types.channels_last_3d
