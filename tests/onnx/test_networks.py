@@ -202,6 +202,7 @@ LAYERS = {
     "nearest_fraction": lambda: nn.Upsample(scale_factor=1.7, mode="nearest-exact"),
     "nearest_size": lambda: nn.Upsample((14, 6)),
     "bilinear": lambda: nn.Upsample(scale_factor=1.5, mode="bilinear"),
+    "bilinear_fraction": lambda: nn.Upsample(scale_factor=(1.125, 0.7), mode="bilinear"),
     "bilinear_corners": lambda: nn.Upsample(scale_factor=0.7, mode="bilinear", align_corners=True),
     "bicubic": lambda: nn.Upsample((5, 17), mode="bicubic"),
     "group_norm": lambda: nn.GroupNorm(2, 4),

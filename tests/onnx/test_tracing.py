@@ -6,6 +6,7 @@ import random
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import penlight as torch
@@ -60,6 +61,9 @@ SIZES = {
     "windows": lambda x: x.unfold(1, 2, 2).sum(-1).repeat_interleave(2, 1),
     "by_data": lambda x: (x[x > 0], x[x[..., 0] > 0].view(-1, 3), x.gt(1).nonzero(), x[x > 0].numel() + x),
     "bound_by_data": lambda x: (x[:, : (x[0, :, 0] > 0).sum()] * 2, torch.arange((x > 1).sum())),
+    "unbound": lambda x: x * torch.Tensor.size(x, 0) / torch.Tensor.numel(x) / np.sqrt(x.size(1)),
+    "distances": lambda x: (F.cosine_similarity(x[:, :, None], x[:, None], -1), torch.cdist(x, x + 1)),
+    "along": lambda x: (x.take_along_dim(x.argsort(1), 1).diff(dim=1), x[..., 0].diag_embed(1)),
     "copies": lambda x: copy.deepcopy(x) + x.data + x.detach().double().to(x) + x.type_as(TABLE),
 }
 
@@ -195,6 +199,7 @@ REFUSED = [
     (lambda x: torch.stack([row * 2 for row in x]), "dynamic size batch"),
     (lambda x: x / math.sqrt(x.size(1) * 2), r"dynamic size 2\*length"),
     (lambda x: x * x.stride(0), "dynamic size batch"),
+    (lambda x: x.split(2, 1), "cannot export split: it needs a fixed number"),
     (lambda x: x.lgamma(), "cannot export lgamma"),
     (lambda x: x.view(torch.int32), "cannot export view"),
     (lambda x: x.as_strided((2,), (1,)), "cannot export as_strided"),
@@ -299,6 +304,7 @@ def test_functions_and_what_a_model_keeps():
     assert type(kept[0]) is torch.Tensor and torch.equal(kept[0], example * 2)
     with warnings.catch_warnings(action="error"):
         assert torch.ones(kept[1]).tolist() == [1, 1] and list(range(kept[1])) == [0, 1]
+    assert torch.Tensor.size is torch._C.TensorBase.size
     assert kept[2:] == [True, True] and not torch.onnx.is_in_onnx_export()
 
 

@@ -152,4 +152,4 @@ def affine_grid(theta: Tensor, size: Ints, align_corners: bool | None = None) ->
     axes = meshgrid([centres(length) for length in size[2:]], indexing="ij")
     points = stack(axes[::-1], -1).view(-1, rank)
     moved = points @ matrices[:, :, :rank].mT + matrices[:, None, :, rank]
-    return moved.to(theta.dtype).reshape(len(theta), *size[2:], rank)
+    return moved.to(theta.dtype).reshape(size[0], *size[2:], rank)

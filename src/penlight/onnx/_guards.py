@@ -24,6 +24,7 @@ class Guards:
 
     reversed: frozenset[str] = frozenset()  # conditions that are to get the wrong answer, to see what follows
     active: bool = True
+    op: str | None = None  # the op that the model has called, while it runs
     conditions: set[str] = field(default_factory=set)  # on sizes, as they came out
     branches: dict[str, str] = field(default_factory=dict)  # the warnings that are due if those matter
     failure: OnnxExporterError | None = None
@@ -50,6 +51,10 @@ class Guards:
         if not self.active or is_only_a_check():
             return
         if any(origin.kind != "auto" for origin in origins):
+            if self.op is not None:
+                self.fail(
+                    f"cannot export {self.op}: it needs a fixed number, but has the dynamic size {size}"
+                )
             self.fail(
                 f"the dynamic size {size} is used where only a fixed number will do, as in len(), int(), "
                 "range() or a loop over a tensor; use shape[0], // and tensor ops, or make the axis static"

@@ -27,7 +27,7 @@ class Input:
 def bind(
     forward: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
-    """The arguments under their parameters' names and in their order, and the names of those given by position."""
+    """The arguments under their parameters' names and in their order, and which were given by position."""
     try:
         signature = inspect.signature(forward)
     except (TypeError, ValueError):

@@ -123,6 +123,10 @@ class Symbol(_types.SymbolicNumber):
     def __abs__(self) -> Any:
         return maximum(self, -self)
 
+    def sqrt(self) -> Any:
+        """What `numpy.sqrt` calls."""
+        return self**0.5
+
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
 

@@ -6,8 +6,10 @@ round the dispatcher finds no values to bake into the graph.
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -180,3 +182,30 @@ def for_example(value: Any) -> Any:
         )
 
     return mapped(concrete, value)
+
+
+_SIZE_METHODS = ("size", "numel")
+_lock, _users = threading.Lock(), 0
+
+
+@contextlib.contextmanager
+def sizes_through_the_class() -> Iterator[None]:
+    """Has `Tensor.size(x)` and `Tensor.numel(x)` ask a Traced too, where the core would give the example's."""
+    global _users
+
+    def relay(name: str) -> Callable[..., Any]:
+        return lambda self, *args, **kwargs: getattr(
+            Traced if isinstance(self, Traced) else _C.TensorBase, name
+        )(self, *args, **kwargs)
+
+    with _lock:
+        _users += 1
+        for name in _SIZE_METHODS:
+            setattr(Tensor, name, relay(name))
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            for name in () if _users else _SIZE_METHODS:
+                delattr(Tensor, name)

@@ -58,7 +58,6 @@ class Tracer(TorchFunctionMode):
         self.graph, self.guards = graph, guards
         self.memories = Memories(self.graph, self.guards, state, state_varies)
         self._made: weakref.WeakValueDictionary[int, Traced] = weakref.WeakValueDictionary()
-        self._depth = 0
 
     def close(self) -> None:
         self.guards.active = False
@@ -84,7 +83,7 @@ class Tracer(TorchFunctionMode):
         if not hasattr(func, "definition") and all(map(_is_transparent, types)):  # a function made of ops
             with self, DisableTorchFunctionSubclass():
                 return func(*args, **kwargs)
-        self._depth += 1
+        outer, self.guards.op = self.guards.op, self.guards.op or func.__name__
         try:
             if strangers := [cls for cls in types if not _is_transparent(cls)]:
                 raise Unsupported(f"{strangers[0].__name__} has a __torch_function__ of its own")
@@ -94,14 +93,14 @@ class Tracer(TorchFunctionMode):
                 return result
             return self._call(func, args, kwargs)
         except Unsupported as reason:
-            if self._depth > 1:
+            if outer is not None:
                 reason.__dict__.setdefault("within", func.__name__)
                 raise
             inner = getattr(reason, "within", None)
             name = func.__name__ + (f" (by way of {inner})" if inner else "")
             problem = f"cannot export {name}: {reason}"
         finally:
-            self._depth -= 1
+            self.guards.op = outer
         self.guards.fail(problem, UnsupportedOperatorError)
 
     def _call(self, form: _C.Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -259,6 +259,18 @@ def _(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return values.flatten().scatter(0, places, source.flatten()).view(values.shape)
 
 
+@definition("take_along_dim")
+def _(input: Tensor, indices: Tensor, dim: int | None) -> Any:
+    if dim is None or not input.ndim:
+        return NotImplemented
+    dim %= input.ndim
+    shape = list(
+        penlight.broadcast_shapes(*((*x.shape[:dim], 1, *x.shape[dim + 1 :]) for x in (input, indices)))
+    )
+    shape[dim] = -1
+    return input.expand(shape).gather(dim, (indices % input.shape[dim]).expand(shape))
+
+
 @definition("take")
 def _(input: Tensor, index: Tensor) -> Tensor:
     return input.flatten()[index].clone()

@@ -1,4 +1,4 @@
-"""Reductions, scans, softmax and sorting."""
+"""Reductions, distances, scans, softmax and sorting."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._ops.rules import widened
 from penlight._types import Ints
+from penlight.nn.functional import normalize
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._rules.table import definition, rule
-from penlight.onnx._symbols import maximum, same
+from penlight.onnx._symbols import Symbol, maximum, same
 
 
 def _dims(rank: int, dim: Any) -> list[int]:
@@ -139,3 +141,30 @@ def _with_mean(spread: Any, input: Tensor, dim: Any, unbiased: Any, keepdim: boo
 
 definition("var_mean")(partial(_with_mean, penlight.var))
 definition("std_mean")(partial(_with_mean, penlight.std))
+
+
+@definition("cosine_similarity")
+def _(first: Tensor, second: Tensor, dim: int, eps: float) -> Tensor:
+    first, second = (
+        normalize(widened(each), 2, dim, eps) for each in penlight.broadcast_tensors(first, second)
+    )
+    return (first * second).sum(dim)
+
+
+@definition("cdist")
+def _(first: Tensor, second: Tensor, p: float, compute_mode: str) -> Any:
+    if not any(isinstance(size, Symbol) for size in (*first.shape, *second.shape)):
+        return NotImplemented
+    return penlight.linalg.vector_norm(first.unsqueeze(-2) - second.unsqueeze(-3), p, -1)
+
+
+@definition("diff")
+def _(input: Tensor, n: int, dim: int, prepend: Tensor | None, append: Tensor | None) -> Tensor:
+    if n == 0:
+        return input.clone()
+    result = widened(penlight.cat([part for part in (prepend, input, append) if part is not None], dim))
+    leading = [slice(None)] * (dim % input.ndim)
+    for _ in range(n):
+        later, earlier = result[*leading, 1:], result[*leading, :-1]
+        result = later != earlier if result.dtype is penlight.bool else later - earlier
+    return result

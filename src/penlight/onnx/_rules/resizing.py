@@ -9,7 +9,7 @@ from typing import Any
 import penlight
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._rules.table import rule
-from penlight.onnx._symbols import Symbol, hint, maximum, same
+from penlight.onnx._symbols import Symbol, bounds, hint, maximum, same
 
 _SHIFTS = {"nearest": 0.0, "nearest-exact": 0.5}
 
@@ -22,6 +22,11 @@ def _scaled(size: Any, factor: Any) -> Any:
     if not isinstance(factor, Symbol) and float(factor).is_integer():
         return size * int(factor)
     return maximum(math.floor(size * factor), 1)
+
+
+def _always_changes(size: Any, factor: float) -> bool:
+    """Whether the length differs from the old one at every size but 1, where there is nothing to blend."""
+    return factor < 1 or max(bounds(size)[0], 2) * (factor - 1) >= 1
 
 
 def _resize(g: Graph, input: Value, lengths: list[Any], factors: Any, **options: Any) -> Value:
@@ -59,6 +64,23 @@ def _nearest(g: Graph, input: Value, lengths: list[Any], factors: Any, shift: fl
     return input
 
 
+def _linear(g: Graph, input: Value, lengths: list[Any], factors: list[float]) -> Value:
+    """For the factors that Resize would round, or would apply where the length stays."""
+    for dim, (size, length, factor) in enumerate(zip(input.shape[2:], lengths, factors), 2):
+        stays = g.op("Equal", g.number(size), g.number(length))
+        step = g.op("Where", stays, *(g.cast(each, penlight.float32) for each in (1, 1 / factor)))
+        centres = g.op("Mul", g.arithmetic("Add", g.cast(g.arange(length), penlight.float32), 0.5), step)
+        centres = g.op("Relu", g.arithmetic("Sub", centres, 0.5))
+        below = g.op("Floor", centres)
+        first, second = (
+            g.op("Gather", input, g.cast(g.arithmetic("Min", places, size - 1), penlight.int64), axis=dim)
+            for places in (below, g.arithmetic("Add", below, 1))
+        )
+        shares = g.unsqueeze(g.op("Sub", centres, below), *range(1, input.ndim - dim))
+        input = g.op("Add", first, g.arithmetic("Mul", g.op("Sub", second, first), shares))
+    return input
+
+
 @rule("functional.interpolate")
 def _(
     g: Graph,
@@ -90,13 +112,10 @@ def _(
         return NotImplemented
     if factors is not None:
         factors = [float(factor) for factor in factors]
-        rounds = (
-            penlight.tensor(factors, dtype=penlight.float32).tolist() != factors
-        )  # ONNX would get other lengths
-        if rounds or any(
-            factor != 1 and hint(old) == hint(new) for factor, old, new in zip(factors, sizes, lengths)
-        ):
-            return NotImplemented
+        is_exact = penlight.tensor(factors, dtype=penlight.float32).tolist() == factors
+        changes = (factor == 1 or _always_changes(size, factor) for size, factor in zip(sizes, factors))
+        if not (is_exact and all(changes)):
+            return NotImplemented if mode == "bicubic" or antialias else _linear(g, input, lengths, factors)
     options: dict[str, Any] = {
         "mode": "linear",
         "coordinate_transformation_mode": "align_corners" if align_corners else "half_pixel",

@@ -204,3 +204,11 @@ def _triangle(upper: int, g: Graph, input: Value, diagonal: Any) -> Any:
 
 rule("tril")(lambda *arguments: _triangle(0, *arguments))
 rule("triu")(lambda *arguments: _triangle(1, *arguments))
+
+
+@definition("diag_embed")
+def _(input: Tensor, offset: int, first: int, second: int) -> Tensor:
+    side = input.shape[-1] + abs(offset)
+    result = input.new_zeros(*input.shape[:-1], side, side).movedim((-2, -1), (first, second)).clone()
+    result.diagonal(offset, first, second).copy_(input)
+    return result
