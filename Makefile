@@ -16,7 +16,7 @@ RECORDED := .cache/conformance
 REPLAY := $(PY) -m tests.parity.conformance.check
 NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.h')
 
-.PHONY: help build demo test lint stubs parity replay-core-ops replay-ops replay-modules bench sanitize \
+.PHONY: help build demo test lint stubs parity replay-core-ops replay-ops replay-modules bench sanitize libraries coverage \
         check-install clean FORCE
 .DELETE_ON_ERROR:
 .PRECIOUS: %/pyvenv.cfg
@@ -49,6 +49,12 @@ lint: .venv/has-dev  ## check style and types
 
 stubs: build .venv/has-dev  ## write the type stubs again
 	PATH="$(CURDIR)/.venv/bin:$$PATH" $(PY) tools/stubs.py
+
+coverage: build  ## write docs/coverage.md again
+	$(PY) tools/write_coverage.py
+
+libraries: build .venv-libraries/has-libraries  ## run transformers, timm and the like, without PyTorch
+	.venv-libraries/bin/python -m penlight run -m pytest tests/libraries
 
 parity: build .venv/has-test .venv-peer/has-torch  ## compare results with PyTorch's
 	$(MAKE) --no-print-directory --jobs=2 --keep-going replay-ops replay-modules replay-core-ops
@@ -110,6 +116,13 @@ install-requirements = $(@D)/bin/python tools/requirements.py $(1) > $@.txt && \
 
 .venv-peer/has-torch: .venv-peer/pyvenv.cfg
 	$(PEER) $(PIP) install torch==2.13.0 numpy scipy expecttest hypothesis
+	touch $@
+
+# It sees the packages of .venv, so that penlight is not compiled again. Under the alias, pip finds `torch` installed.
+SITE_PACKAGES = "$$($(1) -c 'import sysconfig; print(sysconfig.get_path("purelib"))')"
+.venv-libraries/has-libraries: tests/libraries/requirements.txt .venv-libraries/pyvenv.cfg .venv/has-test | build
+	echo "import site; site.addsitedir('"$(call SITE_PACKAGES,$(PY))"')" > $(call SITE_PACKAGES,$(@D)/bin/python)/penlight.pth
+	$(@D)/bin/python -m penlight run $(PIP) install --no-compile --requirement $<
 	touch $@
 
 # An editable install lists the modules, so it is renewed when a file comes or goes.

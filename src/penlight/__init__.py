@@ -95,6 +95,7 @@ from penlight.storage import (
 )  # fmt: skip
 
 newaxis = None
+torch = importlib.import_module(__name__)  # `torch.torch.Tensor` is a slip that works in PyTorch
 Storage = FloatStorage
 
 _discovery.import_all("penlight._ops")

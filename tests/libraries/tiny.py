@@ -176,7 +176,9 @@ def vision_steps(model, size, folder, recording):
         folder.mkdir(exist_ok=True)
         state = {key: value.clone().contiguous() for key, value in disturbed(model).state_dict().items()}
         save_file(state, folder / "model.safetensors")
-    model.load_state_dict(weights(folder))
+    state = model.state_dict()  # it carries the layers' versions
+    state.update(weights(folder))
+    model.load_state_dict(state)
     images = floats(2, 3, size, size)
     return {
         "forward": torch.no_grad()(lambda: main_output(model.eval()(images))),

@@ -27,6 +27,12 @@ __all__ = [
 ]
 
 
+def _get_activation_fn(activation: str) -> Callable[[Tensor], Tensor]:
+    if activation not in ("relu", "gelu"):
+        raise RuntimeError(f"activation must be 'relu', 'gelu' or a function, not {activation!r}")
+    return getattr(F, activation)
+
+
 class _Layer(Module):
     """Attention blocks and then a feed-forward block, each with its own norm, dropout and residual link."""
 
@@ -47,8 +53,6 @@ class _Layer(Module):
         dtype: DType = None,
     ) -> None:
         super().__init__()
-        if isinstance(activation, str) and activation not in ("relu", "gelu"):
-            raise RuntimeError(f"activation must be 'relu', 'gelu' or a function, not {activation!r}")
         common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
         for name in self._attentions:
             self.add_module(
@@ -63,7 +67,7 @@ class _Layer(Module):
         for block in blocks:
             self.add_module(f"dropout{block}", Dropout(dropout))
         self.norm_first = norm_first
-        self.activation = getattr(F, activation) if isinstance(activation, str) else activation
+        self.activation = _get_activation_fn(activation) if isinstance(activation, str) else activation
 
     def _residual(self, norm: Module, block: Callable[..., Tensor], x: Tensor, *args: Any) -> Tensor:
         return x + block(norm(x), *args) if self.norm_first else norm(x + block(x, *args))
