@@ -144,7 +144,7 @@ def test_the_model_is_left_as_it_was(training):
     model.layers[2].eval()
     before, loss = copy.deepcopy(model), model.layers[0](x).square().sum()
     with pytest.warns(OnnxExporterWarning, match="starts afresh"):
-        program = torch.onnx.export(model, (x,), training=training, dynamic_axes={"x": [0]})
+        program = torch.onnx.export(model, (x,), training=training, dynamic_shapes=[{0: Dim("n", min=2)}])
     assert [each.training for each in model.modules()] == [each.training for each in before.modules()]
     assert (model.cache, model.history, type(model.total)) == (None, [], torch.Tensor)
     torch.testing.assert_close(dict(model.named_buffers()), dict(before.named_buffers()), rtol=0, atol=0)

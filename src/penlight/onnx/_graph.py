@@ -157,6 +157,8 @@ class Graph:
             raise Unsupported(f"ONNX's {node.op} refuses it at opset {self.opset}: {error}") from None
         if node.op in _BROADCASTING:
             shape = broadcast(*(value.shape for value in inputs))
+        if node.op.endswith("OrEqual"):  # older releases of onnx infer nothing for these
+            found[names[0]] = helper.make_tensor_type_proto(TensorProto.BOOL, None)
         values = []
         for name in names:
             tensor = found[name].tensor_type

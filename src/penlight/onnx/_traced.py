@@ -190,7 +190,7 @@ _lock, _users = threading.Lock(), 0
 
 @contextlib.contextmanager
 def sizes_through_the_class() -> Iterator[None]:
-    """Has `Tensor.size(x)` and `Tensor.numel(x)` ask a Traced too, where the core would give the example's."""
+    """Has `Tensor.size(x)` and `Tensor.numel(x)` ask a Traced; the core would give the example's sizes."""
     global _users
 
     def relay(name: str) -> Callable[..., Any]:

@@ -39,7 +39,7 @@ def _resize(g: Graph, input: Value, lengths: list[Any], factors: Any, **options:
 
 
 def _nearest(g: Graph, input: Value, lengths: list[Any], factors: Any, shift: float) -> Value:
-    """Unless each element is just repeated, rounding decides between neighbours, so the positions are spelled out."""
+    """Unless elements just repeat, rounding decides between neighbours, so the positions are spelled out."""
     sizes = input.shape[2:]
     ratios = [hint(length) // hint(size) for length, size in zip(lengths, sizes)]
     if all(same(length, size * ratio) for length, size, ratio in zip(lengths, sizes, ratios)) and factors in (
