@@ -57,7 +57,8 @@ def fits(loaded, inputs):
 
 
 def usable(entry):
-    if entry.random or "float32" not in entry.dtypes:
+    is_uninitialised = "empty" in entry.name or entry.name.endswith((".new", "resize_", "resize_as_"))
+    if entry.random or is_uninitialised or "float32" not in entry.dtypes:
         return
     for sample in entry.calls[:SAMPLES_EACH]:
         inputs = Arguments(sample, "float32").tensors()
