@@ -181,9 +181,7 @@ def _avg_pool(
     reaches, batch = [size - 1 for size in kernel], _batched(g, input, rank)
     after = _far_padding(reaches, stride, before, ceil_mode)
     shape = *batch.shape[:2], *_counts(input, reaches, stride, before, after)
-    if divisor and after != before:  # runtimes differ on how uneven padding counts
-        batch, before, after = padded(g, batch, before, after, "constant"), [0] * rank, [0] * rank
-    elif counts_padding and after != before:  # only the padding that was asked for counts
+    if counts_padding and not divisor and after != before:  # only the padding that was asked for counts
         batch = padded(g, batch, before, before, "constant") if any(before) else batch
         before, after, counts_padding = [0] * rank, [end - start for start, end in zip(before, after)], False
     options = {"kernel_shape": kernel, "strides": stride, "pads": before + after}
