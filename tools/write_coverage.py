@@ -46,7 +46,7 @@ These advise parts of PyTorch that penlight does not have, and do nothing.
 
 {hints}
 
-These are constants, settings that change nothing, and queries with the answers of eager mode.
+These are constants, settings and descriptions that change nothing, and queries answered as in eager mode.
 
 {values}
 """

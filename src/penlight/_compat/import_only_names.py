@@ -24,9 +24,9 @@ REFUSED = {
     "distributed.checkpoint": "load save",
     "distributed.device_mesh": "DeviceMesh init_device_mesh",
     "distributed.fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy",
-    "distributed.tensor": "DTensor Partial Replicate Shard distribute_tensor",
+    "distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
+    "distributed.tensor": "DTensor distribute_tensor",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
-    "distributed.tensor.placement_types": "Shard _StridedShard",
     "export": "ExportedProgram export",
     "fx": "Graph GraphModule Node Proxy Tracer symbolic_trace",
     "fx.graph_module": "_CodeOnlyModule _copy_attr",
@@ -53,6 +53,18 @@ HINTS = {
     "onnx": "register_custom_op_symbolic",
 }
 
+
+class _Placement:
+    """Says how a DTensor would be split. Libraries make some as they load; whatever would use one raises."""
+
+    def __init__(self, dim: Any = None, **options: Any) -> None:
+        self.dim = dim
+
+
+_PLACEMENTS = {
+    name: type(name, (_Placement,), {}) for name in ("Partial", "Replicate", "Shard", "_StridedShard")
+}
+
 VALUES: dict[str, dict[str, Any]] = {
     "_C": {
         "DispatchKey": SimpleNamespace(AutocastCPU="CPU", AutocastCUDA="CUDA", AutocastXPU="XPU"),
@@ -62,6 +74,8 @@ VALUES: dict[str, dict[str, Any]] = {
     "_dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": nullcontext},
     "_dynamo.utils": {"is_compile_supported": lambda device_type: device_type == "cpu"},
     "_inductor": {"config": SimpleNamespace()},
+    "distributed.tensor": _PLACEMENTS,
+    "distributed.tensor.placement_types": _PLACEMENTS,
     "fx.experimental.symbolic_shapes": dict.fromkeys(
         ("guard_or_false", "guard_or_true", "statically_known_true"), bool
     ),
