@@ -154,6 +154,7 @@ _LAZY_FAMILIES = {
     """,
     "penlight._compat.helpers": """
         _assert _assert_async _check _check_is_size _check_tensor_all _check_tensor_all_with _check_with
+        _sample_dirichlet
         _shape_as_tensor _softmax_backward_data cond get_device get_device_module sym_float
         sym_int sym_ite sym_max sym_min sym_not sym_sum
     """,

@@ -83,7 +83,9 @@ class _Elements:
             raise RuntimeError(f"a slice of a storage has no gaps, so its step cannot be {index.step}")
         if part.is_meta:
             return self._over(UntypedStorage(part.nbytes, device=_types.META))
-        return self._over(_C.borrow_memory(_C.export_memory(part, "share")).untyped_storage())
+        storage = _C.borrow_memory(_C.export_memory(part, "share")).untyped_storage()
+        storage._is_private_map = self.untyped()._is_private_map
+        return self._over(storage)
 
     def __setitem__(self, index: int | slice, value: Any) -> None:
         self._as_tensor()[index] = value
@@ -126,6 +128,8 @@ class _Elements:
 class UntypedStorage(_Elements, _C.StorageBase):
     """A run of bytes that any number of tensors view. It is made from a size, or from the bytes' values."""
 
+    _is_private_map = False
+
     def __new__(
         cls, size: int | Sequence[int] = 0, *, device: _types.DeviceLike | None = None
     ) -> UntypedStorage:
@@ -152,7 +156,9 @@ class UntypedStorage(_Elements, _C.StorageBase):
                 )  # a hole would kill the process if the disk were full
             if shared:
                 return _shared_memory.adopt(os.dup(descriptor), nbytes).storage_at(0, nbytes)
-            return _C.map_file(descriptor, nbytes, False).untyped_storage()
+            storage = _C.map_file(descriptor, nbytes, False).untyped_storage()
+            storage._is_private_map = True
+            return storage
         finally:
             os.close(descriptor)
 

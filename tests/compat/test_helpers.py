@@ -97,3 +97,9 @@ def test_python_functions_of_elements():
     with pytest.raises(ZeroDivisionError):
         x.apply_(lambda n: 1 // (9 - n))
     assert x.tolist() == [[1, 4], [1, 9]]
+
+
+def test_dirichlet_draws_are_shares():
+    shares = torch._sample_dirichlet(torch.tensor([1.0, 3.0]).expand(2000, 2))
+    torch.testing.assert_close(shares.sum(1), torch.ones(2000))
+    assert shares[:, 0].mean().item() == pytest.approx(0.25, abs=0.02)

@@ -70,6 +70,11 @@ def sound(config):
     return {"input_values": floats(2, 4000)}
 
 
+def main_input(config):
+    name = transformers.MODEL_MAPPING[type(config)].main_input_name
+    return {"input_ids": text, "pixel_values": image}.get(name, sound)(config)
+
+
 # For each task: its Auto class, the table of its architectures, its inputs and its labels.
 TASKS = {
     "causal": ("CausalLM", "CAUSAL_LM", text, words),
@@ -88,6 +93,7 @@ TASKS = {
     "ctc": ("CTC", "CTC", sound, partial(words, 3)),
     "audio": ("AudioClassification", "AUDIO_CLASSIFICATION", sound, lambda: torch.tensor([0, 1])),
     "speech": ("SpeechSeq2Seq", "SPEECH_SEQ_2_SEQ", sound, partial(words, 5)),
+    "base": ("", "", main_input, None),  # the architectures that have none of the tasks above
 }
 
 
@@ -131,7 +137,7 @@ def main_output(output):
 
 def transformers_steps(task, name, folder, recording):
     stem, _, make_inputs, labels = TASKS[task]
-    auto = getattr(transformers, f"AutoModelFor{stem}")
+    auto = getattr(transformers, f"AutoModelFor{stem}" if stem else "AutoModel")
     config = shrunk(transformers.AutoConfig.for_model(name))
     if config.is_encoder_decoder:
         config.decoder_start_token_id = 1
@@ -218,6 +224,9 @@ def steps(case, folder, recording):
 
 def transformers_cases():
     tables = {
-        task: getattr(modeling_auto, f"MODEL_FOR_{row[1]}_MAPPING_NAMES") for task, row in TASKS.items()
+        task: getattr(modeling_auto, f"MODEL_FOR_{row[1]}_MAPPING_NAMES")
+        for task, row in TASKS.items()
+        if row[1]
     }
+    tables["base"] = sorted(set(modeling_auto.MODEL_MAPPING_NAMES).difference(*tables.values()))
     return [f"{task}/{name}" for task, table in tables.items() for name in table]

@@ -100,3 +100,12 @@ def test_asarray_views_a_slice_of_a_storage():
     values = torch.arange(6.0)
     part = torch.asarray(values.untyped_storage()[8:16], dtype=torch.uint8).view(torch.float32)
     assert (part.tolist(), part.data_ptr()) == ([2, 3], values[2:].data_ptr())
+
+
+def test_asarray_copies_from_a_privately_mapped_file_unless_told_not_to(tmp_path):
+    (path := tmp_path / "bytes").write_bytes(bytes(range(8)))
+    part = torch.UntypedStorage.from_file(path, nbytes=8)[1:4]
+    assert torch.asarray(part, copy=False).data_ptr() == part.data_ptr()
+    copied = torch.asarray(part)
+    path.write_bytes(b"")
+    assert copied.tolist() == [1, 2, 3]

@@ -55,6 +55,10 @@ def _softmax_backward_data(grad_output: Tensor, output: Tensor, dim: int, input_
     return (output * (grad_output - (grad_output * output).sum(dim, keepdim=True))).to(input_dtype)
 
 
+def _sample_dirichlet(input: Tensor) -> Tensor:
+    return penlight.distributions.Dirichlet(input).sample()
+
+
 def cond(
     pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], operands: Sequence[Any] = ()
 ) -> Any:

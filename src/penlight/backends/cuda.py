@@ -1,5 +1,6 @@
 """CUDA, which penlight is built without. The flags can be set, and change nothing."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 from penlight._no_accelerator import is_available as is_built
@@ -12,3 +13,20 @@ matmul = SimpleNamespace(
     allow_fp16_reduced_precision_reduction=True,
     allow_bf16_reduced_precision_reduction=True,
 )
+
+
+def enable_flash_sdp(enabled: bool) -> None:
+    """Permits or forbids one of PyTorch's attention kernels. penlight has one of its own."""
+
+
+enable_math_sdp = enable_mem_efficient_sdp = enable_cudnn_sdp = enable_flash_sdp
+
+
+def sdp_kernel(
+    enable_flash: bool = True,
+    enable_math: bool = True,
+    enable_mem_efficient: bool = True,
+    enable_cudnn: bool = True,
+) -> nullcontext[None]:
+    """The same for the length of a block."""
+    return nullcontext()

@@ -244,3 +244,14 @@ def checkpoint_sequential(
         part = partial(run, steps[start : start + size])
         input = checkpoint(part, input, use_reentrant=reentrant, preserve_rng_state=preserve_rng_state)
     return run(steps[size * (segments - 1) :], input)
+
+
+def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
+    """The accelerators that hold the arguments, and their generators' states: none."""
+    return [], []
+
+
+def set_device_states(devices: list[int], states: list[Tensor], *, device_type: str | None = None) -> None:
+    """Restores what `get_device_states` gave."""
+    if devices:
+        raise RuntimeError(f"penlight has no accelerator, so it cannot restore the states of {devices}")
