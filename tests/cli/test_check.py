@@ -72,6 +72,11 @@ def test_folders_are_searched_but_not_environments(checked):
     assert checked(files) == (1, ["src/a.py:1: torch.nothing is missing"], "")
 
 
+def test_an_optional_import_is_followed(checked):
+    program = "try:\n import torch\nexcept ImportError:\n torch = None\ntorch.nothing"
+    assert checked({"a.py": program}) == (1, ["a.py:5: torch.nothing is missing"], "")
+
+
 def test_notebooks(checked):
     cells = [("code", "!pip list\nimport torch"), ("markdown", "torch.no"), ("code", "%time\ntorch.nothing")]
     notebook = {"cells": [{"cell_type": kind, "source": text.splitlines(True)} for kind, text in cells]}

@@ -63,6 +63,8 @@ class _Uses(ast.NodeVisitor):
             self._imported(each.lineno, path, each.asname or each.name, path)
 
     def visit_Assign(self, node: ast.Assign) -> None:
+        if isinstance(node.value, ast.Constant) and node.value.value is None:
+            return  # as in `except ImportError: torch = None`
         self.visit(node.value)
         path = self._path(node.value)
         for target in node.targets:

@@ -199,7 +199,7 @@ def asarray(
     """`obj` as a tensor, over the same memory if it can be. `copy` forces a copy, or forbids one."""
     shared = _shared_with(obj, dtype)
     if copy is None and is_storage(obj) and obj.untyped()._is_private_map:
-        # safetensors reads weights so. A copy is aligned, can be kept packed, and outlives changes to the file.
+        # safetensors reads weights so. A copy is aligned, can be kept packed, and outlives the file.
         copy = True
     if shared is None:
         result = tensor(obj, dtype=dtype, device=device)
