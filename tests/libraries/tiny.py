@@ -179,7 +179,7 @@ def weights(folder):
 
 def vision_steps(model, size, folder, recording):
     if recording:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         state = {key: value.clone().contiguous() for key, value in disturbed(model).state_dict().items()}
         save_file(state, folder / "model.safetensors")
     state = model.state_dict()  # it carries the layers' versions
