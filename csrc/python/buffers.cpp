@@ -1,5 +1,6 @@
 // Memory exchange through Python's buffer protocol, which is how NumPy is reached without linking to it.
 #include "python/bind.h"
+#include "python/release.h"
 
 namespace penlight {
 namespace {
@@ -73,10 +74,13 @@ Array borrow_memory(PyObject* source) {
   if (PyObject_GetBuffer(source, filled.get(), PyBUF_RECORDS_RO) < 0) throw PythonError{};
   const std::shared_ptr<Py_buffer> view(filled.release(), [](Py_buffer* done) {
     if (!Py_IsInitialized()) return;
-    const PyGILState_STATE state = PyGILState_Ensure();  // the last holder may be a kernel or another library
-    PyBuffer_Release(done);
-    PyGILState_Release(state);
-    delete done;
+    release_in_turn([done] {
+      // The last holder may be a kernel or another library.
+      const PyGILState_STATE state = PyGILState_Ensure();
+      PyBuffer_Release(done);
+      PyGILState_Release(state);
+      delete done;
+    });
   });
   Array array{{}, nullptr, static_cast<char*>(view->buf), dtype_for(*view)};
   for (int dim = 0; dim < view->ndim; ++dim) array.sizes.push_back(view->shape[dim]);

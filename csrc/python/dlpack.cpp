@@ -1,5 +1,6 @@
 // Memory passed to and from other libraries by DLPack. The structs follow its ABI, version 1.
 #include "python/bind.h"
+#include "python/release.h"
 
 namespace penlight {
 namespace {
@@ -118,7 +119,7 @@ Array consume(PyObject* capsule) {
   const int64_t bytes = byte_count(array.extent(), array.dtype);
   if (PyCapsule_SetName(capsule, Managed::kUsedName) < 0) throw PythonError{};
   const std::shared_ptr<Managed> owner(managed, [](Managed* done) {
-    if (done->release && Py_IsInitialized()) done->release(done);
+    if (done->release && Py_IsInitialized()) release_in_turn([done] { done->release(done); });
   });
   if (array.numel() == 0) return Array::empty(array.sizes, array.dtype);  // its address may be null
   array.buffer = std::make_shared<Buffer>(array.bytes, bytes, owner, read_only);

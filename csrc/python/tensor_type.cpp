@@ -47,6 +47,7 @@ void set_grad(Tensor& tensor, PyObject* value) {
 
 void set_data(Tensor& tensor, PyObject* value) {
   const Tensor& source = expect_tensor(value);
+  if (&source == &tensor) return;
   if (needs_gradient(tensor) && !is_differentiable(source.dtype)) {
     fail("a tensor that requires gradients cannot take data of ", source.dtype);
   }

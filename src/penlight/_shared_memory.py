@@ -66,6 +66,7 @@ class Segment:
     """Shared bytes, mapped once in this process. Every process knows them by the same random `key`."""
 
     descriptor: int | None = None  # without one, the segment cannot be passed on
+    filename: str | None = None  # only for a file that a user mapped
 
     def __init__(self, descriptor: int, nbytes: int, key: bytes | None = None) -> None:
         self.memory, self.key, self.filled = map_shared(descriptor, nbytes), key or os.urandom(16), 0

@@ -64,6 +64,12 @@ class _Elements:
         """Whether other processes can map the memory."""
         return self.untyped()._source is not None
 
+    @property
+    def filename(self) -> str | None:
+        """The path, if `from_file` made this storage with `shared`."""
+        source = self.untyped()._source
+        return source.segment.filename if isinstance(source, _shared_memory.Region) else None
+
     def share_memory_(self) -> Self:
         """Moves the bytes to memory that other processes can map. Earlier exports keep the old memory."""
         storage = self.untyped()
@@ -155,7 +161,9 @@ class UntypedStorage(_Elements, _C.StorageBase):
                     descriptor, 0, nbytes
                 )  # a hole would kill the process if the disk were full
             if shared:
-                return _shared_memory.adopt(os.dup(descriptor), nbytes).storage_at(0, nbytes)
+                segment = _shared_memory.adopt(os.dup(descriptor), nbytes)
+                segment.filename = os.fspath(filename)
+                return segment.storage_at(0, nbytes)
             storage = _C.map_file(descriptor, nbytes, False).untyped_storage()
             storage._is_private_map = True
             return storage

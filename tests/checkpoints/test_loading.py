@@ -1,7 +1,9 @@
 import contextlib
+import gc
 import io
 import pickle
 import random
+import weakref
 import zipfile
 
 import pytest
@@ -171,3 +173,21 @@ def test_fuzzed_files_load_or_are_refused(part):
             load(damaged)
             refused -= 1
     assert refused > 500
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_loaded_memory_is_freed_without_the_cycle_collector(tmp_path, zipped):
+    torch.save(torch.ones(3), tmp_path / "x.pt", _use_new_zipfile_serialization=zipped)
+    gc.disable()
+    try:
+        storage = weakref.ref(torch.load(tmp_path / "x.pt").untyped_storage())
+        assert storage() is None
+    finally:
+        gc.enable()
+
+
+def test_the_names_that_a_file_needs_allowed_are_listed(tmp_path):
+    torch.save([torch.nn.Linear(2, 2), torch.ones(1)], tmp_path / "x.pt")
+    assert torch.serialization.get_unsafe_globals_in_checkpoint(tmp_path / "x.pt") == [
+        "torch.nn.modules.linear.Linear"
+    ]

@@ -109,3 +109,24 @@ def test_extra_state_makes_the_round_trip():
     assert source.state_dict() == {"0._extra_state": 5}
     target.load_state_dict(source.state_dict())
     assert target[0].count == 5
+
+
+@pytest.mark.parametrize("fault", ["released source", "released target", "inference target"])
+def test_a_tensor_that_cannot_be_copied_fails_the_load_before_any_write(fault):
+    model, state = nn.Linear(2, 2), nn.Linear(2, 2).state_dict()
+    before = model.weight.tolist()
+    if fault == "inference target":
+        with torch.inference_mode():
+            model.bias = nn.Parameter(torch.ones(2))
+    else:
+        (state["bias"] if fault == "released source" else model.bias).untyped_storage().resize_(0)
+    with pytest.raises(RuntimeError, match="'bias'"):
+        model.load_state_dict(state)
+    assert model.weight.tolist() == before
+
+
+def test_a_model_can_load_its_own_tensors_under_swapped_names():
+    model = nn.Sequential(nn.Linear(2, 2, bias=False), nn.Linear(2, 2, bias=False))
+    first, second = values(model).values()
+    model.load_state_dict({"0.weight": model[1].weight, "1.weight": model[0].weight})
+    assert list(values(model).values()) == [second, first]

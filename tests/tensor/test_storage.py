@@ -109,3 +109,52 @@ def test_asarray_copies_from_a_privately_mapped_file_unless_told_not_to(tmp_path
     copied = torch.asarray(part)
     path.write_bytes(b"")
     assert copied.tolist() == [1, 2, 3]
+
+
+def test_a_tensor_can_be_set_to_itself():
+    x = torch.arange(3)
+    x.data = x
+    assert x.set_(x).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("change", [lambda x: x.resize_(2), lambda x: x.set_(torch.zeros(3))])
+def test_autograd_sees_resizing_and_setting(change):
+    x = torch.ones(3)
+    loss = (x * torch.ones(3, requires_grad=True)).sum()
+    change(x)
+    with pytest.raises(RuntimeError):
+        loss.backward()
+
+
+@pytest.mark.parametrize("part", ["base", "view"])
+def test_a_write_with_gradients_beyond_the_base_is_refused(part):
+    base = torch.zeros(6)
+    view = base[2:4]
+    base.resize_(2) if part == "base" else view.resize_(8).zero_()
+    with pytest.raises(RuntimeError, match="outside"):
+        view.add_(torch.ones(view.shape, requires_grad=True))
+    assert not view.any()
+
+
+def test_a_long_chain_of_borrowed_memory_is_freed():
+    memory = bytearray(b"ab")
+    x = torch.frombuffer(memory, dtype=torch.uint8)
+    for _ in range(100_000):
+        x = torch.from_numpy(x.numpy())
+    del x
+    memory.extend(b"c")  # raises while anything borrows it
+    assert memory == b"abc"
+
+
+def test_a_tensor_from_a_shared_file_writes_to_it(tmp_path):
+    path = tmp_path / "values"
+    x = torch.from_file(path, shared=True, size=3, dtype=torch.uint8).fill_(7)
+    assert path.read_bytes() == b"\7\7\7"
+    assert (x.untyped_storage().filename, x.clone().untyped_storage().filename) == (str(path), None)
+
+
+def test_indices_are_stored_only_as_int64():
+    values = torch.zeros(2)
+    with pytest.raises(RuntimeError, match="int64"):
+        torch.sort(torch.ones(2), out=(values, torch.zeros(2, dtype=torch.int8)))
+    assert not values.any()

@@ -62,6 +62,20 @@ void preserve_saved_inputs(Definition& op, Tensor& target, Arguments& args) {
   }
 }
 
+// A write's history is kept by the base, which has no place for elements beyond its own.
+void check_inside_base(const Tensor& target) {
+  const Tensor* base = live_base(target);
+  if (!base || target.numel() == 0) return;
+  auto start = [](const Tensor& tensor) { return tensor.offset * item_size(tensor.dtype); };
+  auto end = [&](const Tensor& tensor) { return start(tensor) + tensor.extent() * item_size(tensor.dtype); };
+  if (start(target) < start(*base) || end(target) > end(*base)) {
+    fail(
+        "gradients cannot follow a write to a view that reaches outside the tensor it was taken from, as "
+        "after ",
+        "resize_() or as_strided(); detach() or clone() the view first");
+  }
+}
+
 void change_geometry(Definition& op, Tensor& target, Arguments& args) {
   const Ref<> result = evaluate(op, args);
   Tensor& view = expect_tensor(result);
@@ -84,7 +98,10 @@ Ref<> evaluate_in_place(Definition& op, Arguments& args) {
   }
   target->prepare_write();
   const bool recording = args.needing_gradients;
-  if (recording) preserve_saved_inputs(op, *target, args);
+  if (recording) {
+    check_inside_base(*target);
+    preserve_saved_inputs(op, *target, args);
+  }
   const bool may_skip_definition = !recording || op.kind == Definition::Primitive;
   if (may_skip_definition && (write_elementwise(op, *target, args) ||
                               (op.update && write_directly(op.update, *target, args, false)))) {

@@ -13,7 +13,7 @@ from penlight._ops.creation import allocate, check_placement, finish
 from penlight._ops.registry import composite
 from penlight._tensor import Tensor
 from penlight._types import CPU, META, DeviceLike, Size, layout
-from penlight.storage import is_storage
+from penlight.storage import UntypedStorage, is_storage
 
 _MOST_DIMS = 64
 _NUMBERS: tuple[type, ...] = (bool, int, float, complex)
@@ -167,6 +167,28 @@ def frombuffer(
             f"a buffer of {len(memory)} bytes does not hold {wanted} of {dtype} from byte {offset} on"
         )
     return finish(_C.borrow_memory(memory[offset : offset + length]).view(dtype).detach(), requires_grad)
+
+
+@composite("torch")
+def from_file(
+    filename: Any,
+    shared: bool | None = None,
+    size: int | None = 0,
+    *,
+    dtype: dtype | None = None,
+    layout: layout | None = None,
+    device: DeviceLike | None = None,
+    pin_memory: bool | None = False,
+) -> Tensor:
+    """A 1-d tensor that maps a file's first `size` elements. With `shared`, writes reach the file."""
+    check_placement(layout, pin_memory)
+    if is_meta(device or CPU):
+        raise RuntimeError("from_file maps memory, and the meta device has none")
+    if (size := size or 0) < 0:
+        raise RuntimeError(f"from_file cannot map {size} elements")
+    dtype = dtype or _C.get_default_dtype()
+    storage = UntypedStorage.from_file(filename, bool(shared), size * dtype.itemsize)
+    return _C.tensor_over(storage, dtype, 0, (size,), (1,))
 
 
 def _shared_with(obj: Any, dtype: dtype | None) -> Tensor | None:

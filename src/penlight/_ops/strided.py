@@ -111,7 +111,9 @@ def resize_(input: Tensor, size: Ints, *, memory_format: memory_format | None = 
     _C.check_history_allows_write(input)
     strides = format_strides(size, memory_format or contiguous_format)
     _make_room(input.untyped_storage(), input.dtype, input.storage_offset(), size, strides)
-    return as_strided_(input, size, strides)
+    as_strided_(input, size, strides)
+    _C.mark_written(input)
+    return input
 
 
 @composite()
@@ -119,6 +121,12 @@ def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: memory_for
     """`resize_` to the shape of another tensor."""
     format = format_of(the_template) if memory_format is preserve_format else memory_format
     return resize_(input, the_template.shape, memory_format=format)
+
+
+def _show(tensor: Tensor, source: Tensor) -> Tensor:
+    tensor.data = source
+    _C.mark_written(tensor)
+    return tensor
 
 
 @composite("Tensor")
@@ -140,16 +148,14 @@ def set_(
         raise RuntimeError(f"set_: the source must hold {input.dtype} on {input.device}, as the tensor does")
     if isinstance(source, Tensor):
         if size is None:
-            input.data = source
-            return input
+            return _show(input, source)
         storage, storage_offset = source.untyped_storage(), source.storage_offset() + storage_offset
     else:
         storage = source.untyped()
     size = (storage.nbytes() // input.element_size(),) if size is None else size
     stride = stride or format_strides(size, contiguous_format)
     _make_room(storage, input.dtype, storage_offset, size, stride)
-    input.data = _C.tensor_over(storage, input.dtype, storage_offset, size, stride)
-    return input
+    return _show(input, _C.tensor_over(storage, input.dtype, storage_offset, size, stride))
 
 
 @composite("Tensor")

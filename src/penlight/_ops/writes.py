@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from penlight import _C
+from penlight._dtypes import int64
 from penlight._ops.rules import can_cast
 from penlight._tensor import Tensor
 
@@ -48,6 +49,8 @@ def store_in_out(out: Any, result: Any) -> Any:
         raise TypeError("out= needs one tensor for each tensor that the op returns")
     for value, target in zip(results, targets):
         _check_cast(value, target)
+        if not single and value.dtype is int64 and target.dtype is not int64:
+            raise RuntimeError(f"out= needs an int64 tensor for an int64 result, not one of {target.dtype}")
     # A result can be a view of an input, and so of one of the targets.
     results = [value.clone() if value._base is not None else value for value in results]
     for value, target in zip(results, targets):

@@ -6,7 +6,15 @@ from penlight.serialization._allowed import (
     get_safe_globals,
     safe_globals,
 )
-from penlight.serialization._load import load
+from penlight.serialization._load import get_unsafe_globals_in_checkpoint, load
 from penlight.serialization._save import save
 
-__all__ = ["add_safe_globals", "clear_safe_globals", "get_safe_globals", "load", "safe_globals", "save"]
+__all__ = [
+    "add_safe_globals",
+    "clear_safe_globals",
+    "get_safe_globals",
+    "get_unsafe_globals_in_checkpoint",
+    "load",
+    "safe_globals",
+    "save",
+]

@@ -63,6 +63,7 @@ class Reader:
         self.pickle_module, self.options = pickle_module, {"encoding": "utf-8"} | options
         self.storages: dict[str, UntypedStorage] = {}
         self.format = ""
+        self.unsafe_names: dict[str, None] = {}  # of what became stand-ins, in order
 
     def read(self, source: Source, mapping: UntypedStorage | None = None) -> Any:
         head = source.read(_HEAD_BYTES)
@@ -115,21 +116,25 @@ class Reader:
         scan(stream, weights_only=trust != "code")
         length = stream.tell() - start
         stream.seek(start)
-        reader = self
+        unsafe_names = self.unsafe_names
 
+        # Only the cycle collector frees a class, so this one must not hold the reader and its storages.
         class Unpickler(self.pickle_module.Unpickler):  # type: ignore[name-defined]
+            load_storage: Callable[[Any], Any]
+
             def find_class(self, module: str, name: str) -> Any:
-                return _find(*modern(module, name), trust, super().find_class)
+                module, name = modern(module, name)
+                if trust == "nothing" and find_allowed(module, name) is None:
+                    unsafe_names[f"{module}.{name}"] = None
+                return _find(module, name, trust, super().find_class)
 
             def persistent_load(self, reference: Any) -> Any:
-                return (
-                    reference[1]
-                    if reference[0] in ("module", b"module")
-                    else reader._storage(reference, fetch)
-                )
+                return reference[1] if reference[0] in ("module", b"module") else self.load_storage(reference)
 
         try:
-            return Unpickler(io.BytesIO(stream.read(length)), **self.options).load()
+            unpickler = Unpickler(io.BytesIO(stream.read(length)), **self.options)
+            unpickler.load_storage = lambda reference: self._storage(reference, fetch)
+            return unpickler.load()
         except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, EOFError) as error:
             if trust == "code":
                 raise
@@ -241,3 +246,11 @@ def load(
         raise AttributeError(f"load() reads from a path or a binary file, not from {type(f).__name__}")
     can_seek = f.seekable() if hasattr(f, "seekable") else hasattr(f, "seek")
     return reader.read(Source(f if can_seek else io.BytesIO(f.read())))
+
+
+def get_unsafe_globals_in_checkpoint(f: str | os.PathLike[str] | IO[bytes]) -> list[str]:
+    """The classes and functions that the file names and `weights_only` does not allow. None is run."""
+    reader = Reader("nothing", "meta")
+    with open(f, "rb") if isinstance(f, str | os.PathLike) else contextlib.nullcontext(f) as stream:
+        reader.read(Source(stream))
+    return list(reader.unsafe_names)

@@ -112,6 +112,18 @@ for name in ("new_tensor", "new"):
         errors=[(ValueError, call(data(2), [[1], [2, 3]]))],
     )
 entry(
+    "from_file",
+    lambda filename, size, dtype: np.fromfile(filename, "int16", size),
+    call(__file__, size=5, dtype=penlight.int16),
+    errors=[
+        (RuntimeError, call(__file__, size=10**9)),
+        (RuntimeError, call(__file__, size=-1)),
+        (RuntimeError, call(__file__ + ".absent", size=1)),
+    ],
+    meta=False,
+    **ONCE,
+)
+entry(
     "frombuffer",
     lambda buffer, dtype, **options: np.frombuffer(buffer, "int16", **options),
     call(bytearray(range(8)), dtype=penlight.int16),

@@ -8,6 +8,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._ops.strided import Placement
 from penlight.nn.modules._state import _EXTRA_STATE_KEY_SUFFIX, State, _IncompatibleKeys
 from penlight.nn.parameter import Parameter, is_lazy
 
@@ -31,14 +32,19 @@ class Transaction:
         self.pending: list[Callable[[], object]] = []
         self.undo: list[Callable[[], object]] = []
         self.tied: dict[tuple[int, str], list[Slot]] = {}
+        self.storages: set[penlight.UntypedStorage] = set()
         holders: dict[int, list[Slot]] = {}
         for module in modules:
             for name, tensor in [*module._parameters.items(), *module._buffers.items()]:
                 if tensor is not None:
                     slots = self.tied[id(module), name] = holders.setdefault(id(tensor), [])
                     slots.append((module, name))
+                    if not is_lazy(tensor):
+                        self.storages.add(tensor.untyped_storage())
 
     def copy(self, target: Tensor, source: Tensor) -> None:
+        if source.untyped_storage() in self.storages and not source.is_set_to(target):
+            source = source.detach().clone()  # another write of this load may change it
         if self.deferred:
             return self.pending.append(lambda: target.copy_(source))
         with penlight.no_grad():
@@ -80,6 +86,13 @@ def _runs_user_code(module: State) -> bool:
     )
 
 
+def _outgrows_storage(tensor: Tensor) -> bool:
+    return (
+        Placement.of(tensor).end * tensor.element_size() > tensor.untyped_storage().nbytes()
+        and tensor.numel() > 0
+    )
+
+
 def _misfit(target: Tensor, source: object, assign: bool) -> str | None:
     if not isinstance(source, Tensor):
         return f"needs a tensor, but the state has {type(source).__name__}"
@@ -92,6 +105,10 @@ def _misfit(target: Tensor, source: object, assign: bool) -> str | None:
             return f"needs gradients, which a {source.dtype} tensor cannot have"
     elif source.is_meta and not target.is_meta:
         return "is on the meta device in the state, so it has no values to copy"
+    elif _outgrows_storage(source) or _outgrows_storage(target):
+        return "has a storage that was shrunk or released, so its values cannot be copied"
+    elif target.is_inference() and not penlight.is_inference_mode_enabled():
+        return "was made under inference_mode, so it cannot be written outside it; pass assign=True"
     elif target._overlaps_itself():
         return "has elements that share memory in the module, so it cannot be written; pass assign=True"
     return None
