@@ -1,8 +1,10 @@
 """What the table of samples cannot say about new tensors: their strides, devices and text."""
 
+import itertools
 import sys
 import threading
 
+import numpy as np
 import pytest
 
 import penlight as torch
@@ -73,3 +75,18 @@ def test_only_rare_functions_need_scipy(monkeypatch):
         assert torch.autograd.grad(function(x), x)[0].isfinite()
     with pytest.raises(ImportError, match=r"bessel_j0 needs SciPy.*penlight\[special\]"):
         special.bessel_j0(x)
+
+
+@pytest.mark.parametrize("name", ["tril_indices", "triu_indices"])
+def test_triangle_indices_of_every_small_matrix(name):
+    for row, col, offset in itertools.product(range(4), range(4), range(-5, 6)):
+        expected = [part.tolist() for part in getattr(np, name)(row, offset, col)]
+        assert getattr(torch, name)(row, col, offset).tolist() == expected
+
+
+def test_impossible_counts_are_refused_at_once():
+    with pytest.raises(RuntimeError):
+        torch.tril_indices(2**62, 3)
+    with pytest.raises(RuntimeError):
+        torch.ones(3).tensor_split(2**62)
+    assert torch.triu_indices(2**62, 2).tolist() == [[0, 0, 1], [0, 1, 1]]

@@ -186,18 +186,33 @@ def eye(
     return finish(result, requires_grad)
 
 
+def _count_below(row: int, col: int, diagonal: int) -> int:
+    """The number of a matrix's elements on or below a diagonal."""
+
+    def with_no_last_column(shift: int) -> int:
+        first, last = max(shift, 0), max(shift + row, 0)
+        return (last * (last + 1) - first * (first + 1)) // 2
+
+    return with_no_last_column(diagonal) - with_no_last_column(diagonal - col)
+
+
 def _triangle_indices(
     row: int, col: int, offset: int, upper: bool, dtype: dtype | None, *placement: object
 ) -> Tensor:
     if row < 0 or col < 0:
         raise RuntimeError(f"a matrix cannot have {row} rows and {col} columns")
+    count = row * col - _count_below(row, col, offset - 1) if upper else _count_below(row, col, offset)
+    if count >= 2**63:
+        raise RuntimeError(f"the triangle has {count} elements, which is too many for a tensor")
+    result = allocate((2, count), dtype or _dtypes.int64, *placement)  # type: ignore[arg-type]
+    if not count:
+        return result
     rows: list[int] = []
     columns: list[int] = []
-    for index in range(row):
+    for index in range(min(row, col - offset)) if upper else range(max(-offset, 0), row):
         span = range(max(index + offset, 0), col) if upper else range(min(index + offset + 1, col))
         rows += [index] * len(span)
         columns += span
-    result = allocate((2, len(rows)), dtype or _dtypes.int64, *placement)  # type: ignore[arg-type]
     _C.assign(result, None, _C.from_numbers([rows, columns], _dtypes.int64))
     return result
 

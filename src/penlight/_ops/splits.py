@@ -35,7 +35,11 @@ def tensor_split(
         if cuts < 1:
             raise RuntimeError(f"tensor_split needs at least one section, but got {cuts}")
         length, longer = divmod(input.size(dim), cuts)
-        return input.split_with_sizes([length + (at < longer) for at in range(cuts)], dim)
+        try:
+            sizes = [length + 1] * longer + [length] * (cuts - longer)
+        except MemoryError:
+            raise RuntimeError(f"tensor_split: there is no memory for {cuts} sections") from None
+        return input.split_with_sizes(sizes, dim)
     return tuple(sliced(input, dim, start, end) for start, end in zip((0, *cuts), (*cuts, None)))
 
 
