@@ -14,7 +14,7 @@ Ints: TypeAlias = Sequence[int]
 
 
 class SymbolicNumber:
-    """The base of the numbers that stand for dynamic sizes during an export. A Size keeps them as they are."""
+    """The base of the numbers that stand for dynamic sizes during an export. A Size keeps them."""
 
 
 def _as_size(value: SupportsIndex) -> Any:

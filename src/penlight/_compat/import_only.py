@@ -47,13 +47,12 @@ def _make(module: str, name: str) -> Any:
 
 def provide(module: ModuleType, name: str) -> Any:
     """Gives the module its name from the table, and returns that. Raises KeyError if there is none."""
-    path = "_C" if module is sys.modules["penlight._C"] else module.__name__.partition(".")[2]
-    return vars(module).setdefault(name, _make(path, name))
+    return vars(module).setdefault(name, _make(module.__name__.partition(".")[2], name))
 
 
-def provide_all(module: ModuleType, path: str) -> None:
+def _provide_all(module: ModuleType) -> None:
     for table in _TABLES:
-        names = table.get(path, ())
+        names = table.get(module.__name__.partition(".")[2], ())
         for name in names.split() if isinstance(names, str) else names:
             provide(module, name)
 
@@ -77,7 +76,7 @@ class Importer:
         from penlight._discovery import submodule
 
         vars(module)["__getattr__"] = lambda name: submodule(module.__name__, name)
-        provide_all(module, module.__name__.partition(".")[2])
+        _provide_all(module)
 
 
 class _Missing:
@@ -92,7 +91,7 @@ class _Missing:
 
 def install(core: ModuleType, tensor_class: type) -> None:
     sys.meta_path.append(Importer)
-    provide_all(core, "_C")  # at once, for the same reason that Tensor has no `__getattr__`
+    _provide_all(core)  # at once, for the same reason that Tensor has no `__getattr__`
     for name in MISSING_FROM_TENSOR.split():
         if not hasattr(tensor_class, name):
             setattr(tensor_class, name, _Missing(name))
