@@ -5,9 +5,9 @@ PYTHON ?= python3
 ARGS ?=
 
 # The least share of each conformance database, in percent of names, that must pass.
-CORE_OPS_FLOOR := 95
-OPS_FLOOR := 0
-MODULES_FLOOR := 0
+CORE_OPS_FLOOR := 100
+OPS_FLOOR := 99
+MODULES_FLOOR := 99
 
 PY := .venv/bin/python
 PEER := .venv-peer/bin/python
@@ -78,7 +78,9 @@ bench: build .venv-bench/pyvenv.cfg .venv-peer/has-torch  ## measure beside PyTo
 	rm -rf build/wheel
 	$(PY) $(PIP) wheel --no-build-isolation --no-deps --config-settings=build-dir=build/venv -w build/wheel .
 	.venv-bench/bin/python $(PIP) uninstall --yes penlight
-	.venv-bench/bin/python $(PIP) install build/wheel/*.whl onnx onnxruntime matplotlib
+	.venv-bench/bin/python $(PIP) install "$$(echo build/wheel/*.whl)[onnx,mpi,examples]" onnxruntime
+	.venv-bench/bin/python -m penlight run $(PIP) install --requirement tests/libraries/requirements.txt
+	$(PEER) $(PIP) install --requirement tests/libraries/requirements.txt
 	.venv-bench/bin/python benchmarks/report.py --peer $(PEER) $(ARGS)
 
 # Python is not built with the sanitizer, so its runtime is preloaded, with the C++ library whose `throw` it

@@ -77,7 +77,8 @@ Bindings::Bindings(std::initializer_list<PyMethodDef> functions, void (*add_type
 PyObject* create_module(const char* instruction_set) {
   return guard([&] {
     registry().functions.push_back({});
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_C", nullptr, -1, registry().functions.data()};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "penlight._C", nullptr, -1,
+                                     registry().functions.data()};
     Ref<> module = checked(PyModule_Create(&definition));
     for (auto add_types : registry().type_adders) add_types(module);
     if (PyModule_AddStringConstant(module, "instruction_set", instruction_set) < 0) throw PythonError{};

@@ -154,7 +154,8 @@ void add_type(PyObject* module, const char* name, PyTypeObject& type);
 // multiply-adds) to pay for it. No Python object may be touched meanwhile.
 class ReleaseGil {
  public:
-  explicit ReleaseGil(int64_t work) : state_(work >= kLeastWork && !forbidden ? PyEval_SaveThread() : nullptr) {}
+  explicit ReleaseGil(int64_t work)
+      : state_(work >= kLeastWork && !forbidden ? PyEval_SaveThread() : nullptr) {}
   ReleaseGil(const ReleaseGil&) = delete;
   ~ReleaseGil();
 

@@ -8,12 +8,12 @@ import tempfile
 import time
 
 import numpy as np
-import penlight.multiprocessing as mp
 import psutil
 import pytest
-from penlight.utils.data import DataLoader, Dataset
 
 import penlight as torch
+import penlight.multiprocessing as mp
+from penlight.utils.data import DataLoader, Dataset
 
 FORK = mp.get_context("fork")
 

@@ -18,7 +18,8 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
   const Node& node = *static_cast<Node*>(self);
   for (const Edge& edge : node.edges) Py_VISIT(edge.node.object());
   for (const Ref<>& value : node.saved) Py_VISIT(value.object());
-  for (PyObject* held : {node.attributes, node.hooks.object(), node.leaf.object(), node.arguments.object(), node.packed.object()})
+  for (PyObject* held : {node.attributes, node.hooks.object(), node.leaf.object(), node.arguments.object(),
+                         node.packed.object()})
     Py_VISIT(held);
   return 0;
 }

@@ -193,7 +193,8 @@ class Replay {
 void set_packing(bool enabled) { packing = enabled; }
 void set_anomaly_detection(bool enabled) { detecting_anomalies = enabled; }
 
-const Bindings bindings{bind<set_packing>("set_packing"), bind<set_anomaly_detection>("set_anomaly_detection")};
+const Bindings bindings{bind<set_packing>("set_packing"),
+                        bind<set_anomaly_detection>("set_anomaly_detection")};
 
 }  // namespace
 
@@ -236,7 +237,8 @@ void record(Definition& op, const Arguments& args, PyObject* result, PyObject* e
   }
   if (packing) {
     node->saved.push_back(std::exchange(node->arguments, nullptr));
-    node->packed = pack_saved(make_tuple(node->saved.size(), [&](int64_t at) { return or_none(node->saved[at]); }));
+    node->packed =
+        pack_saved(make_tuple(node->saved.size(), [&](int64_t at) { return or_none(node->saved[at]); }));
     node->saved.clear();
   }
   if (detecting_anomalies) note_origin(node);

@@ -1,6 +1,5 @@
 """`penlight.amp` with `cpu` as the device."""
 
-
 from penlight._dtypes import bfloat16
 from penlight.amp._per_device import DeviceAutocast, DeviceGradScaler
 

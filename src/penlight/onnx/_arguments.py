@@ -68,7 +68,7 @@ def _conformed(value: Any, accepts: int, number_of: Callable[[Tensor], Any]) -> 
 def bound(
     op: _C.Op, args: Sequence[Any], kwargs: dict[str, Any], number_of: Callable[[Tensor], Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """Every argument, by position but for those that can only be named. A call that does not fit stays as it is."""
+    """Every argument, by position unless it can only be named. A call that does not fit stays as it is."""
     parameters, positional, gathers = _described(op)
     if parameters is None or (len(args) > positional and gathers < 0):
         return tuple(args), kwargs

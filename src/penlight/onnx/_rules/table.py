@@ -1,4 +1,4 @@
-"""The two ways to teach the exporter an op. A composite that has neither is traced through its own definition.
+"""The two ways to teach the exporter an op. A composite that has neither is traced through its definition.
 
 Both get every argument of the op, checked already, with symbols for dynamic sizes. Either may return
 NotImplemented, to fall back on the op's own definition. An op is named as under `penlight` or `Tensor`, or as
@@ -44,7 +44,7 @@ def rule(names: str) -> Callable[[F], F]:
 
 
 def definition(names: str) -> Callable[[F], F]:
-    """Says the op in other ops, where it has no definition or one that fixes sizes. It is called as the op is."""
+    """Says the op in other ops, if its definition is missing or fixes sizes. It is called as the op is."""
     return _entering(DEFINITIONS, names)
 
 
