@@ -22,6 +22,8 @@ To convert(From value) {
     return convert<To>(value.real());
   } else if constexpr (kIsHalf<To>) {
     return To(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, uint8_t>) {
+    return low_byte(value);
   } else if constexpr (std::is_floating_point_v<From> && std::is_unsigned_v<To>) {
     return value < 0 ? static_cast<To>(static_cast<int64_t>(value))
                      : static_cast<To>(static_cast<uint64_t>(value));

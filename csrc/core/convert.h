@@ -5,6 +5,11 @@
 
 namespace penlight {
 
+// The low byte of the whole part. It is zero for every float that int32 cannot hold.
+inline uint8_t low_byte(float value) {
+  return static_cast<int32_t>(value > -0x1p31f && value < 0x1p31f ? value : 0.f);
+}
+
 // Steps are in bytes.
 using ConvertLoop = void (*)(char* to, int64_t to_step, const char* from, int64_t from_step, int64_t count);
 

@@ -79,6 +79,11 @@ void narrow_to_bfloat16(uint16_t* __restrict to, const float* __restrict from, i
   for (int64_t at = 0; at < count; ++at) to[at] = BFloat16(from[at]).bits;
 }
 
+void narrow_to_bytes(uint8_t* __restrict to, const float* __restrict from, int64_t count) {
+#pragma omp simd
+  for (int64_t at = 0; at < count; ++at) to[at] = low_byte(from[at]);
+}
+
 void narrow_to_half(Half* to, const float* from, int64_t count) {
   int64_t at = 0;
 #if defined(__F16C__)
@@ -116,6 +121,10 @@ bool convert_rows(const Patch& to, const Patch& from, int64_t rows, int64_t colu
     case pair(Float32, Float64): return with(convert_run<float, double>);
     case pair(Float64, Float32): return with(convert_run<double, float>);
     case pair(Float32, UInt8): return with(convert_run<float, uint8_t>);
+    case pair(UInt8, Float32): return with(narrow_to_bytes);
+    case pair(Int64, UInt8): return with(convert_run<int64_t, uint8_t>);
+    case pair(UInt8, Int64): return with(convert_run<uint8_t, int64_t>);
+    case pair(Float32, Int32): return with(convert_run<float, int32_t>);
     case pair(Float32, Int64): return with(convert_run<float, int64_t>);
     case pair(Int64, Int32): return with(convert_run<int64_t, int32_t>);
     case pair(Int32, Int64): return with(convert_run<int32_t, int64_t>);

@@ -11,7 +11,8 @@ using PointwiseLoop = void (*)(int64_t count, void* out, const void* const* in, 
 
 enum class Promote {
   Common,   // the result has the operands' common type
-  Float,    // the same, but integers become the default floating type
+  Wide,     // the same, but integers narrower than int64 are declined
+  Float,    // as Common, but integers become the default floating type
   Compare,  // the loop gives 0 or 1 in the common type, and the result is bool
 };
 

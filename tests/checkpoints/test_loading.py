@@ -191,3 +191,14 @@ def test_the_names_that_a_file_needs_allowed_are_listed(tmp_path):
     assert torch.serialization.get_unsafe_globals_in_checkpoint(tmp_path / "x.pt") == [
         "torch.nn.modules.linear.Linear"
     ]
+
+
+def test_large_storages_are_read_ahead_and_checked(tmp_path):
+    state = [torch.rand(size) for size in (300_000, 5, 400_000, 300_000, 270_000, 7, 500_000, 300_000)]
+    torch.save(state, tmp_path / "large.pt")
+    assert all(map(torch.equal, torch.load(tmp_path / "large.pt"), state))
+    content = bytearray((tmp_path / "large.pt").read_bytes())
+    content[len(content) // 2] ^= 1
+    (tmp_path / "large.pt").write_bytes(content)
+    with pytest.raises(RuntimeError, match="checksum"):
+        torch.load(tmp_path / "large.pt")

@@ -3,6 +3,9 @@ import os
 import resource
 import signal
 import stat
+import subprocess
+import sys
+import threading
 import zipfile
 
 import pytest
@@ -160,3 +163,30 @@ def test_writes_to_a_mapped_checkpoint_stay_private(tmp_path):
     torch.save(torch.ones(5), tmp_path / "state.pt")
     assert torch.load(tmp_path / "state.pt", mmap=True).add_(1).tolist() == [2] * 5
     assert torch.load(tmp_path / "state.pt").tolist() == [1] * 5
+
+
+def test_a_tensor_that_changes_while_it_is_saved_still_loads(tmp_path):
+    weights, stop = torch.zeros(1_000_000), threading.Event()
+
+    def train():
+        while not stop.is_set():
+            weights.add_(1)
+
+    trainer = threading.Thread(target=train)
+    trainer.start()
+    try:
+        for _ in range(5):
+            torch.save(weights, tmp_path / "live.pt")
+            assert torch.load(tmp_path / "live.pt").shape == weights.shape
+    finally:
+        stop.set()
+        trainer.join()
+
+
+def test_saving_and_loading_work_at_exit(tmp_path):
+    program = """
+import atexit, penlight as torch
+atexit.register(lambda: print(torch.load("last.pt").sum().item()))
+atexit.register(lambda: torch.save(torch.ones(1_000_000), "last.pt"))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "1000000.0\n"

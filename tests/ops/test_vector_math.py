@@ -13,6 +13,9 @@ EXACT = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "erf": np.vectorize(math.erf),
 }
+# These are built from the others.
+DERIVED_ULPS = 6
+DERIVED = {name: getattr(np, name) for name in ("tan", "asin", "acos", "atan", "sinh", "cosh")}
 
 
 def arguments():
@@ -29,15 +32,37 @@ def arguments():
     return np.concatenate([spread[np.isfinite(spread)], *parts], dtype=np.float32)
 
 
-@pytest.mark.parametrize("name", EXACT)
-def test_accuracy_and_special_values(name):
-    x = arguments()
-    found = getattr(penlight, name)(penlight.from_numpy(x)).numpy()
+def check(name, oracle, most_ulps, *operands):
+    found = getattr(penlight, name)(*map(penlight.from_numpy, operands)).numpy()
     with np.errstate(all="ignore"):
-        exact = EXACT[name](x.astype(np.float64))
+        exact = oracle(*(x.astype(np.float64) for x in operands))
         rounded = exact.astype(np.float32)
     ordinary = np.isfinite(rounded) & (exact != 0)
     np.testing.assert_array_equal(found[~ordinary], rounded[~ordinary])
     np.testing.assert_array_equal(np.signbit(found[exact == 0]), np.signbit(exact[exact == 0]))
-    ulps = np.abs(found[ordinary] - exact[ordinary]) / np.spacing(np.abs(rounded[ordinary]))
-    assert ulps.max() <= MOST_ULPS
+    with np.errstate(over="ignore"):
+        ulps = np.abs(found[ordinary] - exact[ordinary]) / np.spacing(np.abs(rounded[ordinary]))
+    assert ulps.max() <= most_ulps
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_accuracy_and_special_values(name):
+    check(name, EXACT[name], MOST_ULPS, arguments())
+
+
+@pytest.mark.parametrize("name", DERIVED)
+def test_derived_functions(name):
+    check(name, DERIVED[name], DERIVED_ULPS, arguments())
+
+
+@pytest.mark.parametrize(("name", "most_ulps"), [("atan2", DERIVED_ULPS), ("fmod", 0)])
+def test_functions_of_pairs(name, most_ulps):
+    some = np.concatenate([arguments()[::300], arguments()[-13:]])
+    check(name, getattr(np, name), most_ulps, *(grid.ravel() for grid in np.meshgrid(some, some)))
+
+
+def test_integers_divide_as_in_python():
+    values = [-(2**63), -7, -6, -1, 0, 5, 6, 2**63 - 1]
+    for count in (1, 3, 2**40):
+        assert (penlight.tensor(values) // count).tolist() == [value // count for value in values]
+        assert (penlight.tensor(values) % count).tolist() == [value % count for value in values]

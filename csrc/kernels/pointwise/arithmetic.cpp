@@ -53,6 +53,39 @@ PENLIGHT_INLINE V power(V x, ElementOf<V> exponent) {
   return exponent < 0 ? 1 / grown : grown;
 }
 
+// In double, the quotient of two floats tells the whole part exactly unless it is huge. That beats libm
+// tenfold.
+template <class T>
+T truncated_remainder(T a, T b) {
+  if constexpr (std::is_same_v<T, float>) {
+    const double quotient = double{a} / b;
+    if (std::abs(quotient) < 0x1p24 && std::isfinite(b))
+      return std::copysign(a - static_cast<int32_t>(quotient) * double{b}, a);
+  }
+  return std::fmod(a, b);
+}
+
+template <class T>
+T floored_remainder(T a, T b) {
+  const T rest = truncated_remainder(a, b);
+  return rest + (rest != 0 && (rest < 0) != (b < 0) ? b : T{-0.0});
+}
+
+[[gnu::constructor]] void define_remainders() {
+  using enum Promote;
+  define_by_element<2>("fmod", Common, [](auto a, auto b) { return truncated_remainder(a, b); });
+  define_by_element<2>("remainder", Common, [](auto a, auto b) { return floored_remainder(a, b); });
+  // These two are for positive divisors. The bound only keeps any other from trapping.
+  define<kInt64, 1, 1>("floor_divide by a count", Wide, []<class V>(V a, V count) {
+    const V b = at_least(count, splat<int64_t>(1));
+    return a / b - truth<V>(a % b < 0);
+  });
+  define<kInt64, 1, 1>("remainder by a count", Wide, []<class V>(V a, V count) {
+    const V b = at_least(count, splat<int64_t>(1)), rest = a % b;
+    return rest < 0 ? rest + b : rest;
+  });
+}
+
 [[gnu::constructor]] void define_arithmetic() {
   using enum Promote;
   define<kNumbers, 2, 1>("add", Common, [](auto a, auto b, auto alpha) { return fma(b, alpha, a); });

@@ -24,11 +24,14 @@ namespace {
   define<kNumbers, 2>("minimum", Common, [](auto a, auto b) { return minimum(a, b); });
   define<kReals, 3>("_share_of_larger", Common,
                     []<class V>(V grad, V a, V b) { return a < b ? V{} : (a == b ? grad * 0.5f : grad); });
-  // Integers are left to the definitions, which refuse a bound that would wrap.
-  define<kReals, 2>("clamp_min", Common, [](auto x, auto low) { return maximum(x, low); });
-  define<kReals, 2>("clamp_max", Common, [](auto x, auto high) { return minimum(x, high); });
-  define<kReals, 3>("_clamp", Common,
-                    [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); });
+  // Narrow integers are left to the definitions, which refuse a bound that would wrap.
+  define<kNumbers, 2>("clamp_min", Wide, [](auto x, auto low) { return maximum(x, low); });
+  define<kNumbers, 2>("clamp_max", Wide, [](auto x, auto high) { return minimum(x, high); });
+  define<kNumbers, 3>("_clamp", Wide,
+                      [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); });
+  define<kReals, 1, 3>("_nan_to_num", Common, [](auto x, auto nan, auto high, auto low) {
+    return x != x ? nan : (x == INFINITY ? high : (x == -INFINITY ? low : x));
+  });
   define<kReals, 3>("_where_ordered", Common,
                     []<class V>(V grad, V low, V high) { return low <= high ? grad : V{}; });
   define<kReals, 4>("_clamp_backward", Common, []<class V>(V grad, V x, V low, V high) {

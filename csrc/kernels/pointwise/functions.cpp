@@ -1,4 +1,4 @@
-// Exponentials, logarithms, trigonometry and special functions.
+// Exponentials, logarithms and special functions.
 #include <numbers>
 
 #include "kernels/pointwise/define.h"
@@ -39,14 +39,13 @@ double log_gamma(double x) {
                     []<class V>(V x, V y) { return x == 0 ? (y != y ? y : V{}) : x * log(y); });
   define<kReals, 1>("sigmoid", Float, [](auto x) { return sigmoid(x); });
   define<kReals, 2>("_sigmoid_backward", Common, [](auto grad, auto y) { return grad * ((1 - y) * y); });
-  define<kReals, 1>("tanh", Float, [](auto x) { return tanh(x); });
-  define<kReals, 2>("_tanh_backward", Common, [](auto grad, auto y) { return grad * (1 - y * y); });
-  define<kReals, 1>("sin", Float, [](auto x) { return sin(x); });
-  define<kReals, 1>("cos", Float, [](auto x) { return cos(x); });
   define<kReals, 1>("erf", Float, [](auto x) { return erf(x); });
   define<kReals, 2>("_erf_backward", Common, []<class V>(V grad, V x) {
     return grad * (constant<V>(2 * std::numbers::inv_sqrtpi) * exp(-x * x));
   });
+  define_by_element<1>("exp2", Float, [](auto x) { return std::exp2(x); });
+  define_by_element<1>("log2", Float, [](auto x) { return std::log2(x); });
+  define_by_element<1>("log10", Float, [](auto x) { return std::log10(x); });
   define_by_element<1>("erfc", Float, [](auto x) { return std::erfc(x); });
   define_by_element<1>("erfinv", Float,
                        [](auto x) { return inverse_erf(x, sizeof x == sizeof(float) ? 2 : 3); });

@@ -77,7 +77,9 @@ class PointwiseCall {
     if (any_bool && kernel_.name == "sub") return false;  // an error in PyTorch, whatever the common type
     switch (category(common_type_)) {
       case Category::Bool: return use(DType::Bool, kernel_.boolean);
-      case Category::Integer: return common_type_ != DType::UInt64 && use(DType::Int64, kernel_.int64);
+      case Category::Integer:
+        if (kernel_.promote == Promote::Wide && common_type_ != DType::Int64) return false;
+        return common_type_ != DType::UInt64 && use(DType::Int64, kernel_.int64);
       case Category::Complex: return false;
       case Category::Floating: break;
     }

@@ -10,7 +10,7 @@ from penlight._dtypes import dtype
 from penlight._ops.registry import composite, derivative, native_primitive
 from penlight._ops.rules import format_strides
 from penlight._tensor import Operand, Tensor
-from penlight._types import DeviceLike, Ints, contiguous_format, memory_format, preserve_format
+from penlight._types import CPU, DeviceLike, Ints, contiguous_format, memory_format, preserve_format
 
 
 @native_primitive()
@@ -144,8 +144,12 @@ def parse_destination(
 @composite("Tensor")
 def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """The tensor with another device, dtype or memory format; itself if nothing changes."""
-    if len(args) == 1 and not kwargs and type(args[0]) is dtype:
-        return input if args[0] is input.dtype else _copy(input, args[0], None, input.is_meta)
+    if len(args) == 1 and not kwargs:  # the commonest calls
+        target = args[0]
+        if type(target) is dtype:
+            return input if target is input.dtype else _copy(input, target, None, input.is_meta)
+        if type(target) in (str, type(CPU)) and str(target) == "cpu" and not input.is_meta:
+            return input
     device, kind, copy, format = parse_destination(*args, **kwargs)
     return _convert(
         input, kind or input.dtype, input.is_meta if device is None else is_meta(device), copy, format

@@ -14,8 +14,11 @@ from penlight._tensor import Tensor
 
 @primitive(lambda rows, sort: [Spec(None, _dtypes.int64)] * 3)
 def _runs(xp: ArrayModule, rows: Array, sort: bool) -> tuple[Array, Array, Array]:
-    """For the runs of equal rows: the first row of each, the run of each row, and their lengths."""
-    order = xp.lexsort(rows.T[::-1]) if sort and rows.size else xp.arange(len(rows))
+    """For the runs of equal rows: one row of each, the run of each row, and their lengths."""
+    if sort and rows.size:
+        order = xp.argsort(rows[:, 0]) if rows.shape[1] == 1 else xp.lexsort(rows.T[::-1])
+    else:
+        order = xp.arange(len(rows))
     ordered, starts = rows[order], xp.ones(len(rows), bool)
     starts[1:] = (ordered[1:] != ordered[:-1]).any(1)
     run_of_row = xp.empty_like(order)

@@ -7,15 +7,18 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import IO, Any
 
+from penlight._defaults import get_num_threads
+from penlight.serialization._helpers import Helpers
 from penlight.serialization._streams import CHUNK_BYTES, CorruptCheckpoint, Sink, Source
 from penlight.storage import UntypedStorage
 
 MAGIC = b"PK\x03\x04"
 ALIGNMENT = 64  # of each entry's data, so that a mapped file gives aligned tensors
 MOST_EXPANSION = 1032  # the most that deflate can achieve
+_MOST_READERS = 8
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, then the lengths of the name and the extra field
 _PADDING_HEADER = struct.Struct("<2sH")
 
@@ -28,17 +31,18 @@ def _add(archive: zipfile.ZipFile, sink: Sink, name: str, data: Any) -> None:
     entry.extra = _PADDING_HEADER.pack(b"FB", gap) + bytes(gap)
     with archive.open(entry, "w", force_zip64=large) as stream:
         for start in range(0, len(data), CHUNK_BYTES):
-            stream.write(data[start : start + CHUNK_BYTES])
+            # A copy, so that the checksum is of what is written even while another process trains the tensor.
+            stream.write(sink.snapshot(data[start : start + CHUNK_BYTES]))
 
 
 def write(stream: IO[bytes], pickled: memoryview, contents: dict[str, memoryview]) -> None:
-    sink = Sink(stream)
-    with zipfile.ZipFile(sink, "w") as archive:  # type: ignore[call-overload]
+    with Sink(stream, in_background=True) as sink, zipfile.ZipFile(sink, "w") as archive:  # type: ignore[call-overload]
         _add(archive, sink, "data.pkl", pickled)
         _add(archive, sink, "byteorder", b"little")
         for key, memory in contents.items():
             _add(archive, sink, f"data/{key}", memory)
         _add(archive, sink, "version", b"3\n")
+        sink.flush()
 
 
 @contextlib.contextmanager
@@ -80,12 +84,20 @@ class Archive:
             for entry in entries
             if entry.filename.startswith(folder)
         }
-        self._checker = ThreadPoolExecutor(1)
+        self._threads = min(get_num_threads(), _MOST_READERS) if source.is_file and mapping is None else 0
+        self._helpers = Helpers(self._threads)
+        self._ahead: dict[str, tuple[UntypedStorage, Future[None]]] = {}
+        self._unread = {
+            name: entry
+            for name, entry in reversed(self.entries.items())
+            if name.startswith("data/") and entry.compress_type == zipfile.ZIP_STORED
+            if entry.file_size >= CHUNK_BYTES
+        }
         if "byteorder" in self.entries and self.read("byteorder") != b"little":
             raise CorruptCheckpoint("the checkpoint's numbers are big-endian, which is not supported")
 
     def close(self) -> None:
-        self._checker.shutdown()
+        self._helpers.close()
 
     def entry(self, name: str, nbytes: int = 0) -> zipfile.ZipInfo:
         """The entry, which must have at least `nbytes`."""
@@ -116,24 +128,28 @@ class Archive:
                 for start in range(0, len(memory), CHUNK_BYTES):
                     memory[start : start + CHUNK_BYTES] = stream.read(CHUNK_BYTES)
             return
-        self._source.seek(self._data_start(entry))
+        self._fill_from(self._data_start(entry), entry, memory)
+
+    def _fill_from(self, position: int, entry: zipfile.ZipInfo, memory: memoryview) -> None:
+        """A helper thread can run this, if the source is a file."""
         checksum = 0
-        pending: Future[None] | None = None
-
-        def check(chunk: memoryview) -> None:
-            nonlocal checksum
-            checksum = zlib.crc32(chunk, checksum)
-
-        for start in range(
-            0, len(memory), CHUNK_BYTES
-        ):  # a second thread checks one chunk while the next is read
+        for start in range(0, len(memory), CHUNK_BYTES):
             chunk = memory[start : start + CHUNK_BYTES]
-            self._source.fill(chunk)
-            pending = self._checker.submit(check, chunk) if len(memory) > CHUNK_BYTES else check(chunk)  # type: ignore[func-returns-value]
-        if pending:
-            pending.result()
+            self._source.fill(chunk, position + start)
+            checksum = zlib.crc32(chunk, checksum)
         if entry.CRC not in (checksum, 0):  # PyTorch writes 0 when its checksums are turned off
-            raise CorruptCheckpoint(f"{entry.filename} does not match its checksum: the file is damaged")
+            raise CorruptCheckpoint(
+                f"{entry.filename} does not match its checksum: the file is damaged, or PyTorch saved a tensor "
+                "while it changed; mmap=True reads it unchecked"
+            )
+
+    def _read_ahead(self) -> None:
+        """Has threads read the next large storages, which the pickle will ask for in the archive's order."""
+        while self._unread and len(self._ahead) < 2 * self._threads:
+            name, entry = self._unread.popitem()
+            storage, position = UntypedStorage(self.entry(name).file_size), self._data_start(entry)
+            reading = self._helpers.submit(self._fill_from, position, entry, storage._memory("write"))
+            self._ahead[name] = storage, reading
 
     def read(self, name: str) -> bytes:
         entry = self.entry(name)
@@ -147,6 +163,12 @@ class Archive:
             start = self._data_start(entry)
             if start % ALIGNMENT == 0:
                 return self._mapping[start : start + nbytes]
-        storage = UntypedStorage(entry.file_size)
-        self._fill(entry, storage._memory("write"))
+        self._read_ahead()
+        if f"data/{key}" in self._ahead:
+            storage, reading = self._ahead.pop(f"data/{key}")
+            reading.result()
+        else:
+            self._unread.pop(f"data/{key}", None)
+            storage = UntypedStorage(entry.file_size)
+            self._fill(entry, storage._memory("write"))
         return storage.resize_(nbytes)

@@ -1,5 +1,8 @@
 """The elementwise loops of csrc/kernels/pointwise/."""
 
+from typing import Any
+
+from penlight import _C
 from penlight._ops import (
     activations,
     arithmetic,
@@ -19,20 +22,21 @@ from penlight._ops import (
     smooth_activations,
     trigonometry,
 )
-from penlight._ops.registry import tuned_pointwise
+from penlight._ops.registry import tuned, tuned_pointwise
 
 # The ops that have a loop of their own name.
 _NAMESAKES = {
     arithmetic: "add sub mul true_divide _divisor_backward neg addcmul addcdiv _lerp",
     comparison: "eq ne lt le gt ge _where isnan isinf isfinite",
-    bounds: "maximum minimum _share_of_larger clamp_min clamp_max _where_ordered _clamp _clamp_backward",
+    bounds: "maximum minimum _share_of_larger clamp_min clamp_max _where_ordered _clamp _clamp_backward"
+    " _nan_to_num",
     logic: "logical_not logical_and logical_or logical_xor bitwise_not bitwise_and bitwise_or bitwise_xor",
-    division: "reciprocal _reciprocal_backward",
+    division: "reciprocal _reciprocal_backward fmod",
     powers: "square sqrt _sqrt_backward rsqrt _rsqrt_backward _fixed_power _fixed_power_backward _pow",
     signs: "abs _abs_backward sign",
     rounding: "floor ceil trunc _round",
-    exponentials: "exp expm1 log log1p xlogy sigmoid _sigmoid_backward",
-    trigonometry: "sin cos tanh _tanh_backward",
+    exponentials: "exp exp2 expm1 log log2 log10 log1p xlogy sigmoid _sigmoid_backward",
+    trigonometry: "sin cos tan asin acos atan atan2 sinh cosh tanh _tanh_backward",
     error_functions: "erf _erf_backward erfc erfinv",
     gamma: "lgamma",
     rectifiers: """relu _relu_backward _hardtanh_backward _leaky_relu _leaky_relu_backward _slope_backward
@@ -62,3 +66,23 @@ for _module, _names in _NAMESAKES.items():
         tuned_pointwise(getattr(_module, _name))
 for _op, _loop in _BORROWERS:
     tuned_pointwise(_op, _loop)
+
+_remainder, _remainder_by_count, _quotient_by_count = (
+    _C.pointwise_kernel(name)[0] for name in ("remainder", "remainder by a count", "floor_divide by a count")
+)
+
+
+def _is_count(divisor: Any) -> bool:
+    """Any other divisor of integers is left to the definition, which refuses a zero."""
+    return type(divisor) is int and divisor > 0
+
+
+@tuned(division.remainder)
+def _(input: Any, other: Any) -> Any:
+    result = _remainder(input, other)
+    return _remainder_by_count(input, other) if result is NotImplemented and _is_count(other) else result
+
+
+@tuned(division.floor_divide)
+def _(input: Any, other: Any) -> Any:
+    return _quotient_by_count(input, other) if _is_count(other) else NotImplemented

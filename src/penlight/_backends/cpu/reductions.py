@@ -1,8 +1,15 @@
 """Sums, extremes, variances and the Euclidean norm."""
 
-from penlight import _C
+from typing import Any
+
+from penlight import _C, _dtypes
 from penlight._ops import reductions, statistics
 from penlight._ops.registry import tuned
+from penlight._tensor import Tensor
+from penlight._types import Ints
+
+# The native extremes widen bools to int64, so for more elements than this NumPy is quicker.
+_MOST_TRUTHS = 1 << 14
 
 tuned(reductions.sum)(_C.sum)
 tuned(reductions.mean)(_C.mean)
@@ -15,3 +22,13 @@ tuned(reductions._min_along)(_C.min_along)
 tuned(statistics._var)(_C.var)
 tuned(statistics._std)(_C.std)
 tuned(statistics._norm)(_C.euclidean_norm)
+
+
+def _tune_logic(op: _C.Op, extreme: Any) -> None:
+    @tuned(op, _dtypes.bool)
+    def _(input: Tensor, dim: Ints | None, keepdim: bool) -> Any:
+        return extreme(input, dim, keepdim) if input.numel() <= _MOST_TRUTHS and dim != () else NotImplemented
+
+
+_tune_logic(reductions.any, _C.amax)
+_tune_logic(reductions.all, _C.amin)
