@@ -13,7 +13,7 @@ import time
 import torch
 from memory import megabytes
 
-ROUNDS = 7
+ROUNDS = 3
 
 
 def main(folder: str) -> None:

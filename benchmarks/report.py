@@ -13,7 +13,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any
 
 import footprint
@@ -125,8 +125,9 @@ def size(peer: str) -> str:
 
 def checkpoints(peer: str) -> str:
     rows = [["", "Save ms", "Flush to disk ms", "Load ms", "MB added by saving", "MB added by loading"]]
-    for name, python in (("penlight", PENLIGHT), ("PyTorch", [peer])):
-        figures = output_of(python, "checkpoints.py")
+    turns = [[output_of(python, "checkpoints.py") for python in (PENLIGHT, [peer])] for _ in range(5)]
+    for name, runs in zip(("penlight", "PyTorch"), zip(*turns)):
+        figures = {key: median(run[key] for run in runs) for key in runs[0]}
         times = [f"{figures[key] * 1e3:.0f}" for key in ("save", "flush", "load")]
         rows.append([name, *times, f"{figures['save MB']:.0f}", f"{figures['load MB']:.0f}"])
     return table(rows)

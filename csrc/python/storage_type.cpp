@@ -103,6 +103,15 @@ void populate(const Array& mapping) {
 #endif
 }
 
+// For memory that is about to be filled once. In a virtual machine the host has often taken free huge pages
+// back, and a first write to them takes twice as long as to small ones.
+void use_small_pages([[maybe_unused]] PyObject* storage) {
+#ifdef MADV_NOHUGEPAGE
+  if (const auto& buffer = storage_of(storage)->buffer)
+    madvise(buffer->data(), buffer->bytes(), MADV_NOHUGEPAGE);
+#endif
+}
+
 // The first bytes of an open file, which must have that many. Unlike Python's mmap, it keeps no descriptor.
 Array map_file(int64_t descriptor, int64_t bytes, bool shared) {
   struct stat status;
@@ -150,6 +159,7 @@ const Bindings bindings{
      bind<move_storage>("move_storage"), bind<storage_address>("storage_address"), bind<map_file>("map_file"),
      bind<storage_is_busy>("storage_is_busy"), bind<weak_storage>("weak_storage"),
      bind<strong_storage>("strong_storage"), bind<memory_file>("memory_file"), bind<populate>("populate"),
+     bind<use_small_pages>("use_small_pages"),
      bind<[](PyObject* storage, int64_t bytes) { storage_of(storage)->resize(bytes); }>("resize_storage"),
      bind<[](Tensor* a, Tensor* b) { return a->storage == b->storage; }>("same_storage")},
     add_storage_type};

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import IO, Any
 
+from penlight import _C
 from penlight._defaults import get_num_threads
 from penlight.serialization._helpers import Helpers
 from penlight.serialization._streams import CHUNK_BYTES, CorruptCheckpoint, Sink, Source
@@ -139,8 +140,8 @@ class Archive:
             checksum = zlib.crc32(chunk, checksum)
         if entry.CRC not in (checksum, 0):  # PyTorch writes 0 when its checksums are turned off
             raise CorruptCheckpoint(
-                f"{entry.filename} does not match its checksum: the file is damaged, or PyTorch saved a tensor "
-                "while it changed; mmap=True reads it unchecked"
+                f"{entry.filename} does not match its checksum: the file is damaged, "
+                "or PyTorch saved a tensor while it changed; mmap=True reads it unchecked"
             )
 
     def _read_ahead(self) -> None:
@@ -148,6 +149,7 @@ class Archive:
         while self._unread and len(self._ahead) < 2 * self._threads:
             name, entry = self._unread.popitem()
             storage, position = UntypedStorage(self.entry(name).file_size), self._data_start(entry)
+            _C.use_small_pages(storage)
             reading = self._helpers.submit(self._fill_from, position, entry, storage._memory("write"))
             self._ahead[name] = storage, reading
 

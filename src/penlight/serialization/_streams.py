@@ -10,8 +10,8 @@ from typing import IO, Any
 
 from penlight.serialization._helpers import Helpers
 
-CHUNK_BYTES = 1 << 20  # small enough to stay in the processor's cache between the checksum and the copy
-_MOST_PENDING = 6
+CHUNK_BYTES = 1 << 19  # small enough to stay in the processor's cache between the checksum and the copy
+_MOST_PENDING = 12
 
 
 class CorruptCheckpoint(RuntimeError):

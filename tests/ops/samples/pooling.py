@@ -105,7 +105,7 @@ def add_entries(rank, sizes):
     ]
     errors = [*((RuntimeError, sample) for sample in misfits), (TypeError, call(batch, 2.0))]
     shares = [call(batch, 1), call(batch, 2), call(single, 5), call(batch, (None, None, 3)[-rank:])]
-    refused = [(RuntimeError, call(batch, -1)), (RuntimeError, call(batch, (2,) * 4))]
+    refused = [(RuntimeError, call(batch, -1)), (RuntimeError, call(batch, (2,) * (rank + 1)))]
     cells, spots = data(2, *[2] * rank), np.arange(2 ** (rank + 1)).reshape(2, *[2] * rank)
 
     add("max_pool{}", max_pool, *windows, call(batch, 2, 1, 1, 2), dtypes=NUMBERS, errors=errors)
