@@ -8,6 +8,7 @@ ARGS ?=
 CORE_OPS_FLOOR := 100
 OPS_FLOOR := 99
 MODULES_FLOOR := 99
+REFERENCE_FLOOR := 95
 
 PY := .venv/bin/python
 PEER := .venv-peer/bin/python
@@ -41,7 +42,7 @@ endef
 test: build .venv/has-test  ## run the tests that do not need PyTorch
 	$(call test-with,$(PY))
 
-lint: .venv/has-dev  ## check style and types
+lint: .venv/has-dev .venv/has-test  ## check style and types
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
@@ -57,7 +58,7 @@ libraries: build .venv-libraries/has-libraries  ## run transformers, timm and th
 	.venv-libraries/bin/python -m penlight run -m pytest tests/libraries
 
 parity: build .venv/has-test .venv-peer/has-torch  ## compare results with PyTorch's
-	$(MAKE) --no-print-directory --jobs=2 --keep-going replay-ops replay-modules replay-core-ops
+	$(MAKE) --no-print-directory --jobs=2 --keep-going replay-reference replay-ops replay-modules replay-core-ops
 	PENLIGHT_PEER="$(CURDIR)/$(PEER)" $(PY) -m pytest tests/parity
 
 replay-core-ops: $(RECORDED)/ops/index.json
@@ -67,11 +68,15 @@ replay-core-ops: $(RECORDED)/ops/index.json
 replay-ops replay-modules: replay-%: $(RECORDED)/%/index.json
 	$(REPLAY) $(RECORDED)/$* --layouts --min $(if $(filter ops,$*),$(OPS_FLOOR),$(MODULES_FLOOR)) $(call report,$*)
 
+replay-reference: $(RECORDED)/reference/index.json
+	$(REPLAY) $(RECORDED)/reference --min $(REFERENCE_FLOOR) $(call report,reference)
+
 # report NAME: keeps a replay's list of failures in a file, and shows all of it only under the floor.
 report = > $(RECORDED)/$(1).txt && echo "$(1): $$(tail -n 1 $(RECORDED)/$(1).txt)" || ! cat $(RECORDED)/$(1).txt
 
 $(RECORDED)/%/index.json: | .venv-peer/has-torch
-	$(PEER) -m tests.parity.conformance.record $(@D) $(if $(filter modules,$*),--modules)
+	$(PEER) -m tests.parity.conformance.record $(@D) $(if $(filter modules,$*),--modules) \
+	  $(if $(filter reference,$*),--inputs reference)
 
 # Start-up time and size are measured on an ordinary install, since an editable one differs in both.
 bench: build .venv-bench/pyvenv.cfg .venv-peer/has-torch  ## measure beside PyTorch, and write docs/performance.md

@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from functools import partial
 from typing import Any
 
 from penlight._compat import import_only
@@ -32,3 +33,8 @@ def submodule(package: str, name: str) -> Any:
         except KeyError:
             _absent.add(path)
     raise AttributeError(f"{package} has no {name!r}; if PyTorch has it, penlight does not provide it")
+
+
+def explain_gaps(module: str) -> None:
+    """Makes a module say so when it is asked for a name that it lacks."""
+    vars(sys.modules[module])["__getattr__"] = partial(submodule, module)

@@ -1,6 +1,7 @@
 """The names that libraries and training scripts use exist, and gaps are plain."""
 
 import importlib
+import operator
 import pickle
 import re
 import subprocess
@@ -120,3 +121,11 @@ def test_the_coverage_page_is_current():
     command = [sys.executable, ROOT / "tools/write_coverage.py", "--check"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    "path", ["nn.functional.grouped_mm", "func.functionalize", "serialization.skip_data"]
+)
+def test_a_plain_module_explains_a_gap(path):
+    with pytest.raises(AttributeError, match="penlight does not provide"):
+        operator.attrgetter(path)(penlight)
