@@ -17,8 +17,8 @@ RECORDED := .cache/conformance
 REPLAY := $(PY) -m tests.parity.conformance.check
 NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.h')
 
-.PHONY: help build demo test lint stubs parity replay-core-ops replay-ops replay-modules bench sanitize libraries coverage \
-        check-install clean FORCE
+.PHONY: help build demo test lint stubs parity replay-core-ops replay-ops replay-modules replay-reference \
+        bench sanitize libraries coverage check-install clean FORCE
 .DELETE_ON_ERROR:
 .PRECIOUS: %/pyvenv.cfg
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from penlight import _discovery
 from penlight._no_accelerator import device_count, empty_cache, is_available, memory_allocated, needs_device
 
 __all__ = ["current_accelerator", "device_count", "empty_cache", "is_available", "memory_allocated"]
@@ -12,3 +13,6 @@ synchronize = current_device_index = set_device_index = current_stream = needs_d
 
 def current_accelerator(check_available: bool = False) -> None:
     """The accelerator's device, so always None."""
+
+
+_discovery.explain_gaps(__name__)

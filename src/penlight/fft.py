@@ -2,9 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from penlight import _discovery
 from penlight._ops.registry import EXPORTS
 
 if TYPE_CHECKING:
     from penlight._stubs.fft import *
 else:
     globals().update(EXPORTS["fft"])
+
+
+_discovery.explain_gaps(__name__)

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from penlight import _discovery
 from penlight._ops._matrices import LinAlgError as LinAlgError
 from penlight._ops.registry import EXPORTS
 
@@ -9,3 +10,6 @@ if TYPE_CHECKING:
     from penlight._stubs.linalg import *
 else:
     globals().update(EXPORTS["linalg"])
+
+
+_discovery.explain_gaps(__name__)

@@ -6,7 +6,7 @@ import _thread
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
-from penlight import _C
+from penlight import _C, _discovery
 from penlight._tensor import Tensor
 
 
@@ -130,3 +130,6 @@ def is_tensor_like(inp: object) -> bool:
 
 _C._disabled_torch_function_impl = disabled_torch_function
 _C.DisableTorchFunctionSubclass = DisableTorchFunctionSubclass
+
+
+_discovery.explain_gaps(__name__)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from penlight import _C, _dtypes, _types
+from penlight import _C, _discovery, _dtypes, _types
 from penlight._tensor import Tensor
 from penlight._types import CPU, DeviceLike
 
@@ -142,3 +142,6 @@ def fork_rng(
     finally:
         if enabled:
             set_rng_state(state)
+
+
+_discovery.explain_gaps(__name__)

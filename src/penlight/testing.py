@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 
 import penlight
-from penlight import Tensor
+from penlight import Tensor, _discovery
 from penlight._types import DeviceLike, Ints
 
 __all__ = ["assert_allclose", "assert_close", "make_tensor"]
@@ -225,3 +225,6 @@ def make_tensor(
     if exclude_zero:
         result.masked_fill_(result == 0, penlight.finfo(dtype).tiny if inexact else 1)
     return (result[..., 1::2].detach() if step == 2 else result).requires_grad_(requires_grad)
+
+
+_discovery.explain_gaps(__name__)

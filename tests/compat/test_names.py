@@ -128,4 +128,4 @@ def test_the_coverage_page_is_current():
 )
 def test_a_plain_module_explains_a_gap(path):
     with pytest.raises(AttributeError, match="penlight does not provide"):
-        operator.attrgetter(path)(penlight)
+        operator.attrgetter(path)(torch)

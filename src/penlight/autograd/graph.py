@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from penlight import _C
+from penlight import _C, _discovery
 from penlight._tensor import Tensor
 from penlight.autograd.saved import disable_saved_tensors_hooks as disable_saved_tensors_hooks
 from penlight.autograd.saved import save_on_cpu as save_on_cpu
@@ -174,3 +174,6 @@ _USUAL_NAMES = {
 def node_type_named(op_name: str) -> type[Node]:
     name = op_name.title().replace("_", "")
     return type(_USUAL_NAMES.get(name, name) + "Backward0", (Node,), {"__slots__": ()})
+
+
+_discovery.explain_gaps(__name__)

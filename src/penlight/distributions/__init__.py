@@ -2,6 +2,7 @@
 
 import sys
 
+from penlight import _discovery
 from penlight.distributions import _cross_divergences, _divergences, constraints, relaxed, transforms
 from penlight.distributions.categorical import (
     Categorical,
@@ -46,3 +47,6 @@ for _family, _aliases in _FAMILIES.items():
         for _name, _value in vars(globals()[_family]).items():
             if _name.lower() == _alias.replace("_", "").lower() and isinstance(_value, type):
                 _value.__module__ = f"{__name__}.{_alias}"  # as pickles name it
+
+
+_discovery.explain_gaps(__name__)

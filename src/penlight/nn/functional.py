@@ -2,9 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from penlight import _discovery
 from penlight._ops.registry import EXPORTS
 
 if TYPE_CHECKING:
     from penlight._stubs.functional import *
 else:
     globals().update(EXPORTS["functional"])
+
+
+_discovery.explain_gaps(__name__)

@@ -1,5 +1,6 @@
 """Where a program's time goes, op by op, and which tensors were copied only to change their layout."""
 
+from penlight import _discovery
 from penlight.profiler._copies import LayoutCopy
 from penlight.profiler._events import DeviceType, FunctionEvent, FunctionEventAvg
 from penlight.profiler._profile import (
@@ -18,3 +19,6 @@ __all__ = [
     "ProfilerActivity", "profile", "record_function", "schedule", "supported_activities",
     "tensorboard_trace_handler",
 ]  # fmt: skip
+
+
+_discovery.explain_gaps(__name__)

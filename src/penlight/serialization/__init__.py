@@ -1,5 +1,6 @@
 """Checkpoints in PyTorch's formats. docs/checkpoints.md gives the guarantees and the limits."""
 
+from penlight import _discovery
 from penlight.serialization._allowed import (
     add_safe_globals,
     clear_safe_globals,
@@ -18,3 +19,6 @@ __all__ = [
     "safe_globals",
     "save",
 ]
+
+
+_discovery.explain_gaps(__name__)

@@ -11,7 +11,7 @@ from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import penlight
-from penlight import Tensor
+from penlight import Tensor, _discovery
 from penlight.amp.autocast_mode import current_autocast
 from penlight.autograd import Function, engine
 from penlight.autograd.saved import SavedTensor, SavedVariable, map_nested, saved_tensors_hooks
@@ -255,3 +255,6 @@ def set_device_states(devices: list[int], states: list[Tensor], *, device_type: 
     """Restores what `get_device_states` gave."""
     if devices:
         raise RuntimeError(f"penlight has no accelerator, so it cannot restore the states of {devices}")
+
+
+_discovery.explain_gaps(__name__)

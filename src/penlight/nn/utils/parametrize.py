@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import penlight
-from penlight import Tensor
+from penlight import Tensor, _discovery
 from penlight.nn.modules.container import ModuleDict, ModuleList
 from penlight.nn.modules.module import Module
 from penlight.nn.parameter import Parameter
@@ -228,3 +228,6 @@ def transfer_parametrizations_and_params(
         for source in chain._source_names():
             setattr(to_module.parametrizations[name], source, getattr(chain, source))
     return to_module
+
+
+_discovery.explain_gaps(__name__)
