@@ -74,8 +74,9 @@ replay-reference: $(RECORDED)/reference/index.json
 # report NAME: keeps a replay's list of failures in a file, and shows all of it only under the floor.
 report = > $(RECORDED)/$(1).txt && echo "$(1): $$(tail -n 1 $(RECORDED)/$(1).txt)" || ! cat $(RECORDED)/$(1).txt
 
+# Recordings run side by side, where PyTorch's spinning threads would slow them fivefold.
 $(RECORDED)/%/index.json: | .venv-peer/has-torch
-	$(PEER) -m tests.parity.conformance.record $(@D) $(if $(filter modules,$*),--modules) \
+	OMP_NUM_THREADS=1 $(PEER) -m tests.parity.conformance.record $(@D) $(if $(filter modules,$*),--modules) \
 	  $(if $(filter reference,$*),--inputs reference)
 
 # Start-up time and size are measured on an ordinary install, since an editable one differs in both.
