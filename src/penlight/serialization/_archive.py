@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import IO, Any
 
+from zlib_ng.zlib_ng import crc32
+
 from penlight import _C
 from penlight._defaults import get_num_threads
 from penlight.serialization._helpers import Helpers
@@ -20,30 +22,38 @@ MAGIC = b"PK\x03\x04"
 ALIGNMENT = 64  # of each entry's data, so that a mapped file gives aligned tensors
 MOST_EXPANSION = 1032  # the most that deflate can achieve
 _MOST_READERS = 8
+_HAS_TRAILER, _TRAILER_MAGIC = 0x08, b"PK\x07\x08"  # the checksum and the sizes follow the data
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, then the lengths of the name and the extra field
 _PADDING_HEADER = struct.Struct("<2sH")
 
 
 def _add(archive: zipfile.ZipFile, sink: Sink, name: str, data: Any) -> None:
+    """Writes the entry itself, because zipfile's checksum takes as long as the write."""
     entry = zipfile.ZipInfo(f"archive/{name}")
-    entry.file_size, entry.CRC = len(data), 0
+    entry.file_size = entry.compress_size = len(data)
+    entry.header_offset, entry.flag_bits, entry.CRC = sink.tell(), _HAS_TRAILER, 0
     large = len(data) > zipfile.ZIP64_LIMIT // 2
     gap = -(sink.tell() + len(entry.FileHeader(large)) + _PADDING_HEADER.size) % ALIGNMENT
     entry.extra = _PADDING_HEADER.pack(b"FB", gap) + bytes(gap)
-    with archive.open(entry, "w", force_zip64=large) as stream:
-        for start in range(0, len(data), CHUNK_BYTES):
-            # A copy, so that the checksum is of what is written even while another process trains the tensor.
-            stream.write(sink.snapshot(data[start : start + CHUNK_BYTES]))
+    sink.write(entry.FileHeader(large))
+    for start in range(0, len(data), CHUNK_BYTES):
+        # A copy, so that the checksum is of what is written even while another process trains the tensor.
+        chunk = sink.snapshot(data[start : start + CHUNK_BYTES])
+        entry.CRC = crc32(chunk, entry.CRC)
+        sink.write(chunk)
+    sink.write(struct.pack("<4sLQQ" if large else "<4sLLL", _TRAILER_MAGIC, entry.CRC, len(data), len(data)))
+    archive.filelist.append(entry)
+    archive.start_dir = sink.tell()
 
 
 def write(stream: IO[bytes], pickled: memoryview, contents: dict[str, memoryview]) -> None:
-    with Sink(stream, in_background=True) as sink, zipfile.ZipFile(sink, "w") as archive:  # type: ignore[call-overload]
+    sink = Sink(stream)
+    with zipfile.ZipFile(sink, "w") as archive:  # type: ignore[call-overload]
         _add(archive, sink, "data.pkl", pickled)
         _add(archive, sink, "byteorder", b"little")
         for key, memory in contents.items():
             _add(archive, sink, f"data/{key}", memory)
         _add(archive, sink, "version", b"3\n")
-        sink.flush()
 
 
 @contextlib.contextmanager
@@ -137,7 +147,7 @@ class Archive:
         for start in range(0, len(memory), CHUNK_BYTES):
             chunk = memory[start : start + CHUNK_BYTES]
             self._source.fill(chunk, position + start)
-            checksum = zlib.crc32(chunk, checksum)
+            checksum = crc32(chunk, checksum)
         if entry.CRC not in (checksum, 0):  # PyTorch writes 0 when its checksums are turned off
             raise CorruptCheckpoint(
                 f"{entry.filename} does not match its checksum: the file is damaged, "

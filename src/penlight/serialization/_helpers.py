@@ -1,6 +1,6 @@
-"""Threads that read or write beside the caller.
+"""Threads that read beside the caller.
 
-ThreadPoolExecutor refuses work once Python is exiting, which is when some programs save.
+ThreadPoolExecutor refuses work once Python is exiting, and `load` has to work then too.
 """
 
 from __future__ import annotations

@@ -4,14 +4,9 @@ from __future__ import annotations
 
 import io
 import os
-from collections import deque
-from concurrent.futures import Future
 from typing import IO, Any
 
-from penlight.serialization._helpers import Helpers
-
-CHUNK_BYTES = 1 << 19  # small enough to stay in the processor's cache between the checksum and the copy
-_MOST_PENDING = 12
+CHUNK_BYTES = 1 << 20  # small enough to stay in the processor's cache between the checksum and the copy
 
 
 class CorruptCheckpoint(RuntimeError):
@@ -19,56 +14,32 @@ class CorruptCheckpoint(RuntimeError):
 
 
 class Sink:
-    """Counts what is written, so that the stream need not seek or start at zero, and writes all of it.
+    """Counts what is written, so that the stream need not seek or start at zero, and writes all of it."""
 
-    With `in_background`, a thread writes to a file while the caller makes the next chunk.
-    """
-
-    def __init__(self, stream: IO[bytes], in_background: bool = False) -> None:
+    def __init__(self, stream: IO[bytes]) -> None:
         self._stream, self._written = stream, 0
-        self._is_file = type(stream) is io.BufferedWriter
-        self._writer = Helpers(1 if in_background and self._is_file else 0)
-        self._copies: deque[bytearray] = deque()
-        self._pending: deque[Future[None]] = deque()
+        self._spare = memoryview(bytearray(CHUNK_BYTES)) if type(stream) is io.BufferedWriter else None
 
-    def __enter__(self) -> Sink:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._writer.close()
-
-    def snapshot(self, chunk: memoryview) -> Any:
-        """A copy to pass to `write`. A file's are used again once written, as fresh pages are slow."""
-        if not self._is_file or len(chunk) < CHUNK_BYTES // 16:
+    def snapshot(self, chunk: memoryview) -> bytes | memoryview:
+        """A copy to pass to `write`. A file keeps nothing that it is given, so one buffer serves for all."""
+        if self._spare is None:
             return bytes(chunk)
-        is_written = len(self._copies) > _MOST_PENDING + 1
-        self._copies.append(self._copies.popleft() if is_written else bytearray(CHUNK_BYTES))
-        copy = memoryview(self._copies[-1])[: len(chunk)]
-        copy[:] = chunk
-        return copy
+        self._spare[: len(chunk)] = chunk
+        return self._spare[: len(chunk)]
 
     def write(self, data: Any) -> int:
-        view = memoryview(data)
-        while self._pending and (self._pending[0].done() or len(self._pending) > _MOST_PENDING):
-            self._pending.popleft().result()
-        if self._pending or len(view) >= CHUNK_BYTES:
-            self._pending.append(self._writer.submit(self._write_all, view))
-        else:
-            self._write_all(view)
-        self._written += len(view)
-        return len(view)
-
-    def _write_all(self, rest: memoryview) -> None:
+        rest = memoryview(data)
+        size = len(rest)
         while rest:
             count = self._stream.write(rest[:CHUNK_BYTES])
             rest = rest[count if isinstance(self._stream, io.RawIOBase) else CHUNK_BYTES :]
+        self._written += size
+        return size
 
     def tell(self) -> int:
         return self._written
 
     def flush(self) -> None:
-        while self._pending:
-            self._pending.popleft().result()
         if hasattr(self._stream, "flush"):
             self._stream.flush()
 
