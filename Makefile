@@ -94,7 +94,7 @@ bench: build .venv-bench/pyvenv.cfg .venv-peer/has-torch  ## measure beside PyTo
 # probe for the `cma` transport upsets the sanitizer's wrapper of process_vm_readv, so that is left out.
 SANITIZED = env LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
   ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=64 \
-  UBSAN_OPTIONS=print_stacktrace=1 UCX_TLS=^cma PYTHONMALLOC=malloc \
+  UBSAN_OPTIONS=print_stacktrace=1 UCX_TLS=self,posix PYTHONMALLOC=malloc \
   PYTEST_ADDOPTS=--capture=sys .venv-sanitize/bin/python
 
 sanitize: .venv-sanitize/built  ## run the tests under AddressSanitizer and UBSan
