@@ -2,7 +2,8 @@
 
     python benchmarks/data_parallel.py [--peer PYTHON_WITH_TORCH] [--ranks 2] [--split]
 
-Run it with the Python that has penlight and its `mpi` extra. The one rank has no wrapper.
+Run it with the Python that has penlight and its `mpi` extra. The one rank has no wrapper. Ranks keep the pace
+of the slowest, so other load on any core lowers the ratio; that of the fastest rounds shows a quiet machine.
 """
 
 import argparse
@@ -63,7 +64,7 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--split", action="store_true", help=f"share one batch of {BATCH}, not one each")
     parser.add_argument("--steps", type=int, default=20)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--work", type=int, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.work:
@@ -73,7 +74,7 @@ def main() -> None:
         libraries["PyTorch"] = [args.peer]
     batch = BATCH // args.ranks if args.split else BATCH
     print(f"images a second, with batches of {BATCH} on 1 rank and of {batch} on each of {args.ranks}")
-    print(f"{'':10}{'1 rank':>10}{f'{args.ranks} ranks':>10}{'ratio':>10}")
+    print(f"{'':10}{'1 rank':>10}{f'{args.ranks} ranks':>10}{'ratio':>10}{'fastest':>10}")
     for name, python in libraries.items():
         pairs = [
             (
@@ -84,7 +85,8 @@ def main() -> None:
         ]
         one, many = map(statistics.median, zip(*pairs))
         ratio = statistics.median(together / alone for alone, together in pairs)
-        print(f"{name:10}{one:10.1f}{many:10.1f}{ratio:10.2f}", flush=True)
+        best_one, best_many = map(max, zip(*pairs))
+        print(f"{name:10}{one:10.1f}{many:10.1f}{ratio:10.2f}{best_many / best_one:10.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -145,7 +145,7 @@ def loading(peer: str) -> str:
 def ranks(peer: str) -> str:
     text = subprocess.check_output([sys.executable, HERE / "data_parallel.py", "--peer", peer], text=True)
     rows = [line.split() for line in text.splitlines()[-2:]]
-    return table([["", "Images/s on one rank", "On two", "Ratio"], *rows])
+    return table([["", "Images/s on one rank", "On two", "Ratio", "Ratio of the fastest rounds"], *rows])
 
 
 SECTIONS: dict[str, Callable[[str], str]] = {

@@ -170,6 +170,30 @@ def test_buffers(rank):
         assert norm.running_mean == after_forward
 
 
+def odd_buffers(value):
+    return {
+        "empty": torch.zeros(0, 3, dtype=torch.int16),
+        "scalar": torch.tensor(value),
+        "truths": torch.tensor([True, bool(value)]),
+        "stepped": torch.full((6,), value, dtype=torch.int8)[::2],
+        "transposed": (torch.arange(6.0).view(2, 3) + value).t(),
+        "conjugate": torch.tensor([1 + value * 1j]).conj(),
+        "zero": torch.tensor([0.0]) * (1 - 2 * value),
+        "same": torch.tensor([float("nan"), 2.0]),
+    }
+
+
+@on_ranks(2)
+def test_buffers_of_any_kind_get_the_first_ranks_bits_and_equal_ones_are_not_written(rank):
+    layer = nn.Linear(1, 1)
+    for name, buffer in odd_buffers(rank).items():
+        layer.register_buffer(name, buffer)
+    DDP(layer)
+    torch.testing.assert_close(dict(layer.named_buffers()), odd_buffers(0), equal_nan=True)
+    assert not layer.zero.signbit()
+    assert layer.same._version == 0
+
+
 @on_ranks(2)
 def test_models_that_differ_give_every_rank_an_error(rank):
     for model, message in [

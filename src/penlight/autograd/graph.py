@@ -58,6 +58,8 @@ class Hooks:
         self.retaining: RemovableHandle | None = None
 
     def on_tensors(self, gradients: Gradients) -> Gradients:
+        if not (self.tensor_hooks or self.retainers):
+            return gradients
         changed = list(gradients)
         for output, hook in list(self.tensor_hooks.values()):
             if changed[output] is not None and (new := hook(changed[output])) is not None:

@@ -8,7 +8,6 @@ import penlight
 from penlight import _C, Tensor
 from penlight.distributed._collectives import broadcast
 from penlight.distributed._groups import ProcessGroup
-from penlight.distributed._operands import flatten
 
 BROADCAST_BYTES = 64 << 20
 
@@ -27,22 +26,23 @@ def partition(tensors: Sequence[Tensor], limits: Sequence[int]) -> list[list[Ten
     return full + [run for run, _ in filling.values()]
 
 
-def _same_bits(first: Tensor, second: Tensor) -> bool:
-    return first.view(penlight.uint8).equal(second.view(penlight.uint8))
-
-
 def broadcast_tensors(tensors: Sequence[Tensor], group: ProcessGroup) -> None:
     """Gives every rank the first one's values. Equal tensors are not written to, so graphs stay valid."""
     with penlight.inference_mode():
-        for run in partition([tensor.detach() for tensor in tensors], [BROADCAST_BYTES]):
-            own = list(map(flatten, run))
-            flat = penlight.cat(own)
-            broadcast(flat, group=group, group_src=0)
+        for run in partition(tensors, [BROADCAST_BYTES]):
+            flat = penlight.cat([tensor if tensor.ndim == 1 else tensor.reshape(-1) for tensor in run])
             if group.rank() == 0:
+                broadcast(flat, group=group, group_src=0)
                 continue
-            for tensor, old, new in zip(run, own, flat.split(list(map(len, own)))):
-                if not _same_bits(old, new):
-                    tensor.copy_(new.view(tensor.shape))
+            memory = memoryview(_C.export_memory(flat.view(penlight.uint8), "read"))
+            own, start = bytes(memory), 0
+            broadcast(flat, group=group, group_src=0)
+            if own.startswith(memory):  # memoryview's own comparison goes item by item
+                continue
+            for tensor, new in zip(run, flat.split(list(map(Tensor.numel, run)))):
+                if not own.startswith(memory[start : start + tensor.nbytes], start):
+                    tensor.copy_(new if tensor.ndim == 1 else new.view_as(tensor))
+                start += tensor.nbytes
 
 
 def strides_of(parameter: Tensor) -> tuple[int, ...]:

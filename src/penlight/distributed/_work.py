@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Steps: TypeAlias = Generator[Sequence[int], None, T]  # yields the ranks awaited, or none while data moves
 
-SPIN_SECONDS = 2e-4  # for ranks that have not arrived
+SPIN_SECONDS = 0.02  # for ranks that have not arrived; a core that has slept comes back slowly
 TRANSFER_SPIN_SECONDS = 0.5  # for data, which moves only as fast as it is polled
 SHORTEST_NAP, LONGEST_NAP = 2e-4, 5e-3
 BACKGROUND_NAP = 1e-3  # at least, since each poll takes the GIL from the program

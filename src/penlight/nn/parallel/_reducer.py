@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from penlight import Tensor, no_grad, tensor
@@ -12,6 +13,7 @@ from penlight.distributed._buckets import GradBucket, partition
 from penlight.distributed._groups import ProcessGroup, resolve
 from penlight.distributed._reductions import reduction
 from penlight.distributed._types import ReduceOp
+from penlight.distributed._work import Work
 
 
 class Reducer:
@@ -34,7 +36,7 @@ class Reducer:
         self.is_expecting = False
         self._reset()
         for bucket in self.buckets:
-            hook = _weakly(self._on_gradient, bucket._index)
+            hook = partial(_on_gradient, weakref.ref(self), bucket._index)
             for parameter in bucket._parameters:
                 weakref.finalize(self, parameter.register_post_accumulate_grad_hook(hook).remove)
 
@@ -58,7 +60,7 @@ class Reducer:
                 "so the gradients were not averaged; if that is meant, pass find_unused_parameters=True"
             )
 
-    def _on_gradient(self, index: int, parameter: Tensor) -> None:
+    def take_gradient(self, index: int, parameter: Tensor) -> None:
         self.used.add(id(parameter))
         if not self.is_expecting:
             return
@@ -96,11 +98,12 @@ class Reducer:
         if self.hook is not None:
             self.started.append(self.hook(bucket))
             return
-        self.started.append(self._reduce(f"gradient bucket {bucket._index}", bucket._flat, ReduceOp.AVG))
+        work = self._reduce(f"gradient bucket {bucket._index}", bucket._flat, ReduceOp.AVG)
+        self.started.append(work if bucket._is_last else work._in_background())  # the last is awaited at once
 
-    def _reduce(self, what: str, flat: Tensor, op: ReduceOp) -> Any:
+    def _reduce(self, what: str, flat: Tensor, op: ReduceOp) -> Work:
         name, group = f"DistributedDataParallel's reduction of {what}", resolve(self.group)
-        return group._run(name, reduction(name, group, flat, op, None), async_op=True)
+        return group._begin(name, reduction(name, group, flat, op, None), None)
 
     def _used_anywhere(self) -> set[int]:
         flags = tensor([key in self.used for key in self.names], device="cpu")
@@ -141,12 +144,7 @@ class Reducer:
             self._reset()
 
 
-def _weakly(method: Callable[[int, Tensor], None], index: int) -> Callable[[Tensor], None]:
-    """The parameters must not keep a discarded wrapper's reducer alive."""
-    reference = weakref.WeakMethod(method)
-
-    def hook(parameter: Tensor) -> None:
-        if (alive := reference()) is not None:
-            alive(index, parameter)
-
-    return hook
+def _on_gradient(reference: weakref.ref[Reducer], index: int, parameter: Tensor) -> None:
+    """The reference is weak, since the parameters must not keep a discarded wrapper's reducer alive."""
+    if (reducer := reference()) is not None:
+        reducer.take_gradient(index, parameter)

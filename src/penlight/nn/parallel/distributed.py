@@ -16,7 +16,8 @@ from penlight.nn.parallel._reducer import Reducer
 from penlight.nn.parameter import is_lazy
 
 MEGABYTE = 1 << 20
-DEFAULT_BUCKETS_MB = (1, 25)  # a small first one starts the communication early
+# A small first one starts the communication early. For less, polling costs more than the overlap saves.
+DEFAULT_BUCKETS_MB = (4, 25)
 
 
 class _BucketCapacityConfig:
