@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from penlight._ops._taps import per_axis, positions, reaches
 from penlight._ops.convolution_primitives import _conv_forward, _conv_transposed
-from penlight._ops.registry import composite
+from penlight._ops.registry import composite, named
 from penlight._ops.rules import format_of
 from penlight._tensor import Tensor
 from penlight._types import Ints, contiguous_format
@@ -121,118 +121,50 @@ def _convolve(
     return result if batched else result.squeeze(0)
 
 
-@composite("torch functional")
-def conv1d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = (1,),
-    padding: Ints | str = (0,),
-    dilation: Ints = (1,),
-    groups: int = 1,
-) -> Tensor:
-    """Slides `weight`, of shape `(out_channels, in_channels / groups, length)`, over `input`.
+def _define_convolutions(rank: int, sizes: str) -> None:
+    name, transposed_name = f"conv{rank}d", f"conv_transpose{rank}d"
+    doc = f"""Slides `weight`, of shape `(out_channels, in_channels / groups, {sizes})`, over `input`.
 
-    `input` is `(batch, in_channels, length)`, or lacks the batch. `padding` may be `"valid"`,
+    `input` is `(batch, in_channels, {sizes})`, or lacks the batch. `padding` may be `"valid"`,
     for none, or `"same"`, which keeps the input's size.
     """
-    return _convolve("conv1d", 1, input, weight, bias, stride, padding, dilation, groups)
 
+    @named(name, doc, "torch functional")
+    def _(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Ints = (1,),
+        padding: Ints | str = (0,),
+        dilation: Ints = (1,),
+        groups: int = 1,
+    ) -> Tensor:
+        return _convolve(name, rank, input, weight, bias, stride, padding, dilation, groups)
 
-@composite("torch functional")
-def conv2d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = (1,),
-    padding: Ints | str = (0,),
-    dilation: Ints = (1,),
-    groups: int = 1,
-) -> Tensor:
-    """Slides `weight`, of shape `(out_channels, in_channels / groups, height, width)`, over `input`.
-
-    `input` is `(batch, in_channels, height, width)`, or lacks the batch. `padding` may be `"valid"`,
-    for none, or `"same"`, which keeps the input's size.
-    """
-    return _convolve("conv2d", 2, input, weight, bias, stride, padding, dilation, groups)
-
-
-@composite("torch functional")
-def conv3d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = (1,),
-    padding: Ints | str = (0,),
-    dilation: Ints = (1,),
-    groups: int = 1,
-) -> Tensor:
-    """Slides `weight`, of shape `(out_channels, in_channels / groups, depth, height, width)`, over `input`.
-
-    `input` is `(batch, in_channels, depth, height, width)`, or lacks the batch. `padding` may be `"valid"`,
-    for none, or `"same"`, which keeps the input's size.
-    """
-    return _convolve("conv3d", 3, input, weight, bias, stride, padding, dilation, groups)
-
-
-@composite("torch functional")
-def conv_transpose1d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = (1,),
-    padding: Ints = (0,),
-    output_padding: Ints = (0,),
-    groups: int = 1,
-    dilation: Ints = (1,),
-) -> Tensor:
-    """The adjoint of `conv1d`; `weight` is `(in_channels, out_channels / groups, length)`.
+    doc = f"""The adjoint of `{name}`; `weight` is `(in_channels, out_channels / groups, {sizes})`.
 
     `padding` trims both ends of the result, and `output_padding` lengthens its far end.
     """
-    return _convolve(
-        "conv_transpose1d", 1, input, weight, bias, stride, padding, dilation, groups, output_padding
-    )
+
+    @named(transposed_name, doc, "torch functional")
+    def _(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Ints = (1,),
+        padding: Ints = (0,),
+        output_padding: Ints = (0,),
+        groups: int = 1,
+        dilation: Ints = (1,),
+    ) -> Tensor:
+        return _convolve(
+            transposed_name, rank, input, weight, bias, stride, padding, dilation, groups, output_padding
+        )
 
 
-@composite("torch functional")
-def conv_transpose2d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = (1,),
-    padding: Ints = (0,),
-    output_padding: Ints = (0,),
-    groups: int = 1,
-    dilation: Ints = (1,),
-) -> Tensor:
-    """The adjoint of `conv2d`; `weight` is `(in_channels, out_channels / groups, height, width)`.
-
-    `padding` trims both ends of the result, and `output_padding` lengthens its far end.
-    """
-    return _convolve(
-        "conv_transpose2d", 2, input, weight, bias, stride, padding, dilation, groups, output_padding
-    )
-
-
-@composite("torch functional")
-def conv_transpose3d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = (1,),
-    padding: Ints = (0,),
-    output_padding: Ints = (0,),
-    groups: int = 1,
-    dilation: Ints = (1,),
-) -> Tensor:
-    """The adjoint of `conv3d`; `weight` is `(in_channels, out_channels / groups, depth, height, width)`.
-
-    `padding` trims both ends of the result, and `output_padding` lengthens its far end.
-    """
-    return _convolve(
-        "conv_transpose3d", 3, input, weight, bias, stride, padding, dilation, groups, output_padding
-    )
+_define_convolutions(1, "length")
+_define_convolutions(2, "height, width")
+_define_convolutions(3, "depth, height, width")
 
 
 @composite("torch")

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from penlight import _dtypes
 from penlight._ops._loss_reduction import chosen_reduction, reduce_loss
 from penlight._ops.comparison import _where
+from penlight._ops.distances import pairwise_distance
 from penlight._ops.ranges import arange
 from penlight._ops.registry import composite
 from penlight._ops.rules import require_kind
-from penlight._ops.statistics import pairwise_distance
 from penlight._tensor import Tensor
 
 _LEAST_SQUARED_NORM = 1e-12  # added, so that a vector of zeros has a cosine of zero

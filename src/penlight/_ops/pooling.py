@@ -157,7 +157,7 @@ def _define_avg_pool(rank: int) -> Op:
     return avg_pool
 
 
-def _define_lp_pool(rank: int, max_pool: Op, avg_pool: Op) -> Op:
+def _define_lp_pool(rank: int, max_pool: Op, avg_pool: Op) -> None:
     name = f"lp_pool{rank}d"
 
     @named(
@@ -182,8 +182,6 @@ def _define_lp_pool(rank: int, max_pool: Op, avg_pool: Op) -> Op:
         flat = (total == 0) & (norm_type > 0)  # where the root has no slope, the gradient is zero
         return (total.masked_fill(flat, 1) ** (1 / norm_type)).masked_fill(flat, 0).to(input.dtype)
 
-    return lp_pool
-
 
 def _unpooled_size(name: str, input: Tensor, rank: int, window: dict[str, Ints], wanted: Ints | None) -> Ints:
     kernels, strides, paddings = (per_dimension(name, what, values, rank) for what, values in window.items())
@@ -199,7 +197,7 @@ def _unpooled_size(name: str, input: Tensor, rank: int, window: dict[str, Ints],
     return wanted[-rank:]
 
 
-def _define_max_unpool(rank: int) -> Op:
+def _define_max_unpool(rank: int) -> None:
     name = f"max_unpool{rank}d"
 
     @named(name, "Puts the maxima of a max pooling back at their `indices`, among zeros.", "functional")
@@ -223,11 +221,10 @@ def _define_max_unpool(rank: int) -> Op:
         placed = planes.scatter(-1, indices.flatten(-rank), input.flatten(-rank))
         return like_input(placed.unflatten(-1, sizes), input, rank)
 
-    return max_unpool
-
 
 RANKS = (1, 2, 3)
 MAX_POOLS = {rank: _define_max_pool(rank) for rank in RANKS}
 AVG_POOLS = {rank: _define_avg_pool(rank) for rank in RANKS}
-LP_POOLS = {rank: _define_lp_pool(rank, MAX_POOLS[rank], AVG_POOLS[rank]) for rank in RANKS}
-MAX_UNPOOLS = {rank: _define_max_unpool(rank) for rank in RANKS}
+for _rank in RANKS:
+    _define_lp_pool(_rank, MAX_POOLS[_rank], AVG_POOLS[_rank])
+    _define_max_unpool(_rank)

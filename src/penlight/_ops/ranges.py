@@ -7,7 +7,7 @@ import math
 from penlight import _C, _dtypes
 from penlight._dtypes import dtype
 from penlight._ops.creation import allocate, finish
-from penlight._ops.registry import composite, named
+from penlight._ops.registry import Op, composite, named
 from penlight._ops.rules import floating, kind_of, require_kind
 from penlight._tensor import Operand, Tensor
 from penlight._types import DeviceLike, Number, layout
@@ -217,35 +217,26 @@ def _triangle_indices(
     return result
 
 
-@composite("torch")
-def tril_indices(
-    row: int,
-    col: int,
-    offset: int = 0,
-    *,
-    dtype: dtype | None = None,
-    layout: layout | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-    pin_memory: bool | None = False,
-) -> Tensor:
-    """The rows and the columns of a matrix's elements on and below the diagonal `offset`."""
-    return finish(
-        _triangle_indices(row, col, offset, False, dtype, layout, device, pin_memory), requires_grad
+def _define_triangle_indices(name: str, side: str) -> Op:
+    @named(
+        name, f"The rows and the columns of a matrix's elements on and {side} the diagonal `offset`.", "torch"
     )
+    def indices(
+        row: int,
+        col: int,
+        offset: int = 0,
+        *,
+        dtype: dtype | None = None,
+        layout: layout | None = None,
+        device: DeviceLike | None = None,
+        requires_grad: bool = False,
+        pin_memory: bool | None = False,
+    ) -> Tensor:
+        result = _triangle_indices(row, col, offset, side == "above", dtype, layout, device, pin_memory)
+        return finish(result, requires_grad)
+
+    return indices
 
 
-@composite("torch")
-def triu_indices(
-    row: int,
-    col: int,
-    offset: int = 0,
-    *,
-    dtype: dtype | None = None,
-    layout: layout | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-    pin_memory: bool | None = False,
-) -> Tensor:
-    """The rows and the columns of a matrix's elements on and above the diagonal `offset`."""
-    return finish(_triangle_indices(row, col, offset, True, dtype, layout, device, pin_memory), requires_grad)
+tril_indices = _define_triangle_indices("tril_indices", "below")
+triu_indices = _define_triangle_indices("triu_indices", "above")

@@ -57,6 +57,7 @@ class FunctionEvent(_Totals):
     time_range: Interval = field(default_factory=lambda: Interval(0.0, 0.0))
     cpu_parent: FunctionEvent | None = None
     cpu_children: list[FunctionEvent] = field(default_factory=list)
+    _holds_flops = False  # whether an event within it has counted them already
 
     @property
     def name(self) -> str:

@@ -108,12 +108,13 @@ class Tracer:
         event.self_cpu_time_total += event.cpu_time_total
         event.self_cpu_memory_usage += event.cpu_memory_usage
         result = result[0] if isinstance(result, tuple) and result else result
-        if self.flops and isinstance(result, _C.TensorBase) and not _holds_flops(event):
+        if self.flops and isinstance(result, _C.TensorBase) and not event._holds_flops:
             event.flops = flops_of(event.key, event.input_shapes, result.shape)
         self.open.innermost = parent = event.cpu_parent
         if parent:
             parent.self_cpu_time_total -= event.cpu_time_total
             parent.self_cpu_memory_usage -= event.cpu_memory_usage
+            parent._holds_flops |= event._holds_flops or event.flops > 0
         for recording in self.recordings:
             recording.add(event)
 
@@ -132,10 +133,6 @@ class Tracer:
                 total = recording.copies.setdefault(key, LayoutCopy(*key))
                 total.count += 1
                 total.bytes += size
-
-
-def _holds_flops(event: FunctionEvent) -> bool:
-    return any(child.flops or _holds_flops(child) for child in event.cpu_children)
 
 
 def start(recording: Recording) -> None:
