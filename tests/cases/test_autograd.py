@@ -51,6 +51,41 @@ def test_as_strided_over_an_expanded_tensor():
     assert_close(x.grad, array(weight).sum(0))
 
 
+def doubled_through(view, base):
+    view.as_strided((6,), (1,), 0).mul_(2)
+    return base
+
+
+@pytest.mark.beyond_torch
+@pytest.mark.parametrize(
+    "window",
+    [
+        lambda x: x[2:4].as_strided((6,), (1,), 0),
+        lambda x: x[::2].as_strided((2, 3), (1, 1)),
+        lambda x: x[1:2].expand(3).as_strided((3,), (2,)),
+        lambda x: x[2:4].as_strided_((5,), (1,), 1),
+        lambda x: torch.view_as_complex(x.view(3, 2))[:1].conj().as_strided((3,), (1,)).imag,
+        lambda x: doubled_through(x[2:4], x) + x[1:].as_strided((1,), (1,), 0),
+    ],
+)
+def test_as_strided_beyond_a_view_sends_gradient_to_its_base(window):
+    """Every element that the window reads gets its gradient, to the second order too."""
+
+    def cubed(x):
+        return window(x * 1) ** 3
+
+    x = torch.randn(6, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(cubed, x)
+    assert torch.autograd.gradgradcheck(cubed, x)
+
+
+def test_as_strided_beyond_a_view_still_sends_gradient_to_the_view():
+    """The view that it was called on gets the gradient of its own elements."""
+    view = torch.zeros(6, requires_grad=True)[2:4]
+    (gradient,) = torch.autograd.grad(view.as_strided((6,), (1,), 0), view, torch.arange(6.0))
+    assert gradient.tolist() == [2, 3]
+
+
 def test_in_place_write_through_a_view_of_a_transposed_base():
     """A write through one view is seen by the gradients of the base and of older views."""
 

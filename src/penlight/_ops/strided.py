@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import product
 
 from penlight import _C, _dtypes
-from penlight._ops.registry import composite, derivative, view
+from penlight._ops.registry import Op, composite, derivative, view
 from penlight._ops.rules import format_of, format_strides
 from penlight._ops.views import alias
 from penlight._tensor import Tensor
@@ -74,20 +74,31 @@ def _(grad: Tensor, old: Placement, new: Placement) -> Tensor:
     return carry_gradient(grad, new, old)
 
 
-def _placement(input: Tensor, size: Ints, stride: Ints, offset: int | None) -> Placement:
-    return Placement(size, stride, input.storage_offset() if offset is None else offset)
+def _restrided(form: Op, input: Tensor, size: Ints, stride: Ints, offset: int | None) -> Tensor:
+    old, base = Placement.of(input), input._base
+    new = Placement(size, stride, old.offset if offset is None else offset)
+    if base is None or input.grad_fn is None or not (_C.is_grad_enabled() and _C.same_storage(input, base)):
+        return form(input, old, new)
+    if not base.requires_grad or (input._is_dense() and old.offset <= new.offset and new.end <= old.end):
+        return form(input, old, new)
+    from penlight.autograd.views import BeyondInput
+
+    return BeyondInput(input, base).follow(form(input, old, new), base)
 
 
 @composite()
 def as_strided(input: Tensor, size: Ints, stride: Ints, storage_offset: int | None = None) -> Tensor:
-    """A view of the tensor's storage with any geometry that stays inside it."""
-    return _as_strided(input, Placement.of(input), _placement(input, size, stride, storage_offset))
+    """A view of the tensor's storage with any geometry that stays inside it.
+
+    Where it reaches outside a tensor that is itself a view, the gradient goes to that view's base.
+    """
+    return _restrided(_as_strided, input, size, stride, storage_offset)
 
 
 @composite()
 def as_strided_(input: Tensor, size: Ints, stride: Ints, storage_offset: int | None = None) -> Tensor:
     """Gives the tensor itself the geometry that `as_strided` would."""
-    return _as_strided.in_place(input, Placement.of(input), _placement(input, size, stride, storage_offset))
+    return _restrided(_as_strided.in_place, input, size, stride, storage_offset)
 
 
 def _make_room(storage: UntypedStorage, type: _dtypes.dtype, offset: int, size: Ints, stride: Ints) -> None:

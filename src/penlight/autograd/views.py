@@ -61,6 +61,24 @@ class CopySlices(_ViewNode):
         return self.base.from_storage(base.over(canvas, origin)), written
 
 
+class BeyondInput(_ViewNode):
+    """After `as_strided` of a view: what falls outside that view goes straight to its base."""
+
+    def follow(self, result: Tensor, base: Tensor) -> Tensor:
+        self.result = _Stored(result)
+        _C.connect(self, (result, base))
+        _C.attach(self, (result,))
+        return result
+
+    def _run(self, gradients: Gradients, needs: tuple[bool, ...], retain: bool) -> Gradients:
+        if gradients[0] is None or not needs[1]:
+            return gradients[0], None
+        grad, base, view = self.result.to_storage(gradients[0]), self.base.placement, self.view.placement
+        covered = carry_gradient(grad.new_ones(view.shape), view, base) != 0
+        beyond = carry_gradient(grad, self.result.placement, base).masked_fill(covered, 0)
+        return gradients[0], self.base.from_storage(beyond)
+
+
 def catch_up_with_base(view: Tensor) -> None:
     assert view._base is not None
     node = AsStridedBackward0(view, view._base)
