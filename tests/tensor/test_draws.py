@@ -38,6 +38,8 @@ DISCRETE = {
     "geometric_": (lambda x: x.geometric_(0.3), stats.geom(0.3)),
     "poisson-small": (lambda x: torch.poisson(x + 3), stats.poisson(3)),
     "poisson-large": (lambda x: torch.poisson(x + 50), stats.poisson(50)),
+    "binomial-small": (lambda x: torch.binomial(x + 7, x + 0.3), stats.binom(7, 0.3)),
+    "binomial-large": (lambda x: torch.binomial(x + 900, x + 0.98), stats.binom(900, 0.98)),
     "multinomial": (lambda x: WEIGHTS.multinomial(COUNT, True), BY_WEIGHT),
     "multinomial-first": (lambda x: WEIGHTS.expand(COUNT, 5).multinomial(3)[:, 0], BY_WEIGHT),
     "gumbel_softmax": (lambda x: F.gumbel_softmax(WEIGHTS.log().expand(COUNT, 5)).argmax(1), BY_WEIGHT),
@@ -154,3 +156,17 @@ def test_fork_rng_puts_the_stream_back():
     with torch.random.fork_rng(enabled=False):
         assert torch.equal(torch.rand(3), inside)
     assert not torch.equal(torch.rand(3), inside)
+
+
+def test_binomial_at_the_edges():
+    nan, inf = np.nan, np.inf
+    count = torch.tensor([5, 0, 7, -5, 5, 5, 2.5, 5, nan, nan, 0, inf, inf])
+    prob = torch.tensor([0, 0.5, 1, 0.5, -1, 2, 1, nan, 1, 0, nan, 0, 1])
+    np.testing.assert_array_equal(torch.binomial(count, prob), [0, 0, 7, 0, 0, 5, 2, nan, nan, 0, 0, 0, inf])
+
+
+def test_binomial_draws_only_from_its_generator():
+    count, prob, before = torch.full((50,), 20.0), torch.tensor(0.5), torch.get_rng_state()
+    first, second = (torch.binomial(count, prob, torch.Generator().manual_seed(3)) for _ in range(2))
+    assert torch.equal(first, second)
+    assert torch.equal(torch.get_rng_state(), before)

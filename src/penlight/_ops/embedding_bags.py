@@ -13,6 +13,8 @@ from penlight._ops.searching import searchsorted
 from penlight._ops.selections import index_add
 from penlight._tensor import Tensor
 
+_MODES = ("sum", "mean", "max")
+
 
 def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
     """The bag of each index in the flattened input, and the count of bags, which also stands for no bag."""
@@ -30,14 +32,13 @@ def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> t
     return searchsorted(offsets[1:], arange(len(input), device=input.device), right=True), count
 
 
-def _bag_maxima(rows: Tensor, bags: Tensor, count: int) -> Tensor:
-    """Of equal maxima the first is taken, and it alone gets the gradient. An empty bag gives zeros."""
-    shape, values = (count, rows.shape[1]), rows.detach()
-    maxima = zeros_of(shape, rows).index_reduce(0, bags, values, "amax", include_self=False)
+def _first_maxima(values: Tensor, bags: Tensor, count: int) -> Tensor:
+    """For each bag and column, the row of its first maximum, or `len(values)` for an empty bag."""
+    shape, none = (count, values.shape[1]), len(values)
+    maxima = zeros_of(shape, values).index_reduce(0, bags, values, "amax", include_self=False)
     wins = (values == maxima[bags]) | values.isnan()
-    candidates = arange(len(rows), device=rows.device).unsqueeze(1).where(wins, len(rows))
-    first = _C.full(shape, len(rows), _dtypes.int64, rows.is_meta).index_reduce(0, bags, candidates, "amin")
-    return constant_pad_nd(rows, (0, 0, 0, 1)).gather(0, first)
+    candidates = arange(none, device=values.device).unsqueeze(1).where(wins, none)
+    return _C.full(shape, none, _dtypes.int64, values.is_meta).index_reduce(0, bags, candidates, "amin")
 
 
 @composite("functional")
@@ -63,7 +64,7 @@ def embedding_bag(
 
         warnings.warn("embedding_bag takes the indices first and the weight second", stacklevel=2)
         input, weight = weight, input
-    if mode not in ("sum", "mean", "max"):
+    if mode not in _MODES:
         raise ValueError(f"embedding_bag: the mode must be sum, mean or max, not {mode!r}")
     if weight.ndim != 2:
         raise ValueError(
@@ -86,10 +87,44 @@ def embedding_bag(
         bags = bags.masked_fill(indices == padding_row_of(weight, padding_idx), count)
     if per_sample_weights is not None:
         rows = rows * per_sample_weights.reshape(-1, 1)
-    if mode == "max":
-        result = _bag_maxima(rows, bags, count + 1)
+    if mode == "max":  # of equal maxima only the first gets the gradient, and an empty bag gives zeros
+        result = constant_pad_nd(rows, (0, 0, 0, 1)).gather(0, _first_maxima(rows.detach(), bags, count + 1))
     else:
         result = index_add(zeros_of((count + 1, rows.shape[1]), rows), 0, bags, rows)
     if mode == "mean":
         result = result / occurrences(bags, count + 1).clamp(min=1).unsqueeze(1)
     return result[:count].to(weight.dtype, copy=True)
+
+
+@composite("torch:embedding_bag")
+def _embedding_bag_by_weight(
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    scale_grad_by_freq: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """`nn.functional.embedding_bag` with the weight first, and the modes sum, mean and max as 0, 1 and 2.
+
+    Also gives each index's bag, each bag's size, and the row of each maximum (or else the sizes again).
+    """
+    if mode not in range(len(_MODES)):
+        raise RuntimeError(f"embedding_bag: the mode must be 0 (sum), 1 (mean) or 2 (max), not {mode}")
+    options = scale_grad_by_freq, _MODES[mode], sparse, per_sample_weights, include_last_offset, padding_idx
+    try:
+        result = embedding_bag(indices, weight, offsets, None, 2, *options)
+    except (AssertionError, ValueError) as error:  # in PyTorch only the functional form raises these types
+        raise RuntimeError(*error.args) from None
+    bags, count = _bags(indices, offsets, include_last_offset)
+    kept = bags.masked_fill(indices == padding_row_of(weight, padding_idx), count)
+    sizes = winners = occurrences(kept, count + 1)[:count]
+    if _MODES[mode] == "max":
+        first = _first_maxima(weight.detach()[indices], kept, count + 1)[:count]
+        winners = constant_pad_nd(indices, (0, 1))[first]
+    index_type = _C.promote_types(indices.dtype, offsets.dtype)
+    bags, sizes, winners = (part.to(index_type, copy=True) for part in (bags, sizes, winners))
+    return result, bags, sizes, winners

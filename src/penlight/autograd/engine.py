@@ -17,8 +17,14 @@ Seeds: TypeAlias = Tensor | Sequence[Tensor | None] | None
 
 
 class _CurrentPass(_thread._local):
-    has_targets = False  # whether this thread's innermost backward pass is for some inputs only
+    # The outputs and inputs of this thread's innermost backward pass, and the notes that hooks keep in it.
+    ends: tuple[Sequence[Tensor], Sequence[Tensor] | None, dict[Any, Any]] | None = None
     afterwards: list[Callable[[], None]] | None = None  # hooks add what to call when the outermost pass ends
+
+    @property
+    def has_targets(self) -> bool:
+        """Whether the innermost pass is for some inputs only."""
+        return self.ends is not None and self.ends[1] is not None
 
 
 current_pass = _CurrentPass()
@@ -60,10 +66,10 @@ def _run(
     if inputs is not None and not inputs:
         raise RuntimeError("`inputs` is empty, so there is nothing to differentiate with respect to")
     seeds = list(map(_seed, outputs, given))
-    modes, had_targets = overrides._modes.stack, current_pass.has_targets
+    modes, outer_ends = overrides._modes.stack, current_pass.ends
     if modes:  # derivatives run in the types that the forward pass chose, even inside autocast
         overrides._set_modes(())
-    current_pass.has_targets = inputs is not None
+    current_pass.ends = outputs, inputs, {}
     outer = current_pass.afterwards
     current_pass.afterwards = afterwards = [] if outer is None else outer
     subclasses = _C.set_subclass_overrides(False)
@@ -77,7 +83,7 @@ def _run(
         raise
     finally:
         _C.set_subclass_overrides(subclasses)
-        current_pass.has_targets, current_pass.afterwards = had_targets, outer
+        current_pass.ends, current_pass.afterwards = outer_ends, outer
         if modes:
             overrides._set_modes(modes)
 

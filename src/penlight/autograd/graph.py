@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from penlight import _C, _discovery
 from penlight._tensor import Tensor
+from penlight.autograd._hook_groups import GroupHandle, GroupMember, HookGroup
 from penlight.autograd.saved import disable_saved_tensors_hooks as disable_saved_tensors_hooks
 from penlight.autograd.saved import save_on_cpu as save_on_cpu
 from penlight.autograd.saved import saved_tensors_hooks as saved_tensors_hooks
@@ -62,7 +63,9 @@ class Hooks:
             return gradients
         changed = list(gradients)
         for output, hook in list(self.tensor_hooks.values()):
-            if changed[output] is not None and (new := hook(changed[output])) is not None:
+            if changed[output] is None and not isinstance(hook, GroupMember):
+                continue
+            if (new := hook(changed[output])) is not None:
                 changed[output] = _replacement(changed[output], new)
         for output, reference in list(self.retainers.values()):
             if (tensor := reference()) is not None and (gradient := changed[output]) is not None:
@@ -105,9 +108,28 @@ def _require_gradient(tensor: Tensor, action: str) -> None:
         raise RuntimeError(f"cannot {action}: the tensor does not require grad")
 
 
-def add_tensor_hook(tensor: Tensor, hook: Hook) -> RemovableHandle:
+def _gradient_hooks(tensor: Tensor) -> Hooks:
     _require_gradient(tensor, "register a hook")
-    return _hooks_of(tensor if tensor.is_leaf else tensor.grad_fn).tensor_hooks.add((tensor.output_nr, hook))
+    return _hooks_of(tensor if tensor.is_leaf else tensor.grad_fn)
+
+
+def add_tensor_hook(tensor: Tensor, hook: Hook) -> RemovableHandle:
+    return _gradient_hooks(tensor).tensor_hooks.add((tensor.output_nr, hook))
+
+
+def register_multi_grad_hook(tensors: Sequence[Tensor], fn: Hook, *, mode: str = "all") -> RemovableHandle:
+    """Has `fn` called once in each backward pass that reaches any of `tensors`.
+
+    In the mode "all" it gets a list of their gradients as soon as the last is known, with None for those that
+    the pass does not reach. In the mode "any" it gets the first gradient to arrive.
+    """
+    if mode not in ("all", "any"):
+        raise ValueError(f"register_multi_grad_hook: mode must be 'all' or 'any', not {mode!r}")
+    watched = [tensor for tensor in tensors if tensor.requires_grad]
+    if mode == "all" and len(watched) != len(tensors):
+        raise AssertionError("register_multi_grad_hook: in the mode 'all', every tensor must require grad")
+    group = HookGroup(list(map(_gradient_hooks, watched)), fn, mode == "all")
+    return GroupHandle([add_tensor_hook(tensor, GroupMember(group, at)) for at, tensor in enumerate(watched)])
 
 
 def add_accumulation_hook(tensor: Tensor, hook: Hook) -> RemovableHandle:

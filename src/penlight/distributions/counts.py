@@ -6,9 +6,10 @@ import math
 
 import penlight
 from penlight import Tensor
+from penlight._ops.rejection import draw_binomial
 from penlight.distributions import constraints
 from penlight.distributions._chances import BINARY, WithChances, either
-from penlight.distributions._sampling import draw_binomial, draw_log_gamma
+from penlight.distributions._sampling import draw_log_gamma
 from penlight.distributions.distribution import ExponentialFamily, Shape
 from penlight.distributions.utils import Real, log_sigmoid
 

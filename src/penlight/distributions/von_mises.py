@@ -6,8 +6,8 @@ import math
 
 import penlight
 from penlight import Tensor, special
+from penlight._ops.rejection import by_rejection
 from penlight.distributions import constraints
-from penlight.distributions._sampling import by_rejection
 from penlight.distributions.distribution import Distribution, Shape
 from penlight.distributions.utils import Real
 

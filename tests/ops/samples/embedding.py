@@ -75,6 +75,30 @@ entry(
         (NotImplementedError, call(WORDS, TABLE, OFFSETS, per_sample_weights=data(7))),
     ],
 )
+
+
+def bags_and_their_contents(weight, words, offsets, mode, padding_idx=None):
+    parts = np.split(words, offsets[1:])
+    kept = [part[part != padding_idx] for part in parts]
+    sizes = winners = np.array([len(part) for part in kept])
+    if mode == 2:
+        winners = np.array(
+            [p[weight[p].argmax(0)] if len(p) else np.zeros(weight.shape[1], int) for p in kept]
+        )
+    result = bags(words, weight, offsets, mode=("sum", "mean", "max")[mode], padding_idx=padding_idx)
+    return result, np.repeat(range(len(parts)), [len(part) for part in parts]), sizes, winners
+
+
+entry(
+    "embedding_bag",
+    bags_and_their_contents,
+    *(call(TABLE, WORDS, OFFSETS, mode=mode, padding_idx=row) for mode in range(3) for row in (None, 3)),
+    errors=[
+        (RuntimeError, call(TABLE, WORDS, OFFSETS, mode=3)),
+        (RuntimeError, call(TABLE, WORDS, OFFSETS, padding_idx=5)),
+        (RuntimeError, call(data(5), WORDS, OFFSETS)),
+    ],
+)
 entry(
     "nn.functional.one_hot",
     lambda classes, num_classes: np.eye(num_classes, dtype=int)[classes],

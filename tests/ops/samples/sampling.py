@@ -85,6 +85,13 @@ sampler(
 )
 sampler("bernoulli", within(0, 1, whole=True), call(SPREADS), call(MEANS, 0.5), errors=[call(data(3))])
 sampler("poisson", within(0, 30, whole=True), call(MEANS), errors=[call(data(3)), call(INTEGERS)])
+sampler(
+    "binomial",
+    within(0, 9, whole=True),
+    call(np.full((3, 7), 9.0), np.linspace(0.1, 0.9, 7)),
+    dtypes=ONCE,
+    errors=[(ValueError, call(INTEGERS, data(3))), call(data(3), data(4)), call(np.ones(3), data(3))],
+)
 
 
 def check_choices(result, weights, count, replacement=False):
