@@ -236,3 +236,43 @@ def test_threads_train_on_one_leaf():
     for thread in threads:
         thread.join()
     assert x.grad.min().item() == x.grad.max().item() == 80
+
+
+def test_inputs_may_be_a_dict():
+    inputs = {"a": leaf(1, 2), "b": leaf(3)}
+    found = torch.autograd.grad((inputs["a"] * 2).sum(), inputs, allow_unused=True)
+    assert (list(found), found["a"].tolist(), found["b"]) == (["a", "b"], [2, 2], None)
+    other = leaf(5)
+    (inputs["b"] * other).backward(inputs=inputs)
+    assert (inputs["b"].grad.tolist(), other.grad) == ([5], None)
+
+
+def test_grad_variables_stands_for_grad_tensors():
+    x, seed = leaf(1, 2), torch.tensor([3.0, 4.0])
+    torch.autograd.backward(x * 2, grad_variables=seed)
+    assert x.grad.tolist() == [6, 8]
+    with pytest.raises(RuntimeError, match="only one"):
+        torch.autograd.backward(x * 2, seed, grad_variables=seed)
+
+
+@pytest.mark.parametrize("bad", [1, torch.ones(1)])
+def test_a_bad_input_changes_nothing(bad):
+    y = leaf(1) * 2
+    with pytest.raises(RuntimeError, match="input 1"):
+        y.backward(inputs=[y, bad])
+    assert not y.retains_grad
+
+
+@pytest.mark.parametrize(
+    ("seeds", "error"),
+    [
+        (None, RuntimeError),
+        ([torch.ones(0, 2)] * 2, IndexError),
+        ([torch.tensor(1.0)] * 2, IndexError),
+        ([torch.ones(2, 2), torch.ones(3, 2)], ValueError),
+    ],
+)
+def test_batched_gradients_need_a_batch(seeds, error):
+    x = leaf(1, 2)
+    with pytest.raises(error, match="is_grads_batched"):
+        torch.autograd.grad([x * 2, x * 3], x, seeds, is_grads_batched=True)

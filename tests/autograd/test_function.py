@@ -154,3 +154,21 @@ def test_gradcheck_of_complex_functions():
     assert not gradcheck(
         function(lambda ctx, z: z * 1j, lambda ctx, grad: grad * 1j), z, raise_exception=False
     )
+
+
+def test_vjp_is_another_name_for_backward():
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, answer):
+            ctx.answer = answer
+            return x * 2
+
+        @staticmethod
+        def vjp(ctx, grad):
+            return ctx.answer(grad), None
+
+    x = torch.ones(1, requires_grad=True)
+    Scale.apply(x, lambda grad: grad * 2).backward()
+    assert x.grad.tolist() == [2]
+    with pytest.raises(RuntimeError, match="returned float as the gradient of input 0"):
+        Scale.apply(x, float).backward()

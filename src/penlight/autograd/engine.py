@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import _thread
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from penlight import _C, overrides
@@ -88,25 +88,53 @@ def _run(
             overrides._set_modes(modes)
 
 
+def _targets(inputs: Any) -> tuple[Tensor, ...]:
+    targets = _as_tuple(inputs.values() if isinstance(inputs, Mapping) else inputs)
+    for at, target in enumerate(targets):
+        if not isinstance(target, Tensor):
+            raise RuntimeError(f"`inputs` must be tensors, but input {at} is {type(target).__name__}")
+        if not target.requires_grad:
+            raise RuntimeError(f"input {at} does not require grad, so it is not part of any graph")
+    return targets
+
+
 def backward(
     tensors: Tensors,
     grad_tensors: Seeds = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
-    *,
-    inputs: Tensors | None = None,
+    grad_variables: Seeds = None,
+    inputs: Tensors | Mapping[str, Tensor] | None = None,
 ) -> None:
-    """Adds the gradient of `tensors` to the `.grad` of every leaf they depend on, or of `inputs` only."""
+    """Adds the gradient of `tensors` to the `.grad` of every leaf they depend on, or of `inputs` only.
+
+    `grad_variables` is an older name for `grad_tensors`.
+    """
+    if grad_variables is not None:
+        if grad_tensors is not None:
+            raise RuntimeError("grad_variables is an older name for grad_tensors; give only one of them")
+        grad_tensors = grad_variables
     if inputs is not None:
-        inputs = _as_tuple(inputs)
+        inputs = _targets(inputs)
         for tensor in inputs:
             tensor.retain_grad()
     _run(tensors, grad_tensors, inputs, False, retain_graph, create_graph)
 
 
+def _seed_rows(seeds: Seeds) -> list[tuple[Tensor, ...]]:
+    given = (None,) if seeds is None else _as_tuple(seeds)
+    if not all(isinstance(seed, Tensor) for seed in given):
+        raise RuntimeError("is_grads_batched needs a tensor in grad_outputs for every output")
+    if not all(seed.ndim and len(seed) for seed in given):
+        raise IndexError("is_grads_batched needs gradients with a first dimension of one or more rows")
+    if len(set(map(len, given))) > 1:
+        raise ValueError(f"is_grads_batched needs batches of one size, but got {list(map(len, given))}")
+    return list(zip(*given))
+
+
 def grad(
     outputs: Tensors,
-    inputs: Tensors,
+    inputs: Tensors | Mapping[str, Tensor],
     grad_outputs: Seeds = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
@@ -114,20 +142,26 @@ def grad(
     allow_unused: bool | None = None,
     is_grads_batched: bool = False,
     materialize_grads: bool = False,
-) -> tuple[Any, ...]:
-    """The gradient of `outputs` with respect to each of `inputs`. No `.grad` changes."""
+) -> Any:
+    """The gradient of `outputs` with respect to each of `inputs`: a tuple, or a dict for a dict.
+
+    No `.grad` changes.
+    """
+    if isinstance(inputs, Mapping):
+        options = retain_graph, create_graph, only_inputs, allow_unused, is_grads_batched, materialize_grads
+        return dict(zip(inputs, grad(outputs, _targets(inputs), grad_outputs, *options)))
     if materialize_grads and allow_unused is False:
         raise ValueError(
             "materialize_grads fills in the gradients of unused inputs, so it needs allow_unused"
         )
-    inputs = _as_tuple(inputs)
+    inputs = _targets(inputs)
     if is_grads_batched:
         from penlight._ops.joins import stack
 
         unused = allow_unused or materialize_grads
         rows = [
             grad(outputs, inputs, row, True, create_graph, True, unused, False, materialize_grads)
-            for row in zip(*_as_tuple(grad_outputs), strict=True)
+            for row in _seed_rows(grad_outputs)
         ]
         return tuple(None if column[0] is None else stack(column) for column in zip(*rows))
     gradients = list(_run(outputs, grad_outputs, inputs, True, retain_graph, create_graph))

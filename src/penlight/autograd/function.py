@@ -126,9 +126,12 @@ class FunctionCtx(Node):
                 _C.full(output[0], 0, *output[1:]) if gradient is None and output else gradient
                 for gradient, output in zip(gradients, self._outputs)
             )
+        backward = self._forward_cls.backward
         overrides = _C.set_subclass_overrides(True)
         try:
-            returned = self._forward_cls.backward(self, *gradients)
+            returned = (self._forward_cls.vjp if backward is Function.backward else backward)(
+                self, *gradients
+            )
         finally:
             _C.set_subclass_overrides(overrides)
         if self._saved and not retain:
@@ -141,6 +144,10 @@ class FunctionCtx(Node):
         for at, (result, is_tensor) in enumerate(zip(results, self._tensor_inputs)):
             if result is not None and not is_tensor:
                 raise RuntimeError(f"{self.name()} returned a gradient for input {at}, which is no tensor")
+            if not isinstance(result, Tensor | None):
+                raise RuntimeError(
+                    f"{self.name()} returned {type(result).__name__} as the gradient of input {at}"
+                )
         return results[: len(needs)]
 
 
@@ -177,6 +184,8 @@ class Function:
     def backward(ctx: Any, *grad_outputs: Any) -> Any:
         """Takes a gradient for each output, and returns one, or None, for each input."""
         raise NotImplementedError("a Function must define backward to be differentiated")
+
+    vjp = backward  # a subclass may define it under either name
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
