@@ -132,6 +132,12 @@ bool convert_rows(const Patch& to, const Patch& from, int64_t rows, int64_t colu
     case pair(Int64, Bool): return with(test_run<int64_t, uint8_t>);
     case pair(Bool, Float32): return with(test_run<uint8_t, float>);
     case pair(Bool, Int64): return with(test_run<uint8_t, int64_t>);
+    case pair(Bool, UInt8): return with(test_run<uint8_t, uint8_t>);
+    case pair(UInt8, Bool): return with(test_run<uint8_t, uint8_t>);
+    case pair(Bool, Int32): return with(test_run<uint8_t, int32_t>);
+    case pair(Int32, Bool): return with(test_run<int32_t, uint8_t>);
+    case pair(Bool, Float64): return with(test_run<uint8_t, double>);
+    case pair(Float64, Bool): return with(test_run<double, uint8_t>);
     default: return false;
   }
 }

@@ -80,6 +80,8 @@ PENLIGHT_INLINE auto lane_indices() {
 template <class T>
 PENLIGHT_INLINE Vec<T> load_first(const T* from, int count) {
 #if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 1)
+    return (Vec<T>)_mm512_maskz_loadu_epi8(count ? ~0ull >> (64 - count) : 0, from);
   if constexpr (sizeof(T) == 4) return (Vec<T>)_mm512_maskz_loadu_epi32((1u << count) - 1, from);
   if constexpr (sizeof(T) == 8) return (Vec<T>)_mm512_maskz_loadu_epi64((1u << count) - 1, from);
 #elif defined(__AVX2__)
@@ -98,6 +100,8 @@ PENLIGHT_INLINE Vec<T> load_first(const T* from, int count) {
 template <class T>
 PENLIGHT_INLINE void store_first(T* to, Vec<T> vector, int count) {
 #if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 1)
+    return _mm512_mask_storeu_epi8(to, count ? ~0ull >> (64 - count) : 0, (__m512i)vector);
   if constexpr (sizeof(T) == 4) return _mm512_mask_storeu_epi32(to, (1u << count) - 1, (__m512i)vector);
   if constexpr (sizeof(T) == 8) return _mm512_mask_storeu_epi64(to, (1u << count) - 1, (__m512i)vector);
 #elif defined(__AVX2__)
@@ -138,6 +142,12 @@ PENLIGHT_INLINE void for_each_vector(int64_t count, const Body& body) {
   for (; index + kLanes<T> <= count; index += kLanes<T>) body(Position<true>{index, kLanes<T>});
   if (index < count) body(Position<false>{index, static_cast<int>(count - index)});
 }
+
+#if defined(__AVX2__) || defined(__aarch64__)
+constexpr bool kFusesMultiplyAdd = true;
+#else
+constexpr bool kFusesMultiplyAdd = false;
+#endif
 
 // a * b + c, rounded once where the instruction set can.
 template <class V>

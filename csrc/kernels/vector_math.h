@@ -1,18 +1,25 @@
-// Elementary functions on vectors. A lane's result depends on that lane alone. The float32 ones are minimax
-// polynomials, within 2.5 units in the last place unless a comment says otherwise; the float64 ones call
-// libm.
+// Elementary functions on vectors. A lane's result depends on that lane alone. They are within 2.5 units in
+// the last place unless a comment says otherwise: by minimax polynomials in float32, and by series or libm in
+// float64.
 #pragma once
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "kernels/simd.h"
 
 namespace penlight::kernels {
 
+// `value` in every lane. A bare double would not mix with a vector of floats.
+template <class V>
+PENLIGHT_INLINE V constant(double value) {
+  return splat(static_cast<ElementOf<V>>(value));
+}
+
 // c0 + c1 x + c2 x^2 + ...
-template <class... Rest>
-PENLIGHT_INLINE Floats polynomial(Floats x, float c0, Rest... rest) {
+template <class V, class... Rest>
+PENLIGHT_INLINE V polynomial(V x, ElementOf<V> c0, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
     return splat(c0);
   } else {
@@ -47,14 +54,20 @@ PENLIGHT_INLINE V map_lanes(V x, const Function& function) {
 
 namespace math_detail {
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-constexpr float kLog2E = 1.44269504f;
+using Longs = Vec<int64_t>;
+
+template <class V>
+constexpr ElementOf<V> by_type(float narrow, double wide) {
+  return std::is_same_v<V, Floats> ? narrow : wide;
+}
+
 // The high part is short enough that its product with any exponent is exact.
 constexpr float kLn2High = 0x1.62e4p-1f, kLn2Low = 1.42860682e-6f;
 // Adding this rounds a small number to an integer, which then stands in the low bits of the sum.
 constexpr float kRounder = 0x1.8p23f;
+constexpr double kWideLn2High = 0x1.62e42feep-1, kWideLn2Low = 0x1.a39ef35793c76p-33, kWideRounder = 0x1.8p52;
 
-// Both pass a NaN in `x` on.
+// These pass a NaN in `x` on.
 PENLIGHT_INLINE Floats at_most(Floats x, float limit) {
 #if defined(__AVX512F__)
   return _mm512_maskz_min_ps(-1, splat(limit), x);
@@ -74,31 +87,48 @@ PENLIGHT_INLINE Floats at_least(Floats x, float limit) {
 #endif
 }
 
-PENLIGHT_INLINE Floats with_sign_of(Floats magnitude, Floats x) {
-  return (Floats)((Ints)magnitude | ((Ints)x & INT32_MIN));
+PENLIGHT_INLINE Doubles at_most(Doubles x, double limit) { return limit < x ? splat(limit) : x; }
+PENLIGHT_INLINE Doubles at_least(Doubles x, double limit) { return limit > x ? splat(limit) : x; }
+
+template <class V>
+PENLIGHT_INLINE V with_sign_of(V magnitude, V x) {
+  using Bits = decltype(x < x);
+  return (V)((Bits)magnitude | ((Bits)x & (Bits)constant<V>(-0.0)));
 }
 
 // 2^n for -126 <= n <= 127, and zero for -127, given n + kRounder.
 PENLIGHT_INLINE Floats power_of_two(Floats rounded) { return (Floats)(((Ints)rounded << 23) + (127 << 23)); }
+PENLIGHT_INLINE Doubles power_of_two(Doubles rounded) { return (Doubles)(((Longs)rounded + 1023) << 52); }
 
 // x = n ln 2 + r, with |r| <= ln 2 / 2.
+template <class V>
 struct Split {
-  Floats rounded, n, r;
+  V rounded, n, r;
 };
-PENLIGHT_INLINE Split split_by_ln2(Floats x) {
-  const Floats rounded = fma(x, splat(kLog2E), splat(kRounder));
-  const Floats n = rounded - kRounder;
-  return {rounded, n, fma(n, splat(-kLn2Low), fma(n, splat(-kLn2High), x))};
+template <class V>
+PENLIGHT_INLINE Split<V> split_by_ln2(V x) {
+  const V rounder = splat(by_type<V>(kRounder, kWideRounder));
+  const V rounded = fma(x, constant<V>(std::numbers::log2e), rounder), n = rounded - rounder;
+  const V high = splat(by_type<V>(kLn2High, kWideLn2High)), low = splat(by_type<V>(kLn2Low, kWideLn2Low));
+  return {rounded, n, fma(n, -low, fma(n, -high, x))};
 }
 
 // (e^r - 1 - r) / r^2
 PENLIGHT_INLINE Floats exp_remainder(Floats r) {
   return polynomial(r, 0.49999997f, 0.16666545f, 0.041667435f, 0.008366447f, 0.0013870872f);
 }
-PENLIGHT_INLINE Floats exp_near_zero(Floats r) {
-  return fma(fma(exp_remainder(r), r, splat(1.f)), r, splat(1.f));
+PENLIGHT_INLINE Doubles exp_remainder(Doubles r) {
+  return polynomial(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
+                    1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
 }
-PENLIGHT_INLINE Floats expm1_near_zero(Floats r) { return fma(exp_remainder(r), r * r, r); }
+template <class V>
+PENLIGHT_INLINE V exp_near_zero(V r) {
+  return fma(fma(exp_remainder(r), r, constant<V>(1)), r, constant<V>(1));
+}
+template <class V>
+PENLIGHT_INLINE V expm1_near_zero(V r) {
+  return fma(exp_remainder(r), r * r, r);
+}
 
 // 2^x for -126 <= x <= 127.
 PENLIGHT_INLINE Floats exp2_in_range(Floats x) {
@@ -120,10 +150,24 @@ PENLIGHT_INLINE Floats log_of_normal(Floats x, Floats shift, Floats extra) {
   return fma(n, splat(kLn2High), f + fma(remainder, f * f, fma(n, splat(kLn2Low), extra)));
 }
 
+// With s = f / (2 + f), log(1 + f) = 2 atanh(s) = f - s (f - 2 s^2 / 3 - 2 s^4 / 5 - ...).
+PENLIGHT_INLINE Doubles log_of_normal(Doubles x, Doubles shift, Doubles extra) {
+  constexpr int64_t kRootHalf = 0x3fe6a09e667f3bcd;
+  const Longs exponent = ((Longs)x - kRootHalf) >> 52;
+  const Doubles f = (Doubles)((Longs)x - (exponent << 52)) - 1;
+  const Doubles n = (Doubles)((Longs)splat(kWideRounder) + exponent) - kWideRounder + shift;
+  const Doubles s = f / (2 + f), square = s * s;
+  const Doubles series = polynomial(square, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13, 2. / 15,
+                                    2. / 17, 2. / 19, 2. / 21);
+  const Doubles small = fma(s, fma(series, square, -f), fma(n, splat(kWideLn2Low), extra));
+  return fma(n, splat(kWideLn2High), f + small);
+}
+
 // `result` where `x` is positive and finite, and what the logarithm of `x` is elsewhere.
-PENLIGHT_INLINE Floats with_log_limits(Floats result, Floats x) {
-  const Floats limit = x == 0.f ? splat(-kInfinity) : splat(std::numeric_limits<float>::quiet_NaN());
-  return x > 0.f ? (x == kInfinity ? x : result) : limit;
+template <class V>
+PENLIGHT_INLINE V with_log_limits(V result, V x) {
+  const V limit = x == 0 ? constant<V>(-INFINITY) : constant<V>(NAN);
+  return x > 0 ? (x == INFINITY ? x : result) : limit;
 }
 
 // Past this, three floats no longer hold enough of pi, and libm takes over.
@@ -135,7 +179,7 @@ PENLIGHT_INLINE Floats sin_after_turns(Floats x, Floats turns, Floats parity) {
   Floats r = fma(turns, splat(-0x1.921fb6p+1f), x);
   r = fma(turns, splat(0x1.ee59dap-49f), fma(turns, splat(0x1.777a5cp-24f), r));
 #else
-  using Wide = Vec<double, kLanes<float> >;
+  using Wide = Vec<double, kLanes<float>>;
   const Wide wide = __builtin_convertvector(turns, Wide);
   Floats r = __builtin_convertvector(
       __builtin_convertvector(x, Wide) - wide * 0x1.921fb6p+1 + wide * 0x1.777a5cf72cecep-24, Floats);
@@ -171,6 +215,14 @@ PENLIGHT_INLINE Floats exp(Floats x) {
 #endif
 }
 
+PENLIGHT_INLINE Doubles exp(Doubles x) {
+  using namespace math_detail;
+  constexpr double kVanishes = -746, kOverflows = 710;
+  const auto [rounded, n, r] = split_by_ln2(at_most(at_least(x, kVanishes), kOverflows));
+  const Doubles half = n * 0.5 + kWideRounder, rest = power_of_two(rounded - (half - kWideRounder));
+  return exp_near_zero(r) * power_of_two(half) * (x <= kVanishes ? Doubles{} : rest);
+}
+
 // A cheaper exp for x <= 0, as softmax needs. Results under 2e-38 become zero, so none is subnormal.
 PENLIGHT_INLINE Floats exp_nonpositive(Floats x) {
   using namespace math_detail;
@@ -185,41 +237,48 @@ PENLIGHT_INLINE Floats exp_nonpositive(Floats x) {
 #endif
 }
 
-PENLIGHT_INLINE Floats expm1(Floats x) {
+PENLIGHT_INLINE Doubles exp_nonpositive(Doubles x) { return exp(x); }
+
+template <class V>
+PENLIGHT_INLINE V expm1(V x) {
   using namespace math_detail;
-  const Split split = split_by_ln2(at_most(at_least(x, -20.f), 89.f));
-  // The largest results need 2^128, so positive arguments work at half scale.
-  const Floats scale = power_of_two(x > 1.f ? split.rounded - 1.f : split.rounded);
-  const Floats result = fma(scale, expm1_near_zero(split.r), scale - (x > 1.f ? splat(0.5f) : splat(1.f)));
-  return x > 1.f ? result + result : (x == 0.f ? x : result);
+  const Split split = split_by_ln2(at_most(at_least(x, by_type<V>(-20, -40)), by_type<V>(89, 710)));
+  // The largest results need a power of two that is out of range, so positive arguments work at half scale.
+  const V scale = power_of_two(x > 1 ? split.rounded - 1 : split.rounded);
+  const V result = fma(scale, expm1_near_zero(split.r), scale - (x > 1 ? constant<V>(0.5) : constant<V>(1)));
+  return x > 1 ? result + result : (x == 0 ? x : result);
 }
 
-PENLIGHT_INLINE Floats log(Floats x) {
+template <class V>
+PENLIGHT_INLINE V log(V x) {
   using namespace math_detail;
-  const auto subnormal = x < std::numeric_limits<float>::min();
-  const Floats normal = subnormal ? x * 0x1p23f : x;
-  return with_log_limits(log_of_normal(normal, subnormal ? splat(-23.f) : Floats{}, splat(-0.f)), x);
+  const auto subnormal = x < std::numeric_limits<ElementOf<V>>::min();
+  const V normal = subnormal ? x * 0x1p52f : x;
+  return with_log_limits(log_of_normal(normal, subnormal ? constant<V>(-52) : V{}, constant<V>(-0.0)), x);
 }
 
-PENLIGHT_INLINE Floats log1p(Floats x) {
+template <class V>
+PENLIGHT_INLINE V log1p(V x) {
   using namespace math_detail;
-  const Floats sum = x + 1.f;
-  const Floats lost = (x - (sum - 1.f)) / sum;  // what rounding the sum cost, to first order
-  return x == 0.f ? x : with_log_limits(log_of_normal(sum, splat(-0.f), lost), sum);
+  const V sum = x + 1;
+  const V lost = (x - (sum - 1)) / sum;  // what rounding the sum cost, to first order
+  return x == 0 ? x : with_log_limits(log_of_normal(sum, constant<V>(-0.0), lost), sum);
 }
 
-PENLIGHT_INLINE Floats tanh(Floats x) {
+template <class V>
+PENLIGHT_INLINE V tanh(V x) {
   using namespace math_detail;
-  const Floats magnitude = at_most(absolute(x), 10.f);
+  const V magnitude = at_most(absolute(x), by_type<V>(10, 20));
   const Split split = split_by_ln2(magnitude + magnitude);
-  const Floats scale = power_of_two(split.rounded);
-  const Floats grown = fma(scale, expm1_near_zero(split.r), scale - 1.f);
-  return with_sign_of(grown / (grown + 2.f), x);
+  const V scale = power_of_two(split.rounded);
+  const V grown = fma(scale, expm1_near_zero(split.r), scale - 1);
+  return with_sign_of(grown / (grown + 2), x);
 }
 
-PENLIGHT_INLINE Floats sigmoid(Floats x) {
-  const Floats small = exp(-absolute(x));
-  return (x < 0.f ? small : splat(1.f)) / (small + 1.f);
+template <class V>
+PENLIGHT_INLINE V sigmoid(V x) {
+  const V small = exp(-absolute(x));
+  return (x < 0 ? small : constant<V>(1)) / (small + 1);
 }
 
 PENLIGHT_INLINE Floats erf(Floats x) {
@@ -265,13 +324,6 @@ PENLIGHT_INLINE Floats cos(Floats x) {
     return map_lanes(vector, [](double x) { return formula; }); \
   }
 
-PENLIGHT_BY_LANE(exp, std::exp(x))
-PENLIGHT_BY_LANE(exp_nonpositive, std::exp(x))
-PENLIGHT_BY_LANE(expm1, std::expm1(x))
-PENLIGHT_BY_LANE(log, std::log(x))
-PENLIGHT_BY_LANE(log1p, std::log1p(x))
-PENLIGHT_BY_LANE(tanh, std::tanh(x))
-PENLIGHT_BY_LANE(sigmoid, 1 / (1 + std::exp(-x)))
 PENLIGHT_BY_LANE(erf, std::erf(x))
 PENLIGHT_BY_LANE(normal_cdf, 0.5 * std::erfc(-x * M_SQRT1_2))
 PENLIGHT_BY_LANE(sin, std::sin(x))

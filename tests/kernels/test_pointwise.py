@@ -19,6 +19,10 @@ OPS = {
     "maximum": torch.maximum,
     "where": lambda a, b: torch.where(a > b, a, b),
     "logical_and": torch.logical_and,
+    "sub-alpha": lambda a, b: torch.sub(a * 1, b * 1, alpha=3),
+    "signs": lambda a, b: (-(a * 1)).abs() * (b * 1).sign() + (a * 1).relu().square(),
+    "floor_divide": lambda a, b: a // (b * 1).masked_fill(b == 0, 1),
+    "remainder": lambda a, b: a % (b * 1).masked_fill(b == 0, 1),
 }
 
 
@@ -55,6 +59,71 @@ def test_large_operands_in_every_layout(first, second, dtype):
             np.testing.assert_array_equal(torch.sub(layout(a), layout(b), alpha=2), expected, strict=True)
             out = layout(torch.zeros(expected.shape, dtype=torch.float64))
             np.testing.assert_array_equal(torch.sub(a, layout(b), alpha=2, out=out), expected)
+
+
+DIVISIONS = {
+    "floor_divide": torch.floor_divide,
+    "remainder": torch.remainder,
+    "fmod": torch.fmod,
+    "floor": lambda a, b: torch.div(a, b, rounding_mode="floor"),
+    "trunc": lambda a, b: torch.div(a, b, rounding_mode="trunc"),
+}
+
+
+def awkward_numbers(dtype):
+    rng = np.random.default_rng(0)
+    if "int" in dtype:
+        limits = np.iinfo(dtype)
+        return np.array([limits.min, limits.max, 0, 1, -1, 6, -6, 7, -7, *rng.integers(-99, 99, 40)]).astype(
+            dtype
+        )
+    limits = np.finfo(dtype)
+    sizes = [
+        0,
+        0.1,
+        0.3,
+        1,
+        3,
+        np.inf,
+        np.nan,
+        limits.max,
+        limits.tiny,
+        limits.smallest_subnormal,
+        1 / limits.eps,
+    ]
+    sizes += [
+        *np.arange(20) * 0.1,
+        *2 ** rng.uniform(-12, 14, 60),
+        *(2 ** rng.uniform(-3, 3, 20) / limits.eps),
+    ]
+    return np.array([*sizes, *(-size for size in sizes)], dtype)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int32", "int64", "float16", "float32", "float64"])
+@pytest.mark.parametrize("name", DIVISIONS)
+def test_divisions_give_the_definitions_bits(name, dtype):
+    a = torch.from_numpy(awkward_numbers(dtype))
+    b = a if a.is_floating_point() else a[a != 0]
+    for operands in [(a[:, None], b), (a, b[:, None]), (a, 3), (a, -1), (a, 0.1)]:
+        with harness.portable_kernels():
+            expected = DIVISIONS[name](*operands)
+        harness.assert_same_bits(DIVISIONS[name](*operands), expected)
+
+
+def test_integers_divide_as_in_python():
+    values = [-(2**63), -7, -6, -1, 0, 5, 6, 2**63 - 1]
+    for divisor in (1, 3, -3, 2**40):
+        assert (torch.tensor(values) // divisor).tolist() == [value // divisor for value in values]
+        assert (torch.tensor(values) % divisor).tolist() == [value % divisor for value in values]
+
+
+@pytest.mark.parametrize("method", ["floor_divide_", "remainder_", "fmod_"])
+def test_one_zero_among_integer_divisors_leaves_the_target_alone(method):
+    target, divisors = torch.arange(70_000), torch.full((70_000,), 3)
+    divisors[-1] = 0
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        getattr(target, method)(divisors)
+    assert target.equal(torch.arange(70_000))
 
 
 @pytest.mark.parametrize(

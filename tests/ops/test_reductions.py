@@ -116,3 +116,17 @@ def test_named_results_have_fields_and_pickle():
     result = pickle.loads(pickle.dumps(penlight.return_types.max(1, 2)))
     assert type(result) is type(penlight.ones(2).max(0))
     assert (result.values, result.indices) == (1, 2)
+
+
+@pytest.mark.parametrize("shape", [(70_001,), (300, 1030), (3, 1, 520, 5), (2, 3, 600)])
+def test_truths_are_counted_along_any_dimensions(shape):
+    rng = np.random.default_rng(0)
+    for share in (0, 0.001, 0.5, 0.999, 1):
+        truths = rng.random(shape) < share
+        tensor = penlight.from_numpy(truths)
+        for dims in (
+            dims for count in (1, 2, 4) for dims in itertools.combinations(range(len(shape)), count)
+        ):
+            for name, layout in itertools.product(("sum", "any", "all"), (harness.dense, harness.permuted)):
+                found = getattr(layout(tensor), name)(dims)
+                np.testing.assert_array_equal(found, getattr(truths, name)(dims), strict=True)

@@ -1,4 +1,4 @@
-"""The float32 elementary functions of csrc/kernels/vector_math.h, in units in the last place."""
+"""The elementary functions of csrc/kernels/vector_math.h, in units in the last place."""
 
 import math
 
@@ -35,8 +35,8 @@ def arguments():
 def check(name, oracle, most_ulps, *operands):
     found = getattr(penlight, name)(*map(penlight.from_numpy, operands)).numpy()
     with np.errstate(all="ignore"):
-        exact = oracle(*(x.astype(np.float64) for x in operands))
-        rounded = exact.astype(np.float32)
+        exact = oracle(*(x.astype(np.float64 if x.itemsize == 4 else np.longdouble) for x in operands))
+        rounded = exact.astype(found.dtype)
     ordinary = np.isfinite(rounded) & (exact != 0)
     np.testing.assert_array_equal(found[~ordinary], rounded[~ordinary])
     np.testing.assert_array_equal(np.signbit(found[exact == 0]), np.signbit(exact[exact == 0]))
@@ -61,8 +61,16 @@ def test_functions_of_pairs(name, most_ulps):
     check(name, getattr(np, name), most_ulps, *(grid.ravel() for grid in np.meshgrid(some, some)))
 
 
-def test_integers_divide_as_in_python():
-    values = [-(2**63), -7, -6, -1, 0, 5, 6, 2**63 - 1]
-    for count in (1, 3, 2**40):
-        assert (penlight.tensor(values) // count).tolist() == [value // count for value in values]
-        assert (penlight.tensor(values) % count).tolist() == [value % count for value in values]
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="no type here is wider than float64")
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sigmoid"])
+def test_float64(name):
+    rng = np.random.default_rng(0)
+    spread = rng.integers(0, 1 << 64, 40000, np.uint64).view(np.float64)
+    special = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 5e-324, 709.782712893, 709.7828, -745.13, -745.14]
+    parts = [rng.uniform(-reach, reach, 20000) for reach in (1, 4, 45, 750)]
+    check(name, EXACT[name], MOST_ULPS, np.concatenate([spread[np.isfinite(spread)], *parts, special]))
+
+
+def test_float64_gives_the_familiar_constants():
+    assert penlight.tensor([0, 1], dtype=penlight.float64).exp().tolist() == [1, math.e]
+    assert penlight.tensor([1, 2, math.e], dtype=penlight.float64).log().tolist() == [0, math.log(2), 1]

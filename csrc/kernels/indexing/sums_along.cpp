@@ -1,5 +1,6 @@
 #include "kernels/indexing/sums_along.h"
 
+#include <functional>
 #include <span>
 
 #include "core/thread_pool.h"
@@ -48,10 +49,8 @@ void blend_slice(const Blend<T>& matrix, int64_t row, int64_t width, const T* in
   }
 }
 
-}  // namespace
-
-template <class T>
-void running_sum(const Axis& axis, const T* input, T* result) {
+template <class T, class Combine>
+void run_totals(const Axis& axis, int identity, Combine combine, const T* input, T* result) {
   using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
   const int64_t length = axis.length, inner = axis.inner, blocks = ceil_div(inner, kColumns);
   const int64_t work = length * std::min(inner, kColumns);
@@ -61,18 +60,26 @@ void running_sum(const Axis& axis, const T* input, T* result) {
       const T* from = input + block / blocks * length * inner + column;
       T* to = result + (from - input);
       if (inner == 1) {
-        Total total = 0;
-        for (int64_t at = 0; at < length; ++at) to[at] = total += from[at];
+        Total total = identity;
+        for (int64_t at = 0; at < length; ++at) to[at] = total = combine(total, from[at]);
         continue;
       }
       Total totals[kColumns];
-      std::fill_n(totals, width, 0);
+      std::fill_n(totals, width, identity);
       for (int64_t row = 0; row < length; ++row, from += inner, to += inner) {
 #pragma omp simd
-        for (int64_t at = 0; at < width; ++at) to[at] = totals[at] += from[at];
+        for (int64_t at = 0; at < width; ++at) to[at] = totals[at] = combine(totals[at], from[at]);
       }
     }
   });
+}
+
+}  // namespace
+
+template <class T>
+void running(Running what, const Axis& axis, const T* input, T* result) {
+  if (what == Running::Sum) return run_totals(axis, 0, std::plus{}, input, result);
+  run_totals(axis, 1, std::multiplies{}, input, result);
 }
 
 template <class T>
@@ -93,9 +100,9 @@ void blend(const Axis& axis, const Blend<T>& matrix, const T* input, T* result) 
   });
 }
 
-template void running_sum(const Axis&, const float*, float*);
-template void running_sum(const Axis&, const double*, double*);
-template void running_sum(const Axis&, const int64_t*, int64_t*);
+template void running(Running, const Axis&, const float*, float*);
+template void running(Running, const Axis&, const double*, double*);
+template void running(Running, const Axis&, const int64_t*, int64_t*);
 template void blend(const Axis&, const Blend<float>&, const float*, float*);
 template void blend(const Axis&, const Blend<double>&, const double*, double*);
 

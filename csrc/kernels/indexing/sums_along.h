@@ -1,4 +1,4 @@
-// Sums of slices along one axis: running ones, and weighted ones. Operands are contiguous.
+// Totals of slices along one axis: running ones, and weighted sums. Operands are contiguous.
 #pragma once
 
 #include <vector>
@@ -7,9 +7,11 @@
 
 namespace penlight::kernels {
 
-// T is float, double or int64_t. Floats are added up in double.
+enum class Running { Sum, Product };
+
+// T is float, double or int64_t. Totals of floats are kept in double.
 template <class T>
-void running_sum(const Axis& axis, const T* input, T* result);
+void running(Running what, const Axis& axis, const T* input, T* result);
 
 // A sparse matrix: row i has the terms from starts[i] up to starts[i + 1].
 template <class T>

@@ -9,25 +9,6 @@ PENLIGHT_INLINE V sign(V x) {
 }
 
 template <class V>
-PENLIGHT_INLINE V copy_sign(V magnitude, V x) {
-  using Bits = decltype(x < x);
-  return (V)((Bits)absolute(magnitude) | ((Bits)x & (Bits)constant<V>(-0.0)));
-}
-
-// Ties go to the even neighbour. Numbers from `whole` up have no fraction, so adding it rounds.
-template <class V>
-PENLIGHT_INLINE V nearest_integer(V x) {
-  const V whole = constant<V>(1 / std::numeric_limits<ElementOf<V>>::epsilon());
-  return absolute(x) < whole ? copy_sign(absolute(x) + whole - whole, x) : x;
-}
-
-template <class V>
-PENLIGHT_INLINE V round_down(V x) {
-  const V nearest = nearest_integer(x);
-  return nearest > x ? nearest - 1 : nearest;
-}
-
-template <class V>
 [[gnu::noinline]] V power_by_lane(V x, ElementOf<V> exponent) {
   return map_lanes(x, [exponent](auto base) { return std::pow(base, exponent); });
 }
@@ -51,39 +32,6 @@ PENLIGHT_INLINE V power(V x, ElementOf<V> exponent) {
     return power_by_lane(x, exponent);
   }
   return exponent < 0 ? 1 / grown : grown;
-}
-
-// In double, the quotient of two floats tells the whole part exactly unless it is huge. That beats libm
-// tenfold.
-template <class T>
-T truncated_remainder(T a, T b) {
-  if constexpr (std::is_same_v<T, float>) {
-    const double quotient = double{a} / b;
-    if (std::abs(quotient) < 0x1p24 && std::isfinite(b))
-      return std::copysign(a - static_cast<int32_t>(quotient) * double{b}, a);
-  }
-  return std::fmod(a, b);
-}
-
-template <class T>
-T floored_remainder(T a, T b) {
-  const T rest = truncated_remainder(a, b);
-  return rest + (rest != 0 && (rest < 0) != (b < 0) ? b : T{-0.0});
-}
-
-[[gnu::constructor]] void define_remainders() {
-  using enum Promote;
-  define_by_element<2>("fmod", Common, [](auto a, auto b) { return truncated_remainder(a, b); });
-  define_by_element<2>("remainder", Common, [](auto a, auto b) { return floored_remainder(a, b); });
-  // These two are for positive divisors. The bound only keeps any other from trapping.
-  define<kInt64, 1, 1>("floor_divide by a count", Wide, []<class V>(V a, V count) {
-    const V b = at_least(count, splat<int64_t>(1));
-    return a / b - truth<V>(a % b < 0);
-  });
-  define<kInt64, 1, 1>("remainder by a count", Wide, []<class V>(V a, V count) {
-    const V b = at_least(count, splat<int64_t>(1)), rest = a % b;
-    return rest < 0 ? rest + b : rest;
-  });
 }
 
 [[gnu::constructor]] void define_arithmetic() {
@@ -135,7 +83,7 @@ T floored_remainder(T a, T b) {
   define<kReals, 1>("_round", Common, [](auto x) { return nearest_integer(x); });
   define<kReals, 1>("floor", Common, [](auto x) { return round_down(x); });
   define<kReals, 1>("ceil", Common, [](auto x) { return -round_down(-x); });
-  define<kReals, 1>("trunc", Common, [](auto x) { return copy_sign(round_down(absolute(x)), x); });
+  define<kReals, 1>("trunc", Common, [](auto x) { return round_towards_zero(x); });
 }
 
 }  // namespace

@@ -25,10 +25,10 @@ namespace {
   define<kReals, 3>("_share_of_larger", Common,
                     []<class V>(V grad, V a, V b) { return a < b ? V{} : (a == b ? grad * 0.5f : grad); });
   // Narrow integers are left to the definitions, which refuse a bound that would wrap.
-  define<kNumbers, 2>("clamp_min", Wide, [](auto x, auto low) { return maximum(x, low); });
-  define<kNumbers, 2>("clamp_max", Wide, [](auto x, auto high) { return minimum(x, high); });
-  define<kNumbers, 3>("_clamp", Wide,
-                      [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); });
+  define<kReals | kInt64, 2>("clamp_min", Wide, [](auto x, auto low) { return maximum(x, low); });
+  define<kReals | kInt64, 2>("clamp_max", Wide, [](auto x, auto high) { return minimum(x, high); });
+  define<kReals | kInt64, 3>("_clamp", Wide,
+                             [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); });
   define<kReals, 1, 3>("_nan_to_num", Common, [](auto x, auto nan, auto high, auto low) {
     return x != x ? nan : (x == INFINITY ? high : (x == -INFINITY ? low : x));
   });
@@ -41,15 +41,15 @@ namespace {
 
 [[gnu::constructor]] void define_logic() {
   using enum Promote;
-  constexpr int kBits = kInt64 | kBool;
+  constexpr int kBits = kInt64 | kNarrow | kBool;
   define<kBits, 1>("logical_not", Compare, []<class V>(V x) { return truth<V>(x == 0); });
   define<kBits, 2>("logical_and", Compare,
                    []<class V>(V a, V b) { return truth<V>(a != 0) & truth<V>(b != 0); });
   define<kBits, 2>("logical_or", Compare, []<class V>(V a, V b) { return truth<V>((a | b) != 0); });
   define<kBits, 2>("logical_xor", Compare,
                    []<class V>(V a, V b) { return truth<V>(a != 0) ^ truth<V>(b != 0); });
-  define<kBits, 1>("bitwise_not", Common,
-                   []<class V>(V x) { return sizeof(ElementOf<V>) == 1 ? x ^ 1 : ~x; });
+  define<kInt64 | kBool, 1>("bitwise_not", Common,
+                            []<class V>(V x) { return sizeof(ElementOf<V>) == 1 ? x ^ 1 : ~x; });
   define<kBits, 2>("bitwise_and", Common, [](auto a, auto b) { return a & b; });
   define<kBits, 2>("bitwise_or", Common, [](auto a, auto b) { return a | b; });
   define<kBits, 2>("bitwise_xor", Common, [](auto a, auto b) { return a ^ b; });

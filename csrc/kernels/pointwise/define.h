@@ -7,14 +7,24 @@
 namespace penlight::kernels {
 
 // The element types that a formula serves. With kBool it must give 0 or 1 for operands that are 0 or 1.
-enum Types { kFloat32 = 1, kFloat64 = 2, kInt64 = 4, kBool = 8, kReals = 3, kNumbers = 7, kAllTypes = 15 };
+enum Types {
+  kFloat32 = 1,
+  kFloat64 = 2,
+  kInt64 = 4,
+  kBool = 8,
+  kNarrow = 16,  // int32 and uint8
+  kReals = kFloat32 | kFloat64,
+  kNumbers = kReals | kInt64 | kNarrow,
+  kAllTypes = kNumbers | kBool,
+};
 
 template <class T, class Formula, int... operand, int... option>
 PENLIGHT_INLINE void run_formula(int64_t count, T* out, const void* const* in, const double* options,
                                  std::integer_sequence<int, operand...>,
                                  std::integer_sequence<int, option...>) {
   const T* const rows[] = {static_cast<const T*>(in[operand])...};
-  [[maybe_unused]] const Vec<T> constants[] = {splat(static_cast<T>(options[option]))..., Vec<T>{}};
+  using Exact = std::conditional_t<std::is_integral_v<T>, int64_t, T>;  // from which narrow integers wrap
+  [[maybe_unused]] const Vec<T> constants[] = {splat<T>(static_cast<Exact>(options[option]))..., Vec<T>{}};
   for_each_vector<T>(
       count, [&](auto at) { at.store(out, Formula{}(at.load(rows[operand])..., constants[option]...)); });
 }
@@ -38,7 +48,9 @@ void define(std::string_view name, Promote promote, Formula) {
                  loop_for<(kTypes & kFloat32) != 0, float, Formula, kOperands, kOptions>(),
                  loop_for<(kTypes & kFloat64) != 0, double, Formula, kOperands, kOptions>(),
                  loop_for<(kTypes & kInt64) != 0, int64_t, Formula, kOperands, kOptions>(),
-                 loop_for<(kTypes & kBool) != 0, uint8_t, Formula, kOperands, kOptions>()});
+                 loop_for<(kTypes & kBool) != 0, uint8_t, Formula, kOperands, kOptions>(),
+                 loop_for<(kTypes & kNarrow) != 0, int32_t, Formula, kOperands, kOptions>(),
+                 loop_for<(kTypes & kNarrow) != 0, uint8_t, Formula, kOperands, kOptions>()});
 }
 
 template <class T, class Formula, int kOperands>

@@ -5,12 +5,6 @@
 
 namespace penlight::kernels {
 
-// `value` in every lane. A bare double would not mix with a vector of floats.
-template <class V>
-PENLIGHT_INLINE V constant(double value) {
-  return splat(static_cast<ElementOf<V>>(value));
-}
-
 // Both pass a NaN in `x` on, and are one instruction where there is a suitable one.
 template <class V>
 PENLIGHT_INLINE V at_least(V x, V limit) {
@@ -19,6 +13,29 @@ PENLIGHT_INLINE V at_least(V x, V limit) {
 template <class V>
 PENLIGHT_INLINE V at_most(V x, V limit) {
   return x > limit ? limit : x;
+}
+
+template <class V>
+PENLIGHT_INLINE V copy_sign(V magnitude, V x) {
+  return math_detail::with_sign_of(absolute(magnitude), x);
+}
+
+// Ties go to the even neighbour. Numbers from `whole` up have no fraction, so adding it rounds.
+template <class V>
+PENLIGHT_INLINE V nearest_integer(V x) {
+  const V whole = constant<V>(1 / std::numeric_limits<ElementOf<V>>::epsilon());
+  return absolute(x) < whole ? copy_sign(absolute(x) + whole - whole, x) : x;
+}
+
+template <class V>
+PENLIGHT_INLINE V round_down(V x) {
+  const V nearest = nearest_integer(x);
+  return nearest > x ? nearest - 1 : nearest;
+}
+
+template <class V>
+PENLIGHT_INLINE V round_towards_zero(V x) {
+  return copy_sign(round_down(absolute(x)), x);
 }
 
 template <class V>

@@ -1,4 +1,4 @@
-// Ops that work through whole lines of a tensor: sorts, running sums, resampling, and the search for
+// Ops that work through whole lines of a tensor: sorts, running totals, resampling, and the search for
 // nonzeros.
 #include "kernels/indexing/nonzero.h"
 #include "kernels/indexing/ranking.h"
@@ -7,12 +7,6 @@
 
 namespace penlight {
 namespace {
-
-// Calls `body(T{})` with int64_t, float or double.
-template <class Body>
-void with_computed_type(DType type, const Body& body) {
-  type == DType::Int64 ? body(int64_t{}) : with_real_type(type, body);
-}
 
 bool has_lines(const Array& input, int64_t dim) {
   return dim >= -input.dim() && dim < input.dim() && input.numel() > 0 &&
@@ -43,15 +37,16 @@ Maybe<Array> ranking(const Array& input, int64_t dim, bool descending, int64_t c
   return swapped(order).contiguous();
 }
 
-Maybe<Array> cumsum(const Array& input, int64_t dim, std::optional<DType> asked) {
+template <kernels::Running kWhat>
+Maybe<Array> running(const Array& input, int64_t dim, std::optional<DType> asked) {
   const DType type = asked.value_or(is_differentiable(input.dtype) ? input.dtype : DType::Int64);
   if (!has_lines(input, dim) || type == DType::Bool || category(type) == Category::Complex) return kDeclined;
   const ReleaseGil unlocked(input.numel());
   const Array values = input.converted(computed_as(type)).contiguous();
   const Array result = Array::empty(input.sizes, values.dtype);
   with_computed_type(values.dtype, [&]<class T>(T) {
-    kernels::running_sum(axis_of(input.sizes, wrap_dim(dim, input.dim())), values.data<T>(),
-                         result.data<T>());
+    kernels::running(kWhat, axis_of(input.sizes, wrap_dim(dim, input.dim())), values.data<T>(),
+                     result.data<T>());
   });
   return result.converted(type);
 }
@@ -99,7 +94,8 @@ Array argwhere(const Array& input) {
   return kernels::nonzero(input.converted(DType::Bool).contiguous());
 }
 
-const Bindings bindings{bind<ranking>("ranking"), bind<cumsum>("cumsum"), bind<blend>("blend"),
+const Bindings bindings{bind<ranking>("ranking"), bind<running<kernels::Running::Sum>>("cumsum"),
+                        bind<running<kernels::Running::Product>>("cumprod"), bind<blend>("blend"),
                         bind<argwhere>("argwhere")};
 
 }  // namespace

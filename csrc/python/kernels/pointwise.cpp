@@ -1,6 +1,8 @@
 // Runs an elementwise loop over operands of any layout, type and broadcast shape.
 #include "kernels/pointwise.h"
 
+#include <cstring>
+
 #include "core/tiles.h"
 #include "python/bind.h"
 
@@ -13,6 +15,11 @@ using kernels::Promote;
 
 constexpr int kMostInputs = Tiles::kMostOperands - 1, kMostOptions = 4;
 constexpr int64_t kShortRow = 48;  // shorter rows are gathered, so that the loop runs once for the tile
+
+bool has_zero(const Array& array) {
+  const Array truths = array.converted(DType::Bool).contiguous();
+  return truths.numel() > 0 && std::memchr(truths.bytes, 0, truths.numel());
+}
 
 // One call of a kernel. Whatever is out of the ordinary is left to the op's definition.
 class PointwiseCall {
@@ -35,7 +42,7 @@ class PointwiseCall {
       if (!shape) return false;
       shape_ = *shape;
     }
-    return true;
+    return kernel_.promote != Promote::Divide || is_differentiable(compute_type_) || !has_zero(inputs_[1]);
   }
 
   Array new_result() const {
@@ -79,6 +86,8 @@ class PointwiseCall {
       case Category::Bool: return use(DType::Bool, kernel_.boolean);
       case Category::Integer:
         if (kernel_.promote == Promote::Wide && common_type_ != DType::Int64) return false;
+        if (common_type_ == DType::UInt8 && use(DType::UInt8, kernel_.uint8)) return true;
+        if (common_type_ == DType::Int32 && use(DType::Int32, kernel_.int32)) return true;
         return common_type_ != DType::UInt64 && use(DType::Int64, kernel_.int64);
       case Category::Complex: return false;
       case Category::Floating: break;

@@ -1,6 +1,7 @@
 // Reductions. They decline empty and complex tensors, and whatever is wrong.
 #include <cmath>
 
+#include "kernels/indexing/nonzero.h"
 #include "python/kernels/reducing.h"
 
 namespace penlight {
@@ -47,12 +48,29 @@ Array reduce_with(const Array& input, const Selection& selection, const Kernel& 
   return result;
 }
 
-template <class Body>
-void with_computed_type(DType type, const Body& body) {
-  type == DType::Int64 ? body(int64_t{}) : with_real_type(type, body);
+// Counts bools along the last of the reduced dimensions that stand together, which spares widening each one.
+// The result has the sum of the input, and extremes that are as true.
+Array condense_truths(Reduction reduction, const Array& input, uint64_t reduced_dims) {
+  kernels::Axis axis{1, 1, 1};
+  Dims sizes = input.sizes;
+  for (int dim = input.dim() - 1; dim >= 0; --dim) {
+    if (reduced_dims >> dim & 1 && axis.outer == 1) {
+      axis.length *= std::exchange(sizes[dim], 1);
+    } else {
+      (axis.length == 1 ? axis.inner : axis.outer) *= sizes[dim];
+    }
+  }
+  const Array counts = Array::empty(sizes, DType::Int64);
+  kernels::count_nonzero(axis, input.contiguous().bytes, counts.data<int64_t>());
+  if (reduction == Reduction::Smallest) {
+    for (int64_t& count : std::span(counts.data<int64_t>(), counts.numel())) count = count == axis.length;
+  }
+  return counts;
 }
 
 Array reduce(Reduction reduction, const Array& input, const Selection& selection) {
+  if (input.dtype == DType::Bool)
+    return reduce(reduction, condense_truths(reduction, input, selection.bits), selection);
   return reduce_with(input, selection, [&](const ReductionPlan& plan, const Array& from, const Array& to) {
     with_computed_type(to.dtype,
                        [&]<class T>(T) { kernels::reduce(reduction, plan, from.data<T>(), to.data<T>()); });
@@ -67,7 +85,9 @@ Maybe<Array> total(const Array& input, const std::optional<Dims>& dims, bool kee
   const Category lowest = kReduction == Reduction::Mean ? Category::Floating : Category::Bool;
   if (!selection || category(type) < lowest || category(type) == Category::Complex) return kDeclined;
   ReleaseGil released(input.numel());
-  if (type == input.dtype && type == computed_as(type)) return reduce(kReduction, input, *selection);
+  const bool is_count = input.dtype == DType::Bool && type == DType::Int64;
+  if (is_count || (type == input.dtype && type == computed_as(type)))
+    return reduce(kReduction, input, *selection);
   return reduce(kReduction, input.converted(type), *selection).converted(type);
 }
 

@@ -18,6 +18,12 @@ void with_real_type(DType type, const Body& body) {
   type == DType::Float64 ? body(double{}) : body(float{});
 }
 
+// Calls `body(T{})` with int64_t, float or double.
+template <class Body>
+void with_computed_type(DType type, const Body& body) {
+  type == DType::Int64 ? body(int64_t{}) : with_real_type(type, body);
+}
+
 // A contiguous tensor of these sizes, seen from `dim`. A 0-d tensor has one element along it.
 inline kernels::Axis axis_of(const Dims& sizes, int dim) {
   kernels::Axis axis{1, 1, 1};

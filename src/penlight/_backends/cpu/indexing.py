@@ -1,4 +1,4 @@
-"""Lookups and scatters, sorts, running sums, resampling, and copies that rearrange."""
+"""Lookups and scatters, sorts, running totals, resampling, and copies that rearrange."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ tuned(diagonals.triu)(_C.triu)
 
 tuned(sorting._ranking)(_C.ranking)
 tuned(scans.cumsum)(_C.cumsum)
+tuned(scans.cumprod)(_C.cumprod)
 tuned(resizing._blend, _dtypes.float32, _dtypes.float64)(_C.blend)
 tuned(searching.argwhere)(_C.argwhere)
 

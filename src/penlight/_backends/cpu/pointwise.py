@@ -31,7 +31,7 @@ _NAMESAKES = {
     bounds: "maximum minimum _share_of_larger clamp_min clamp_max _where_ordered _clamp _clamp_backward"
     " _nan_to_num",
     logic: "logical_not logical_and logical_or logical_xor bitwise_not bitwise_and bitwise_or bitwise_xor",
-    division: "reciprocal _reciprocal_backward fmod",
+    division: "reciprocal _reciprocal_backward fmod remainder floor_divide",
     powers: "square sqrt _sqrt_backward rsqrt _rsqrt_backward _fixed_power _fixed_power_backward _pow",
     signs: "abs _abs_backward sign",
     rounding: "floor ceil trunc _round",
@@ -67,22 +67,9 @@ for _module, _names in _NAMESAKES.items():
 for _op, _loop in _BORROWERS:
     tuned_pointwise(_op, _loop)
 
-_remainder, _remainder_by_count, _quotient_by_count = (
-    _C.pointwise_kernel(name)[0] for name in ("remainder", "remainder by a count", "floor_divide by a count")
-)
+_floored, _truncated = (_C.pointwise_kernel(name)[0] for name in ("floor_divide", "truncated quotient"))
 
 
-def _is_count(divisor: Any) -> bool:
-    """Any other divisor of integers is left to the definition, which refuses a zero."""
-    return type(divisor) is int and divisor > 0
-
-
-@tuned(division.remainder)
-def _(input: Any, other: Any) -> Any:
-    result = _remainder(input, other)
-    return _remainder_by_count(input, other) if result is NotImplemented and _is_count(other) else result
-
-
-@tuned(division.floor_divide)
-def _(input: Any, other: Any) -> Any:
-    return _quotient_by_count(input, other) if _is_count(other) else NotImplemented
+@tuned(division._rounded_quotient)
+def _(input: Any, other: Any, down: bool) -> Any:
+    return (_floored if down else _truncated)(input, other)

@@ -8,9 +8,6 @@ from penlight._ops.registry import tuned
 from penlight._tensor import Tensor
 from penlight._types import Ints
 
-# The native extremes widen bools to int64, so for more elements than this NumPy is quicker.
-_MOST_TRUTHS = 1 << 14
-
 tuned(reductions.sum)(_C.sum)
 tuned(reductions.mean)(_C.mean)
 tuned(reductions.amax)(_C.amax)
@@ -27,7 +24,7 @@ tuned(statistics._norm)(_C.euclidean_norm)
 def _tune_logic(op: _C.Op, extreme: Any) -> None:
     @tuned(op, _dtypes.bool)
     def _(input: Tensor, dim: Ints | None, keepdim: bool) -> Any:
-        return extreme(input, dim, keepdim) if input.numel() <= _MOST_TRUTHS and dim != () else NotImplemented
+        return extreme(input, dim, keepdim) if dim != () else NotImplemented
 
 
 _tune_logic(reductions.any, _C.amax)
