@@ -188,3 +188,30 @@ assert "numpy" not in sys.modules
 
 def test_a_training_step_does_not_import_numpy():
     subprocess.run([sys.executable, "-c", STEP], check=True)
+
+
+@pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize(("image", "points"), [((2, 3, 9, 7), (5, 4)), ((3, 37, 20, 1), (23, 29))])
+def test_bilinear_sampling_agrees_with_its_definition(image, points, padding_mode):
+    penlight.manual_seed(0)
+    input, grid = penlight.randn(image), penlight.rand(image[0], *points, 2) * 2.6 - 1.3
+    grid[0, 0, :3, 0] = penlight.tensor([1e30, -1, 1])
+    grad = penlight.randn(*image[:2], *points)
+
+    def run(layout):
+        leaves = [layout(tensor).requires_grad_() for tensor in (input, grid)]
+        result = functional.grid_sample(*leaves, padding_mode=padding_mode, align_corners=False)
+        return [result, *penlight.autograd.grad(result, leaves, grad)]
+
+    with harness.portable_kernels():
+        expected = run(harness.dense)
+    found = run(harness.dense)
+    penlight.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+    with harness.threads(3):
+        harness.assert_same_bits(run(harness.permuted), found)
+
+
+def test_bilinear_sampling_reads_nothing_for_points_outside():
+    grid = penlight.tensor([[[[3.0, 0], [0, -3], [np.nan, 0], [np.inf, 0]]]])
+    found = functional.grid_sample(penlight.full((1, 1, 2, 2), np.inf), grid, align_corners=False)
+    np.testing.assert_array_equal(found.flatten(), [0, 0, np.nan, np.nan])

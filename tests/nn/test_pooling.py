@@ -1,5 +1,6 @@
 """The pooling kernels against their definition, on ties, NaN and infinity."""
 
+import itertools
 import math
 import random
 
@@ -51,3 +52,12 @@ def test_channels_last_in_gives_channels_last_out(pool):
     result = pool(x.contiguous(memory_format=torch.channels_last), 2)
     assert result.is_contiguous(memory_format=torch.channels_last)
     assert torch.equal(result, pool(x, 2))
+
+
+def test_uneven_adaptive_windows_keep_means_and_infinities():
+    for size, count in itertools.product(range(1, 14), repeat=2):
+        line = torch.arange(size, dtype=torch.float64) ** 2
+        line[size // 2] = INF
+        windows = [line[at * size // count : -(-(at + 1) * size // count)] for at in range(count)]
+        expected = torch.stack([window.mean() for window in windows])
+        torch.testing.assert_close(F.adaptive_avg_pool1d(line[None], count)[0], expected)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import penlight
+from penlight._dtypes import dtype
 from penlight._ops._windows import (
     largest_positions,
     like_input,
@@ -17,10 +18,12 @@ from penlight._ops._windows import (
     window_means,
 )
 from penlight._ops.pooling import AVG_POOLS, MAX_POOLS, RANKS
+from penlight._ops.positions import remembered
 from penlight._ops.registry import named
+from penlight._ops.resizing import _blend
 from penlight._ops.rules import widened
 from penlight._tensor import Tensor
-from penlight._types import Ints
+from penlight._types import Ints, device
 
 
 def _output_sizes(name: str, input: Tensor, rank: int, output_size: Any, channels: bool) -> list[int]:
@@ -55,6 +58,29 @@ def _even_tables(input: Tensor, sizes: Sequence[int]) -> list[Tensor]:
     return tables
 
 
+@remembered
+def _window_sums(size: int, count: int, like: dtype, where: device) -> tuple[Tensor, Tensor, Tensor]:
+    """The positions and weights with which `_blend` adds up the windows, and the windows' lengths.
+
+    Lengths differ by one at most. A short window reads its last element twice, half each time, since a weight
+    of zero would turn an infinity into NaN.
+    """
+    edges = penlight.arange(count + 1, device=where) * size
+    first, last = edges[:-1] // count, (edges[1:] - 1) // count
+    steps = penlight.arange(-(-size // count) + 1, device=where).unsqueeze(1)
+    halved = (first + steps >= last) & (first + steps[-1] > last)
+    return (first + steps).minimum(last), 1 - halved.to(like) / 2, (last + 1 - first).to(like)
+
+
+def _uneven_means(input: Tensor, sizes: Sequence[int]) -> Tensor:
+    total, divisor = input, input.new_ones(())
+    for dim, count in enumerate(sizes, input.ndim - len(sizes)):
+        *taps, lengths = _window_sums(input.shape[dim], count, input.dtype, input.device)
+        total = _blend(total, dim, *taps, input.shape[dim], False)
+        divisor = divisor.unsqueeze(-1) * lengths
+    return total / divisor
+
+
 def _maxima(input: Tensor, tables: Sequence[Tensor], return_indices: bool) -> Any:
     rank, positions = len(tables), largest_positions(input, tables)
     values = like_input(values_at(input, positions, rank), input, rank)
@@ -75,8 +101,11 @@ def _define_adaptive_avg_pool(rank: int) -> None:
             return input.mean(tuple(range(-rank, 0)), keepdim=True)
         if kernel := _even_kernel(input, sizes):
             return AVG_POOLS[rank](input, kernel)
-        tables = _even_tables(input, sizes)
-        means = window_means(widened(input), tables, [(table >= 0).sum(-1) for table in tables])
+        if input.is_floating_point() and input.numel() and min(sizes):
+            means = _uneven_means(widened(input), sizes)
+        else:
+            tables = _even_tables(input, sizes)
+            means = window_means(widened(input), tables, [(table >= 0).sum(-1) for table in tables])
         return like_input(means.to(input.dtype), input, rank)
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import reduce
 from itertools import product
 from math import prod
 from operator import and_, mul
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from penlight._ops.broadcasting import meshgrid
 from penlight._ops.joins import stack
@@ -35,18 +36,21 @@ def _padded(position: Tensor, size: int, padding_mode: str, align_corners: bool)
     return position.where(position > 0, 0).masked_fill(position >= size - 1, size - 1)
 
 
-def _taps(coordinate: Tensor, size: int, mode: str, padding_mode: str, align_corners: bool) -> list[Tap]:
+def _centres(coordinate: Tensor, size: int, mode: str, padding_mode: str, align_corners: bool) -> Tensor:
+    """The points, in samples from the first one."""
+    centres = (coordinate + 1) * ((size - 1) / 2) if align_corners else (coordinate + 1) * (size / 2) - 0.5
+    return centres if mode == "bicubic" else _padded(centres, size, padding_mode, align_corners)
+
+
+def _taps(centres: Tensor, size: int, mode: str, padding_mode: str, align_corners: bool) -> list[Tap]:
     def tap(position: Tensor, weight: Tensor | int) -> Tap:
         inside = (position >= 0) & (position <= size - 1)
         return position.where(inside, 0).long(), inside, weight
 
-    centre = (coordinate + 1) * ((size - 1) / 2) if align_corners else (coordinate + 1) * (size / 2) - 0.5
-    if mode != "bicubic":
-        centre = _padded(centre, size, padding_mode, align_corners)
     if mode == "nearest":
-        return [tap(centre.detach().round(), 1)]
-    below = centre.detach().floor()
-    past = centre - below
+        return [tap(centres.detach().round(), 1)]
+    below = centres.detach().floor()
+    past = centres - below
     if mode == "bilinear":
         return [tap(below, 1 - past), tap(below + 1, past)]
     distances = {-1: past + 1, 0: past, 1: 1 - past, 2: 2 - past}
@@ -54,6 +58,28 @@ def _taps(coordinate: Tensor, size: int, mode: str, padding_mode: str, align_cor
         tap(_padded(below + offset, size, padding_mode, align_corners), cubic_weight(distance))
         for offset, distance in distances.items()
     ]
+
+
+def _read(input: Tensor, centres: Sequence[Tensor], *options: Any) -> Tensor:
+    """(N, C, points), from `centres` of (N, 1, points) for each dimension. The options are `_taps`' own."""
+    batch, channels, *sizes = input.shape
+    samples = input.reshape(batch, channels, prod(sizes))
+
+    def term(corner: tuple[Tap, ...]) -> Tensor:
+        positions, insides, weights = zip(*corner)
+        flat = positions[0]
+        for position, size in zip(positions[1:], sizes[1:]):
+            flat = flat * size + position
+        values = samples.gather(2, flat.expand(-1, channels, -1))
+        return values.where(reduce(and_, insides), 0) * reduce(mul, weights)
+
+    terms = map(term, product(*(_taps(along, size, *options) for along, size in zip(centres, sizes))))
+    return sum(terms, next(terms))
+
+
+@composite()
+def _read_bilinear(images: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    return _read(images, (rows, columns), "bilinear", "zeros", False)
 
 
 def _check_grid(input: Tensor, grid: Tensor, mode: str, padding_mode: str) -> None:
@@ -91,20 +117,13 @@ def grid_sample(
     """
     _check_grid(input, grid, mode, padding_mode)
     (batch, channels, *sizes), shape = input.shape, grid.shape[1:-1]
-    samples = widened(input).reshape(batch, channels, prod(sizes))
+    options = (mode, padding_mode, bool(align_corners))
     coordinates = widened(grid).reshape(batch, 1, prod(shape), len(sizes)).unbind(-1)[::-1]
-    taps = [_taps(*axis, mode, padding_mode, bool(align_corners)) for axis in zip(coordinates, sizes)]
-
-    def term(corner: tuple[Tap, ...]) -> Tensor:
-        positions, insides, weights = zip(*corner)
-        flat = positions[0]
-        for position, size in zip(positions[1:], sizes[1:]):
-            flat = flat * size + position
-        values = samples.gather(2, flat.expand(-1, channels, -1))
-        return values.where(reduce(and_, insides), 0) * reduce(mul, weights)
-
-    terms = map(term, product(*taps))
-    total = sum(terms, next(terms))
+    centres = [_centres(along, size, *options) for along, size in zip(coordinates, sizes)]
+    if mode == "bilinear" and len(sizes) == 2:
+        total = _read_bilinear(widened(input), *centres)
+    else:
+        total = _read(widened(input), centres, *options)
     if mode == "nearest" and grid.requires_grad:  # the grid's gradient is zero, not missing
         total = total + grid[:0].sum()
     return total.to(input.dtype).reshape(batch, channels, *shape)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from penlight import _C, _dtypes
 from penlight._ops import (
     diagonals,
     embedding,
+    grids,
     joins,
     rearranging,
     resizing,
@@ -20,7 +21,7 @@ from penlight._ops import (
     subscript,
 )
 from penlight._ops.comparison import masked_fill
-from penlight._ops.registry import Op, tuned, tuned_in_place
+from penlight._ops.registry import Op, derivative, fused, tuned, tuned_in_place
 from penlight._tensor import Operand, Tensor
 from penlight._types import Number
 
@@ -40,6 +41,19 @@ tuned(selections.index_select)(_C.index_select)
 tuned(embedding._embedding)(_C.embedding)
 tuned(subscript._index)(_C.index)
 tuned(scatters.gather)(_C.gather)
+
+tuned(grids._read_bilinear, _dtypes.float32)(_C.bilinear)
+
+
+@fused(grids._read_bilinear, _dtypes.float32)
+def _(images: Tensor, rows: Tensor, columns: Tensor) -> Any:
+    result = _C.bilinear(images, rows, columns)
+    return result if result is NotImplemented else (result, None)
+
+
+@derivative(grids._read_bilinear, "images", "rows", "columns")
+def _(grad: Tensor, images: Tensor, rows: Tensor, columns: Tensor, needs: Sequence[bool]) -> Any:
+    return _C.bilinear_backward(grad, images, rows, columns, needs[0], needs[1] or needs[2])
 
 
 def _tuned_update(op: Op) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -1,0 +1,135 @@
+#include "kernels/indexing/bilinear.h"
+
+#include "kernels/accumulate.h"
+#include "kernels/pointwise/formulas.h"
+
+namespace penlight::kernels {
+namespace {
+
+constexpr int64_t kPoints = 256, kChannels = 16;  // of one task, whose planes then stay in cache
+constexpr int64_t kGrain = 1 << 13;
+
+// Zero where the place is negative.
+PENLIGHT_INLINE Floats gather(const float* plane, Ints places) {
+#if defined(__AVX512F__)
+  const __mmask16 inside = _mm512_cmpge_epi32_mask((__m512i)places, __m512i{});
+  return _mm512_mask_i32gather_ps(Floats{}, inside, (__m512i)places, plane, sizeof(float));
+#else
+  Floats values;
+#pragma GCC unroll 8
+  for (int lane = 0; lane < kLanes<float>; ++lane) values[lane] = plane[std::max(places[lane], 0)];
+  return places < 0 ? Floats{} : values;
+#endif
+}
+
+// The two pixels around each coordinate.
+struct Neighbours {
+  PENLIGHT_INLINE Neighbours(Floats coordinate, int64_t size) {
+    const Floats below = round_down(coordinate), past = coordinate - below;
+    weights[0] = 1 - past, weights[1] = past;
+    for (int side = 0; side < 2; ++side) {
+      const Floats at = below + static_cast<float>(side);
+      const Ints inside = (at >= 0) & (at < static_cast<float>(size));
+      places[side] = __builtin_convertvector(inside ? at : splat(-1.f), Ints);
+    }
+  }
+
+  Ints places[2];  // -1 outside
+  Floats weights[2];
+};
+
+// The four pixels around each of a vector of points, row by row.
+struct Corners {
+  template <class At>
+  PENLIGHT_INLINE Corners(const Sampling& s, int64_t first_point, At at)
+      : y(at.load(s.ys + first_point), s.height), x(at.load(s.xs + first_point), s.width) {
+    for (int corner = 0; corner < 4; ++corner) {
+      const Ints row = y.places[corner / 2], column = x.places[corner % 2];
+      places[corner] = (row | column) < 0 ? splat(-1) : row * static_cast<int>(s.width) + column;
+      weights[corner] = y.weights[corner / 2] * x.weights[corner % 2];
+    }
+  }
+
+  Neighbours y, x;
+  Ints places[4];
+  Floats weights[4];
+};
+
+// Calls `body(image, point, points, channel, channels)` for blocks of at most these sizes, on all threads.
+template <class Body>
+void for_each_block(const Sampling& s, int64_t most_points, int64_t most_channels, const Body& body) {
+  const int64_t runs = ceil_div(s.points, most_points), groups = ceil_div(s.channels, most_channels);
+  const int64_t work = std::min(s.points, most_points) * std::min(s.channels, most_channels);
+  parallel_for(s.batch * groups * runs, kGrain / work, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t point = task % runs * most_points, channel = task / runs % groups * most_channels;
+      body(task / runs / groups, point, std::min(most_points, s.points - point), channel,
+           std::min(most_channels, s.channels - channel));
+    }
+  });
+}
+
+}  // namespace
+
+void sample(const Sampling& s, float* result) {
+  for_each_block(s, kPoints, kChannels,
+                 [&](int64_t image, int64_t point, int64_t points, int64_t channel, int64_t channels) {
+                   const int64_t first = image * s.channels + channel;
+                   for_each_vector<float>(points, [&](auto at) PENLIGHT_LAMBDA {
+                     const Corners corners(s, image * s.points + point, at);
+                     for (int64_t plane = first; plane < first + channels; ++plane) {
+                       const auto term = [&](int corner) PENLIGHT_LAMBDA {
+                         return gather(s.images + plane * s.height * s.width, corners.places[corner]) *
+                                corners.weights[corner];
+                       };
+                       at.store(result + plane * s.points + point, term(0) + term(1) + term(2) + term(3));
+                     }
+                   });
+                 });
+}
+
+// A plane belongs to one task, so its sums have one order.
+void sample_images_backward(const Sampling& s, const float* grad, float* images_grad) {
+  const int64_t area = s.height * s.width;
+  for_each_block(s, s.points, kChannels / 4,
+                 [&](int64_t image, int64_t, int64_t points, int64_t channel, int64_t channels) {
+                   const int64_t first = image * s.channels + channel;
+                   std::fill_n(images_grad + first * area, channels * area, 0.f);
+                   for_each_vector<float>(points, [&](auto at) PENLIGHT_LAMBDA {
+                     const Corners corners(s, image * s.points, at);
+                     for (int lane = 0; lane < at.count; ++lane) {
+                       for (int corner = 0; corner < 4; ++corner) {
+                         const int place = corners.places[corner][lane];
+                         if (place < 0) continue;
+                         for (int64_t plane = first; plane < first + channels; ++plane)
+                           images_grad[plane * area + place] +=
+                               grad[plane * s.points + at.index + lane] * corners.weights[corner][lane];
+                       }
+                     }
+                   });
+                 });
+}
+
+void sample_points_backward(const Sampling& s, const float* grad, float* ys_grad, float* xs_grad) {
+  for_each_block(s, kPoints, s.channels,
+                 [&](int64_t image, int64_t point, int64_t points, int64_t, int64_t channels) {
+                   for_each_vector<float>(points, [&](auto at) PENLIGHT_LAMBDA {
+                     const Corners corners(s, image * s.points + point, at);
+                     Floats totals[4] = {};  // the gradients of the corners' weights
+                     for (int64_t plane = image * channels; plane < (image + 1) * channels; ++plane) {
+                       const Floats factor = at.load(grad + plane * s.points + point);
+#pragma GCC unroll 4
+                       for (int corner = 0; corner < 4; ++corner)
+                         totals[corner] +=
+                             factor * gather(s.images + plane * s.height * s.width, corners.places[corner]);
+                     }
+                     const auto &across = corners.x.weights, &down = corners.y.weights;
+                     at.store(ys_grad + image * s.points + point,
+                              (totals[2] - totals[0]) * across[0] + (totals[3] - totals[1]) * across[1]);
+                     at.store(xs_grad + image * s.points + point,
+                              (totals[1] - totals[0]) * down[0] + (totals[3] - totals[2]) * down[1]);
+                   });
+                 });
+}
+
+}  // namespace penlight::kernels
