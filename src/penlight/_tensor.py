@@ -179,6 +179,15 @@ class Tensor(_Base):
     def retains_grad(self) -> bool:
         return self._hooks is not None and self._hooks.retaining is not None
 
+    @property
+    def grad_dtype(self) -> Any:
+        return self.dtype
+
+    @grad_dtype.setter
+    def grad_dtype(self, dtype: Any) -> None:
+        if dtype is not self.dtype:
+            raise NotImplementedError(f"a gradient has its tensor's {self.dtype}; it cannot be made {dtype}")
+
     def numpy(self, *, force: bool = False) -> Any:
         """A NumPy array over the same memory. With `force`, a tensor with history or lazy signs will do."""
         from penlight._interop import to_numpy

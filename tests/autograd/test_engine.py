@@ -276,3 +276,11 @@ def test_batched_gradients_need_a_batch(seeds, error):
     x = leaf(1, 2)
     with pytest.raises(error, match="is_grads_batched"):
         torch.autograd.grad([x * 2, x * 3], x, seeds, is_grads_batched=True)
+
+
+def test_another_dtype_for_the_gradient_is_refused():
+    x = leaf(1)
+    x.grad_dtype = torch.float64
+    with pytest.raises(NotImplementedError, match="float32"):
+        x.grad_dtype = torch.float32
+    assert x.grad_dtype is torch.float64

@@ -108,3 +108,12 @@ def test_bad_arguments_leave_the_optimizer_alone(build, error):
     with pytest.raises(error):
         build(optimizer)
     assert optimizer.state_dict() == before
+
+
+def test_a_group_that_the_schedule_does_not_know_is_reported():
+    optimizer = sgd()
+    scheduler = lr.LambdaLR(optimizer, lambda step: 0.5)
+    optimizer.step()
+    optimizer.add_param_group({"params": [penlight.zeros(1)]})
+    with pytest.warns(UserWarning, match="1 of 2 parameter groups"):
+        scheduler.step()

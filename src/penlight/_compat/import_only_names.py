@@ -87,7 +87,7 @@ VALUES: dict[str, dict[str, Any]] = {
 
 # Not import-only, since `hasattr` is false for them: asking for one says that penlight lacks it.
 MISSING_FROM_TENSOR = """
-    ccol_indices chalf coalesce col_indices crow_indices dense_dim dequantize dim_order eig grad_dtype
+    ccol_indices chalf coalesce col_indices crow_indices dense_dim dequantize dim_order eig
     hash_tensor index indices int_repr ipu is_coalesced lstsq map2_ module_load mtia q_per_channel_axis
     q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qscheme record_stream reinforce resize
     resize_as resize_as_sparse_ row_indices slice_inverse smm solve sparse_dim sparse_mask sparse_resize_

@@ -124,7 +124,16 @@ class LRScheduler:
             self._get_lr_called_within_step = False
 
     def _set_rates(self, rates: Iterable[Any]) -> None:
-        for group, rate in zip(self.optimizer.param_groups, rates):
+        groups, rates = self.optimizer.param_groups, list(rates)
+        if len(rates) < len(groups):
+            import warnings
+
+            warnings.warn(
+                f"the scheduler has rates for {len(rates)} of {len(groups)} parameter groups, so the others "
+                "keep theirs; make a new scheduler after add_param_group()",
+                stacklevel=5,
+            )
+        for group, rate in zip(groups, rates):
             set_option(group, "lr", rate)
         self._last_lr = self._rates()
 
