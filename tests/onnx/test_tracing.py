@@ -65,6 +65,20 @@ SIZES = {
     "distances": lambda x: (F.cosine_similarity(x[:, :, None], x[:, None], -1), torch.cdist(x, x + 1)),
     "along": lambda x: (x.take_along_dim(x.argsort(1), 1).diff(dim=1), x[..., 0].diag_embed(1)),
     "copies": lambda x: copy.deepcopy(x) + x.data + x.detach().double().to(x) + x.type_as(TABLE),
+    "length": lambda x: x.view(len(x), -1) / math.sqrt(len(x[0])) * math.pow(len(x), 2),
+    "extremes": lambda x: (
+        x.topk(min(4, x.size(1)), 1).values * max(size / 7 for size in x.shape),
+        x[:, max(0, x.size(1) - 4) :] * min(x.shape),
+        x[x > 1].topk(min(3, len(x[x > 1]))).values,
+    ),
+    "sym": lambda x: x[:, : torch.sym_int(x.size(1) * 0.7)] * torch.sym_max(torch.sym_float(len(x)), 3),
+    "bits": lambda x: x * (x.size(1) >> 1) + (x.size(1) & 3) - (x.size(0) << 2),
+    "size_as_choice": lambda x: torch.where(x > 0, x.argsort(1), x.size(1)),
+    "legacy": lambda x: torch.FloatTensor(x.size()).fill_(2) * x + torch.Tensor(x.size(1), 1).zero_(),
+    "strips": lambda x: F.avg_pool2d(x, (x.size(1), 1)) + F.max_pool2d(x, (x.size(1), 1)),
+    "bags": lambda x: [F.embedding_bag(x.argmax(2), TABLE, mode=mode) for mode in ("mean", "max")],
+    "groups": lambda x: [x.scatter_reduce(1, x.argsort(1) // 2, x, way) for way in ("mean", "amax")],
+    "distribution": lambda x: torch.distributions.Normal(x, x.exp()).log_prob(x * 2),
 }
 
 
@@ -185,6 +199,12 @@ def on_a_thread(x):
     return x
 
 
+def kept_from_a_check(x):
+    if (total := x.sum().item()) > 1e9:
+        raise ValueError
+    return x * total
+
+
 REFUSED = [
     (lambda x: x if x.sum() > 0 else -x, r"bool\(\)"),
     (lambda x: x * x.max().item(), r"item\(\)"),
@@ -194,10 +214,14 @@ REFUSED = [
     (lambda x: torch.from_numpy(x.numpy()), r"numpy\(\)"),
     (lambda x: x if torch.equal(x, -x) else -x, r"bool\(\)"),
     (lambda x: x if x[x > 0].numel() else -x, "control flow depends on the inputs' values"),
-    (lambda x: x.view(len(x), -1), "dynamic size batch"),
+    (lambda x: x.view(int(x.size(0)), -1), "dynamic size batch"),
+    (lambda x: x * x[1].storage_offset(), "dynamic size batch"),
+    (lambda x: x * torch.Tensor.item(x.sum()), r"item\(\)"),
+    (lambda x: torch.view_as_complex(x[..., :2].clone()), "complex64"),
+    (kept_from_a_check, r"item\(\)"),
     (lambda x: sum(x[:, at] for at in range(x.size(1))), "dynamic size length"),
     (lambda x: torch.stack([row * 2 for row in x]), "dynamic size batch"),
-    (lambda x: x / math.sqrt(x.size(1) * 2), r"dynamic size 2\*length"),
+    (lambda x: x / math.log(x.size(1) * 2), r"dynamic size 2\*length"),
     (lambda x: x * x.stride(0), "dynamic size batch"),
     (lambda x: x.split(2, 1), "cannot export split: it needs a fixed number"),
     (lambda x: x.lgamma(), "cannot export lgamma"),
@@ -224,6 +248,52 @@ def test_refusals_name_the_line(function, reason):
 def test_an_op_of_a_later_opset_says_which():
     with pytest.raises(UnsupportedOperatorError, match="opset_version=18"):
         export(lambda x: x & 3, (torch.arange(4),), opset_version=17)
+
+
+def test_integers_are_clamped_at_opset_11():
+    check_sizes(lambda x: (x * 5).long().clamp(-2, x.size(1)).relu().minimum(x.argsort(1)), opset_version=11)
+
+
+def test_replaced_functions_keep_their_meaning_and_come_back():
+    def model(x):
+        assert (min(iter([3, 2])), max([], default=7), max("ab", "c", key=len)) == (2, 7, "ab")
+        with pytest.raises(TypeError):
+            len(x.sum())
+        raise KeyError
+
+    before = len, min, max, math.sqrt, torch.sym_int, torch._C.full
+    with pytest.raises(KeyError):
+        export(model, (torch.randn(2, 5),), dynamic_shapes=AXES)
+    assert before == (len, min, max, math.sqrt, torch.sym_int, torch._C.full)
+
+
+def test_one_label_on_two_axes_of_an_input_does_not_tie_them():
+    def model(x):
+        return x.flatten() / x.size(1)
+
+    loaded = session(export(model, (torch.ones(3, 3),), dynamic_axes={"x": {0: "?", 1: "?"}}).model_proto)
+    assert_agree(run(loaded, [torch.ones(2, 5)]), model(torch.ones(2, 5)))
+
+
+def test_a_transformers_own_checks_give_no_warning():
+    model = nn.Transformer(4, 2, 1, 1, 4, batch_first=True)
+    masks = {"tgt_mask": torch.zeros(4, 4), "src_key_padding_mask": torch.zeros(2, 3)}
+    axes = [{0: Dim.DYNAMIC, 1: Dim.DYNAMIC}] * 4
+    program = export(model, (torch.randn(2, 3, 4), torch.randn(2, 4, 4)), kwargs=masks, dynamic_shapes=axes)
+    src, tgt, mask, padding = torch.randn(3, 5, 4), torch.randn(3, 2, 4), torch.randn(2, 2), torch.randn(3, 5)
+    expected = model.eval()(src, tgt, tgt_mask=mask, src_key_padding_mask=padding)
+    assert_agree(run(session(program.model_proto), [src, tgt, mask, padding]), expected)
+
+
+def test_a_write_that_is_shared_only_at_size_1_warns():
+    def model(x, reads_back):
+        y = x + 1
+        z = y.transpose(0, 1).contiguous().mul_(2)
+        return y if reads_back else z
+
+    check(lambda x: model(x, False), (torch.randn(1, 5),), (torch.randn(3, 4),))
+    with pytest.warns(OnnxExporterWarning, match="larger sizes"):
+        torch.onnx.export(model, (torch.randn(1, 5), True), dynamic_shapes=(*AXES, None))
 
 
 def test_static_sizes_may_be_used_freely():

@@ -16,9 +16,9 @@ from penlight.onnx._graph import Graph, Unsupported, Value, raw_bytes, require_r
 from penlight.onnx._guards import Guards
 from penlight.onnx._inputs import Input, Sizes, axes_of, chosen_names
 from penlight.onnx._program import ONNXProgram, assemble
+from penlight.onnx._stand_ins import standing_in
 from penlight.onnx._state import state
 from penlight.onnx._symbols import Symbol
-from penlight.onnx._traced import sizes_through_the_class
 from penlight.onnx._tracer import Tracer
 from penlight.onnx._trees import replaced, walk
 from penlight.onnx.errors import OnnxExporterError, UnsupportedOperatorError
@@ -93,7 +93,7 @@ class Capture:
         return True
 
     def _once(self, guards: Guards) -> Trace:
-        with untouched(self.modules), sizes_through_the_class(), penlight.no_grad():
+        with untouched(self.modules), standing_in(), penlight.no_grad():
             tracer = Tracer(Graph(self.opset), guards, named_state(self.modules), self.weights_vary)
             try:
                 state.exporting = True

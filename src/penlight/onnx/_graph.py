@@ -203,6 +203,12 @@ class Graph:
         """An op whose other operands take the type of the first."""
         return self.op(op, first, *(self.cast(other, first.dtype) for other in others))
 
+    def extreme(self, op: str, left: Value, right: Value) -> Value:
+        """Min or Max, which take integers only from opset 12 on."""
+        if self.opset >= 12 or left.dtype.is_floating_point:
+            return self.op(op, left, right)
+        return self.op("Where", self.op("Less" if op == "Min" else "Greater", left, right), left, right)
+
     def floor_divide(self, left: Value, right: Value) -> Value:
         if left.dtype.is_floating_point:
             return self.op("Floor", self.op("Div", left, right))
@@ -235,8 +241,8 @@ class Graph:
             # ONNX Runtime rewrites 1 / a * b as b / a, even for integers.
             is_plain = all(at_least(each, 0) for each in atom.operands) and not same(atom.operands[0], 1)
             return self.op("Div", *operands) if is_plain else self.floor_divide(*operands)
-        if atom.op in ("Min", "Max"):  # which take integers only from opset 12 on
-            return self.op("Where", self.op("Less" if atom.op == "Min" else "Greater", *operands), *operands)
+        if atom.op in ("Min", "Max"):
+            return self.extreme(atom.op, *operands)
         return self.cast(operands[0] if atom.op == "Trunc" else self.op(atom.op, *operands), penlight.int64)
 
     def sizes(self, sizes: Sequence[Any]) -> Value:

@@ -56,8 +56,8 @@ class Guards:
                     f"cannot export {self.op}: it needs a fixed number, but has the dynamic size {size}"
                 )
             self.fail(
-                f"the dynamic size {size} is used where only a fixed number will do, as in len(), int(), "
-                "range() or a loop over a tensor; use shape[0], // and tensor ops, or make the axis static"
+                f"the dynamic size {size} is used where only a fixed number will do, as in int(), range() "
+                "or a loop over a tensor; use // and tensor ops, or make the axis static"
             )
         self.fixed.update(origin.name for origin in origins)
 

@@ -126,6 +126,7 @@ class Sizes:
     def __init__(self, guards: Guards, static: set[str]) -> None:
         self._guards, self._static = guards, static
         self._known: dict[str, Any] = {}
+        self._sources: dict[str, Value] = {}  # the input that each is measured on
 
     def value(self, input: Input) -> Value:
         value = Value(input.name, input.example.dtype, tuple(input.example.shape))
@@ -144,7 +145,8 @@ class Sizes:
             name = f"{value.name}_dim{axis}"
         elif isinstance(given, str) and given:
             name = given
-            if name in self._known and self._known[name].hint != actual:  # one label on unrelated axes
+            # One label may be on unrelated axes, such as an image's height and width.
+            if name in self._known and (self._known[name].hint != actual or self._sources[name] is value):
                 name = f"{given}_{value.name}_dim{axis}"
         else:
             raise TypeError(f"axis {axis} of {value.name} must be given a Dim or a name, not {given!r}")
@@ -169,4 +171,5 @@ class Sizes:
                 ).symbol()
                 measured = Atom(name, "FloorDiv", (whole - offset, scale), root, bounds, origins)
             known = self._known[name] = measured.symbol()
+            self._sources[name] = value
         return known * scale + offset

@@ -39,6 +39,11 @@ class Memories:
 
     def record(self, tensor: Tensor) -> Record:
         if isinstance(tensor, Traced):
+            if (tensor._record.memory.writers or set()) - {tensor._record.side}:
+                self._guards.warn(
+                    "this reads what was written through contiguous() or reshape(), which may copy where a "
+                    "dynamic size is not 1, so the graph may be wrong there; use an example with larger sizes"
+                )
             return tensor._record
         if tensor.is_meta:
             record = self._hollow.get((tensor.untyped_storage(), *_geometry(tensor)))
@@ -91,6 +96,8 @@ class Memories:
             value = graph.reshape(value, shape)
         if memory.outside:
             self._prepare_outside(memory, varies)
+        if memory.writers is not None:
+            memory.writers.add(target.side)
         target.real.copy_(source.real)
         memory.value, memory.varies = value, varies
 

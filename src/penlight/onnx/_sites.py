@@ -9,15 +9,16 @@ import sys
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
-from types import FrameType
+from types import CodeType, FrameType
 
 _HERE = os.path.dirname(__file__)
 _LIBRARY = os.path.dirname(_HERE) + os.sep
 # These files only pass a question on; whoever called them is asking it.
 _RELAYS = {
-    *(os.path.join(_HERE, name) for name in ("_sites.py", "_guards.py", "_symbols.py", "_traced.py")),
+    *(os.path.join(_HERE, f"_{name}.py") for name in ("sites", "guards", "symbols", "traced", "stand_ins")),
     os.path.join(_LIBRARY, "_tensor.py"),
 }
+_RELAYING_FUNCTIONS = {(os.path.join(_LIBRARY, "distributions", "distribution.py"), "_holds")}
 _CHECKING_FUNCTIONS = {"_assert", "_assert_async", "_check", "_check_with", "torch_compilable_check"}
 
 
@@ -64,16 +65,19 @@ def _checks(node: ast.AST) -> Iterator[ast.expr | ast.stmt]:
 
 
 @lru_cache(maxsize=32)
-def _check_spans(source: str) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+def _check_nodes(source: str) -> list[ast.expr | ast.stmt]:
     try:
-        tree = ast.parse(source)
+        return list(_checks(ast.parse(source)))
     except SyntaxError:
         return []
-    return [
-        ((node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0))
-        for node in _checks(tree)
-        if not any(isinstance(part, ast.NamedExpr) for part in ast.walk(node))
-    ]
+
+
+def _is_within(place: tuple[int, int], node: ast.expr | ast.stmt) -> bool:
+    return (node.lineno, node.col_offset) <= place < (node.end_lineno or 0, node.end_col_offset or 0)
+
+
+def _is_relay(code: CodeType) -> bool:
+    return code.co_filename in _RELAYS or (code.co_filename, code.co_name) in _RELAYING_FUNCTIONS
 
 
 def is_only_a_check() -> bool:
@@ -81,12 +85,14 @@ def is_only_a_check() -> bool:
 
     The graph may leave such a check out: it still agrees with the model wherever the model has a result.
     """
-    frames = (frame for frame in _frames() if frame.f_code.co_filename not in _RELAYS)
+    frames = (frame for frame in _frames() if not _is_relay(frame.f_code))
     frame = next(frames)
     while frame.f_code.co_name in ("<genexpr>", "<listcomp>", "<setcomp>"):
         frame = next(frames)
     line, _, column, _ = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
     if line is None or column is None:
         return False
-    spans = _check_spans("".join(linecache.getlines(frame.f_code.co_filename)))
-    return any(start <= (line, column) < end for start, end in spans)
+    source = "".join(linecache.getlines(frame.f_code.co_filename))
+    checks = [node for node in _check_nodes(source) if _is_within((line, column), node)]
+    kept = (part for node in checks for part in ast.walk(node) if isinstance(part, ast.NamedExpr))
+    return bool(checks) and not any(_is_within((line, column), part) for part in kept)

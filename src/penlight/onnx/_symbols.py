@@ -130,6 +130,19 @@ class Symbol(_types.SymbolicNumber):
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
 
+    def __lshift__(self, other: Any) -> Any:
+        return self * 2**other
+
+    def __rshift__(self, other: Any) -> Any:
+        return self // 2**other
+
+    def __and__(self, other: Any) -> Any:
+        if type(other) is int and other >= 0 and not other & (other + 1):
+            return self % (other + 1)
+        return self.fixed() & other
+
+    __rand__ = __and__
+
     def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
         return other // self, other % self
 
@@ -282,12 +295,13 @@ _WHOLE: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def _extreme(op: str, choose: Callable[..., Any], left: Any, right: Any) -> Any:
+    kind = float if isinstance(left, float) or isinstance(right, float) else int
     for larger, smaller in ((left, right), (right, left)):
         if at_least(larger, smaller):
-            return larger if choose is max else smaller
+            return (larger if op == "Max" else smaller) * kind(1)
     left, right = sorted((left, right), key=spelled)
     value = choose(hint(left), hint(right))
-    if isinstance(left, float) or isinstance(right, float):
+    if kind is float:
         return Real(op, (left, right), float(value))
     low, high = map(choose, bounds(left), bounds(right))
     return _derived(op, left, right, value, (low, high))

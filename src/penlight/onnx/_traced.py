@@ -6,10 +6,8 @@ round the dispatcher finds no values to bake into the graph.
 
 from __future__ import annotations
 
-import contextlib
 import math
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +28,7 @@ class Memory:
     varies: bool  # with the graph's inputs
     name: str | None = None  # in the model's state
     outside: list[Tensor] = field(default_factory=list)  # the plain tensors, older than the trace, that it is
+    writers: set[object] | None = None  # the sides written through, once it has more than one
 
 
 @dataclass(eq=False)
@@ -44,6 +43,7 @@ class Record:
     step: Callable[[Value], Value] | None = None
     only_reshapes: bool = True  # its elements are all the memory's, in their order
     moves: bool = False  # which elements it views varies
+    side: object = None  # differs between views that may be copies at other sizes
     _cached: tuple[Value, Value] | None = None
 
     @property
@@ -140,6 +140,12 @@ class Traced(Tensor):
                 int(size)
         return self._record.real.stride(dim)
 
+    def storage_offset(self) -> int:
+        if not is_called_by_penlight():
+            for size in (self._record.memory.value or self._record.real).shape:
+                int(size)
+        return self._record.real.storage_offset()
+
     def numel(self) -> int:
         return math.prod(self._record.shape)
 
@@ -182,30 +188,3 @@ def for_example(value: Any) -> Any:
         )
 
     return mapped(concrete, value)
-
-
-_SIZE_METHODS = ("size", "numel")
-_lock, _users = threading.Lock(), 0
-
-
-@contextlib.contextmanager
-def sizes_through_the_class() -> Iterator[None]:
-    """Has `Tensor.size(x)` and `Tensor.numel(x)` ask a Traced; the core would give the example's sizes."""
-    global _users
-
-    def relay(name: str) -> Callable[..., Any]:
-        return lambda self, *args, **kwargs: getattr(
-            Traced if isinstance(self, Traced) else _C.TensorBase, name
-        )(self, *args, **kwargs)
-
-    with _lock:
-        _users += 1
-        for name in _SIZE_METHODS:
-            setattr(Tensor, name, relay(name))
-    try:
-        yield
-    finally:
-        with _lock:
-            _users -= 1
-            for name in () if _users else _SIZE_METHODS:
-                delattr(Tensor, name)

@@ -18,7 +18,7 @@ from penlight.onnx._graph import Graph, Unsupported, Value, require_real
 from penlight.onnx._guards import Guards, Origin
 from penlight.onnx._lowering import Lowering, widened
 from penlight.onnx._memory import Memories
-from penlight.onnx._rules import DEFINITIONS, RESHAPES, RULES
+from penlight.onnx._rules import DEFINITIONS, MAY_COPY, RESHAPES, RULES
 from penlight.onnx._symbols import Atom, Symbol, hint
 from penlight.onnx._traced import Memory, Record, Traced, for_example
 from penlight.onnx.errors import OnnxExporterError, UnsupportedOperatorError
@@ -175,6 +175,8 @@ class Tracer(TorchFunctionMode):
         if may_fold and all(record.is_constant for record in records):
             return self._constants(expected)
         try:
+            if isinstance(expected, Tensor) and varies:
+                require_real(expected.dtype)
             if (result := self._lower(op, (*args, *kwargs.values()), expected, varies)) is not None:
                 return result
             is_repeatable = not (is_random or op.__name__ in _UNINITIALISED)
@@ -240,11 +242,17 @@ class Tracer(TorchFunctionMode):
             pairs = iter(zip(reals, values or ()))
             return values and mapped(lambda _: self.tensor(*next(pairs), varies), expected)
         parent = records[0]
-        if expected is parent.real:
+        is_by_chance = (  # a size of 1 makes any stride contiguous
+            op.definition in MAY_COPY and not parent.only_reshapes and 1 in map(hint, sizes)
+        )
+        if expected is parent.real and not is_by_chance:
             return args[0]
         view = Record(expected, tuple(expected.shape), parent.memory, self.guards, parent)
         view.step = partial(lowering.view, mapped(operand, args[1:]))
         view.only_reshapes = parent.only_reshapes and op.definition in RESHAPES
+        view.side = object() if is_by_chance else parent.side
+        if is_by_chance and parent.memory.writers is None:
+            parent.memory.writers = set()
         view.moves = parent.moves or bool(given) or any(record.varies for record in records[1:])
         if not view.is_constant:
             view.shape = view.value(graph).shape

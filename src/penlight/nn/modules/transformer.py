@@ -148,9 +148,9 @@ def _is_causal(mask: Tensor | None, hint: bool | None) -> bool:
     """The hint, or else whether `mask` forbids exactly the future, so that attention can skip that half."""
     if hint is not None or mask is None:
         return bool(hint)
-    if mask.dim() != 2 or mask.shape[0] != mask.shape[1] or mask.is_meta or mask.requires_grad:
-        return False
     if penlight.compiler.is_exporting():  # the graph must serve every mask
+        return False
+    if mask.dim() != 2 or mask.shape[0] != mask.shape[1] or mask.is_meta or mask.requires_grad:
         return False
     causal = Transformer.generate_square_subsequent_mask(len(mask), mask.device)
     return penlight.equal(mask, causal.to(mask.dtype))
@@ -288,8 +288,8 @@ class Transformer(Module):
         memory_is_causal: bool = False,
     ) -> Tensor:
         batch = 0 if self.batch_first else 1
-        batches_differ = src.dim() == 3 and src.shape[batch] != tgt.shape[batch]
-        if batches_differ or {src.shape[-1], tgt.shape[-1]} != {self.d_model}:
+        widths = {src.shape[-1], tgt.shape[-1]}
+        if widths != {self.d_model} or (src.dim() == 3 and src.shape[batch] != tgt.shape[batch]):
             raise RuntimeError(
                 f"Transformer: src {tuple(src.shape)} and tgt {tuple(tgt.shape)} must share a batch size "
                 f"(dimension {batch}) and d_model={self.d_model} features"

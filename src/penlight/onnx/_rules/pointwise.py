@@ -27,6 +27,11 @@ def _arithmetic(op: str, on_bools: str, g: Graph, input: Any, other: Any, alpha:
     return _direct(on_bools if g.dtype is penlight.bool else op, g, input, other)
 
 
+def _extreme(op: str, on_bools: str, g: Graph, input: Any, other: Any) -> Value:
+    operands = g.cast(input, g.dtype), g.cast(other, g.dtype)
+    return g.op(on_bools, *operands) if g.dtype is penlight.bool else g.extreme(op, *operands)
+
+
 def _common_type(*operands: Any) -> dtype:
     """Booleans are compared as integers."""
     stand_ins = [
@@ -69,8 +74,8 @@ rule("ge")(partial(_compare, "GreaterOrEqual"))
 rule("add")(partial(_arithmetic, "Add", "Or"))
 rule("sub")(partial(_arithmetic, "Sub", "Xor"))
 rule("mul")(partial(_arithmetic, "Mul", "And"))
-rule("maximum clamp_min")(partial(_arithmetic, "Max", "Or"))
-rule("minimum clamp_max")(partial(_arithmetic, "Min", "And"))
+rule("maximum clamp_min")(partial(_extreme, "Max", "Or"))
+rule("minimum clamp_max")(partial(_extreme, "Min", "And"))
 rule("true_divide")(partial(_direct, "Div"))
 rule("pow")(partial(_direct, "Pow"))
 
@@ -82,8 +87,10 @@ def _same_values(g: Graph, input: Value, *_: Any) -> Value:
     return input
 
 
-@rule("_where")
-def _where(g: Graph, condition: Value, input: Any, other: Any) -> Value:
+@rule("where _where")
+def _where(g: Graph, condition: Value, input: Any, other: Any) -> Any:
+    if input is None:  # the form that gives indices
+        return NotImplemented
     type = g.dtype if g.dtype.is_floating_point or g.dtype.itemsize >= 4 else penlight.int32
     return g.op("Where", g.cast(condition, penlight.bool), g.cast(input, type), g.cast(other, type))
 
@@ -97,10 +104,11 @@ def _(g: Graph, input: Value, mask: Value, value: Any) -> Value:
 def _clamp(g: Graph, input: Value, low: Any, high: Any) -> Value:
     result = g.cast(input, g.dtype)
     limits = [None if limit is None else g.cast(limit, g.dtype) for limit in (low, high)]
-    if all(limit is not None and limit.ndim == 0 for limit in limits):
+    has_clip = g.opset >= 12 or g.dtype is penlight.float32
+    if has_clip and all(limit is not None and limit.ndim == 0 for limit in limits):
         return g.op("Clip", result, *limits)
     for op, limit in zip(("Max", "Min"), limits):
-        result = result if limit is None else g.op(op, result, limit)
+        result = result if limit is None else g.extreme(op, result, limit)
     return result
 
 
@@ -142,7 +150,7 @@ def _(g: Graph, input: Value) -> Value:
 
 @rule("relu")
 def _(g: Graph, input: Value) -> Value:
-    return g.op("Relu", input) if input.dtype.is_floating_point else g.arithmetic("Max", input, 0)
+    return g.op("Relu", input) if input.dtype.is_floating_point else _extreme("Max", "Or", g, input, 0)
 
 
 @rule("functional.hardtanh")

@@ -48,4 +48,5 @@ def definition(names: str) -> Callable[[F], F]:
     return _entering(DEFINITIONS, names)
 
 
+MAY_COPY = {_key("reshape"), _key("contiguous")}
 RESHAPES = {_key(name) for name in ("_view", "reshape", "squeeze", "unsqueeze", "detach")}

@@ -128,10 +128,11 @@ def _far_padding(reaches: Ints, stride: Ints, padding: Ints, ceil_mode: bool) ->
     ]
 
 
-def _is_global(input: Value, kernel: Ints, padding: Ints) -> bool:
-    """Whether the one window is the input's own dynamic size, as in `max_pool1d(x, x.shape[-1])`."""
-    covers = all(map(same, kernel, input.shape[-len(kernel) :])) and not any(padding)
-    return covers and any(isinstance(size, Symbol) for size in kernel)
+def _whole_axes(input: Value, kernel: Ints, stride: Ints, padding: Ints) -> list[int]:
+    """The axes to reduce, if the windows span dynamic sizes, as in `avg_pool2d(x, (x.size(2), 1))`."""
+    axes = [at for at in range(-len(kernel), 0) if not (same(kernel[at], 1) and same(stride[at], 1))]
+    spans = all(same(kernel[at], input.shape[at]) for at in axes) and not any(padding)
+    return axes if spans and any(isinstance(size, Symbol) for size in kernel) else []
 
 
 def _max_pool(
@@ -146,8 +147,8 @@ def _max_pool(
     indices: bool,
 ) -> Any:
     kernel, stride, padding, dilation = _each(rank, kernel, stride or kernel, padding, dilation)
-    if _is_global(input, kernel, padding) and not indices:
-        return g.op("ReduceMax", input, axes=list(range(-rank, 0)))
+    if (axes := _whole_axes(input, kernel, stride, padding)) and not indices:
+        return g.op("ReduceMax", input, axes=axes)
     reaches, batch = _reaches(kernel, dilation), _batched(g, input, rank)
     after = _far_padding(reaches, stride, padding, ceil_mode)
     shape = *batch.shape[:2], *_counts(input, reaches, stride, padding, after)
@@ -176,8 +177,8 @@ def _avg_pool(
     kernel, stride, before = _each(rank, kernel, stride or kernel, padding)
     if not input.dtype.is_floating_point:
         return NotImplemented
-    if _is_global(input, kernel, before) and not divisor:
-        return g.op("ReduceMean", input, axes=list(range(-rank, 0)))
+    if (axes := _whole_axes(input, kernel, stride, before)) and not divisor:
+        return g.op("ReduceMean", input, axes=axes)
     reaches, batch = [size - 1 for size in kernel], _batched(g, input, rank)
     after = _far_padding(reaches, stride, before, ceil_mode)
     shape = *batch.shape[:2], *_counts(input, reaches, stride, before, after)
