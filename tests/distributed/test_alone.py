@@ -116,7 +116,7 @@ def test_bad_starts(arguments, error, message):
         (lambda x: DDP(nn.ReLU()), RuntimeError),
         (lambda x: DDP(nn.LazyLinear(1)), RuntimeError),
         (lambda x: DDP(nn.Linear(1, 1), device_ids=[0]), ValueError),
-        (lambda x: DDP(nn.Linear(1, 1)).join(), NotImplementedError),
+        (lambda x: dist.algorithms.join.Join([]), ValueError),
     ],
 )
 def test_bad_calls_change_nothing(world, call, error):

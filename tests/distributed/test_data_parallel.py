@@ -10,6 +10,7 @@ import pytest
 import penlight as torch
 import penlight.distributed as dist
 from penlight import nn
+from penlight.distributed.algorithms.join import Join
 from penlight.nn.parallel import DistributedDataParallel as DDP
 from penlight.utils.checkpoint import checkpoint
 from tests.distributed.jobs import on_ranks
@@ -257,3 +258,54 @@ def test_sync_batch_norm_on_uneven_batches(rank):
     assert nn.SyncBatchNorm(3)(torch.randn(4, 3).bfloat16()).dtype is torch.bfloat16
     if rank == 0:  # evaluation needs no other rank
         close(synced.eval()(x), alone.eval()(x))
+
+
+@on_ranks(2)
+def test_join_on_uneven_inputs(rank):
+    inputs = [list(torch.randn(count, 3, 4)) for count in (1, 3)]  # the first rank runs out first
+    for by_world, options in [
+        (True, {}),
+        (False, {"bucket_cap_mb": 1e-5, "gradient_as_bucket_view": True}),
+        (False, {"find_unused_parameters": True}),
+    ]:
+        alone = mlp()
+        alone.register_buffer("steps", torch.zeros(()))
+        alone.register_forward_hook(lambda module, x, y: y + 0 * module.steps.add_(1))
+        model = DDP(copy.deepcopy(alone), **options)
+        optimizers = [torch.optim.SGD(each.parameters(), 0.1) for each in (alone, model)]
+        for step in range(3):
+            present = [own[step] for own in inputs if step < len(own)]
+            (alone(torch.cat(present)).sum() / (2 if by_world else len(present))).backward()
+            optimizers[0].step()
+            alone.zero_grad()
+        with model.join(divide_by_initial_world_size=by_world):
+            for x in inputs[rank]:
+                model(x).sum().backward()
+                optimizers[1].step()
+                model.zero_grad()
+        close(model.module.state_dict(), alone.state_dict())
+        for each in (model, alone):  # the ranks are still in step, and average as before
+            each(inputs[0][0]).sum().backward()
+        close(gradients(model), gradients(alone))
+
+
+@on_ranks(2)
+def test_join_can_raise_on_all_ranks_instead(rank):
+    model, steps = DDP(mlp()), 0
+    with pytest.raises(RuntimeError, match="1 of 2 ranks"), Join([model], throw_on_early_termination=True):
+        for _ in range(2 + 2 * rank):
+            model(torch.ones(4)).backward()
+            steps += 1
+    assert steps == 2
+
+
+@on_ranks(2)
+def test_the_private_setters_that_scripts_call(rank):
+    module = nn.Linear(2, 1)
+    module.spare = nn.Parameter(torch.ones(1))
+    nn.init.constant_(module.bias, rank)
+    DDP._set_params_and_buffers_to_ignore_for_model(module, ["bias"])
+    model = DDP(module)
+    model._set_static_graph()
+    model(torch.full((2,), 1.0 + rank)).backward()
+    assert (module.bias.item(), module.weight.grad.tolist()) == (rank, [[1.5, 1.5]])

@@ -19,6 +19,7 @@ from tests.distributed.jobs import ROOT
 PROGRAM = """
 import os, signal, subprocess, sys, time
 import torch, torch.distributed as dist
+from torch.distributed.elastic.multiprocessing.errors import record
 
 def work(rank, mode, url=None):
     dist.init_process_group("gloo", url, rank=rank, world_size=2)
@@ -44,7 +45,9 @@ def work(rank, mode, url=None):
 if __name__ == "__main__":
     how, mode, *url = sys.argv[1:]
     if how == "rank":
-        work(int(os.environ["RANK"]), mode)
+        if "PMI_RANK" not in os.environ:
+            assert dist.is_torchelastic_launched() and os.environ["ROLE_RANK"] == os.environ["RANK"]
+        record(work)(int(os.environ["RANK"]), mode)
     elif how == "spawn":
         torch.multiprocessing.spawn(work, (mode, *url), 2)
     else:

@@ -62,7 +62,13 @@ def _start_guard() -> tuple[int, int]:
 
 
 def _environment(rank: int, count: int, port: int) -> dict[str, str]:
-    ours = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": count, "LOCAL_WORLD_SIZE": count, "GROUP_RANK": 0}
+    ours = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": count, "LOCAL_WORLD_SIZE": count}
+    ours |= {"GROUP_RANK": 0, "GROUP_WORLD_SIZE": 1, "ROLE_RANK": rank, "ROLE_WORLD_SIZE": count}
+    ours |= {
+        "TORCHELASTIC_RUN_ID": os.getpid(),
+        "TORCHELASTIC_RESTART_COUNT": 0,
+        "TORCHELASTIC_MAX_RESTARTS": 0,
+    }
     inherited = {  # under an MPI launcher too, this job is one of its own
         name: value
         for name, value in os.environ.items()

@@ -20,7 +20,6 @@ REFUSED = {
     "distributed": "DeviceMesh init_device_mesh",
     "distributed._composable.fsdp": "fully_shard",
     "distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
-    "distributed.algorithms.join": "Join",
     "distributed.checkpoint": "load save",
     "distributed.device_mesh": "DeviceMesh init_device_mesh",
     "distributed.fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy",
@@ -43,6 +42,7 @@ REFUSED = {
 # Marks for a compiler or a tracer, with or without arguments. They return the function or class as it is.
 DECORATORS = {
     "_dynamo": "allow_in_graph assume_constant_result disable",
+    "distributed.elastic.multiprocessing.errors": "record",
     "fx": "wrap",
 }
 

@@ -26,17 +26,17 @@ def partition(tensors: Sequence[Tensor], limits: Sequence[int]) -> list[list[Ten
     return full + [run for run, _ in filling.values()]
 
 
-def broadcast_tensors(tensors: Sequence[Tensor], group: ProcessGroup) -> None:
-    """Gives every rank the first one's values. Equal tensors are not written to, so graphs stay valid."""
+def broadcast_tensors(tensors: Sequence[Tensor], group: ProcessGroup, source: int = 0) -> None:
+    """Gives every rank the source's values. Equal tensors are not written to, so graphs stay valid."""
     with penlight.inference_mode():
         for run in partition(tensors, [BROADCAST_BYTES]):
             flat = penlight.cat([tensor if tensor.ndim == 1 else tensor.reshape(-1) for tensor in run])
-            if group.rank() == 0:
-                broadcast(flat, group=group, group_src=0)
+            if group.rank() == source:
+                broadcast(flat, group=group, group_src=source)
                 continue
             memory = memoryview(_C.export_memory(flat.view(penlight.uint8), "read"))
             own, start = bytes(memory), 0
-            broadcast(flat, group=group, group_src=0)
+            broadcast(flat, group=group, group_src=source)
             if own.startswith(memory):  # memoryview's own comparison goes item by item
                 continue
             for tensor, new in zip(run, flat.split(list(map(Tensor.numel, run)))):

@@ -113,7 +113,7 @@ def is_initialized() -> bool:
 
 
 def is_torchelastic_launched() -> bool:
-    """Whether PyTorch's own launcher started this process."""
+    """Whether `penlight run --nproc` or torchrun started this process."""
     return "TORCHELASTIC_RUN_ID" in os.environ
 
 

@@ -1,4 +1,4 @@
-"""Only what PyTorch's pickles of a DistributedDataParallel name."""
+"""Only `join`, for uneven inputs."""
 
 from typing import Any
 

@@ -34,6 +34,7 @@ class Reducer:
         self.buckets = [GradBucket(run, at, run is runs[-1]) for at, run in enumerate(runs)]
         self.used: set[int] = set()  # since the last reduction, which may be several backward passes ago
         self.is_expecting = False
+        self.contributors = 0  # what the next average divides by, if that is not the group's size
         self._reset()
         for bucket in self.buckets:
             hook = partial(_on_gradient, weakref.ref(self), bucket._index)
@@ -94,12 +95,24 @@ class Reducer:
                 view.zero_()
             elif gradient is not view:
                 view.copy_(gradient)
+        self.started.append(self._launch(bucket))
+
+    def _launch(self, bucket: GradBucket) -> Any:
         bucket._buffer = bucket._flat
         if self.hook is not None:
-            self.started.append(self.hook(bucket))
-            return
+            return self.hook(bucket)
         work = self._reduce(f"gradient bucket {bucket._index}", bucket._flat, ReduceOp.AVG)
-        self.started.append(work if bucket._is_last else work._in_background())  # the last is awaited at once
+        return work if bucket._is_last else work._in_background()  # the last is awaited at once
+
+    @no_grad()
+    def contribute_zeros(self) -> None:
+        """The part of a rank that has no backward pass while others do. Its own gradients stay."""
+        empties = (GradBucket(each._parameters, each._index, each._is_last) for each in self.buckets)
+        started = list(map(self._launch, empties))
+        if self.allow_unused:
+            self._used_anywhere()
+        for each in started:
+            each.wait()
 
     def _reduce(self, what: str, flat: Tensor, op: ReduceOp) -> Work:
         name, group = f"DistributedDataParallel's reduction of {what}", resolve(self.group)
@@ -113,6 +126,8 @@ class Reducer:
     def _collect(self, bucket: GradBucket, started: Any) -> None:
         result = started.wait()
         if self.hook is None:
+            if self.contributors:
+                bucket._flat.mul_(self.group.size() / self.contributors)
             return
         if isinstance(result, list) and len(result) == 1:
             result = result[0]
@@ -140,7 +155,7 @@ class Reducer:
                     else:
                         parameter.grad.copy_(view)
         finally:
-            self.used, self.is_expecting = set(), False
+            self.used, self.is_expecting, self.contributors = set(), False, 0
             self._reset()
 
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
-from penlight import Tensor, is_grad_enabled
+from penlight import Tensor, device, is_grad_enabled
 from penlight.distributed._buckets import GradBucket, broadcast_tensors, strides_of
 from penlight.distributed._groups import Group, GroupMember, resolve
 from penlight.distributed._types import DistBackendError
+from penlight.distributed.algorithms.join import Join, Joinable, JoinHook
 from penlight.nn.modules.module import Module
 from penlight.nn.parallel._reducer import Reducer
+from penlight.nn.parallel._uneven import Shadow, begin_step
 from penlight.nn.parameter import is_lazy
 
 MEGABYTE = 1 << 20
@@ -31,12 +33,14 @@ def _describe(name: str, tensor: Tensor) -> tuple[str, str]:
     return name, text
 
 
-class DistributedDataParallel(Module):
+class DistributedDataParallel(Module, Joinable):
     """Trains a replica of `module` on each rank, with gradients that backward averages over the ranks.
 
     The first rank's parameters and buffers are copied to the others at the start, and its buffers again
     before each forward pass of training. State keys begin with `module.`.
     """
+
+    device_type = "cpu"
 
     def __init__(
         self,
@@ -120,7 +124,13 @@ class DistributedDataParallel(Module):
         will_reduce = is_grad_enabled() and self.require_backward_grad_sync
         if will_reduce:
             self.reducer.check_finished()
-        if self.broadcast_buffers and self.require_forward_param_sync:
+        copies_buffers = self.broadcast_buffers and self.require_forward_param_sync
+        if self._join_config.enable:
+            Join.notify_join_context(self)
+            reducing = begin_step(self, copies_buffers, will_reduce)
+            if will_reduce and not self._divide_by_initial_world_size:
+                self.reducer.contributors = len(reducing)
+        elif copies_buffers:
             broadcast_tensors(list(self._shared(self.module.named_buffers()).values()), self.process_group)
         output = self.module(*inputs, **kwargs)
         self.require_forward_param_sync = will_reduce
@@ -145,12 +155,39 @@ class DistributedDataParallel(Module):
             raise RuntimeError("DistributedDataParallel takes only one communication hook")
         self.reducer.hook = lambda bucket: hook(state, bucket)
 
-    def join(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """Raises: every rank has to take the same number of steps."""
-        raise NotImplementedError(
-            "DistributedDataParallel.join is not supported; give every rank the same number of batches, "
-            "as DistributedSampler does"
+    def join(
+        self,
+        divide_by_initial_world_size: bool = True,
+        enable: bool = True,
+        throw_on_early_termination: bool = False,
+    ) -> Join:
+        """A scope in which ranks may take different numbers of steps. All end with the last one's weights."""
+        return Join(
+            [self],
+            enable,
+            throw_on_early_termination,
+            divide_by_initial_world_size=divide_by_initial_world_size,
         )
+
+    def join_hook(self, **kwargs: Any) -> JoinHook:
+        """What `Join` runs on a rank that is out of inputs."""
+        self._divide_by_initial_world_size = kwargs.get("divide_by_initial_world_size", True)
+        return Shadow(self)
+
+    @property
+    def join_device(self) -> device:
+        return self.device
+
+    @property
+    def join_process_group(self) -> Group:
+        return self.process_group
+
+    def _set_static_graph(self) -> None:
+        self.static_graph = self.reducer.allow_unused = True
+
+    @staticmethod
+    def _set_params_and_buffers_to_ignore_for_model(module: Module, names: Sequence[str]) -> None:
+        module._ddp_params_and_buffers_to_ignore = names
 
     def __getstate__(self) -> dict[str, Any]:
         if self.process_group is not GroupMember.WORLD:
@@ -160,5 +197,6 @@ class DistributedDataParallel(Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self.process_group = resolve(None)
+        vars(self).pop("_join_config", None)  # a copy is in no Join
         vars(self).setdefault("_bucket_limits", [self.bucket_bytes_cap])  # PyTorch's pickles lack it
         self.reducer = self._make_reducer()
