@@ -17,7 +17,7 @@ import pytest
 from tests.distributed.jobs import ROOT
 
 PROGRAM = """
-import os, signal, subprocess, sys, time
+import os, signal, subprocess, sys, threading, time
 import torch, torch.distributed as dist
 from torch.distributed.elastic.multiprocessing.errors import record
 
@@ -33,7 +33,9 @@ def work(rank, mode, url=None):
     dist.barrier()
     if rank == 1:
         open("ready", "w").close()
-        if mode == "raise":
+        if mode == "thread":
+            threading.Thread(target=time.sleep, args=(100,)).start()
+        if mode in ("raise", "thread"):
             raise ValueError("the error of rank one")
         if mode == "die":
             os.kill(os.getpid(), signal.SIGKILL)
@@ -64,6 +66,7 @@ MPIEXEC = [shutil.which("mpiexec", path=Path(sys.executable).parent), "-n", "2",
 JOBS = {
     "succeed": [*NPROC, "succeed"],
     "raise": [*NPROC, "raise"],
+    "thread": [*NPROC, "thread"],
     "die": [*NPROC, "die"],
     "exit": [*NPROC, "exit"],
     "SIGINT": [*NPROC, "wait"],
@@ -141,6 +144,7 @@ def test_ranks_get_torchruns_variables_and_keep_no_named_memory(ended, name, add
     ("name", "status", "messages"),
     [
         ("raise", 1, ["ValueError: the error of rank one", "rank 1 ended with exit code 1"]),
+        ("thread", 1, ["ValueError: the error of rank one", "rank 1 ended with exit code 1"]),
         ("die", 137, ["rank 1 was killed by SIGKILL"]),
         ("exit", 3, ["rank 1 ended with exit code 3"]),
         ("SIGINT", 130, ["KeyboardInterrupt", "got SIGINT"]),

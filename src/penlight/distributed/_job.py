@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import os
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -18,6 +19,7 @@ from penlight.distributed._rendezvous import Meeting, meet
 # miss it, so that a launcher sees the failure that came first.
 LINGER_SECONDS = 0.5
 MISSED_AFTER_SECONDS = 1.5
+THREAD_GRACE_SECONDS = 5.0  # for the threads of a rank that has raised
 FAREWELL_TAG = 1
 ONE_MACHINE = {"UCX_TLS": "self,sm", "FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo"}  # no port on a network
 
@@ -76,6 +78,26 @@ def _unlink_shared_memory() -> None:
                 os.unlink(path)
 
 
+def _outlive_no_error() -> None:
+    """Python waits for its threads even after an uncaught exception, and the whole job would wait with it."""
+    report = sys.excepthook
+
+    def end() -> None:
+        if any(not each.daemon and each is not threading.main_thread() for each in threading.enumerate()):
+            with contextlib.suppress(Exception):
+                sys.stdout.flush()
+            os._exit(1)
+
+    def hook(kind: Any, error: BaseException, traceback: Any) -> None:
+        report(kind, error, traceback)
+        if getattr(sys, "last_value", None) is error and not (sys.flags.inspect or hasattr(sys, "ps1")):
+            timer = threading.Timer(THREAD_GRACE_SECONDS, end)
+            timer.daemon = True
+            timer.start()
+
+    sys.excepthook = hook
+
+
 class Job:
     """All the ranks. MPI starts once in a process, so this outlives `destroy_process_group`."""
 
@@ -102,6 +124,7 @@ class Job:
         self._partial_news = b""
         self._has_left = False
         atexit.register(self._leave)
+        _outlive_no_error()
         os.register_at_fork(after_in_child=self._disown)
         if _is_multiprocessing_child():  # a forked one skips atexit
             from multiprocessing.util import Finalize
