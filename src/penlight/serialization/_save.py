@@ -11,7 +11,7 @@ from typing import IO, Any
 from penlight._dtypes import dtype
 from penlight._tensor import Tensor
 from penlight._utils import reduce_tensor
-from penlight.serialization import _archive, _legacy
+from penlight.serialization import _archive_writer, _legacy
 from penlight.serialization._atomic import replacing
 from penlight.serialization._names import to_torch
 from penlight.storage import STORAGE_TYPES, TypedStorage, UntypedStorage
@@ -88,7 +88,7 @@ def save(
 
     def write(stream: Any) -> None:
         if _use_new_zipfile_serialization:
-            _archive.write(stream, pickled.getbuffer(), contents)
+            _archive_writer.write(stream, pickled.getbuffer(), contents)
         else:
             _legacy.write(stream, pickled.getbuffer(), contents, pickler.item_sizes)
 
