@@ -122,6 +122,8 @@ class Tensor(_Base):
         """The storage as elements of this tensor's dtype."""
         return penlight.storage.TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
 
+    _typed_storage = storage  # many a `collate_fn` calls it
+
     def share_memory_(self) -> Tensor:
         """Moves the storage to memory that other processes can map."""
         self.untyped_storage().share_memory_()

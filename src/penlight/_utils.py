@@ -11,7 +11,7 @@ from typing import Any
 
 import penlight
 from penlight import _C
-from penlight._dtypes import dtype, uint8
+from penlight._dtypes import DTYPES, dtype, uint8
 from penlight._ops.complex_views import CONJUGATED, NEGATED
 from penlight._tensor import Tensor, _rebuild_from_type_v2
 from penlight._types import Ints
@@ -33,11 +33,7 @@ def set_attributes(tensor: Tensor, state: Any) -> Tensor:
 
 
 def _attributes(tensor: Tensor) -> Any:
-    return (
-        tensor.__getstate__()
-        if type(tensor).__getstate__ is not object.__getstate__
-        else vars(tensor) or None
-    )
+    return vars(tensor) or None if type(tensor) is Tensor else tensor.__getstate__()
 
 
 def _over(storage: UntypedStorage, type: dtype, offset: int, size: Ints, stride: Ints, signs: int) -> Tensor:
@@ -98,6 +94,8 @@ def _rebuild_tensor_v3(
     dtype: dtype,
     metadata: dict[str, bool] | None = None,
 ) -> Tensor:
+    if dtype not in DTYPES:
+        raise RuntimeError(f"cannot rebuild a tensor of {dtype}, a dtype that penlight does not provide")
     signs = sum(_SIGNS[name] for name, is_set in (metadata or {}).items() if is_set)
     return _over(storage.untyped(), dtype, storage_offset, size, stride, signs).requires_grad_(requires_grad)
 

@@ -77,6 +77,10 @@ class _Elements:
             _shared_memory.share(storage)
         return self
 
+    def new(self) -> Self:
+        """An empty storage of this kind."""
+        return self._over(UntypedStorage(device=self.device))
+
     def _new_shared(self, size: int, *, device: _types.DeviceLike | None = None) -> Self:
         """A shared storage of this kind. Many a `collate_fn` calls it."""
         return self._over(UntypedStorage(size * self.element_size(), device=device).share_memory_())
@@ -123,9 +127,23 @@ class _Elements:
 
     __copy__ = clone
 
+    def to(self, *, device: _types.DeviceLike, non_blocking: bool = False) -> Self:
+        """The storage on `device`."""
+        return self._over(self.untyped()._as_tensor().to(device).untyped_storage())
+
     def cpu(self) -> Self:
         """The storage on the CPU."""
-        return self._over(self.untyped()._as_tensor().cpu().untyped_storage())
+        return self.to(device=_types.CPU)
+
+    def is_pinned(self, device: _types.DeviceLike | None = None) -> bool:
+        """False, because there is no accelerator to pin memory for."""
+        return False
+
+    def byteswap(self, dtype: _dtypes.dtype) -> None:
+        """Reverses the bytes of each number of `dtype`."""
+        width = dtype.itemsize // (2 if dtype.is_complex else 1)
+        numbers = self.untyped()._as_tensor().view(self.nbytes() // width, width)
+        numbers.copy_(numbers.flip(1))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.size()} {self._element_type()} on {self.device}>"
@@ -170,6 +188,26 @@ class UntypedStorage(_Elements, _C.StorageBase):
         finally:
             os.close(descriptor)
 
+    @staticmethod
+    def from_buffer(
+        buffer: Any, byte_order: str | None = None, count: int = -1, offset: int = 0, *, dtype: _dtypes.dtype
+    ) -> UntypedStorage:
+        """A copy of `count` elements, or of all, that start `offset` bytes into a buffer."""
+        if byte_order is None and dtype.itemsize > 1:
+            raise RuntimeError(f"from_buffer: elements of {dtype} need a byte_order")
+        if byte_order not in (None, "native", "little", "big"):
+            raise ValueError(f"from_buffer: byte_order is 'native', 'little' or 'big', not {byte_order!r}")
+        content = memoryview(buffer).cast("B")
+        end = len(content) if count < 0 else offset + count * dtype.itemsize
+        if not 0 <= offset <= end <= len(content) or (end - offset) % dtype.itemsize:
+            raise ValueError(
+                f"from_buffer: bytes {offset} to {end} of {len(content)} are no whole elements of {dtype}"
+            )
+        storage = UntypedStorage(content[offset:end])
+        if byte_order == "big":
+            storage.byteswap(dtype)
+        return storage
+
     def _memory(self, access: str = "read") -> memoryview:
         return memoryview(_C.export_memory(self._as_tensor(), access))
 
@@ -182,7 +220,16 @@ class UntypedStorage(_Elements, _C.StorageBase):
         return self.clone()
 
 
-class TypedStorage(_Elements):
+class _MatchesByDtype(type):
+    """Makes every storage of float32 a FloatStorage, and so on."""
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        if cls in STORAGE_TYPES.values():
+            return isinstance(value, TypedStorage) and STORAGE_TYPES.get(value.dtype) is cls
+        return super().__instancecheck__(value)
+
+
+class TypedStorage(_Elements, metaclass=_MatchesByDtype):
     """An untyped storage seen as elements of one dtype. Checkpoints name its subclasses."""
 
     dtype: _dtypes.dtype
@@ -208,6 +255,20 @@ class TypedStorage(_Elements):
     def untyped(self) -> UntypedStorage:
         """The same bytes, with no dtype."""
         return self._untyped_storage
+
+    @classmethod
+    def from_file(cls, filename: str | os.PathLike[str], shared: bool = False, size: int = 0) -> Self:
+        """Maps a file's first `size` elements. See `UntypedStorage.from_file`."""
+        return cls(wrap_storage=UntypedStorage.from_file(filename, shared, size * cls.dtype.itemsize))
+
+    @classmethod
+    def from_buffer(
+        cls, buffer: Any, byte_order: str | None = None, count: int = -1, offset: int = 0
+    ) -> Self:
+        """A copy of a buffer's elements. See `UntypedStorage.from_buffer`."""
+        return cls(
+            wrap_storage=UntypedStorage.from_buffer(buffer, byte_order, count, offset, dtype=cls.dtype)
+        )
 
     def _element_type(self) -> _dtypes.dtype:
         return self.dtype

@@ -158,3 +158,29 @@ def test_indices_are_stored_only_as_int64():
     with pytest.raises(RuntimeError, match="int64"):
         torch.sort(torch.ones(2), out=(values, torch.zeros(2, dtype=torch.int8)))
     assert not values.any()
+
+
+def test_storages_from_buffers_and_files(tmp_path):
+    assert torch.ByteStorage.from_buffer(b"abc", count=1, offset=1).tolist() == [98]
+    assert torch.ShortStorage.from_buffer(b"\1\0\0\2", "big").tolist() == [256, 2]
+    with pytest.raises(ValueError, match="whole elements"):
+        torch.FloatStorage.from_buffer(b"abc", "little")
+    with pytest.raises(RuntimeError, match="byte_order"):
+        torch.FloatStorage.from_buffer(b"abcd")
+    torch.ShortStorage.from_file(tmp_path / "data", shared=True, size=2).fill_(1)
+    assert (tmp_path / "data").read_bytes() == b"\1\0\1\0"
+
+
+def test_a_storage_is_of_the_class_of_its_dtype():
+    storage = torch.ones(2).storage()
+    assert isinstance(storage.new(), torch.FloatStorage) and not isinstance(storage, torch.LongStorage)
+
+
+class Slotted(torch.Tensor):
+    __slots__ = ("unit",)
+
+
+def test_copies_keep_slots():
+    tensor = torch.ones(2).as_subclass(Slotted)
+    tensor.unit = "m"
+    assert copy.deepcopy(tensor).unit == pickle.loads(pickle.dumps(tensor)).unit == "m"
