@@ -35,9 +35,22 @@ def _describe(result: Any) -> str:
     return f"torch.return_types.{type(result).__name__}(\n{fields})"
 
 
+def _reduce(result: Any) -> tuple[Any, ...]:
+    return type(result), (tuple(result), {})  # as PyTorch's own are made
+
+
+def _new(kind: Any, *fields: Any, **named: Any) -> Any:
+    """Takes the fields one by one, or as PyTorch does in one sequence, which a pickle follows with a dict."""
+    if len(fields) == len(kind._fields) and type(fields[1]) is not dict and not named:
+        return tuple.__new__(kind, fields)
+    return kind._make(fields[0]) if fields and not named else kind._from_fields(kind, *fields, **named)
+
+
 def __getattr__(name: str) -> Any:
     if name not in _FIELDS:
         raise AttributeError(f"{__name__} has no {name!r}")
     kind: Any = namedtuple(name, _FIELDS[name], module=__name__)  # type: ignore[misc]
-    kind.__repr__ = _describe  # type: ignore[method-assign]
+    methods = {"_from_fields": kind.__new__, "__new__": _new, "__reduce__": _reduce, "__repr__": _describe}
+    for method, function in methods.items():
+        setattr(kind, method, function)
     return globals().setdefault(name, kind)

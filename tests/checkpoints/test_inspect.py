@@ -50,6 +50,24 @@ def test_whole_modules_are_listed_without_running_anything(tmp_path):
     assert not (tmp_path / "touched").exists()
 
 
+class Image(torch.Tensor):
+    pass
+
+
+def test_subclasses_and_their_attributes_are_listed(tmp_path):
+    image = torch.ones(2).as_subclass(Image)
+    image.mask = torch.ones(3)
+    torch.save({"image": image}, tmp_path / "state.pt")
+    facts = summary(str(tmp_path / "state.pt"))
+    assert ([each["name"] for each in facts["tensors"]], facts["unused_bytes"]) == (
+        ["image", "image.mask"],
+        0,
+    )
+    assert torch.serialization.get_unsafe_globals_in_checkpoint(tmp_path / "state.pt") == [
+        f"{__name__}.Image"
+    ]
+
+
 def test_bad_files_get_one_line(tmp_path):
     (tmp_path / "page.pt").write_text("<html></html>")
     for name, cause in [("page.pt", "HTML"), ("missing.pt", "No such file"), ("", "directory")]:

@@ -47,6 +47,13 @@ def test_map_location():
             load(on_gpu, mapping)
 
 
+def test_a_map_location_function_can_restore_and_its_errors_are_its_own():
+    restore = torch.serialization.default_restore_location
+    assert load(saved(torch.ones(2)), lambda storage, _: restore(storage, "meta")).is_meta
+    with pytest.raises(KeyError):
+        load(saved(torch.ones(2)), lambda _, location: {}[location])
+
+
 def test_an_archive_that_was_zipped_again_with_compression(tmp_path):
     (tmp_path / "state.pt").write_bytes(rewritten(saved(torch.arange(9)), bytes, zipfile.ZIP_DEFLATED))
     assert torch.load(tmp_path / "state.pt", mmap=True).tolist() == list(range(9))
@@ -91,6 +98,7 @@ def test_no_code_from_the_file_runs(tmp_path, zipped):
         (b"\x8e" + (1 << 40).to_bytes(8, "little"), "truncated"),
         (b"c__builtin__\nbytearray\n\x8a\x06\0\0\0\0\0\x01\x85R", "no pickler"),
         (b"ctorch\nTensor\n\x8a\x06\0\0\0\0\0\x01\x85R", "would call"),
+        (b"ctorch.serialization\n_get_layout\nU\x0dtorch.strided\x85R}b", "would modify"),
         (b"ctorch\nfloat32\nN}X\x08\0\0\0itemsizeK\x01s\x86b", "would modify"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -202,3 +210,31 @@ def test_large_storages_are_read_ahead_and_checked(tmp_path):
     (tmp_path / "large.pt").write_bytes(content)
     with pytest.raises(RuntimeError, match="checksum"):
         torch.load(tmp_path / "large.pt")
+
+
+class RolloutStorage:
+    pass
+
+
+def test_an_allowed_class_may_be_named_like_a_storage():
+    with torch.serialization.safe_globals([RolloutStorage]):
+        assert isinstance(load(saved(RolloutStorage())), RolloutStorage)
+
+
+def test_a_trusted_file_cannot_nest_tuples_past_the_stack():
+    content = rewritten(saved(0), lambda _: b"\x80\x02})" + b"\x85" * 100_000 + b"Ns.")
+    with pytest.raises(pickle.UnpicklingError, match="deep"):
+        load(content, weights_only=False)
+
+
+@pytest.mark.parametrize("weights_only", [True, False])
+def test_tensors_that_penlight_lacks_are_refused_by_kind(weights_only):
+    content = saved(torch.ones(2, dtype=torch.uint16))
+    for old, new, kind in [
+        (b"_rebuild_tensor_v3", b"_rebuild_sparse_tensor", "sparse tensors"),
+        (b"_rebuild_tensor_v3", b"_rebuild_qtensor", "quantized tensors"),
+        (b"uint16", b"float8_e5m2", "float8_e5m2, a dtype"),
+    ]:
+        changed = rewritten(content, lambda data, old=old, new=new: data.replace(old, new))
+        with pytest.raises(REFUSALS, match=kind):
+            load(changed, weights_only=weights_only)

@@ -5,6 +5,7 @@ import signal
 import stat
 import subprocess
 import sys
+import tempfile
 import threading
 import zipfile
 
@@ -190,3 +191,58 @@ atexit.register(lambda: print(torch.load("last.pt").sum().item()))
 atexit.register(lambda: torch.save(torch.ones(1_000_000), "last.pt"))
 """
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "1000000.0\n"
+
+
+def test_the_holder_of_a_temporary_file_sees_what_is_saved_to_it(tmp_path):
+    with tempfile.NamedTemporaryFile(dir=tmp_path) as named:
+        torch.save(1, named.name)
+        assert torch.load(named) == 1
+    with tempfile.TemporaryFile(dir=tmp_path) as nameless:
+        for value in (2, 3):
+            torch.save(value, f"/proc/self/fd/{nameless.fileno()}")
+        assert (torch.load(nameless), os.listdir(tmp_path)) == (3, [])
+
+
+def test_a_failed_save_leaves_an_empty_file_empty(tmp_path, in_child):
+    def body():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+        with pytest.raises(RuntimeError, match="unchanged"):
+            torch.save(torch.ones(100_000), tmp_path / "state.pt")
+
+    (tmp_path / "state.pt").touch()
+    in_child(body)
+    assert (tmp_path / "state.pt").read_bytes() == b""
+
+
+def test_a_stream_that_counts_nothing_and_reads_little():
+    class Careless(io.RawIOBase):
+        inner = io.BytesIO()
+        seek, tell, seekable = inner.seek, inner.tell, inner.seekable
+
+        def write(self, data):
+            self.inner.write(data)
+
+        def readinto(self, memory):
+            return self.inner.readinto(memoryview(memory)[:7])
+
+    stream = Careless()
+    torch.save(torch.arange(99), stream)
+    stream.seek(0)
+    assert torch.load(stream).tolist() == list(range(99))
+
+
+def test_zip_checkpoints_in_one_stream_are_read_in_order():
+    stream = io.BytesIO()
+    for length in (1, 2, 3):
+        torch.save(torch.ones(length), stream)
+    stream.seek(0)
+    assert [len(torch.load(stream)) for _ in range(3)] == [1, 2, 3]
+
+
+def test_a_long_chain_of_objects_that_was_saved_can_be_loaded():
+    nodes = [{}]
+    for _ in range(1500):
+        nodes.append({"parent": nodes[-1]})
+    loaded = round_trip(nodes, weights_only=False)
+    assert loaded[-1]["parent"] is loaded[-2]

@@ -5,18 +5,25 @@ import subprocess
 import pytest
 
 import penlight
+from penlight._cli.inspect import summary
 
 WRITE = """
+import enum
 import torch
 from torch import nn
+
+class Mode(enum.Enum):
+    FAST = 1
 
 torch.manual_seed(0)
 model = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.Flatten(), nn.Linear(12, 4), nn.Linear(4, 4))
 model.eval()
 model[3].bias = model[4].bias
 torch.save(model.state_dict(), "expected.pt")
+model[0].mode = Mode.FAST
 torch.jit.script(model).save("script.pt")
 torch.jit.trace(model, torch.ones(1, 2, 4, 4)).save("trace.pt")
+torch.save(torch.ones(3).to(torch.float8_e4m3fn), "float8.pt")
 
 torch.serialization.register_package(0, lambda storage: "cuda:1", lambda storage, location: None)
 torch.save(model.state_dict(), "gpu.pt")
@@ -27,7 +34,8 @@ torch.save(model.state_dict(), "gpu-legacy.pt", _use_new_zipfile_serialization=F
 @pytest.fixture(scope="module")
 def folder(peer, tmp_path_factory):
     path = tmp_path_factory.mktemp("archives")
-    subprocess.run([peer, "-W", "ignore", "-c", WRITE], cwd=path, check=True)
+    (path / "write.py").write_text(WRITE)  # TorchScript reads an enum's source
+    subprocess.run([peer, "-W", "ignore", "write.py"], cwd=path, check=True)
     return path
 
 
@@ -52,3 +60,8 @@ def test_a_file_from_a_gpu_is_mapped(folder, name, place):
 def test_a_file_from_a_gpu_asks_for_map_location(folder):
     with pytest.raises(RuntimeError, match="map_location"):
         penlight.load(folder / "gpu.pt")
+
+
+def test_float8_is_listed_although_it_cannot_be_loaded(folder):
+    (tensor,) = summary(str(folder / "float8.pt"))["tensors"]
+    assert (tensor["dtype"], tensor["shape"]) == ("float8_e4m3fn", [3])

@@ -63,7 +63,9 @@ def summary(path: str) -> dict[str, Any]:
             "strides": list(tensor.stride()),
             "offset": tensor.storage_offset(),
         }
-        tensors.append({"name": name, "dtype": tensor.dtype._name, **geometry, "storage": key})
+        dtype = vars(tensor).get("stored_dtype")
+        dtype = dtype if isinstance(dtype, type(tensor.dtype)) else tensor.dtype
+        tensors.append({"name": name, "dtype": dtype._name, **geometry, "storage": key})
     storages = [
         {
             "key": key,

@@ -2,17 +2,19 @@
 
 from penlight import _discovery
 from penlight.serialization._allowed import (
+    _get_layout,  # noqa: F401  pickles name it here
     add_safe_globals,
     clear_safe_globals,
     get_safe_globals,
     safe_globals,
 )
-from penlight.serialization._load import get_unsafe_globals_in_checkpoint, load
+from penlight.serialization._load import default_restore_location, get_unsafe_globals_in_checkpoint, load
 from penlight.serialization._save import save
 
 __all__ = [
     "add_safe_globals",
     "clear_safe_globals",
+    "default_restore_location",
     "get_safe_globals",
     "get_unsafe_globals_in_checkpoint",
     "load",

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pickle import UnpicklingError
 from typing import Any
 
-from penlight import _dtypes, _tensor, _types, _utils
+from penlight import _dtypes, _legacy_types, _tensor, _types, _utils
+from penlight._compat import constants
 from penlight.nn.parameter import Parameter
 from penlight.serialization._names import to_torch
 from penlight.storage import STORAGE_TYPES, UntypedStorage
@@ -33,6 +34,17 @@ def _latin1(text: str, encoding: str) -> bytes:
     return text.encode("latin1")
 
 
+def _get_layout(name: str) -> _types.layout:
+    """What PyTorch's pickles call for a layout."""
+    found = _BUILT_IN.get(name)
+    if not isinstance(found, _types.layout):
+        raise UnpicklingError(f"the checkpoint takes {name!r} for a layout")
+    return found
+
+
+_get_layout.__module__ = "penlight.serialization"
+
+
 def _full_name(obj: Any) -> str:
     return f"{to_torch(obj.__module__)}.{obj.__qualname__}"
 
@@ -45,9 +57,16 @@ _BUILT_IN: dict[str, Any] = {
         _full_name(kind): _from_literals(kind, list, tuple, dict)
         for kind in (set, frozenset, OrderedDict, Counter, _types.Size)
     },
+    _full_name(_get_layout): _get_layout,
     **{
         repr(value): value
-        for value in (*_dtypes.DTYPES, _types.contiguous_format, _types.channels_last, _types.strided)
+        for value in (*_dtypes.DTYPES, *vars(_types).values(), *vars(constants).values())
+        if isinstance(value, _dtypes.dtype | _types.memory_format | _types.layout)
+    },
+    **{
+        _full_name(value): value
+        for value in vars(_legacy_types).values()
+        if isinstance(value, _legacy_types.tensortype)
     },
     **{_full_name(value): value for name, value in vars(_utils).items() if name.startswith("_rebuild")},
     **{

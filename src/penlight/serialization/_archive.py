@@ -47,6 +47,10 @@ class Archive:
         self._source, self._mapping = source, mapping
         with _as_corruption("the zip archive"):
             self._zip = zipfile.ZipFile(source)
+            # zipfile finds the last archive, but `load` reads the first of several in a row.
+            while (start := min((entry.header_offset for entry in self._zip.filelist), default=0)) > 0:
+                source.size = min(start, source.size - 1)
+                self._zip = zipfile.ZipFile(source)
         entries = self._zip.infolist()
         if sum(entry.compress_size for entry in entries) > source.size:
             raise CorruptCheckpoint("the zip archive's entries declare more bytes than the file has")
@@ -77,6 +81,7 @@ class Archive:
 
     def close(self) -> None:
         self._helpers.close()
+        self._source.seek(self._source.size)
 
     def entry(self, name: str, nbytes: int = 0) -> zipfile.ZipInfo:
         """The entry, which must have at least `nbytes`."""

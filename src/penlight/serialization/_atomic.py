@@ -52,6 +52,20 @@ def _sync_folder(folder: str) -> None:
 
 
 @contextlib.contextmanager
+def _filling(path: str) -> Iterator[BinaryIO]:
+    """Writes to the file itself, and leaves it empty if the block fails."""
+    try:
+        with open(path, "wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.truncate(path, 0)
+        raise
+
+
+@contextlib.contextmanager
 def replacing(path: str) -> Iterator[BinaryIO]:
     """A stream whose content becomes the file at `path`, following symlinks, if the block succeeds."""
     try:
@@ -61,6 +75,11 @@ def replacing(path: str) -> Iterator[BinaryIO]:
     if old is not None and not stat.S_ISREG(old.st_mode):  # a pipe or a device has no content to lose
         with open(path, "wb") as device:
             yield device
+        return
+    # Whoever holds a temporary file open would not see a new one, and /proc/self/fd/N may lead to no name.
+    if old is not None and (old.st_size == 0 or not os.path.exists(os.path.realpath(path))):
+        with _filling(path) as placeholder:
+            yield placeholder
         return
     if old is not None and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))

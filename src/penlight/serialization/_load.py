@@ -15,9 +15,14 @@ from penlight._defaults import is_meta
 from penlight._dtypes import uint8
 from penlight.serialization import _archive, _legacy
 from penlight.serialization._allowed import find_allowed
-from penlight.serialization._names import from_torch, modern
+from penlight.serialization._names import from_torch, lacking, modern, to_torch
 from penlight.serialization._scan import scan
-from penlight.serialization._stand_ins import script_weights, stand_in_class
+from penlight.serialization._stand_ins import (
+    STAND_IN_FUNCTIONS,
+    ScriptUnpickler,
+    script_weights,
+    stand_in_class,
+)
 from penlight.serialization._streams import CorruptCheckpoint, Source
 from penlight.storage import STORAGE_TYPES, TypedStorage, UntypedStorage
 
@@ -63,6 +68,7 @@ class Reader:
         self.pickle_module, self.options = pickle_module, {"encoding": "utf-8"} | options
         self.storages: dict[str, UntypedStorage] = {}
         self.format = ""
+        self.in_callers_code = False  # an error there is no sign of damage
         self.unsafe_names: dict[str, None] = {}  # of what became stand-ins, in order
 
     def read(self, source: Source, mapping: UntypedStorage | None = None) -> Any:
@@ -117,9 +123,10 @@ class Reader:
         length = stream.tell() - start
         stream.seek(start)
         unsafe_names = self.unsafe_names
+        base: Any = ScriptUnpickler if self.format == "TorchScript" else self.pickle_module.Unpickler
 
         # Only the cycle collector frees a class, so this one must not hold the reader and its storages.
-        class Unpickler(self.pickle_module.Unpickler):  # type: ignore[name-defined]
+        class Unpickler(base):
             load_storage: Callable[[Any], Any]
 
             def find_class(self, module: str, name: str) -> Any:
@@ -131,12 +138,12 @@ class Reader:
             def persistent_load(self, reference: Any) -> Any:
                 return reference[1] if reference[0] in ("module", b"module") else self.load_storage(reference)
 
+        unpickler = Unpickler(io.BytesIO(stream.read(length)), **self.options)
+        unpickler.load_storage = lambda reference: self._storage(reference, fetch)
         try:
-            unpickler = Unpickler(io.BytesIO(stream.read(length)), **self.options)
-            unpickler.load_storage = lambda reference: self._storage(reference, fetch)
             return unpickler.load()
         except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, EOFError) as error:
-            if trust == "code":
+            if trust == "code" or self.in_callers_code:
                 raise
             raise pickle.UnpicklingError(f"the checkpoint's content is damaged ({error!r})") from error
 
@@ -165,9 +172,10 @@ class Reader:
         mapping = self.map_location
         if callable(mapping):
             storage = fetch_to("cpu")
-            if (chosen := mapping(storage, location)) is not None:
-                return chosen.untyped()
-            _check_available(location)
+            self.in_callers_code = True
+            chosen = mapping(storage, location)
+            storage = (default_restore_location(storage, location) if chosen is None else chosen).untyped()
+            self.in_callers_code = False
             return storage
         wanted = str(mapping.get(location, location) if isinstance(mapping, dict) else mapping or location)
         return fetch_to(_check_available(wanted))
@@ -186,13 +194,20 @@ def _check_available(location: str) -> str:
         ) from None
 
 
+def default_restore_location(storage: Any, location: str) -> Any:
+    """The storage on the device that `location` names. A `map_location` function can call this."""
+    return storage.to(device=_check_available(location))
+
+
 def _find(module: str, name: str, trust: str, import_it: Callable[[str, str], Any]) -> Any:
+    if trust != "nothing" and (kind := lacking(module, name)):
+        raise pickle.UnpicklingError(f"the checkpoint holds {kind} tensors, which penlight does not provide")
     if trust == "code":
         if name == "_VariableFunctionsClass":  # PyTorch pickles `torch.relu` as an attribute of this
             return penlight
-        return import_it(
-            "penlight" if module == "torch.cuda" and name.endswith("Storage") else from_torch(module), name
-        )
+        return import_it(*from_torch(module, name))
+    if trust == "nothing" and (function := STAND_IN_FUNCTIONS.get(f"{to_torch(module)}.{name}")):
+        return function
     if (allowed := find_allowed(module, name)) is not None:
         return allowed
     if trust == "nothing":
@@ -235,6 +250,8 @@ def load(
         raise TypeError(f"map_location is a device, a dict or a function, not {type(map_location).__name__}")
     trust = "code" if _trusts_code(weights_only, pickle_module) else "weights"
     reader = Reader(trust, map_location, pickle_module or pickle, **pickle_load_args)
+    if isinstance(f, bytes) and b"\0" in f:
+        raise AttributeError("load() reads from a path or a binary file; wrap a file's content in io.BytesIO")
     if isinstance(f, str | bytes | os.PathLike):
         with open(f, "rb") as stream:
             source = Source(stream) if stream.seekable() else Source(io.BytesIO(stream.read()))

@@ -10,8 +10,10 @@ from typing import IO, Any
 
 from penlight._dtypes import dtype
 from penlight._tensor import Tensor
+from penlight._types import layout
 from penlight._utils import reduce_tensor
 from penlight.serialization import _archive_writer, _legacy
+from penlight.serialization._allowed import _get_layout
 from penlight.serialization._atomic import replacing
 from penlight.serialization._names import to_torch
 from penlight.storage import STORAGE_TYPES, TypedStorage, UntypedStorage
@@ -51,6 +53,8 @@ def _pickler_class(pickle_module: Any) -> type:
         def reducer_override(self, obj: Any) -> Any:
             if isinstance(obj, Tensor) and type(obj).__reduce_ex__ is Tensor.__reduce_ex__:
                 return reduce_tensor(obj, self.typed_as)
+            if isinstance(obj, layout):
+                return _get_layout, (repr(obj),)
             inherited = getattr(super(), "reducer_override", None)
             return inherited(obj) if inherited else NotImplemented
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickletools
+import re
 from pickle import UnpicklingError
 from typing import Any
 
@@ -11,6 +12,7 @@ MOST_TUPLE_ITEMS = 10**8  # with repeats spelt out: hashing a tuple visits every
 
 _CHANGES_FIRST = {"APPEND", "APPENDS", "SETITEM", "SETITEMS", "ADDITEMS", "BUILD"}
 _CALLS_FIRST = {"REDUCE", "NEWOBJ", "NEWOBJ_EX"}
+_ALLOCATES = re.compile(r"(torch|penlight)\b.*(Tensor|Storage)", re.S)
 _NEVER_IN_WEIGHTS = {"INST", "OBJ", "EXT1", "EXT2", "EXT4"}
 
 
@@ -42,17 +44,17 @@ class _Scanner:
             raise UnpicklingError(
                 f"the checkpoint would modify {parts[0].name} itself, which no set of weights does"
             )
-        if (
-            self.weights_only
-            and name in _CALLS_FIRST
-            and (parts[0].name or "").endswith(("Tensor", "Storage"))
-        ):
+        if self.weights_only and name in _CALLS_FIRST and _ALLOCATES.fullmatch(parts[0].name or ""):
             raise UnpicklingError(f"the checkpoint would call {parts[0].name}, which no set of weights does")
+        if name in _CALLS_FIRST and (parts[0].name or "").endswith(" _get_layout"):
+            return _Value(name="a layout")  # the whole process shares it
         if name == "STACK_GLOBAL":
             return _Value(name=f"{parts[0].text} {parts[1].text}")
         result = parts.pop(0) if name in _CHANGES_FIRST else _Value()
-        result.depth = max([result.depth, *(part.depth + 1 for part in parts)])
-        if name.startswith("TUPLE") or name == "FROZENSET":
+        is_hashed = name.startswith("TUPLE") or name == "FROZENSET"
+        if is_hashed or self.weights_only:  # a trusted file may hold a long chain of linked objects
+            result.depth = max([result.depth, *(part.depth + 1 for part in parts)])
+        if is_hashed:
             result.items += sum(part.items for part in parts)
         if result.depth > MOST_NESTING:
             raise UnpicklingError(f"the checkpoint nests objects more than {MOST_NESTING} deep")

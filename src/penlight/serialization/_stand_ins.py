@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import pickle
 import re
 from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
-from penlight._tensor import Tensor
+from penlight import _dtypes, _utils
+from penlight._tensor import Tensor, _rebuild_from_type_v2
 from penlight.serialization._archive import Archive
 
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
@@ -40,8 +42,45 @@ def stand_in_class(module: str, name: str) -> type[StandIn]:
     return type("StandIn", (StandIn,), {"full_name": f"{module}.{name}"})
 
 
+def _rebuild_without_class(rebuild: Any, cls: type, args: Any, state: Any) -> Any:
+    if getattr(rebuild, "full_name", None):  # a stand-in
+        return rebuild(*args, state)
+    return _rebuild_from_type_v2(rebuild, Tensor, args, {"state": state})
+
+
+def _rebuild_with_any_dtype(storage: Any, *args: Any) -> Tensor:
+    """A float8 tensor, or another that penlight lacks, as integers of the same size."""
+    offset, size, stride, _, _, dtype, *_ = args
+    if dtype in _dtypes.DTYPES:
+        return _utils._rebuild_tensor_v3(storage, *args)
+    integers = {1: _dtypes.uint8, 4: _dtypes.int32}[dtype.itemsize]
+    tensor = _utils._over(storage.untyped(), integers, offset, size, stride, 0)
+    vars(tensor)["stored_dtype"] = dtype
+    return tensor
+
+
+STAND_IN_FUNCTIONS = {
+    "torch._tensor._rebuild_from_type_v2": _rebuild_without_class,
+    "torch._utils._rebuild_tensor_v3": _rebuild_with_any_dtype,
+}
+
+
+class ScriptUnpickler(pickle._Unpickler):
+    """TorchScript calls an enum's class with a bare value, where pickle demands a tuple."""
+
+    stack: list[Any]
+
+    def _call(self) -> None:
+        arguments = self.stack.pop()
+        self.stack[-1] = self.stack[-1](*(arguments if isinstance(arguments, tuple) else (arguments,)))
+
+    dispatch = pickle._Unpickler.dispatch | {pickle.REDUCE[0]: _call}  # type: ignore[assignment]
+
+
 def _children(value: Any) -> list[tuple[str, Any]]:
     """Each part with its name, which is empty for a part that adds nothing to a path."""
+    if isinstance(value, Tensor):
+        return [("", vars(value).get("state"))]
     if isinstance(value, StandIn):
         return [("", value.arguments), ("", value.items), ("", value.state)]
     if isinstance(value, dict):
@@ -59,16 +98,16 @@ def named_tensors(root: Any) -> Iterator[tuple[str, Tensor]]:
         path, value = pending.pop()
         if isinstance(value, Tensor):
             yield path, value
-        elif id(value) not in seen:
+        if id(value) not in seen:
             seen.add(id(value))
             pending += [
                 (".".join(filter(None, (path, name))), child) for name, child in reversed(_children(value))
             ]
 
 
-def _declared_weights(archive: Archive) -> dict[str, set[str]]:
-    """For each class in a TorchScript archive's code that lists its buffers: those and its parameters."""
-    declared = {}
+def _declarations(archive: Archive) -> tuple[dict[str, set[str]], set[str]]:
+    """From an archive's code: the weights of each module that lists its buffers, and the other classes."""
+    declared, not_modules = {}, set()
     for file in archive.entries:
         if file.startswith("code/") and file.endswith(".py"):
             module = file.removeprefix("code/").removesuffix(".py").replace("/", ".")
@@ -77,12 +116,14 @@ def _declared_weights(archive: Archive) -> dict[str, set[str]]:
                 r"^class (\w+)\(Module\):\n( +__parameters__ .*\n +__buffers__ .*)", code, re.M
             ):
                 declared[f"{module}.{name}"] = set(re.findall(r'"([^"]*)"', lists))
-    return declared
+            for name in re.findall(r"^class (\w+)(?:\(Enum\)|\(NamedTuple\))?:", code, re.M):
+                not_modules.add(f"{module}.{name}")
+    return declared, not_modules
 
 
 def script_weights(root: Any, archive: Archive) -> OrderedDict[str, Tensor]:
     """The state dict of a module that TorchScript or the C++ API saved."""
-    declared, weights = _declared_weights(archive), OrderedDict()
+    (declared, not_modules), weights = _declarations(archive), OrderedDict()
     pending: list[tuple[str, Any, tuple[int, ...]]] = [("", root, (id(root),))]
     while pending:
         prefix, module, ancestors = pending.pop()
@@ -94,10 +135,13 @@ def script_weights(root: Any, archive: Archive) -> OrderedDict[str, Tensor]:
         children = []
         for name, value in module.state.items():
             if isinstance(value, Tensor) and name in declared.get(module.full_name, (name,)):
+                if dtype := vars(value).get("stored_dtype"):
+                    raise RuntimeError(f"{prefix}{name} is of {dtype}, which penlight does not provide")
                 weights[f"{prefix}{name}"] = value.detach()
             elif (
                 isinstance(value, StandIn)
                 and value.full_name.startswith("__torch__")
+                and value.full_name not in not_modules
                 and id(value) not in ancestors
             ):
                 children.append((f"{prefix}{name}.", value, (*ancestors, id(value))))

@@ -32,6 +32,8 @@ class Sink:
         size = len(rest)
         while rest:
             count = self._stream.write(rest[:CHUNK_BYTES])
+            if count is None:  # the system's streams say so when they are full, and a user's by oversight
+                count = 0 if type(self._stream).__module__ in ("_io", "socket") else CHUNK_BYTES
             rest = rest[count if isinstance(self._stream, io.RawIOBase) else CHUNK_BYTES :]
         self._written += size
         return size
@@ -68,7 +70,14 @@ class Source:
         return self.tell()
 
     def read(self, count: int = -1) -> bytes:
-        return self._stream.read(count if count < 256 else min(count, self.size - self.tell()))
+        if not 0 <= count < 256:
+            left = self.size - self.tell()
+            count = left if count < 0 else min(count, left)
+        parts = []
+        while count > 0 and (part := self._stream.read(count)):  # a raw stream can give less than is asked
+            parts.append(part)
+            count -= len(part)
+        return b"".join(parts)
 
     def readline(self) -> bytes:
         return self._stream.readline()

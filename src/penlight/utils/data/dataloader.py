@@ -26,6 +26,7 @@ __all__ = ["DataLoader", "Dataset", "default_collate", "default_convert", "get_w
 
 _T_co = TypeVar("_T_co", covariant=True)
 _FIXED_SETTINGS = ("dataset", "sampler", "batch_sampler", "batch_size", "drop_last", "persistent_workers")
+_PYTORCH_CONTEXT = "_DataLoader__multiprocessing_context"  # its name in PyTorch's pickles
 
 
 class _DatasetKind:
@@ -133,7 +134,11 @@ class DataLoader(Generic[_T_co]):
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_iterator": None}  # a copy starts workers of its own
+        for_pytorch = {_PYTORCH_CONTEXT: self._context, "_IterableDataset_len_called": None}
+        return vars(self) | for_pytorch | {"_iterator": None}  # a copy starts workers of its own
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"_context": state.get(_PYTORCH_CONTEXT), "in_order": True} | state)
 
     @property
     def multiprocessing_context(self) -> Any:
