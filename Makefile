@@ -121,8 +121,10 @@ install-requirements = $(@D)/bin/python tools/requirements.py $(1) > $@.txt && \
 .venv/has-test .venv/has-dev: .venv/has-%: .venv/has-build
 	$(call install-requirements,$*)
 
+# MPICH 5.0 reads 4 KiB from a shorter block in MPI_Init, which can fault under the sanitizer's allocator.
 .venv-sanitize/has-build: pyproject.toml .venv-sanitize/pyvenv.cfg
 	$(call install-requirements,test)
+	$(@D)/bin/python $(PIP) install mpich==4.3.2
 
 .venv-peer/has-torch: .venv-peer/pyvenv.cfg
 	$(PEER) $(PIP) install torch==2.13.0 numpy scipy expecttest hypothesis
