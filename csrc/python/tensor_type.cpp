@@ -119,7 +119,7 @@ Ref<> tolist(Tensor& tensor) {
 }
 
 int64_t data_ptr(Tensor& tensor) {
-  if (tensor.is_meta() || tensor.numel() == 0) return 0;
+  if (tensor.is_meta() || tensor.numel() == 0 || tensor.storage->bytes == 0) return 0;
   tensor.storage->buffer->expose();
   return reinterpret_cast<intptr_t>(tensor.raw().bytes);
 }

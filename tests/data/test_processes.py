@@ -301,6 +301,22 @@ def test_one_failure_stops_all_the_processes(action, kind, text, details):
     assert not any(process.is_alive() for process in context.processes)
 
 
+def test_the_first_exception_is_raised_although_a_thread_keeps_its_process_alive():
+    ending = FORK.Event()
+
+    def linger():
+        threading.main_thread().join()
+        ending.set()
+        time.sleep(60)
+
+    def run(rank):
+        threading.Thread(target=linger).start() if rank == 1 else ending.wait(30)
+        raise KeyError(f"from rank {rank}")
+
+    with pytest.raises(mp.ProcessRaisedException, match="from rank 1"):
+        mp.start_processes(run, nprocs=2, start_method="fork")
+
+
 def test_join_can_time_out_and_gives_a_grace_period():
     gate, cleaned = FORK.Event(), torch.zeros(()).share_memory_()
 

@@ -1,11 +1,14 @@
 """Files that only PyTorch can write: TorchScript archives, and checkpoints from a GPU."""
 
+import json
 import subprocess
+import sys
 
 import pytest
 
 import penlight
 from penlight._cli.inspect import summary
+from penlight.serialization._names import to_torch
 
 WRITE = """
 import enum
@@ -65,3 +68,29 @@ def test_a_file_from_a_gpu_asks_for_map_location(folder):
 def test_float8_is_listed_although_it_cannot_be_loaded(folder):
     (tensor,) = summary(str(folder / "float8.pt"))["tensors"]
     assert (tensor["dtype"], tensor["shape"]) == ("float8_e4m3fn", [3])
+
+
+CLASSES = """
+import json, torch
+from torch.distributions import relaxed_bernoulli, relaxed_categorical
+modules = torch.distributions, relaxed_bernoulli, relaxed_categorical
+found = (getattr(module, name) for module in modules for name in dir(module) if name[0].isupper())
+print(json.dumps({kind.__name__: kind.__module__ for kind in found if isinstance(kind, type)}))
+"""
+
+
+def test_distributions_are_pickled_under_pytorchs_names(peer):
+    ours, theirs = (
+        json.loads(subprocess.check_output([*python, "-c", CLASSES]))
+        for python in ([sys.executable, "-m", "penlight", "run"], [peer])
+    )
+    shared = [name for name in ours.keys() & theirs.keys() if "distributions" in theirs[name]]
+    assert len(shared) > 55
+    assert {name: to_torch(ours[name]) for name in shared} == {name: theirs[name] for name in shared}
+
+
+def test_a_whole_scaler_from_pytorch_works(peer, tmp_path):
+    save = "import torch as t; t.save([t.amp.GradScaler('cpu', 4), t.cuda.amp.GradScaler()], 'both.pt')"
+    subprocess.run([peer, "-W", "ignore", "-c", save], cwd=tmp_path, check=True)
+    on, off = penlight.load(tmp_path / "both.pt", weights_only=False)
+    assert (on.scale(penlight.ones(())), off.scale(penlight.ones(()))) == (4, 1)

@@ -184,3 +184,16 @@ def test_copies_keep_slots():
     tensor = torch.ones(2).as_subclass(Slotted)
     tensor.unit = "m"
     assert copy.deepcopy(tensor).unit == pickle.loads(pickle.dumps(tensor)).unit == "m"
+
+
+@pytest.mark.parametrize("over", [torch.as_tensor, torch.FloatTensor, torch.Tensor, torch.zeros(1).new])
+def test_a_tensor_made_from_a_typed_storage_aliases_it(over):
+    x = torch.zeros(3)
+    over(x.storage()).add_(1)
+    assert x.tolist() == [1, 1, 1]
+
+
+def test_a_tensor_whose_storage_was_freed_has_a_null_pointer():
+    x = torch.zeros(3)
+    x.untyped_storage().resize_(0)
+    assert x.data_ptr() == 0

@@ -142,11 +142,13 @@ def _dtype(given: Any) -> dtype | None:
 
 @composite("torch")
 def as_tensor(data: Any, dtype: dtype | None = None, device: DeviceLike | None = None) -> Tensor:
-    """`data` as a tensor. A tensor keeps its history, and an array its memory, where they can."""
+    """`data` as a tensor. Where it can, a tensor keeps its history, and an array or a storage its memory."""
     if isinstance(data, Tensor):
         return data.to(device=_placed(device), dtype=_dtype(dtype))
     if _is_array(data) and hasattr(data, "__len__"):
         return _read_array(data).to(device=_placed(device), dtype=_dtype(dtype))
+    if is_storage(data):
+        return as_tensor(data._as_tensor(), dtype, device)
     return tensor(data, dtype=dtype, device=device)
 
 

@@ -22,6 +22,9 @@ class _Progress:
     stepped: bool = False
 
 
+_refresh_per_optimizer_state = dict  # PyTorch's pickles of a scaler name this
+
+
 class GradScaler:
     """Use as `scale(loss).backward()`, `step(optimizer)`, `update()`.
 

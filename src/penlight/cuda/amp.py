@@ -1,5 +1,6 @@
 """`penlight.amp` with `cuda` as the device."""
 
+import sys
 from functools import partial
 
 from penlight import amp
@@ -21,3 +22,7 @@ class GradScaler(DeviceGradScaler):
 
 custom_fwd = partial(amp.custom_fwd, device_type="cuda")
 custom_bwd = partial(amp.custom_bwd, device_type="cuda")
+
+# PyTorch has a module for each class, which programs and pickles name.
+grad_scaler = autocast_mode = sys.modules[__name__]
+sys.modules[f"{__name__}.grad_scaler"] = sys.modules[f"{__name__}.autocast_mode"] = grad_scaler

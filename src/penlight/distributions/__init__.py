@@ -41,12 +41,23 @@ _FAMILIES = {
     "proportions": "beta continuous_bernoulli dirichlet kumaraswamy",
     "relaxed": "relaxed_bernoulli relaxed_categorical",
 }
+_ODD_NAMES = {
+    "exp_family": "ExponentialFamily",
+    "one_hot_categorical": "OneHotCategoricalStraightThrough",
+    "relaxed_bernoulli": "LogitRelaxedBernoulli",
+    "relaxed_categorical": "ExpRelaxedCategorical RelaxedOneHotCategorical",
+}
+# Classes take the modules that PyTorch's pickles name.
 for _family, _aliases in _FAMILIES.items():
     for _alias in _aliases.split():
         globals()[_alias] = sys.modules[f"{__name__}.{_alias}"] = globals()[_family]
+        _names = [_alias.replace("_", "").lower(), *_ODD_NAMES.get(_alias, "").lower().split()]
         for _name, _value in vars(globals()[_family]).items():
-            if _name.lower() == _alias.replace("_", "").lower() and isinstance(_value, type):
-                _value.__module__ = f"{__name__}.{_alias}"  # as pickles name it
+            if _name.lower() in _names and isinstance(_value, type):
+                _value.__module__ = f"{__name__}.{_alias}"
+for _value in vars(transforms).values():
+    if isinstance(_value, type):
+        _value.__module__ = transforms.__name__
 
 
 _discovery.explain_gaps(__name__)

@@ -59,7 +59,7 @@ def _run_rank(fn: Callable[..., object], rank: int, args: Iterable[Any], report:
     except KeyboardInterrupt:
         pass
     except Exception:
-        report.send_bytes(traceback.format_exc().encode(errors="replace")[-_LONGEST_REPORT:])
+        report.send((time.monotonic(), traceback.format_exc().encode(errors="replace")[-_LONGEST_REPORT:]))
         sys.exit(1)
 
 
@@ -103,12 +103,19 @@ class ProcessContext:
             process.join()
 
     def _failure(self, rank: int) -> ProcessException:
+        """If `rank` has raised, the first exception of all, whose process may have been slower to end."""
+        reports = {}
+        for each, reader in enumerate(self._reports):
+            with contextlib.suppress(EOFError, OSError):
+                if reader.poll():
+                    reports[each] = reader.recv()
+        if rank in reports:
+            rank = min(reports, key=reports.__getitem__)
         pid, code = self.processes[rank].pid, self.processes[rank].exitcode
         assert pid is not None and code is not None
-        with contextlib.suppress(EOFError):
-            if self._reports[rank].poll():
-                report = self._reports[rank].recv_bytes().decode(errors="replace")
-                return ProcessRaisedException(f"process {rank} raised an exception:\n{report}", rank, pid)
+        if rank in reports:
+            report = reports[rank][1].decode(errors="replace")
+            return ProcessRaisedException(f"process {rank} raised an exception:\n{report}", rank, pid)
         message = f"process {rank} {describe_exit(code)}"
         return ProcessExitedException(message, rank, pid, code, signal_name(code))
 
