@@ -35,6 +35,17 @@ void transpose_tile(const Patch& to, const Patch& from, int64_t rows, int64_t co
   }
 }
 
+// Reads backwards from `last`.
+template <class T>
+void reverse_run(T* to, const T* last, int64_t count) {
+  int64_t at = 0;
+  for (; at + kLanes<T> <= count; at += kLanes<T>) {
+    const Vec<T> vector = load(last - at - (kLanes<T> - 1));
+    store(to + at, shuffle(vector, vector, [](int lane) { return kLanes<T> - 1 - lane; }));
+  }
+  for (; at < count; ++at) std::memcpy(to + at, last - at, sizeof(T));
+}
+
 // Moves bits, so T stands for every element type of its size. False if there is no quick way.
 template <class T>
 bool move_tile(const Patch& to, const Patch& from, int64_t rows, int64_t columns) {
@@ -44,6 +55,10 @@ bool move_tile(const Patch& to, const Patch& from, int64_t rows, int64_t columns
       std::memcpy(&value, row_of<T>(from, row), sizeof value);
       for_each_vector<T>(columns, [&](auto at) { at.store(row_of<T>(to, row), splat(value)); });
     }
+    return true;
+  }
+  if (from.column_step == -int64_t{sizeof(T)}) {
+    for (int64_t row = 0; row < rows; ++row) reverse_run(row_of<T>(to, row), row_of<T>(from, row), columns);
     return true;
   }
   if constexpr (sizeof(T) >= 4) {

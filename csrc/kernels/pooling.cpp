@@ -7,7 +7,7 @@
 
 #include "core/memory.h"
 #include "core/thread_pool.h"
-#include "kernels/simd.h"
+#include "kernels/vector_math.h"
 
 namespace penlight::kernels {
 namespace {
@@ -91,6 +91,17 @@ struct Largest {
     at.store(output + row_offset, best);
     if constexpr (kWithPositions) at.store(positions + row_offset, place);
   }
+  // For lanes that have shared one window.
+  PENLIGHT_INLINE void finish_one(int64_t offset, int64_t, int64_t) const {
+    const auto larger = [](auto a, auto b) { return a > b ? a : b; };
+    const bool has_nan = any_lane(best != best);
+    const float top = has_nan ? NAN : fold_lanes(best, larger);
+    output[offset] = top;
+    if constexpr (kWithPositions) {
+      const Ints holders = (has_nan ? best != best : best == top) ? place : splat(-1);
+      positions[offset] = has_nan ? fold_lanes(holders, larger) : ~fold_lanes(~(Unsigneds)holders, larger);
+    }
+  }
 };
 
 // The divisor of a window is the product of one factor for its row and one for its column.
@@ -112,6 +123,9 @@ struct Mean {
   PENLIGHT_INLINE void take(Floats values, Ints inside, Ints) { sum = inside ? sum + values : sum; }
   PENLIGHT_INLINE void finish(int64_t row_offset, int64_t row, auto at) const {
     at.store(output + row_offset, sum / (at.load(column_factors) * row_factors[row]));
+  }
+  PENLIGHT_INLINE void finish_one(int64_t offset, int64_t row, int64_t column) const {
+    output[offset] = sum_lanes(sum) / (column_factors[column] * row_factors[row]);
   }
 };
 
@@ -141,14 +155,45 @@ void reduce_plane(const Pooling shape, const Taps* row_taps, const float* input,
   }
 }
 
+// Here the lanes run along one window, which suits wide windows and short rows of outputs.
+template <class Reduction>
+void reduce_each_window(const Pooling shape, const Taps* row_taps, const Taps* column_taps,
+                        const float* input, int64_t plane, const Reduction blank) {
+  const PoolAxis &rows = shape.rows, &columns = shape.columns;
+  input += plane * rows.input * columns.input;
+  for (int64_t row = 0; row < rows.output; ++row) {
+    for (int64_t column = 0; column < columns.output; ++column) {
+      const Taps across = column_taps[column];
+      Reduction reduction = blank;
+      for (int64_t down = row_taps[row].end - 1; down >= row_taps[row].first; --down) {
+        const int64_t start = (row * rows.stride - rows.padding + down * rows.dilation) * columns.input +
+                              column * columns.stride - columns.padding;
+        for (int64_t end = across.end; end > across.first; end -= kWidth) {
+          const int count = std::min<int64_t>(kWidth, end - across.first);
+          const int32_t first = start + end - count;
+          reduction.take(load_first(input + first, count), lane_indices<float>() < count,
+                         lane_indices<float>() + first);
+        }
+      }
+      reduction.finish_one((plane * rows.output + row) * columns.output + column, row, column);
+    }
+  }
+}
+
 template <class Reduction>
 void reduce_windows(const Pooling& shape, const float* input, const Reduction& blank) {
-  const auto reduce = shape.columns.stride == 1   ? reduce_plane<1, Reduction>
-                      : shape.columns.stride == 2 ? reduce_plane<2, Reduction>
-                                                  : reduce_plane<kAnyStride, Reduction>;
-  const std::vector<Taps> row_taps = taps_inside(shape.rows);
-  for_plane_runs(shape.planes, shape.rows.input * shape.columns.input, [&](int64_t begin, int64_t end) {
-    for (int64_t plane = begin; plane < end; ++plane) reduce(shape, row_taps.data(), input, plane, blank);
+  const PoolAxis& columns = shape.columns;
+  const bool is_wide =
+      columns.dilation == 1 && columns.kernel > 2 && (columns.kernel > columns.output || columns.stride > 3);
+  const auto reduce = columns.stride == 1   ? reduce_plane<1, Reduction>
+                      : columns.stride == 2 ? reduce_plane<2, Reduction>
+                                            : reduce_plane<kAnyStride, Reduction>;
+  const std::vector<Taps> row_taps = taps_inside(shape.rows), column_taps = taps_inside(columns);
+  for_plane_runs(shape.planes, shape.rows.input * columns.input, [&](int64_t begin, int64_t end) {
+    for (int64_t plane = begin; plane < end; ++plane) {
+      is_wide ? reduce_each_window(shape, row_taps.data(), column_taps.data(), input, plane, blank)
+              : reduce(shape, row_taps.data(), input, plane, blank);
+    }
   });
 }
 

@@ -215,3 +215,10 @@ def test_bilinear_sampling_reads_nothing_for_points_outside():
     grid = penlight.tensor([[[[3.0, 0], [0, -3], [np.nan, 0], [np.inf, 0]]]])
     found = functional.grid_sample(penlight.full((1, 1, 2, 2), np.inf), grid, align_corners=False)
     np.testing.assert_array_equal(found.flatten(), [0, 0, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "int64"])
+@pytest.mark.parametrize("length", [5, 64, 203])
+def test_rows_are_reversed_whole(dtype, length):
+    values = np.arange(3 * length).reshape(3, length).astype(dtype)
+    np.testing.assert_array_equal(penlight.from_numpy(values).flip(1), values[:, ::-1], strict=True)

@@ -45,6 +45,23 @@ def test_random_windows_match_the_definition(seed):
         np.testing.assert_allclose(tuned, defined, rtol=1e-5)
 
 
+@pytest.mark.parametrize("window", [((5, 41), 1, 0), ((3, 19), (2, 7), (1, 9)), (4, 4, 2), ((1, 33), 40, 0)])
+@pytest.mark.parametrize("rare", [3, NAN, INF])
+def test_wide_windows(window, rare):
+    values = np.random.default_rng(0).choice(
+        [0, 1, 2, -INF, rare], (2, 3, 5, 41), p=[0.3, 0.3, 0.3, 0.08, 0.02]
+    )
+    values[0, 0], values[1] = -INF, np.maximum(values[1], 0)
+
+    def observe(dtype):
+        x = torch.tensor(values, dtype=dtype)
+        largest = F.max_pool2d(x, *window, ceil_mode=True, return_indices=True)
+        return *largest, F.max_pool2d(x, *window), F.avg_pool2d(x, *window, True, False)
+
+    for tuned, defined in zip(observe(torch.float32), observe(torch.float64)):
+        np.testing.assert_allclose(tuned, defined, rtol=1e-5)
+
+
 @pytest.mark.parametrize("pool", [F.max_pool2d, F.avg_pool2d, F.adaptive_avg_pool2d, F.adaptive_max_pool2d])
 def test_channels_last_in_gives_channels_last_out(pool):
     x = torch.randn(2, 3, 7, 7)

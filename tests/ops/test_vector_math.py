@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import special
 
 import penlight
 
@@ -14,7 +15,7 @@ EXACT = {
     "erf": np.vectorize(math.erf),
 }
 # These are built from the others.
-DERIVED_ULPS = 6
+DERIVED_ULPS, WIDENED_ULPS = 6, 0.51
 DERIVED = {name: getattr(np, name) for name in ("tan", "asin", "acos", "atan", "sinh", "cosh")}
 
 
@@ -22,12 +23,12 @@ def arguments():
     """Every magnitude, the usual ranges densely, the zeros of sine and cosine, and the special values."""
     rng = np.random.default_rng(0)
     spread = np.arange(0, 1 << 32, 100003).astype(np.uint32).view(np.float32)
-    special = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 1e-45, 88.72283, 88.7229, -103.9, 3.4e38, -3.4e38]
+    edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 1e-45, 88.72283, 88.7229, -103.9, 3.4e38, -3.4e38]
     parts = [
         rng.uniform(-4, 4, 20000),
         rng.uniform(-110, 110, 20000),
         np.arange(0, 50000, 7) * np.pi / 2,
-        special,
+        edges,
     ]
     return np.concatenate([spread[np.isfinite(spread)], *parts], dtype=np.float32)
 
@@ -55,7 +56,19 @@ def test_derived_functions(name):
     check(name, DERIVED[name], DERIVED_ULPS, arguments())
 
 
-@pytest.mark.parametrize(("name", "most_ulps"), [("atan2", DERIVED_ULPS), ("fmod", 0)])
+@pytest.mark.parametrize("name", ["exp2", "log2", "log10", "erfinv"])
+def test_functions_that_are_computed_in_float64(name):
+    near_one = 1 - np.logspace(-7.3, 0, 2000)
+    values = np.concatenate(
+        [arguments(), near_one, 2.0 ** np.arange(-149, 128), 10.0 ** np.arange(11)], dtype="f"
+    )
+    check(name, getattr(np, name, lambda x: np.copysign(special.erfinv(x), x)), WIDENED_ULPS, values)
+
+
+@pytest.mark.parametrize(
+    ("name", "most_ulps"),
+    [("atan2", DERIVED_ULPS), ("fmod", 0), ("copysign", 0), ("pow", WIDENED_ULPS), ("hypot", WIDENED_ULPS)],
+)
 def test_functions_of_pairs(name, most_ulps):
     some = np.concatenate([arguments()[::300], arguments()[-13:]])
     check(name, getattr(np, name), most_ulps, *(grid.ravel() for grid in np.meshgrid(some, some)))
@@ -66,9 +79,9 @@ def test_functions_of_pairs(name, most_ulps):
 def test_float64(name):
     rng = np.random.default_rng(0)
     spread = rng.integers(0, 1 << 64, 40000, np.uint64).view(np.float64)
-    special = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 5e-324, 709.782712893, 709.7828, -745.13, -745.14]
+    edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 5e-324, 709.782712893, 709.7828, -745.13, -745.14]
     parts = [rng.uniform(-reach, reach, 20000) for reach in (1, 4, 45, 750)]
-    check(name, EXACT[name], MOST_ULPS, np.concatenate([spread[np.isfinite(spread)], *parts, special]))
+    check(name, EXACT[name], MOST_ULPS, np.concatenate([spread[np.isfinite(spread)], *parts, edges]))
 
 
 def test_float64_gives_the_familiar_constants():

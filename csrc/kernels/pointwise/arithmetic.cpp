@@ -8,12 +8,22 @@ PENLIGHT_INLINE V sign(V x) {
   return truth<V>(x > 0) - truth<V>(x < 0);
 }
 
-template <class V>
-[[gnu::noinline]] V power_by_lane(V x, ElementOf<V> exponent) {
-  return map_lanes(x, [exponent](auto base) { return std::pow(base, exponent); });
+[[gnu::noinline]] Doubles any_power(Doubles x, Doubles exponent) {
+  for (int lane = 0; lane < kLanes<double>; ++lane) x[lane] = std::pow(x[lane], exponent[lane]);
+  return x;
 }
 
-// The usual exponents, and those of their derivatives, need no call to libm.
+// libm is left with negative bases, and with the cases such as 0^0 that the logarithm turns into NaN.
+[[gnu::noinline]] Floats any_power(Floats x, Floats exponent) {
+  Floats result = in_doubles([](Doubles base, Doubles times) { return exp(times * log(base)); }, x, exponent);
+  const Ints is_left = (result != result) | ((Ints)x < 0);
+  for (int lane = 0; any_lane(is_left) && lane < kLanes<float>; ++lane) {
+    if (is_left[lane]) result[lane] = std::pow(x[lane], exponent[lane]);
+  }
+  return result;
+}
+
+// The usual exponents, and those of their derivatives, need no logarithm.
 template <class V>
 PENLIGHT_INLINE V power(V x, ElementOf<V> exponent) {
   const auto size = std::abs(exponent);
@@ -29,7 +39,7 @@ PENLIGHT_INLINE V power(V x, ElementOf<V> exponent) {
   } else if (size == 1.5f) {
     grown = x == -INFINITY ? -x : x * square_root(x);
   } else {
-    return power_by_lane(x, exponent);
+    return any_power(x, splat(exponent));
   }
   return exponent < 0 ? 1 / grown : grown;
 }
@@ -66,7 +76,12 @@ PENLIGHT_INLINE V power(V x, ElementOf<V> exponent) {
   define<kReals, 2, 1>("_fixed_power_backward", Common, []<class V>(V grad, V x, V exponent) {
     return exponent[0] == 0 ? V{} : grad * (exponent * power(x, exponent[0] - 1));
   });
-  define_by_element<2>("_pow", Common, [](auto x, auto exponent) { return std::pow(x, exponent); });
+  define<kReals, 2>("_pow", Common, [](auto x, auto exponent) { return any_power(x, exponent); });
+  const auto hypotenuse = [](Doubles a, Doubles b) {
+    return (absolute(a) == INFINITY) | (absolute(b) == INFINITY) ? splat<double>(INFINITY)
+                                                                 : square_root(a * a + b * b);
+  };
+  define_widened<2>("hypot", Common, hypotenuse, [](double a, double b) { return std::hypot(a, b); });
 }
 
 [[gnu::constructor]] void define_signs_and_rounding() {
@@ -80,6 +95,8 @@ PENLIGHT_INLINE V power(V x, ElementOf<V> exponent) {
   });
   define<kReals, 2>("_abs_backward", Common, [](auto grad, auto x) { return grad * sign(x); });
   define<kNumbers, 1>("sign", Common, [](auto x) { return sign(x); });
+  define<kReals, 2>("copysign", Float, [](auto x, auto other) { return copy_sign(x, other); });
+  define<kReals, 1>("frac", Common, [](auto x) { return x - round_towards_zero(x); });
   define<kReals, 1>("_round", Common, [](auto x) { return nearest_integer(x); });
   define<kReals, 1>("floor", Common, [](auto x) { return round_down(x); });
   define<kReals, 1>("ceil", Common, [](auto x) { return -round_down(-x); });

@@ -73,4 +73,12 @@ void define_by_element(std::string_view name, Promote promote, Formula) {
                  run_by_element<double, Formula, kOperands>});
 }
 
+// For a function whose vector form, on doubles, is exact enough for float32 only.
+template <int kOperands, class Rough, class Formula>
+void define_widened(std::string_view name, Promote promote, Rough, Formula) {
+  const auto widened = [](auto... x) { return in_doubles(Rough{}, x...); };
+  add_pointwise({name, promote, kOperands, 0, loop_for<true, float, decltype(widened), kOperands, 0>(),
+                 run_by_element<double, Formula, kOperands>});
+}
+
 }  // namespace penlight::kernels

@@ -43,6 +43,26 @@ PENLIGHT_INLINE V log_sigmoid(V x) {
   return at_most(x, V{}) - log1p(exp(-absolute(x)));
 }
 
+template <int kFirst, int... lane>
+PENLIGHT_INLINE Doubles widened_half(Floats x, std::integer_sequence<int, lane...>) {
+  return __builtin_convertvector(__builtin_shufflevector(x, x, (kFirst + lane)...), Doubles);
+}
+
+template <int... lane>
+PENLIGHT_INLINE Floats narrowed(Doubles low, Doubles high, std::integer_sequence<int, lane...>) {
+  using Narrow = Vec<float, kLanes<double>>;
+  return __builtin_shufflevector(__builtin_convertvector(low, Narrow), __builtin_convertvector(high, Narrow),
+                                 lane...);
+}
+
+// `formula` of float32 vectors, computed in float64 and rounded once.
+template <class Formula, class... V>
+PENLIGHT_INLINE Floats in_doubles(const Formula& formula, V... x) {
+  constexpr auto kHalf = std::make_integer_sequence<int, kLanes<double>>{};
+  return narrowed(formula(widened_half<0>(x, kHalf)...), formula(widened_half<kLanes<double>>(x, kHalf)...),
+                  std::make_integer_sequence<int, kLanes<float>>{});
+}
+
 // 1 where the comparison that gave `mask` held, and 0 elsewhere.
 template <class V, class Mask>
 PENLIGHT_INLINE V truth(Mask mask) {

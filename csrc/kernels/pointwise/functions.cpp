@@ -7,7 +7,7 @@ namespace penlight::kernels {
 namespace {
 
 // Halley's method, from Winitzki's approximation, which is good to 2e-3. Each step triples the digits.
-double inverse_erf(double x, int steps) {
+double inverse_erf(double x) {
   using std::numbers::pi;
   const double size = std::abs(x);
   if (!(size < 1)) return size == 1 ? x * INFINITY : NAN;
@@ -15,12 +15,31 @@ double inverse_erf(double x, int steps) {
   const double depth = -std::log1p(-size * size);
   const double offset = 2 / (pi * kFit) - depth / 2, scaled = depth / kFit;
   double y = std::sqrt(scaled / (std::sqrt(offset * offset + scaled) + offset));
-  for (int step = 0; step < steps; ++step) {
+  for (int step = 0; step < 3; ++step) {
     const double excess = size < 0.5 ? std::erf(y) - size : (1 - size) - std::erfc(y);
     const double newton = excess * std::exp(y * y) / (2 * std::numbers::inv_sqrtpi);
     y -= newton / (1 + y * newton);
   }
   return std::copysign(y, x);
+}
+
+// Chebyshev interpolants of erfinv(x) / x in w = -log(1 - x^2), and from w = 4 on in its root. They are good
+// to 1e-9 for every float32.
+PENLIGHT_INLINE Doubles rough_inverse_erf(Doubles x) {
+  const Doubles w = -log((1 - x) * (1 + x));
+  Doubles ratio =
+      polynomial(w - 2, 1.37721521151, 0.249768068923, -0.00196814354984, -0.0016921487341, 0.000215937845864,
+                 7.58228096984e-06, -4.87458486829e-06, 3.16313611867e-07, 6.91616763682e-08,
+                 -1.26315665783e-08, -2.99118007991e-10, 2.4011274477e-10, -1.21026313424e-11);
+  if (any_lane((Ints)(w > 4))) {
+    const Doubles tail =
+        polynomial(square_root(w) - 3, 2.83297679873, 1.0016752767, 0.00944552176876, -0.00764380645217,
+                   0.00568518792781, -0.003558775565, 0.00148368693625, -0.000149044727419,
+                   -0.000282884038757, 0.000206085910321, -4.71265130315e-05, -2.40613759956e-05,
+                   2.30526666201e-05, -4.6072477744e-06, -2.7825599318e-06, 1.27525709104e-06);
+    ratio = w > 4 ? (w == INFINITY ? w : tail) : ratio;
+  }
+  return x * ratio;
 }
 
 // std::lgamma writes the sign to a global variable, which threads would race on.
@@ -31,6 +50,7 @@ double log_gamma(double x) {
 
 [[gnu::constructor]] void define_functions() {
   using enum Promote;
+  using std::numbers::ln2, std::numbers::log10e, std::numbers::log2e;
   define<kReals, 1>("exp", Float, [](auto x) { return exp(x); });
   define<kReals, 1>("expm1", Float, [](auto x) { return expm1(x); });
   define<kReals, 1>("log", Float, [](auto x) { return log(x); });
@@ -43,12 +63,20 @@ double log_gamma(double x) {
   define<kReals, 2>("_erf_backward", Common, []<class V>(V grad, V x) {
     return grad * (constant<V>(2 * std::numbers::inv_sqrtpi) * exp(-x * x));
   });
-  define_by_element<1>("exp2", Float, [](auto x) { return std::exp2(x); });
-  define_by_element<1>("log2", Float, [](auto x) { return std::log2(x); });
-  define_by_element<1>("log10", Float, [](auto x) { return std::log10(x); });
+  define<kReals, 2>("logaddexp", Common, []<class V>(V a, V b) {
+    return maximum(a, b) +
+           log1p(exp(a == b ? V{} : -absolute(a - b)));  // equal infinities have no difference
+  });
+  define_widened<1>(
+      "exp2", Float, [](Doubles x) { return exp(x * ln2); }, [](double x) { return std::exp2(x); });
+  define_widened<1>(
+      "log2", Float, [](Doubles x) { return log(x) * log2e; }, [](double x) { return std::log2(x); });
+  define_widened<1>(
+      "log10", Float, [](Doubles x) { return log(x) * log10e; }, [](double x) { return std::log10(x); });
   define_by_element<1>("erfc", Float, [](auto x) { return std::erfc(x); });
-  define_by_element<1>("erfinv", Float,
-                       [](auto x) { return inverse_erf(x, sizeof x == sizeof(float) ? 2 : 3); });
+  define_widened<1>(
+      "erfinv", Float, [](Doubles x) { return rough_inverse_erf(x); },
+      [](double x) { return inverse_erf(x); });
   define_by_element<1>("lgamma", Float, [](auto x) { return log_gamma(x); });
 }
 

@@ -7,23 +7,15 @@ from typing import Any
 
 from penlight import _C, _dtypes
 from penlight._backends.portable import Array, ArrayModule, Spec
+from penlight._ops.joins import cat
 from penlight._ops.registry import composite, primitive
 from penlight._ops.rules import require_kind
 from penlight._tensor import Tensor
 
 
-@primitive(lambda rows, sort: [Spec(None, _dtypes.int64)] * 3)
-def _runs(xp: ArrayModule, rows: Array, sort: bool) -> tuple[Array, Array, Array]:
-    """For the runs of equal rows: one row of each, the run of each row, and their lengths."""
-    if sort and rows.size:
-        order = xp.argsort(rows[:, 0]) if rows.shape[1] == 1 else xp.lexsort(rows.T[::-1])
-    else:
-        order = xp.arange(len(rows))
-    ordered, starts = rows[order], xp.ones(len(rows), bool)
-    starts[1:] = (ordered[1:] != ordered[:-1]).any(1)
-    run_of_row = xp.empty_like(order)
-    run_of_row[order] = xp.cumsum(starts) - 1
-    return order[starts], run_of_row, xp.diff(xp.flatnonzero(starts), append=len(rows))
+@primitive(lambda rows: Spec(rows.shape[:1], _dtypes.int64))
+def _lexical_order(xp: ArrayModule, rows: Array) -> Array:
+    return xp.lexsort(rows.T[::-1])
 
 
 def _distinct(input: Tensor, sort: bool, return_inverse: bool, return_counts: bool, dim: int | None) -> Any:
@@ -35,12 +27,20 @@ def _distinct(input: Tensor, sort: bool, return_inverse: bool, return_counts: bo
         raise RuntimeError(
             f"unique cannot compare the empty slices along dimension {dim} of {tuple(input.shape)}"
         )
-    firsts, inverse, counts = _runs(slices.reshape(count, width), sort)
-    results = [source.index_select(along, firsts)]
+    rows, order = slices.detach().reshape(count, width), None
+    if sort:
+        order = rows[:, 0].argsort() if width == 1 else _lexical_order(rows)
+        rows = rows.index_select(0, order)
+    changes = rows[1:] != rows[:-1]
+    starts = cat([changes.new_ones(min(count, 1)), changes[:, 0] if width == 1 else changes.any(1)])
+    firsts = starts.nonzero()[:, 0]
+    results = [source.index_select(along, firsts if order is None else order[firsts])]
     if return_inverse:
+        runs = starts.cumsum(0) - 1
+        inverse = runs if order is None else runs.scatter(0, order, runs)
         results.append(inverse.view(input.shape) if dim is None else inverse)
     if return_counts:
-        results.append(counts)
+        results.append(firsts.diff(append=firsts.new_full((1,), count)))
     return results[0] if len(results) == 1 else tuple(results)
 
 

@@ -12,7 +12,7 @@ from penlight._tensor import Tensor
 
 # cdist takes differences directly up to this many points, and at most this many differences at a time.
 _MOST_DIRECT_POINTS = 25
-_MOST_DIFFERENCES = 1 << 22
+_MOST_DIFFERENCES = 1 << 20
 _CDIST_MODES = (
     "use_mm_for_euclid_dist_if_necessary",
     "use_mm_for_euclid_dist",

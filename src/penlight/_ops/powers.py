@@ -106,7 +106,7 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
         return _fixed_power(input, exponent)
     if isinstance(exponent, int) and exponent < 0 and not input.is_complex():
         raise RuntimeError(f"integers cannot be raised to the power {exponent}; convert to a floating type")
-    return _pow(input, exponent)
+    return square(input) if type(exponent) is int and exponent == 2 else _pow(input, exponent)
 
 
 def _wide_type(input: Operand, exponent: Operand) -> dtype:

@@ -59,7 +59,10 @@ def scatter_with(
     input, index = xp.atleast_1d(input, index)
     coordinates = _coordinates(xp, name, input, dim, index)
     values = src[tuple(map(slice, index.shape))] if src.ndim else src
-    if combine:
+    if combine and input.flags.c_contiguous:  # flat operands are several times quicker
+        places = xp.ravel_multi_index(coordinates, input.shape).ravel()
+        getattr(xp, combine).at(input.reshape(-1), places, xp.broadcast_to(values, index.shape).ravel())
+    elif combine:
         getattr(xp, combine).at(input, coordinates, values)
     else:
         input[coordinates] = values

@@ -1,5 +1,6 @@
-"""Sums, extremes, variances and the Euclidean norm."""
+"""Sums, extremes, variances and the usual norms."""
 
+from math import inf
 from typing import Any
 
 from penlight import _C, _dtypes
@@ -18,7 +19,13 @@ tuned(reductions._max_along)(_C.max_along)
 tuned(reductions._min_along)(_C.min_along)
 tuned(statistics._var)(_C.var)
 tuned(statistics._std)(_C.std)
-tuned(statistics._norm)(_C.euclidean_norm)
+
+
+@tuned(statistics._norm)
+def _(input: Tensor, order: float, dim: Ints | None, keepdim: bool) -> Any:
+    if order in (1, inf) and input.is_floating_point():
+        return _C.sum(input.abs(), dim, keepdim, None) if order == 1 else _C.amax(input.abs(), dim, keepdim)
+    return _C.euclidean_norm(input, order, dim, keepdim)
 
 
 def _tune_logic(op: _C.Op, extreme: Any) -> None:
