@@ -9,6 +9,7 @@ import pytest
 import penlight
 from penlight import _C
 from penlight._ops.convolution_primitives import _conv_forward, _conv_transposed, _conv_weight_gradient
+from penlight.nn import functional as F
 from tests.ops import harness
 
 
@@ -216,3 +217,16 @@ def test_bindings_decline_sizes_that_do_not_agree(change):
     assert _C.conv_forward(x, weight, None, *options.values(), False) is NotImplemented
     assert _C.conv_transposed(gradient, weight, None, *options.values(), False) is NotImplemented
     assert _C.conv_weight_gradient(x, gradient, *options.values(), False) is NotImplemented
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_a_kernel_that_spans_whole_rows(groups):
+    penlight.manual_seed(0)
+    input, weight = penlight.randn(3, 2, 9, 20), penlight.randn(4, 2 // groups, 3, 20)
+
+    def run(extra):  # a column that the stride skips changes nothing, except that the rows are not spanned
+        leaves = input.clone().requires_grad_(), weight.clone().requires_grad_()
+        result = F.conv2d(F.pad(leaves[0], (0, extra)), leaves[1], None, 2, (1, 0), (2, 1), groups)
+        return result, *penlight.autograd.grad(result.square().sum(), leaves)
+
+    penlight.testing.assert_close(run(0), run(1), rtol=1e-4, atol=1e-3)

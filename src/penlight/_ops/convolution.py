@@ -11,6 +11,8 @@ from penlight._ops.rules import format_of
 from penlight._tensor import Tensor
 from penlight._types import Ints, contiguous_format
 
+_LONG_ROW = 16
+
 
 def _check_channels(
     op: str, channels: int, weight: Ints, bias: Ints | None, groups: int, transposed: bool
@@ -88,6 +90,15 @@ def _is_channels_last(tensor: Tensor) -> bool:
     return not tensor.is_contiguous() and format_of(tensor) is not contiguous_format
 
 
+def _spans_rows(input: Tensor, weight: Tensor, padding: Ints, dilation: Ints) -> bool:
+    """Whether the kernel covers long rows whole, as in a text CNN. Its columns are then best seen as channels."""
+    return (
+        weight.ndim > 3
+        and input.shape[-1] == weight.shape[-1] >= _LONG_ROW
+        and (padding[-1], dilation[-1]) == (0, 1)
+    )
+
+
 def _convolve(
     op: str,
     rank: int,
@@ -116,6 +127,8 @@ def _convolve(
         op, input.shape, weight.shape, bias_shape, stride, padding, dilation, groups, output_padding
     )
     channels_last = (batched and _is_channels_last(input)) or _is_channels_last(weight)
+    if geometry[0][-1] == 1 and output_padding is None and _spans_rows(input, weight, *geometry[2:]):
+        input, weight = (tensor.movedim(-1, 2).flatten(1, 2).unsqueeze(-1) for tensor in (input, weight))
     run = _conv_forward if output_padding is None else _conv_transposed
     result: Tensor = run(input, weight, bias, *geometry, groups, channels_last)
     return result if batched else result.squeeze(0)

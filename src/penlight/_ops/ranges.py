@@ -205,15 +205,15 @@ def _triangle_indices(
     if count >= 2**63:
         raise RuntimeError(f"the triangle has {count} elements, which is too many for a tensor")
     result = allocate((2, count), dtype or _dtypes.int64, *placement)  # type: ignore[arg-type]
-    if not count:
+    if not count or result.is_meta:
         return result
-    rows: list[int] = []
-    columns: list[int] = []
-    for index in range(min(row, col - offset)) if upper else range(max(-offset, 0), row):
-        span = range(max(index + offset, 0), col) if upper else range(min(index + offset + 1, col))
-        rows += [index] * len(span)
-        columns += span
-    _C.assign(result, None, _C.from_numbers([rows, columns], _dtypes.int64))
+    offset = max(-row, min(offset, col))
+    # The box around the triangle is at most twice as large as it.
+    top, left = (0, max(offset, 0)) if upper else (max(-offset, 0), 0)
+    box = (min(row, col - offset), col - left) if upper else (row - top, min(col, row + offset))
+    marks = _C.full(box, True, _dtypes.bool, False)
+    marks = marks.triu(offset - left) if upper else marks.tril(offset + top)
+    _C.assign(result, None, marks.nonzero().t() + _C.from_numbers([[top], [left]], _dtypes.int64))
     return result
 
 
