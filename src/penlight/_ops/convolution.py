@@ -91,7 +91,7 @@ def _is_channels_last(tensor: Tensor) -> bool:
 
 
 def _spans_rows(input: Tensor, weight: Tensor, padding: Ints, dilation: Ints) -> bool:
-    """Whether the kernel covers long rows whole, as in a text CNN. Its columns are then best seen as channels."""
+    """Whether the kernel covers long rows whole, as in a text CNN. Its columns then serve as channels."""
     return (
         weight.ndim > 3
         and input.shape[-1] == weight.shape[-1] >= _LONG_ROW
