@@ -220,7 +220,9 @@ PENLIGHT_INLINE Doubles exp(Doubles x) {
   constexpr double kVanishes = -746, kOverflows = 710;
   const auto [rounded, n, r] = split_by_ln2(at_most(at_least(x, kVanishes), kOverflows));
   const Doubles half = n * 0.5 + kWideRounder, rest = power_of_two(rounded - (half - kWideRounder));
-  return exp_near_zero(r) * power_of_two(half) * (x <= kVanishes ? Doubles{} : rest);
+  const Doubles linear = 1 + r, lost = 1 - linear + r;  // so that only the last addition rounds much
+  return (linear + fma(exp_remainder(r), r * r, lost)) * power_of_two(half) *
+         (x <= kVanishes ? Doubles{} : rest);
 }
 
 // A cheaper exp for x <= 0, as softmax needs. Results under 2e-38 become zero, so none is subnormal.
