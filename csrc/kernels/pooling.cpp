@@ -188,7 +188,8 @@ void reduce_windows(const Pooling& shape, const float* input, const Reduction& b
   const auto reduce = columns.stride == 1   ? reduce_plane<1, Reduction>
                       : columns.stride == 2 ? reduce_plane<2, Reduction>
                                             : reduce_plane<kAnyStride, Reduction>;
-  const std::vector<Taps> row_taps = taps_inside(shape.rows), column_taps = taps_inside(columns);
+  const std::vector<Taps> row_taps = taps_inside(shape.rows);
+  const std::vector<Taps> column_taps = is_wide ? taps_inside(columns) : std::vector<Taps>{};
   for_plane_runs(shape.planes, shape.rows.input * columns.input, [&](int64_t begin, int64_t end) {
     for (int64_t plane = begin; plane < end; ++plane) {
       is_wide ? reduce_each_window(shape, row_taps.data(), column_taps.data(), input, plane, blank)

@@ -46,9 +46,9 @@ PENLIGHT_INLINE bool any_lane(Ints mask) {
 #endif
 }
 
-template <class V, class Function>
-PENLIGHT_INLINE V map_lanes(V x, const Function& function) {
-  for (int lane = 0; lane < kLanesOf<V>; ++lane) x[lane] = function(x[lane]);
+template <class Function, class V, class... Others>
+PENLIGHT_INLINE V map_lanes(const Function& function, V x, Others... others) {
+  for (int lane = 0; lane < kLanesOf<V>; ++lane) x[lane] = function(x[lane], others[lane]...);
   return x;
 }
 
@@ -121,9 +121,8 @@ PENLIGHT_INLINE Doubles exp_remainder(Doubles r) {
   return polynomial(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
                     1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
 }
-template <class V>
-PENLIGHT_INLINE V exp_near_zero(V r) {
-  return fma(fma(exp_remainder(r), r, constant<V>(1)), r, constant<V>(1));
+PENLIGHT_INLINE Floats exp_near_zero(Floats r) {
+  return fma(fma(exp_remainder(r), r, splat(1.f)), r, splat(1.f));
 }
 template <class V>
 PENLIGHT_INLINE V expm1_near_zero(V r) {
@@ -323,7 +322,7 @@ PENLIGHT_INLINE Floats cos(Floats x) {
 
 #define PENLIGHT_BY_LANE(name, formula)                         \
   PENLIGHT_INLINE Doubles name(Doubles vector) {                \
-    return map_lanes(vector, [](double x) { return formula; }); \
+    return map_lanes([](double x) { return formula; }, vector); \
   }
 
 PENLIGHT_BY_LANE(erf, std::erf(x))

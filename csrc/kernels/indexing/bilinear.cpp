@@ -55,16 +55,22 @@ struct Corners {
   Floats weights[4];
 };
 
-// Calls `body(image, point, points, channel, channels)` for blocks of at most these sizes, on all threads.
+// Some neighbouring points and channels of one image. Planes are counted over the whole batch.
+struct Block {
+  int64_t image, point, points, first_plane, end_plane;
+};
+
+// Calls `body(block)` for blocks of at most these sizes, on all threads.
 template <class Body>
 void for_each_block(const Sampling& s, int64_t most_points, int64_t most_channels, const Body& body) {
   const int64_t runs = ceil_div(s.points, most_points), groups = ceil_div(s.channels, most_channels);
   const int64_t work = std::min(s.points, most_points) * std::min(s.channels, most_channels);
   parallel_for(s.batch * groups * runs, kGrain / work, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
-      const int64_t point = task % runs * most_points, channel = task / runs % groups * most_channels;
-      body(task / runs / groups, point, std::min(most_points, s.points - point), channel,
-           std::min(most_channels, s.channels - channel));
+      const int64_t image = task / runs / groups, point = task % runs * most_points;
+      const int64_t plane = image * s.channels + task / runs % groups * most_channels;
+      body(Block{image, point, std::min(most_points, s.points - point), plane,
+                 std::min(plane + most_channels, (image + 1) * s.channels)});
     }
   });
 }
@@ -72,64 +78,58 @@ void for_each_block(const Sampling& s, int64_t most_points, int64_t most_channel
 }  // namespace
 
 void sample(const Sampling& s, float* result) {
-  for_each_block(s, kPoints, kChannels,
-                 [&](int64_t image, int64_t point, int64_t points, int64_t channel, int64_t channels) {
-                   const int64_t first = image * s.channels + channel;
-                   for_each_vector<float>(points, [&](auto at) PENLIGHT_LAMBDA {
-                     const Corners corners(s, image * s.points + point, at);
-                     for (int64_t plane = first; plane < first + channels; ++plane) {
-                       const auto term = [&](int corner) PENLIGHT_LAMBDA {
-                         return gather(s.images + plane * s.height * s.width, corners.places[corner]) *
-                                corners.weights[corner];
-                       };
-                       at.store(result + plane * s.points + point, term(0) + term(1) + term(2) + term(3));
-                     }
-                   });
-                 });
+  const int64_t area = s.height * s.width;
+  for_each_block(s, kPoints, kChannels, [&](Block block) {
+    for_each_vector<float>(block.points, [&](auto at) PENLIGHT_LAMBDA {
+      const Corners corners(s, block.image * s.points + block.point, at);
+      for (int64_t plane = block.first_plane; plane < block.end_plane; ++plane) {
+        const auto term = [&](int corner) PENLIGHT_LAMBDA {
+          return gather(s.images + plane * area, corners.places[corner]) * corners.weights[corner];
+        };
+        at.store(result + plane * s.points + block.point, term(0) + term(1) + term(2) + term(3));
+      }
+    });
+  });
 }
 
 // A plane belongs to one task, so its sums have one order.
 void sample_images_backward(const Sampling& s, const float* grad, float* images_grad) {
   const int64_t area = s.height * s.width;
-  for_each_block(s, s.points, kChannels / 4,
-                 [&](int64_t image, int64_t, int64_t points, int64_t channel, int64_t channels) {
-                   const int64_t first = image * s.channels + channel;
-                   std::fill_n(images_grad + first * area, channels * area, 0.f);
-                   for_each_vector<float>(points, [&](auto at) PENLIGHT_LAMBDA {
-                     const Corners corners(s, image * s.points, at);
-                     for (int lane = 0; lane < at.count; ++lane) {
-                       for (int corner = 0; corner < 4; ++corner) {
-                         const int place = corners.places[corner][lane];
-                         if (place < 0) continue;
-                         for (int64_t plane = first; plane < first + channels; ++plane)
-                           images_grad[plane * area + place] +=
-                               grad[plane * s.points + at.index + lane] * corners.weights[corner][lane];
-                       }
-                     }
-                   });
-                 });
+  for_each_block(s, s.points, kChannels / 4, [&](Block block) {
+    std::fill(images_grad + block.first_plane * area, images_grad + block.end_plane * area, 0.f);
+    for_each_vector<float>(s.points, [&](auto at) PENLIGHT_LAMBDA {
+      const Corners corners(s, block.image * s.points, at);
+      for (int lane = 0; lane < at.count; ++lane) {
+        for (int corner = 0; corner < 4; ++corner) {
+          const int place = corners.places[corner][lane];
+          if (place < 0) continue;
+          const float weight = corners.weights[corner][lane];
+          for (int64_t plane = block.first_plane; plane < block.end_plane; ++plane)
+            images_grad[plane * area + place] += grad[plane * s.points + at.index + lane] * weight;
+        }
+      }
+    });
+  });
 }
 
 void sample_points_backward(const Sampling& s, const float* grad, float* ys_grad, float* xs_grad) {
-  for_each_block(s, kPoints, s.channels,
-                 [&](int64_t image, int64_t point, int64_t points, int64_t, int64_t channels) {
-                   for_each_vector<float>(points, [&](auto at) PENLIGHT_LAMBDA {
-                     const Corners corners(s, image * s.points + point, at);
-                     Floats totals[4] = {};  // the gradients of the corners' weights
-                     for (int64_t plane = image * channels; plane < (image + 1) * channels; ++plane) {
-                       const Floats factor = at.load(grad + plane * s.points + point);
+  const int64_t area = s.height * s.width;
+  for_each_block(s, kPoints, s.channels, [&](Block block) {
+    const int64_t first = block.image * s.points + block.point;
+    for_each_vector<float>(block.points, [&](auto at) PENLIGHT_LAMBDA {
+      const Corners corners(s, first, at);
+      Floats totals[4] = {};  // the gradients of the corners' weights
+      for (int64_t plane = block.first_plane; plane < block.end_plane; ++plane) {
+        const Floats factor = at.load(grad + plane * s.points + block.point);
 #pragma GCC unroll 4
-                       for (int corner = 0; corner < 4; ++corner)
-                         totals[corner] +=
-                             factor * gather(s.images + plane * s.height * s.width, corners.places[corner]);
-                     }
-                     const auto &across = corners.x.weights, &down = corners.y.weights;
-                     at.store(ys_grad + image * s.points + point,
-                              (totals[2] - totals[0]) * across[0] + (totals[3] - totals[1]) * across[1]);
-                     at.store(xs_grad + image * s.points + point,
-                              (totals[1] - totals[0]) * down[0] + (totals[3] - totals[2]) * down[1]);
-                   });
-                 });
+        for (int corner = 0; corner < 4; ++corner)
+          totals[corner] += factor * gather(s.images + plane * area, corners.places[corner]);
+      }
+      const auto &across = corners.x.weights, &down = corners.y.weights;
+      at.store(ys_grad + first, (totals[2] - totals[0]) * across[0] + (totals[3] - totals[1]) * across[1]);
+      at.store(xs_grad + first, (totals[1] - totals[0]) * down[0] + (totals[3] - totals[2]) * down[1]);
+    });
+  });
 }
 
 }  // namespace penlight::kernels

@@ -9,15 +9,15 @@ PENLIGHT_INLINE V sign(V x) {
 }
 
 [[gnu::noinline]] Doubles any_power(Doubles x, Doubles exponent) {
-  for (int lane = 0; lane < kLanes<double>; ++lane) x[lane] = std::pow(x[lane], exponent[lane]);
-  return x;
+  return map_lanes([](double base, double times) { return std::pow(base, times); }, x, exponent);
 }
 
 // libm is left with negative bases, and with the cases such as 0^0 that the logarithm turns into NaN.
 [[gnu::noinline]] Floats any_power(Floats x, Floats exponent) {
   Floats result = in_doubles([](Doubles base, Doubles times) { return exp(times * log(base)); }, x, exponent);
   const Ints is_left = (result != result) | ((Ints)x < 0);
-  for (int lane = 0; any_lane(is_left) && lane < kLanes<float>; ++lane) {
+  if (!any_lane(is_left)) return result;
+  for (int lane = 0; lane < kLanes<float>; ++lane) {
     if (is_left[lane]) result[lane] = std::pow(x[lane], exponent[lane]);
   }
   return result;

@@ -25,10 +25,10 @@ namespace {
   define<kReals, 3>("_share_of_larger", Common,
                     []<class V>(V grad, V a, V b) { return a < b ? V{} : (a == b ? grad * 0.5f : grad); });
   // Narrow integers are left to the definitions, which refuse a bound that would wrap.
-  define<kReals | kInt64, 2>("clamp_min", Wide, [](auto x, auto low) { return maximum(x, low); });
-  define<kReals | kInt64, 2>("clamp_max", Wide, [](auto x, auto high) { return minimum(x, high); });
-  define<kReals | kInt64, 3>("_clamp", Wide,
-                             [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); });
+  define<kWideNumbers, 2>("clamp_min", Wide, [](auto x, auto low) { return maximum(x, low); });
+  define<kWideNumbers, 2>("clamp_max", Wide, [](auto x, auto high) { return minimum(x, high); });
+  define<kWideNumbers, 3>("_clamp", Wide,
+                          [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); });
   define<kReals, 1, 3>("_nan_to_num", Common, [](auto x, auto nan, auto high, auto low) {
     return x != x ? nan : (x == INFINITY ? high : (x == -INFINITY ? low : x));
   });

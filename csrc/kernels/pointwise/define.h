@@ -14,7 +14,8 @@ enum Types {
   kBool = 8,
   kNarrow = 16,  // int32 and uint8
   kReals = kFloat32 | kFloat64,
-  kNumbers = kReals | kInt64 | kNarrow,
+  kWideNumbers = kReals | kInt64,
+  kNumbers = kWideNumbers | kNarrow,
   kAllTypes = kNumbers | kBool,
 };
 
@@ -66,11 +67,10 @@ void run_by_element(int64_t count, void* out, const void* const* in, const doubl
   }
 }
 
-// For a function of one or two real numbers that has no vector form.
-template <int kOperands, class Formula>
+// For a function of one real number that has no vector form.
+template <class Formula>
 void define_by_element(std::string_view name, Promote promote, Formula) {
-  add_pointwise({name, promote, kOperands, 0, run_by_element<float, Formula, kOperands>,
-                 run_by_element<double, Formula, kOperands>});
+  add_pointwise({name, promote, 1, 0, run_by_element<float, Formula, 1>, run_by_element<double, Formula, 1>});
 }
 
 // For a function whose vector form, on doubles, is exact enough for float32 only.

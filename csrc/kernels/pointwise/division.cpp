@@ -26,8 +26,7 @@ PENLIGHT_INLINE V truncated_remainder(V a, V b) {
 
 template <class V>
 [[gnu::noinline]] V remainder_by_lane(V a, V b) {
-  for (int lane = 0; lane < kLanesOf<V>; ++lane) a[lane] = std::fmod(a[lane], b[lane]);
-  return a;
+  return map_lanes([](auto x, auto y) { return std::fmod(x, y); }, a, b);
 }
 
 // Unless it is huge, the rounded quotient's whole part is the true one or one more. A fused multiply-add
@@ -70,11 +69,11 @@ PENLIGHT_INLINE V floored_quotient(V a, V b) {
 
 [[gnu::constructor]] void define_divisions() {
   using enum Promote;
-  constexpr int kWide = kReals | kInt64;
-  define<kWide, 2>("fmod", Divide, [](auto a, auto b) { return truncated_remainder(a, b); });
-  define<kWide, 2>("remainder", Divide, [](auto a, auto b) { return floored_remainder(a, b); });
-  define<kWide, 2>("floor_divide", Divide, [](auto a, auto b) { return floored_quotient(a, b); });
-  define<kWide, 2>("truncated quotient", Divide, [](auto a, auto b) { return truncated_quotient(a, b); });
+  define<kWideNumbers, 2>("fmod", Divide, [](auto a, auto b) { return truncated_remainder(a, b); });
+  define<kWideNumbers, 2>("remainder", Divide, [](auto a, auto b) { return floored_remainder(a, b); });
+  define<kWideNumbers, 2>("floor_divide", Divide, [](auto a, auto b) { return floored_quotient(a, b); });
+  define<kWideNumbers, 2>("truncated quotient", Divide,
+                          [](auto a, auto b) { return truncated_quotient(a, b); });
 }
 
 }  // namespace

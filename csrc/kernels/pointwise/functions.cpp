@@ -73,11 +73,11 @@ double log_gamma(double x) {
       "log2", Float, [](Doubles x) { return log(x) * log2e; }, [](double x) { return std::log2(x); });
   define_widened<1>(
       "log10", Float, [](Doubles x) { return log(x) * log10e; }, [](double x) { return std::log10(x); });
-  define_by_element<1>("erfc", Float, [](auto x) { return std::erfc(x); });
+  define_by_element("erfc", Float, [](auto x) { return std::erfc(x); });
   define_widened<1>(
       "erfinv", Float, [](Doubles x) { return rough_inverse_erf(x); },
       [](double x) { return inverse_erf(x); });
-  define_by_element<1>("lgamma", Float, [](auto x) { return log_gamma(x); });
+  define_by_element("lgamma", Float, [](auto x) { return log_gamma(x); });
 }
 
 }  // namespace
