@@ -20,6 +20,9 @@ class Buffer {
         owner_(std::move(owner)),
         read_only_(read_only),
         exposed_(true) {}
+  // Memory on an accelerator, which is the library's own although `block` is what frees it.
+  Buffer(void* address, int64_t bytes, std::shared_ptr<void> block)
+      : data_(static_cast<char*>(address)), bytes_(bytes), owner_(std::move(block)), is_own_block_(true) {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer() {
@@ -28,7 +31,7 @@ class Buffer {
 
   char* data() const { return data_; }
   int64_t bytes() const { return bytes_; }
-  bool is_borrowed() const { return owner_ != nullptr; }
+  bool is_borrowed() const { return owner_ && !is_own_block_; }
   bool is_read_only() const { return read_only_; }
 
   // Whether code outside the library has the address, and so can write unseen.
@@ -47,6 +50,7 @@ class Buffer {
   int64_t bytes_;
   std::shared_ptr<void> owner_;
   bool read_only_ = false;
+  bool is_own_block_ = false;
   std::atomic<bool> exposed_{false};
   std::atomic<uint64_t> writes_{0};
 };

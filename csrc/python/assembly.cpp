@@ -23,7 +23,7 @@ bool is_in_channels_last_order(const TensorData& layout) {
   return true;
 }
 
-Ref<Tensor> new_result(const Dims& sizes, bool channels_last, DType dtype, bool on_meta) {
+Ref<Tensor> new_result(const Dims& sizes, bool channels_last, DType dtype, Device device) {
   check_sizes(sizes);
   Dims strides = contiguous_strides(sizes);
   if (channels_last) {
@@ -31,16 +31,18 @@ Ref<Tensor> new_result(const Dims& sizes, bool channels_last, DType dtype, bool 
     for (int dim = 2; dim < sizes.size(); ++dim) strides[dim] *= channels;
     strides[1] = 1;
   }
-  TensorData data{{sizes, strides}, std::make_shared<Storage>(), 0, dtype};
-  data.storage->bytes = data.bytes_needed();
-  if (!on_meta) data.storage->buffer = std::make_shared<Buffer>(data.storage->bytes);
-  return new_tensor(data);
+  return new_tensor(TensorData::empty(sizes, strides, dtype, device));
 }
 
 Array narrowed(Array array, int dim, int64_t start, int64_t length) {
   array.bytes += start * array.strides[dim] * item_size(array.dtype);
   array.sizes[dim] = length;
   return array;
+}
+
+TensorData narrowed(TensorData tensor, int dim, int64_t start, int64_t length) {
+  slice_in_place(tensor, dim, start, start + length, 1);
+  return tensor;
 }
 
 // The parts must have the shape `model` in all dimensions but `dim`. One of shape (0,) fits anywhere.
@@ -51,8 +53,7 @@ Ref<Tensor> join(const char* name, const std::vector<TensorData>& parts, int dim
   DType dtype = parts[0].dtype;
   bool channels_last = true;
   for (const TensorData& part : parts) {
-    if (part.is_meta() != parts[0].is_meta())
-      fail(name, ": some tensors are on meta and some on cpu; move them to one device with to()");
+    if (part.device() != parts[0].device()) refuse_devices(name, parts[0].device(), part.device());
     dtype = part.dtype == dtype ? dtype : promote_types(dtype, part.dtype);
     channels_last = channels_last && is_in_channels_last_order(part);
     if (part.sizes == Dims{0}) continue;
@@ -64,16 +65,22 @@ Ref<Tensor> join(const char* name, const std::vector<TensorData>& parts, int dim
     if (__builtin_add_overflow(shape[dim], part.sizes[dim], &shape[dim]))
       fail(name, ": the result is too long");
   }
-  Ref<Tensor> result = new_result(shape, channels_last, dtype, parts[0].is_meta());
+  Ref<Tensor> result = new_result(shape, channels_last, dtype, parts[0].device());
   if (result->is_meta() || result->numel() == 0) return result;
-  const Array whole = result->raw();
   std::vector<std::pair<int64_t, Array>> pieces;
   pieces.reserve(parts.size());
   int64_t start = 0;
   for (const TensorData& part : parts) {
     if (part.numel() == 0) continue;
-    pieces.emplace_back(std::exchange(start, start + part.sizes[dim]), part.array());
+    const int64_t first = std::exchange(start, start + part.sizes[dim]);
+    if (part.is_cpu()) {
+      pieces.emplace_back(first, part.array());
+    } else {
+      store_values(narrowed(*result, dim, first, part.sizes[dim]), part);
+    }
   }
+  if (pieces.empty()) return result;
+  const Array whole = result->raw();
   // Threads share out small pieces, and each large one is shared out by its own copy.
   const int64_t count = pieces.size(), average = whole.numel() / count;
   const ReleaseGil unlocked(whole.numel());
@@ -122,19 +129,15 @@ Ref<Tensor> constant_pad(const TensorData& input, const Dims& amounts, PyObject*
     slice_in_place(kept, dim, -std::min<int64_t>(before, 0), size + std::min<int64_t>(after, 0), 1);
     leads[dim] = std::max<int64_t>(before, 0);
   }
-  Number filler = Number(value).converted(input.dtype);
-  Ref<Tensor> result = new_result(shape, is_in_channels_last_order(input), input.dtype, input.is_meta());
-  if (input.is_meta()) return result;
-  Array inside = result->raw();
-  const Array source = kept.array();
-  const ReleaseGil unlocked(inside.numel());
+  Ref<Tensor> result = new_result(shape, is_in_channels_last_order(input), input.dtype, input.device());
+  TensorData inside = *result;
   for (int dim = 0; dim < shape.size(); ++dim) {
-    const int64_t end = leads[dim] + source.sizes[dim];
-    if (leads[dim] > 0) copy(narrowed(inside, dim, 0, leads[dim]), filler.array());
-    if (end < shape[dim]) copy(narrowed(inside, dim, end, shape[dim] - end), filler.array());
-    inside = narrowed(inside, dim, leads[dim], source.sizes[dim]);
+    const int64_t end = leads[dim] + kept.sizes[dim];
+    if (leads[dim] > 0) store_number(narrowed(inside, dim, 0, leads[dim]), value);
+    if (end < shape[dim]) store_number(narrowed(inside, dim, end, shape[dim] - end), value);
+    inside = narrowed(inside, dim, leads[dim], kept.sizes[dim]);
   }
-  copy(inside, source);
+  store_values(inside, kept);
   return result;
 }
 

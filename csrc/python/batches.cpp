@@ -14,7 +14,7 @@ constexpr int64_t kChunkBytes = 256 << 10;
 bool is_plain(PyObject* object) {
   if (Py_TYPE(object) != tensor_type || thread_state.function_modes) return false;
   const Tensor& tensor = as_tensor(object);
-  return !tensor.is_meta() && !tensor.lazy && !needs_gradient(tensor);
+  return tensor.is_cpu() && !tensor.lazy && !needs_gradient(tensor);
 }
 
 Array first_row(const Array& array) {

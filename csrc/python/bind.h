@@ -3,9 +3,9 @@
 //   Maybe<Array> scale(const Dense& input, double factor) { ... }
 //   const Bindings bindings{bind<scale>("scale")};  // penlight._C.scale
 //
-// Parameters: int64_t, double, bool, std::string_view, DType, Dims, PyObject*, Tensor*, Array, Dense,
-// Mutable, and std::optional or std::vector of any of them. Results: void, the scalar types, DType, Dims,
-// Ref, Array (which becomes a new tensor), and std::optional, std::vector, std::tuple or Maybe of them.
+// Parameters: int64_t, double, bool, std::string_view, DType, Device, Dims, PyObject*, Tensor*, Array, Dense,
+// Mutable, and std::optional or std::vector of any of them. Results: void, the scalar types, DType, Device,
+// Dims, Ref, Array (which becomes a new tensor), and std::optional, std::vector, std::tuple or Maybe of them.
 //
 // Any Python code can call a bound function, so it must check every size that it relies on.
 #pragma once
@@ -49,6 +49,7 @@ inline Tensor* from_python(PyObject* object, As<Tensor*>) { return &expect_tenso
 inline int64_t from_python(PyObject* object, As<int64_t>) { return to_int64(object); }
 inline std::string_view from_python(PyObject* object, As<std::string_view>) { return to_text(object); }
 inline DType from_python(PyObject* object, As<DType>) { return dtype_from_python(object); }
+inline Device from_python(PyObject* object, As<Device>) { return device_from_python(object); }
 inline Array from_python(PyObject* object, As<Array>) { return expect_tensor(object).array(); }
 double from_python(PyObject* object, As<double>);
 bool from_python(PyObject* object, As<bool>);
@@ -83,6 +84,7 @@ inline Ref<> to_python(int64_t value) { return checked(PyLong_FromLongLong(value
 inline Ref<> to_python(int value) { return to_python(int64_t{value}); }
 inline Ref<> to_python(double value) { return checked(PyFloat_FromDouble(value)); }
 inline Ref<> to_python(DType dtype) { return dtype_to_python(dtype); }
+inline Ref<> to_python(Device device) { return device_to_python(device); }
 inline Ref<> to_python(const Array& array) { return new_tensor(array); }
 Ref<> to_python(const Dims& dims);
 Ref<> to_size(const Dims& dims);  // a penlight.Size

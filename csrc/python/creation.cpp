@@ -5,12 +5,8 @@
 namespace penlight {
 namespace {
 
-Ref<> empty(const Dims& sizes, const std::optional<Dims>& strides, DType dtype, bool on_meta) {
-  TensorData data{
-      {sizes, strides ? *strides : contiguous_strides(sizes)}, std::make_shared<Storage>(), 0, dtype};
-  data.storage->bytes = data.bytes_needed();
-  if (!on_meta) data.storage->buffer = std::make_shared<Buffer>(data.storage->bytes);
-  return new_tensor(data);
+Ref<> empty(const Dims& sizes, const std::optional<Dims>& strides, DType dtype, Device device) {
+  return new_tensor(TensorData::empty(sizes, strides ? *strides : contiguous_strides(sizes), dtype, device));
 }
 
 Dims dense_strides_like(const Dims& shape, const std::vector<Tensor*>& operands) {
@@ -25,31 +21,27 @@ Dims dense_strides_like(const Dims& shape, const std::vector<Tensor*>& operands)
 // Writes a tensor or a number. The dispatcher has dealt with overlap and counts the write.
 void assign(Tensor* target, PyObject*, PyObject* source) {
   target->prepare_write();
-  if (!is_tensor(source)) {
-    Number number = Number(source).converted(target->dtype);
-    if (!target->is_meta()) store_values(*target, number.array());
-    return;
-  }
+  if (!is_tensor(source)) return store_number(*target, source);
   const Tensor& values = as_tensor(source);
   if (broadcast_shapes(target->sizes, values.sizes) != target->sizes) {
     fail("values of shape ", values.sizes, " cannot be broadcast to fill a tensor of shape ", target->sizes);
   }
-  if (!target->is_meta()) store_values(*target, values.array());
+  store_values(*target, values);
 }
 
-Ref<> full(const Dims& sizes, PyObject* value, DType dtype, bool on_meta) {
-  Ref<> result = empty(sizes, std::nullopt, dtype, on_meta);
+Ref<> full(const Dims& sizes, PyObject* value, DType dtype, Device device) {
+  Ref<> result = empty(sizes, std::nullopt, dtype, device);
   assign(&as_tensor(result), nullptr, value);
   return result;
 }
 
 // A dense copy, with the given strides or in the order of the input's dimensions.
-Ref<> copy_as(Tensor* input, DType dtype, const std::optional<Dims>& strides, bool on_meta) {
+Ref<> copy_as(Tensor* input, DType dtype, const std::optional<Dims>& strides, Device device) {
   const Geometry* layout[] = {input};
   const Dims chosen = strides             ? *strides
                       : input->is_dense() ? input->strides
                                           : strides_like(input->sizes, layout);
-  Ref<> result = empty(input->sizes, chosen, dtype, on_meta);
+  Ref<> result = empty(input->sizes, chosen, dtype, device);
   assign(&as_tensor(result), nullptr, input);
   return result;
 }

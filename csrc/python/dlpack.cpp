@@ -5,7 +5,9 @@
 namespace penlight {
 namespace {
 
-constexpr int32_t kHostDevice = 1;
+constinit Callback resolve_device("resolve_device");
+
+constexpr int32_t kHostDevice = 1, kCudaDevice = 2;
 constexpr uint32_t kMajorVersion = 1;
 constexpr uint64_t kReadOnlyFlag = 1, kCopiedFlag = 2;
 
@@ -43,14 +45,14 @@ struct Versioned {
 
 // The export holds the buffer, so the memory outlives resize_() and share_memory_().
 template <class Managed>
-Ref<> make_capsule(Managed header, const Array& array) {
+Ref<> make_capsule(Managed header, const Array& array, Device device) {
   struct Export {
     Managed managed;
     Array array;
   };
   auto owned = std::make_unique<Export>(Export{header, array});
   owned->managed.tensor = {.data = array.bytes,
-                           .device_type = kHostDevice,
+                           .device_type = device == Device::Cuda ? kCudaDevice : kHostDevice,
                            .rank = static_cast<int32_t>(array.dim()),
                            .type_code = kTypeCodes[static_cast<int>(array.dtype)],
                            .bits = static_cast<uint8_t>(8 * item_size(array.dtype)),
@@ -71,11 +73,11 @@ Ref<> make_capsule(Managed header, const Array& array) {
 Ref<> to_dlpack(Tensor* tensor, bool versioned, bool copied) {
   if (tensor->lazy) fail("the tensor is a lazy conjugate or negation");
   if (!versioned) tensor->storage->make_writable();  // the legacy form cannot say that memory is read-only
-  const Array array = tensor->raw();
+  const Array array = tensor->located();
   array.buffer->expose();
-  if (!versioned) return make_capsule(Legacy{}, array);
+  if (!versioned) return make_capsule(Legacy{}, array, tensor->device());
   const uint64_t flags = (array.buffer->is_read_only() ? kReadOnlyFlag : 0) | (copied ? kCopiedFlag : 0);
-  return make_capsule(Versioned{.major = kMajorVersion, .flags = flags}, array);
+  return make_capsule(Versioned{.major = kMajorVersion, .flags = flags}, array, tensor->device());
 }
 
 DType dtype_for(const Description& tensor) {
@@ -87,10 +89,15 @@ DType dtype_for(const Description& tensor) {
   fail("DLPack elements of kind ", tensor.type_code, " with ", tensor.bits, " bits match no dtype");
 }
 
+Device device_for(const Description& tensor) {
+  if (tensor.device_type == kHostDevice) return Device::Cpu;
+  if (tensor.device_type != kCudaDevice)
+    fail("the memory is on a device of DLPack type ", tensor.device_type, "; copy it to the CPU first");
+  return device_from_python(resolve_device(checked(PyUnicode_FromFormat("cuda:%d", tensor.device_index))));
+}
+
 // Everything but the buffer.
 Array describe_import(const Description& tensor) {
-  if (tensor.device_type != kHostDevice)
-    fail("the memory is on a device of DLPack type ", tensor.device_type, "; copy it to the CPU first");
   Array array{{}, nullptr, static_cast<char*>(tensor.data) + tensor.byte_offset, dtype_for(tensor)};
   for (int dim = 0; dim < tensor.rank; ++dim) array.sizes.push_back(tensor.sizes[dim]);
   check_sizes(array.sizes);
@@ -108,25 +115,28 @@ Array describe_import(const Description& tensor) {
 
 // A capsule that is refused stays unused, and its own destructor releases the memory.
 template <class Managed>
-Array consume(PyObject* capsule) {
+Ref<Tensor> consume(PyObject* capsule) {
   auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::kName));
   bool read_only = false;
   if constexpr (std::is_same_v<Managed, Versioned>) {
     if (managed->major != kMajorVersion) fail("DLPack version ", managed->major, " is not supported; 1 is");
     read_only = managed->flags & kReadOnlyFlag;
   }
+  const Device device = device_for(managed->tensor);
   Array array = describe_import(managed->tensor);
   const int64_t bytes = byte_count(array.extent(), array.dtype);
   if (PyCapsule_SetName(capsule, Managed::kUsedName) < 0) throw PythonError{};
   const std::shared_ptr<Managed> owner(managed, [](Managed* done) {
     if (done->release && Py_IsInitialized()) release_in_turn([done] { done->release(done); });
   });
-  if (array.numel() == 0) return Array::empty(array.sizes, array.dtype);  // its address may be null
+  if (array.numel() == 0) {  // its address may be null
+    return new_tensor(TensorData::empty(array.sizes, contiguous_strides(array.sizes), array.dtype, device));
+  }
   array.buffer = std::make_shared<Buffer>(array.bytes, bytes, owner, read_only);
-  return array;
+  return new_tensor(array, device);
 }
 
-Array from_dlpack(PyObject* capsule) {
+Ref<Tensor> from_dlpack(PyObject* capsule) {
   if (PyCapsule_IsValid(capsule, Versioned::kName)) return consume<Versioned>(capsule);
   if (PyCapsule_IsValid(capsule, Legacy::kName)) return consume<Legacy>(capsule);
   fail("from_dlpack needs an object with __dlpack__, or a DLPack capsule that has not been used, but got ",

@@ -55,7 +55,8 @@ Ref<> tensor_over(PyObject* storage, DType dtype, int64_t offset, const Dims& si
 void move_storage(PyObject* object, Tensor* home, PyObject* source) {
   Storage& storage = *storage_of(object);
   const std::shared_ptr<Buffer> before = storage.buffer, after = home->storage->buffer;
-  if (!before || !after || after->is_read_only() || home->storage->bytes != storage.bytes) {
+  if (storage.device != Device::Cpu || !home->is_cpu() || after->is_read_only() ||
+      home->storage->bytes != storage.bytes) {
     fail("a storage of ", storage.bytes, " bytes can move only to another of as many");
   }
   if (storage.bytes > 0 && after != before) std::memmove(after->data(), before->data(), storage.bytes);
@@ -107,7 +108,7 @@ void populate(const Array& mapping) {
 // back, and a first write to them takes twice as long as to small ones.
 void use_small_pages([[maybe_unused]] PyObject* storage) {
 #ifdef MADV_NOHUGEPAGE
-  if (const auto& buffer = storage_of(storage)->buffer)
+  if (const auto& buffer = storage_of(storage)->buffer; storage_of(storage)->device == Device::Cpu)
     madvise(buffer->data(), buffer->bytes(), MADV_NOHUGEPAGE);
 #endif
 }
@@ -130,7 +131,7 @@ Array map_file(int64_t descriptor, int64_t bytes, bool shared) {
 
 int64_t storage_address(PyObject* object) {
   const Storage& storage = *storage_of(object);
-  if (storage.is_meta() || storage.bytes == 0) return 0;
+  if (!storage.buffer || storage.bytes == 0) return 0;
   storage.buffer->expose();
   return reinterpret_cast<intptr_t>(storage.buffer->data());
 }
@@ -139,7 +140,8 @@ void add_storage_type(PyObject* module) {
   static PyGetSetDef attributes[] = {
       {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
       {"_bytes", [](PyObject* self, void*) { return PyLong_FromLongLong(storage_of(self)->bytes); }},
-      {"_is_meta", [](PyObject* self, void*) { return PyBool_FromLong(storage_of(self)->is_meta()); }},
+      {"_device",
+       [](PyObject* self, void*) { return guard([&] { return to_python(storage_of(self)->device); }); }},
       {"_is_borrowed",
        [](PyObject* self, void*) { return PyBool_FromLong(storage_of(self)->is_borrowed()); }},
       {"_source", [](PyObject* self, void*) { return or_none(storage_of(self)->source).release(); }},

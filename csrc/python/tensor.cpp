@@ -1,10 +1,26 @@
 #include "python/tensor.h"
 
+#include "python/number.h"
+
 namespace penlight {
+namespace {
+
+constinit Callback copy_on_device("copy_on_device");
+
+TensorData first_bytes(const std::shared_ptr<Buffer>& buffer, int64_t count, Device device) {
+  return TensorData::over({{{count}, {1}}, buffer, buffer->data(), DType::UInt8}, device);
+}
+
+}  // namespace
 
 void Storage::move_to_own_memory(int64_t new_bytes) {
-  auto fresh = std::make_shared<Buffer>(new_bytes);
-  if (const int64_t kept = std::min(bytes, new_bytes)) std::memcpy(fresh->data(), buffer->data(), kept);
+  auto fresh = new_buffer(new_bytes, device);
+  const int64_t kept = std::min(bytes, new_bytes);
+  if (device != Device::Cpu) {
+    store_values(first_bytes(fresh, kept, device), first_bytes(buffer, kept, device));
+  } else if (kept) {
+    std::memcpy(fresh->data(), buffer->data(), kept);
+  }
   buffer = std::move(fresh);
   source = nullptr;
 }
@@ -19,6 +35,23 @@ void Storage::resize(int64_t new_bytes) {
   if (buffer) move_to_own_memory(new_bytes);
   has_shrunk |= new_bytes < bytes;
   bytes = new_bytes;
+}
+
+TensorData TensorData::empty(const Dims& sizes, const Dims& strides, DType dtype, Device device) {
+  TensorData data{{sizes, strides}, std::make_shared<Storage>(), 0, dtype};
+  data.storage->bytes = data.bytes_needed();
+  data.storage->device = device;
+  data.storage->buffer = new_buffer(data.storage->bytes, device);
+  return data;
+}
+
+TensorData TensorData::over(const Array& array, Device device) {
+  auto storage = std::make_shared<Storage>();
+  storage->buffer = array.buffer;
+  storage->bytes = array.buffer->bytes();
+  storage->device = device;
+  const int64_t start = array.bytes - array.buffer->data();
+  return {array, std::move(storage), start ? start / item_size(array.dtype) : 0, array.dtype};
 }
 
 int64_t TensorData::bytes_needed() const {
@@ -41,7 +74,7 @@ void TensorData::check_bounds() const {
   }
 }
 
-Array TensorData::raw() const {
+Array TensorData::located() const {
   if (is_meta()) {
     PyErr_SetString(PyExc_NotImplementedError,
                     "a tensor on the meta device has a shape but no values to read");
@@ -51,6 +84,19 @@ Array TensorData::raw() const {
   const int64_t start =
       std::min(offset * item_size(dtype), storage->bytes);  // an empty view may lie past the end
   return {*this, storage->buffer, storage->buffer->data() + std::max<int64_t>(start, 0), dtype};
+}
+
+Array TensorData::raw() const {
+  if (device() == Device::Cuda)
+    fail("this needs a tensor on the CPU, not on ", device(), "; call cpu() first");
+  return located();
+}
+
+Array TensorData::on_host() const {
+  if (device() != Device::Cuda) return array();
+  const TensorData fetched = empty(sizes, contiguous_strides(sizes), dtype, Device::Cpu);
+  store_values(fetched, *this);
+  return fetched.raw();
 }
 
 Array TensorData::with_signs(const Array& array, uint8_t lazy) {
@@ -93,13 +139,8 @@ Ref<Tensor> new_tensor(const TensorData& data, PyTypeObject* type) {
   return tensor;
 }
 
-Ref<Tensor> new_tensor(const Array& array) {
-  auto storage = std::make_shared<Storage>();
-  storage->buffer = array.buffer;
-  storage->bytes = array.buffer->bytes();
-  const int64_t start = array.bytes - array.buffer->data();
-  return new_tensor(
-      TensorData{array, std::move(storage), start ? start / item_size(array.dtype) : 0, array.dtype});
+Ref<Tensor> new_tensor(const Array& array, Device device) {
+  return new_tensor(TensorData::over(array, device));
 }
 
 Ref<Tensor> new_alias(Tensor& source, PyTypeObject* type) {
@@ -110,10 +151,26 @@ Ref<Tensor> new_alias(Tensor& source, PyTypeObject* type) {
 }
 
 void store_values(const TensorData& to, const Array& from) {
+  if (!to.is_cpu()) return store_values(to, TensorData::over(from));
   const Array target = to.raw();
   const Array source = to.lazy ? TensorData::with_signs(from.converted(to.dtype), to.lazy) : from;
   ReleaseGil released(target.numel());
   copy(target, source);
+}
+
+void store_values(const TensorData& to, const TensorData& from) {
+  if (to.is_meta()) return;
+  if (from.is_meta() || (to.is_cpu() && from.is_cpu())) {
+    const Array values = from.array();  // which a meta tensor refuses
+    return store_values(to, values);
+  }
+  copy_on_device(new_tensor(to), new_tensor(from));
+}
+
+void store_number(const TensorData& to, PyObject* number) {
+  Number value = Number(number).converted(to.dtype);
+  if (to.is_cpu()) return store_values(to, value.array());
+  if (!to.is_meta()) copy_on_device(new_tensor(to), element_to_python(value.array().bytes, to.dtype));
 }
 
 }  // namespace penlight

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/array.h"
-#include "python/object.h"
+#include "python/device.h"
 
 namespace penlight {
 
@@ -10,11 +10,11 @@ namespace penlight {
 struct Storage {
   std::shared_ptr<Buffer> buffer;  // null on the meta device
   int64_t bytes = 0;
+  Device device = Device::Cpu;
   bool has_shrunk = false;      // if so, a tensor made earlier may reach past the end
   Ref<> source;                 // what Python knows of borrowed memory, such as its shared segment
   PyObject* wrapper = nullptr;  // its UntypedStorage, while there is one
 
-  bool is_meta() const { return !buffer; }
   bool is_borrowed() const { return buffer && buffer->is_borrowed() && bytes > 0; }
   void resize(int64_t new_bytes);
   // Swaps borrowed memory that cannot be written for a copy.
@@ -36,14 +36,25 @@ struct TensorData : Geometry {
   DType dtype = DType::Float32;
   uint8_t lazy = 0;
 
-  bool is_meta() const { return storage->is_meta(); }
+  // Uninitialised, over a storage of its own.
+  static TensorData empty(const Dims& sizes, const Dims& strides, DType dtype, Device device);
+  // With a storage of its own over the array's buffer.
+  static TensorData over(const Array& array, Device device = Device::Cpu);
+
+  Device device() const { return storage->device; }
+  bool is_cpu() const { return device() == Device::Cpu; }
+  bool is_meta() const { return device() == Device::Meta; }
   // The bytes that a storage must have to hold this geometry. Throws if it is no valid geometry.
   int64_t bytes_needed() const;
   void check_bounds() const;
-  // The stored elements, without the lazy signs. Throws on the meta device.
+  // Where the stored elements are, in memory that the host may not be able to read. Throws on meta.
+  Array located() const;
+  // The stored elements, without the lazy signs. Throws off the CPU.
   Array raw() const;
   // The values: a copy if there are lazy signs to apply.
   Array array() const { return lazy ? with_signs(raw(), lazy) : raw(); }
+  // The same, fetched from an accelerator if need be.
+  Array on_host() const;
 
   static Array with_signs(const Array& array, uint8_t lazy);
 };
@@ -110,11 +121,14 @@ Tensor& expect_tensor(PyObject* object);
 
 Ref<Tensor> new_tensor(const TensorData& data, PyTypeObject* type = tensor_type);
 // A tensor with a storage of its own over the array's buffer.
-Ref<Tensor> new_tensor(const Array& array);
+Ref<Tensor> new_tensor(const Array& array, Device device = Device::Cpu);
 // Another tensor over the same values that counts writes together with `source`, and has no history.
 Ref<Tensor> new_alias(Tensor& source, PyTypeObject* type = tensor_type);
 
-// Writes values to a tensor of any layout and lazy signs. Autograd is not told.
+// These write to a tensor of any layout, lazy signs and device, converting and broadcasting. Autograd is not
+// told.
 void store_values(const TensorData& to, const Array& from);
+void store_values(const TensorData& to, const TensorData& from);
+void store_number(const TensorData& to, PyObject* number);
 
 }  // namespace penlight

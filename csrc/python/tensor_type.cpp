@@ -9,8 +9,6 @@ PyTypeObject tensor_base_type = {PyVarObject_HEAD_INIT(nullptr, 0)};
 
 namespace {
 
-constinit Callback cpu_device("CPU");
-constinit Callback meta_device("META");
 constinit Callback memory_formats("MEMORY_FORMATS");
 
 void set_requires_grad(Tensor& tensor, PyObject* value) {
@@ -38,9 +36,10 @@ void set_grad(Tensor& tensor, PyObject* value) {
   }
   Tensor& grad = expect_tensor(value);
   if (&grad == &tensor) fail("a tensor cannot be its own gradient");
-  if (grad.sizes != tensor.sizes || grad.dtype != tensor.dtype || grad.is_meta() != tensor.is_meta()) {
+  if (grad.sizes != tensor.sizes || grad.dtype != tensor.dtype || grad.device() != tensor.device()) {
     fail("a gradient must match its tensor in shape, dtype and device: expected ", tensor.sizes, " of ",
-         tensor.dtype, ", but got ", grad.sizes, " of ", grad.dtype);
+         tensor.dtype, " on ", tensor.device(), ", but got ", grad.sizes, " of ", grad.dtype, " on ",
+         grad.device());
   }
   tensor.grad = hold(&grad);
 }
@@ -51,7 +50,7 @@ void set_data(Tensor& tensor, PyObject* value) {
   if (needs_gradient(tensor) && !is_differentiable(source.dtype)) {
     fail("a tensor that requires gradients cannot take data of ", source.dtype);
   }
-  if (source.sizes != tensor.sizes || source.dtype != tensor.dtype || source.is_meta() != tensor.is_meta()) {
+  if (source.sizes != tensor.sizes || source.dtype != tensor.dtype || source.device() != tensor.device()) {
     tensor.accumulator = nullptr;
   }
   const TensorData before = std::exchange<TensorData>(tensor, static_cast<const TensorData&>(source));
@@ -99,7 +98,7 @@ PyObject* is_contiguous(PyObject* self, PyObject* const* args, Py_ssize_t count,
 
 Ref<> item(Tensor& tensor) {
   if (tensor.numel() != 1) fail("item() needs a tensor of one element, but this one has ", tensor.numel());
-  const Array array = tensor.array();
+  const Array array = tensor.on_host();
   return element_to_python(array.bytes, array.dtype);
 }
 
@@ -114,14 +113,14 @@ Ref<> nested_list(const Array& array, const char* start, int dim) {
 }
 
 Ref<> tolist(Tensor& tensor) {
-  const Array array = tensor.array();
+  const Array array = tensor.on_host();
   return nested_list(array, array.bytes, 0);
 }
 
 int64_t data_ptr(Tensor& tensor) {
   if (tensor.is_meta() || tensor.numel() == 0 || tensor.storage->bytes == 0) return 0;
   tensor.storage->buffer->expose();
-  return reinterpret_cast<intptr_t>(tensor.raw().bytes);
+  return reinterpret_cast<intptr_t>(tensor.located().bytes);
 }
 
 template <auto kRead>
@@ -147,7 +146,9 @@ PyGetSetDef attributes[] = {
     {"shape", read<[](Tensor& t) { return to_size(t.sizes); }>},
     {"ndim", read<[](Tensor& t) { return t.dim(); }>},
     {"dtype", read<[](Tensor& t) { return t.dtype; }>},
-    {"device", read<[](Tensor& t) { return hold((t.is_meta() ? meta_device : cpu_device).get()); }>},
+    {"device", read<[](Tensor& t) { return t.device(); }>},
+    {"is_cpu", read<[](Tensor& t) { return t.is_cpu(); }>},
+    {"is_cuda", read<[](Tensor& t) { return t.device() == Device::Cuda; }>},
     {"is_meta", read<[](Tensor& t) { return t.is_meta(); }>},
     {"data", read<get_data>, write<set_data>},
     {"requires_grad", read<needs_gradient>, write<set_requires_grad>},

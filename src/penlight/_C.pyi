@@ -22,7 +22,7 @@ class ModuleBase:
 
 class StorageBase:
     _bytes: int
-    _is_meta: bool
+    _device: _types.device
     _is_borrowed: bool
     _source: Any
 
@@ -36,6 +36,8 @@ class TensorBase:
     ndim: int
     dtype: _types.dtype
     device: _types.device
+    is_cpu: bool
+    is_cuda: bool
     is_meta: bool
     data: Tensor
     requires_grad: bool

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from penlight import _C, _types
+from penlight._defaults import resolve_device
 from penlight._dtypes import DTYPES
 from penlight._ops._spellings import call_respelt
 from penlight._ops.from_data import as_tensor
@@ -13,7 +14,7 @@ from penlight._ops.registry import OPS, signature_of
 from penlight._ops.subscript import getitem, setitem
 from penlight._ops.writes import call_open_op, store_in_out, store_in_place
 from penlight._tensor import Tensor
-from penlight._types import CPU, META, Size
+from penlight._types import Size
 from penlight.autograd.anomaly_mode import check_gradients, note_origin, note_running
 from penlight.autograd.engine import copy_for_leaf, differentiate_definition, fit_gradient, zero_gradient
 from penlight.autograd.graph import AccumulateGrad, node_type_named
@@ -23,8 +24,9 @@ from penlight.overrides import disabled_torch_function, handle_torch_function
 from penlight.storage import UntypedStorage
 
 __all__ = [  # noqa: RUF022
-    "CPU", "DTYPES", "META", "MEMORY_FORMATS", "AccumulateGrad", "Size", "UntypedStorage",
+    "DTYPES", "MEMORY_FORMATS", "AccumulateGrad", "Size", "UntypedStorage",
     "call_open_op", "call_override", "disabled_torch_function", "foreign_operand", "plain_number",
+    "resolve_device",
     "call_respelt", "getitem", "setitem", "signature_of", "store_in_out", "store_in_place",
     "catch_up_with_base", "copy_for_leaf", "differentiate_definition", "fit_gradient",
     "node_type_named", "record_view_write", "zero_gradient",

@@ -51,16 +51,16 @@ def leave_device() -> None:
     _defaults.devices = _defaults.devices[:-1]
 
 
-def is_meta(device: DeviceLike | None) -> bool:
-    """Whether a `device=` argument means meta rather than the CPU. Any other device is an error."""
+def resolve_device(device: DeviceLike | None) -> _types.device:
+    """What a `device=` argument means, as the object that tensors have. An absent device is an error."""
     if device is None:
         device = _defaults.devices[-1]
     if device is CPU or device is META:
-        return device is META
+        return device
     kind = _types.device(device).type
     if kind not in ("cpu", "meta"):
         raise NoSuchDevice(f"penlight has no {kind} device; tensors live on 'cpu' or 'meta'")
-    return kind == "meta"
+    return CPU if kind == "cpu" else META
 
 
 def get_num_threads() -> int:

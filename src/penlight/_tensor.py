@@ -26,7 +26,7 @@ class Tensor(_Base):
     __array_priority__ = 1000  # NumPy leaves mixed arithmetic to the tensor
 
     layout = _types.strided
-    is_cuda = is_mps = is_xpu = is_xla = is_ipu = is_maia = is_mtia = is_vulkan = False
+    is_mps = is_xpu = is_xla = is_ipu = is_maia = is_mtia = is_vulkan = False
     is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = False
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
@@ -52,10 +52,6 @@ class Tensor(_Base):
         from penlight.overrides import call_for_subclass
 
         return call_for_subclass(cls, func, types, args, kwargs or {})
-
-    @property
-    def is_cpu(self) -> bool:
-        return not self.is_meta
 
     @property
     def itemsize(self) -> int:

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex, TypeAlias, overload
 
+from penlight import _C
 from penlight._dtypes import dtype as dtype
 
 Number: TypeAlias = bool | int | float | complex
@@ -63,7 +64,7 @@ class Size(tuple[int, ...]):
 
 
 class device:
-    """Where a tensor lives. Any of PyTorch's devices can be named, but only `cpu` and `meta` hold tensors."""
+    """Where a tensor lives. Any of PyTorch's devices can be named, but few of them hold tensors."""
 
     __module__ = "penlight"
     __slots__ = ("index", "type")
@@ -135,8 +136,9 @@ class layout(_Constant):
 
 DeviceLike: TypeAlias = device | str | int
 
-CPU = device("cpu")
-META = device("meta")
+# A tensor's device is one of these three objects.
+CPU, META, CUDA = device("cpu"), device("meta"), device("cuda", 0)
+_C.set_devices(CPU, META, CUDA)
 
 strided = layout("strided")
 

@@ -14,7 +14,7 @@ from penlight import _C
 from penlight._dtypes import DTYPES, dtype, uint8
 from penlight._ops.complex_views import CONJUGATED, NEGATED
 from penlight._tensor import Tensor, _rebuild_from_type_v2
-from penlight._types import Ints
+from penlight._types import META, Ints
 from penlight.storage import STORAGE_TYPES, TypedStorage, UntypedStorage
 
 _SIGNS = {"conj": CONJUGATED, "neg": NEGATED}
@@ -119,7 +119,7 @@ def _rebuild_tensor(storage: TypedStorage, storage_offset: int, size: Ints, stri
 
 
 def _rebuild_meta_tensor_no_storage(dtype: dtype, size: Ints, stride: Ints, requires_grad: bool) -> Tensor:
-    return _C.empty(size, stride, dtype, True).requires_grad_(requires_grad)
+    return _C.empty(size, stride, dtype, META).requires_grad_(requires_grad)
 
 
 def _rebuild_parameter(data: Tensor, requires_grad: bool, backward_hooks: Any) -> Tensor:

@@ -88,7 +88,7 @@ class Generator:
 
 
 def _bytes_as_tensor(data: bytes) -> Tensor:
-    return _C.copy_as(_C.borrow_memory(data), _dtypes.uint8, None, False)
+    return _C.copy_as(_C.borrow_memory(data), _dtypes.uint8, None, CPU)
 
 
 default_generator = Generator()

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 from penlight import _C, _dtypes, _shared_memory, _types
-from penlight._defaults import is_meta
+from penlight._defaults import resolve_device
 from penlight._tensor import Tensor
+from penlight._types import CPU
 
 
 class _Elements:
@@ -29,9 +30,13 @@ class _Elements:
 
     @property
     def device(self) -> _types.device:
-        return _types.META if self.untyped()._is_meta else _types.CPU
+        return self.untyped()._device
 
-    is_cuda = is_sparse = False
+    @property
+    def is_cuda(self) -> bool:
+        return self.device is _types.CUDA
+
+    is_sparse = False
 
     def nbytes(self) -> int:
         """The size in bytes."""
@@ -73,7 +78,7 @@ class _Elements:
     def share_memory_(self) -> Self:
         """Moves the bytes to memory that other processes can map. Earlier exports keep the old memory."""
         storage = self.untyped()
-        if not storage._is_meta and not isinstance(storage._source, _shared_memory.Region):
+        if self.device is CPU and not isinstance(storage._source, _shared_memory.Region):
             _shared_memory.share(storage)
         return self
 
@@ -133,7 +138,7 @@ class _Elements:
 
     def cpu(self) -> Self:
         """The storage on the CPU."""
-        return self.to(device=_types.CPU)
+        return self.to(device=CPU)
 
     def is_pinned(self, device: _types.DeviceLike | None = None) -> bool:
         """False, because there is no accelerator to pin memory for."""
@@ -157,10 +162,10 @@ class UntypedStorage(_Elements, _C.StorageBase):
     def __new__(
         cls, size: int | Sequence[int] = 0, *, device: _types.DeviceLike | None = None
     ) -> UntypedStorage:
-        on_meta = is_meta(device or _types.CPU)
+        place = resolve_device(CPU if device is None else device)
         if hasattr(size, "__index__"):
-            return _C.empty((size,), None, _dtypes.uint8, on_meta).untyped_storage()
-        return _C.copy_as(_C.borrow_memory(bytes(size)), _dtypes.uint8, None, on_meta).untyped_storage()
+            return _C.empty((size,), None, _dtypes.uint8, place).untyped_storage()
+        return _C.copy_as(_C.borrow_memory(bytes(size)), _dtypes.uint8, None, place).untyped_storage()
 
     def untyped(self) -> UntypedStorage:
         """This storage."""
@@ -212,9 +217,9 @@ class UntypedStorage(_Elements, _C.StorageBase):
         return memoryview(_C.export_memory(self._as_tensor(), access))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if not self._is_meta and (shared := _shared_memory.reduce_if_sent(self)):
+        if self.device is not _types.META and (shared := _shared_memory.reduce_if_sent(self)):
             return shared
-        return _rebuild_storage, (self.nbytes() if self._is_meta else bytes(self._memory()),)
+        return _rebuild_storage, (self.nbytes() if self.device is _types.META else bytes(self._memory()),)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> UntypedStorage:
         return self.clone()
@@ -245,11 +250,11 @@ class TypedStorage(_Elements, metaclass=_MatchesByDtype):
         self.dtype = dtype or getattr(self, "dtype", None) or _C.get_default_dtype()
         if wrap_storage is None:
             values = (
-                _C.empty((size,), None, self.dtype, False)
+                _C.empty((size,), None, self.dtype, CPU)
                 if isinstance(size, int)
                 else _C.from_numbers(size, self.dtype)
             )
-            wrap_storage = values.to(device or _types.CPU).untyped_storage()
+            wrap_storage = values.to(device or CPU).untyped_storage()
         self._untyped_storage = wrap_storage
 
     def untyped(self) -> UntypedStorage:
@@ -311,7 +316,7 @@ def is_storage(obj: object) -> bool:
 
 
 def _rebuild_storage(content: bytes | int) -> UntypedStorage:
-    return UntypedStorage(content, device=_types.META if isinstance(content, int) else _types.CPU)
+    return UntypedStorage(content, device=_types.META if isinstance(content, int) else CPU)
 
 
 def _rebuild_typed_storage(storage: UntypedStorage, dtype: _dtypes.dtype) -> TypedStorage:

@@ -36,11 +36,12 @@ void add_to(Ref<>& total, Ref<> gradient) {
   total = (in_place ? add_in_place : add)(total, gradient);
 }
 
-// Undoes broadcasting and casts, so that derivatives do neither.
+// Undoes broadcasting, casts and moves, so that derivatives do none of them.
 Ref<> fitted(Ref<> gradient, const Slot& slot, PyObject* sender) {
   const Tensor& tensor = expect_tensor(gradient);
-  if (tensor.sizes == slot.sizes && tensor.dtype == slot.dtype) return gradient;
-  return fit_gradient(gradient, to_python(slot.sizes), to_python(slot.dtype), sender);
+  if (tensor.sizes == slot.sizes && tensor.dtype == slot.dtype && tensor.device() == slot.device)
+    return gradient;
+  return fit_gradient(gradient, to_python(slot.sizes), to_python(slot.dtype), to_python(slot.device), sender);
 }
 
 void accumulate(Tensor& leaf, Ref<> gradient, Node& accumulator) {

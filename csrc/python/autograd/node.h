@@ -8,6 +8,7 @@
 namespace penlight {
 
 struct Definition;
+struct Derivative;
 
 // Where a gradient goes: to one output of a node, or nowhere.
 struct Edge {
@@ -19,11 +20,11 @@ struct Edge {
 struct Slot {
   Dims sizes;
   DType dtype = DType::Bool;
-  bool is_meta = false;
+  Device device = Device::Cpu;
 
   Slot() = default;
   explicit Slot(const TensorData& tensor)
-      : sizes(tensor.sizes), dtype(tensor.dtype), is_meta(tensor.is_meta()) {}
+      : sizes(tensor.sizes), dtype(tensor.dtype), device(tensor.device()) {}
 };
 
 // A node is an op's, or a leaf's accumulator, or else an instance of a Python class with a `_run` method.
@@ -35,10 +36,11 @@ struct NodeState {
   Ref<Tensor> leaf;
 
   Definition* op = nullptr;
-  std::vector<int> first_edge;  // for each parameter, and one past the last
-  std::vector<Ref<>> saved;     // for each source of each derivative; emptied by a backward pass
-  Ref<> arguments;              // all of them, for a fused op
-  Ref<> packed;                 // stands for both of those under saved_tensors_hooks
+  const std::vector<Derivative>* derivatives = nullptr;  // the op's, or its fused kernel's
+  std::vector<int> first_edge;                           // for each parameter, and one past the last
+  std::vector<Ref<>> saved;  // for each source of each derivative; emptied by a backward pass
+  Ref<> arguments;           // all of them, for a fused op
+  Ref<> packed;              // stands for both of those under saved_tensors_hooks
   bool returns_tuple = false;
   bool is_released = false;
 

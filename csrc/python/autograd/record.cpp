@@ -86,7 +86,7 @@ class Replay {
     }
     uint32_t missing = wanted_bits_;
     const Ref<>* next = saved.data();
-    for (const Derivative& derivative : op_.derivatives) {
+    for (const Derivative& derivative : *node_.derivatives) {
       if (next + derivative.sources.size() > saved.data() + saved.size()) break;
       if (derivative.target_bits & wanted_bits_) run_derivative(derivative, next);
       missing &= ~derivative.target_bits;
@@ -106,7 +106,7 @@ class Replay {
     return make_tuple(gradients.size(), [&](int64_t at) {
       const Slot& slot = node_.outputs[at];
       if (gradients[at] || !is_differentiable(slot.dtype)) return or_none(gradients[at]);
-      return zero_gradient(to_python(slot.sizes), to_python(slot.dtype), to_python(slot.is_meta));
+      return zero_gradient(to_python(slot.sizes), to_python(slot.dtype), to_python(slot.device));
     });
   }
 
@@ -215,6 +215,7 @@ void record(Definition& op, const Arguments& args, PyObject* result, PyObject* e
   if (!op.node_type) op.node_type = node_type_named(checked(PyUnicode_FromString(op.signature.name.c_str())));
   const Ref<Node> node = new_node(op.node_type);
   node->op = &op;
+  node->derivatives = op.kind == Definition::Composite ? &op.on(args.device).fused_backward : &op.derivatives;
   node->returns_tuple = !is_tensor(result);
 
   node->edges.reserve(args.values().size());
@@ -226,7 +227,7 @@ void record(Definition& op, const Arguments& args, PyObject* result, PyObject* e
   node->first_edge.push_back(node->edges.size());
   node->take_sequence_number();
 
-  for (const Derivative& derivative : op.derivatives) {
+  for (const Derivative& derivative : *node->derivatives) {
     const bool live = derivative.target_bits & args.needing_gradients;
     for (const Source& source : derivative.sources) {
       node->saved.push_back(live ? save_source(source, args, result, extra) : nullptr);

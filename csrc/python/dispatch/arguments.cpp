@@ -91,7 +91,8 @@ void Arguments::place(const Call& call) {
 
 void Arguments::note(int at, Tensor& tensor) {
   overridden |= type_overrides(&tensor);
-  on_meta |= tensor.is_meta();
+  devices_ |= 1u << static_cast<int>(tensor.device());
+  if (!tensor.is_cpu()) device = tensor.device();
   if (needs_gradient(tensor) && thread_state.grad_enabled) needing_gradients |= 1u << at;
 }
 

@@ -1,6 +1,7 @@
 // Matches a call's arguments to an op's parameters, checks their types and brings them to one form.
 #pragma once
 
+#include <bit>
 #include <vector>
 
 #include "python/tensor.h"
@@ -80,7 +81,9 @@ class Arguments {
   PyObject* out = nullptr;
   uint32_t needing_gradients = 0;  // a bit for each parameter; 0 under no_grad
   bool overridden = false;
-  bool on_meta = false;
+  Device device = Device::Cpu;  // that of a tensor which is elsewhere, if there is one
+
+  bool mixes_devices() const { return std::popcount(devices_) > 1; }
 
  private:
   void place(const Call& call);
@@ -90,6 +93,7 @@ class Arguments {
 
   const Signature& signature_;
   int count_;
+  unsigned devices_ = 0;        // a bit for each
   PyObject* slots_[kMost + 1];  // the first is room for call_with_first()
   std::vector<Ref<>> held_;
 };

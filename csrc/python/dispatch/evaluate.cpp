@@ -23,21 +23,24 @@ Ref<> evaluate_view(Definition& op, Arguments& args) {
 }
 
 Ref<> evaluate_primitive(Definition& op, Arguments& args) {
+  const Kernels& tuned = op.on(args.device);
   Ref<> result;
-  if (op.kernel && tuned_kernels_take(op, args)) result = run_unrecorded(op.kernel, args);
+  if (tuned.kernel && tuned_kernels_take(tuned, args)) result = run_unrecorded(tuned.kernel, args);
   if (!result || result == Py_NotImplemented) result = run_unrecorded(op.function, args);
   if (args.needing_gradients) record(op, args, result, nullptr);
   return result;
 }
 
 Ref<> evaluate_composite(Definition& op, Arguments& args) {
+  const Kernels& tuned = op.on(args.device);
   if (!args.needing_gradients) {
-    if (op.kernel && tuned_kernels_take(op, args)) {
-      if (Ref<> result = run_unrecorded(op.kernel, args); result != Py_NotImplemented) return result;
+    if (tuned.kernel && tuned_kernels_take(tuned, args)) {
+      if (Ref<> result = run_unrecorded(tuned.kernel, args); result != Py_NotImplemented) return result;
     }
-  } else if (op.fused && !op.derivatives.empty() &&
-             !(args.needing_gradients & ~op.derivatives[0].target_bits) && tuned_kernels_take(op, args)) {
-    if (const Ref<> pair = run_unrecorded(op.fused, args); pair != Py_NotImplemented) {
+  } else if (tuned.fused && !tuned.fused_backward.empty() &&
+             !(args.needing_gradients & ~tuned.fused_backward[0].target_bits) &&
+             tuned_kernels_take(tuned, args)) {
+    if (const Ref<> pair = run_unrecorded(tuned.fused, args); pair != Py_NotImplemented) {
       if (!PyTuple_Check(pair) || items(pair).size() != 2)
         fail(op.signature.name, ": a fused kernel returns a pair");
       record(op, args, items(pair)[0], items(pair)[1]);
@@ -50,9 +53,9 @@ Ref<> evaluate_composite(Definition& op, Arguments& args) {
 }  // namespace
 
 // The first tensor sets the type. Later floating-point ones must match it; indices and masks need not.
-bool tuned_kernels_take(const Definition& op, const Arguments& args) {
-  if (!use_tuned_kernels || args.on_meta) return false;
-  if (!op.dtypes) return true;
+bool tuned_kernels_take(const Kernels& kernels, const Arguments& args) {
+  if (!use_tuned_kernels || args.mixes_devices()) return false;
+  if (!kernels.dtypes) return true;
   std::optional<DType> first;
   bool agree = true;
   for (PyObject* value : args.values()) {
@@ -61,7 +64,7 @@ bool tuned_kernels_take(const Definition& op, const Arguments& args) {
       agree &= tensor.dtype == *first || !is_differentiable(tensor.dtype);
     });
   }
-  return agree && first && (op.dtypes >> static_cast<int>(*first) & 1);
+  return agree && first && (kernels.dtypes >> static_cast<int>(*first) & 1);
 }
 
 Ref<> evaluate(Definition& op, Arguments& args) {

@@ -18,6 +18,15 @@ struct Derivative {
   std::vector<Source> sources;
 };
 
+// One device's tuned kernels for an op. Any of them may decline.
+struct Kernels {
+  Ref<> kernel;       // (*args) -> result
+  Ref<> elementwise;  // (target, *args), where the target may be one of the arguments
+  Ref<> fused;        // (*args) -> (result, saved), for a composite whose gradients are needed
+  std::vector<Derivative> fused_backward;
+  uint32_t dtypes = 0;  // a bit for each type that they take, or 0 if they check for themselves
+};
+
 struct Definition {
   enum Kind { Composite, View, Primitive } kind;
   Signature signature;
@@ -25,14 +34,11 @@ struct Definition {
   Ref<> update;     // (target, *args): the in-place form, for a primitive that changes only part of its input
   Ref<> check_out;  // (out, *args): raises for an out= that this op refuses and others take
 
-  // Tuned kernels, for the CPU. Any of them may decline.
-  Ref<> kernel;         // (*args) -> result
-  Ref<> elementwise;    // (target, *args), where the target may be one of the arguments
-  Ref<> fused;          // (*args) -> (result, saved), for a composite whose gradients are needed
-  uint32_t dtypes = 0;  // a bit for each type that they take, or 0 if they check for themselves
+  std::array<Kernels, kDeviceCount> tuned;
+  std::vector<Derivative> derivatives;
+  Ref<> node_type;  // made on first use
 
-  std::vector<Derivative> derivatives;  // for a composite, the backward of `fused`
-  Ref<> node_type;                      // made on first use
+  Kernels& on(Device device) { return tuned[static_cast<int>(device)]; }
 };
 
 inline bool use_tuned_kernels = true;
@@ -42,6 +48,6 @@ Ref<> evaluate(Definition& op, Arguments& args);
 Ref<> evaluate_in_place(Definition& op, Arguments& args);
 Ref<> evaluate_into_out(Definition& op, Arguments& args);
 
-bool tuned_kernels_take(const Definition& op, const Arguments& args);
+bool tuned_kernels_take(const Kernels& kernels, const Arguments& args);
 
 }  // namespace penlight

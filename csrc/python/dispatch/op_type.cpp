@@ -120,17 +120,20 @@ Ref<> op_form(PyObject* op, bool in_place, bool is_method) {
   return new_op(&definition, in_place, is_method);
 }
 
-void set_kernel(PyObject* op, std::string_view role, PyObject* kernel, const std::vector<DType>& dtypes) {
+void set_kernel(PyObject* op, std::string_view role, PyObject* kernel, const std::vector<DType>& dtypes,
+                Device device) {
   Definition& definition = definition_of(op);
+  Kernels& tuned = definition.on(device);
   (role == "update"        ? definition.update
-   : role == "elementwise" ? definition.elementwise
+   : role == "elementwise" ? tuned.elementwise
    : role == "check_out"   ? definition.check_out
-   : role == "fused"       ? definition.fused
-                           : definition.kernel) = hold(kernel);
-  for (DType dtype : dtypes) definition.dtypes |= 1u << static_cast<int>(dtype);
+   : role == "fused"       ? tuned.fused
+                           : tuned.kernel) = hold(kernel);
+  for (DType dtype : dtypes) tuned.dtypes |= 1u << static_cast<int>(dtype);
 }
 
-void add_derivative(PyObject* op, PyObject* function, const Dims& targets, const std::vector<Dims>& sources) {
+void add_derivative(PyObject* op, PyObject* function, const Dims& targets, const std::vector<Dims>& sources,
+                    Device device) {
   Definition& definition = definition_of(op);
   auto parameter = [&](int64_t at) -> int {
     if (at < 0 || at >= std::ssize(definition.signature.parameters)) fail("no parameter ", at);
@@ -143,7 +146,8 @@ void add_derivative(PyObject* op, PyObject* function, const Dims& targets, const
   }
   for (const Dims& source : sources)
     derivative.sources.push_back({static_cast<Source::Kind>(source[0]), parameter(source[1])});
-  definition.derivatives.push_back(std::move(derivative));
+  const bool is_fused = definition.kind == Definition::Composite;
+  (is_fused ? definition.on(device).fused_backward : definition.derivatives).push_back(std::move(derivative));
 }
 
 void add_op_types(PyObject* module) {

@@ -28,12 +28,12 @@ void copy_where(Arguments& args, int at, const Test& test) {
 // Whether writing to `target` could change an element of `input` before it is read. An elementwise kernel
 // reads each element just before it writes the same one.
 bool is_endangered(Tensor& input, Tensor& target, bool elementwise) {
-  if (input.is_meta() || target.is_meta()) return false;
+  if (input.is_meta() || input.device() != target.device()) return false;
   if (input.storage != target.storage &&
       !(input.storage->buffer->is_exposed() && target.storage->buffer->is_exposed())) {
     return false;
   }
-  const Array read = input.raw(), written = target.raw();
+  const Array read = input.located(), written = target.located();
   const bool same = read.bytes == written.bytes && read.dtype == written.dtype && read.same_layout(written);
   return !(elementwise && same) && read.may_overlap(written);
 }
@@ -50,8 +50,9 @@ bool write_directly(PyObject* kernel, Tensor& target, Arguments& args, bool elem
 }
 
 bool write_elementwise(Definition& op, Tensor& target, Arguments& args) {
-  return op.elementwise && !target.is_meta() && tuned_kernels_take(op, args) &&
-         write_directly(op.elementwise, target, args, true);
+  const Kernels& tuned = op.on(args.device);
+  return tuned.elementwise && target.device() == args.device && tuned_kernels_take(tuned, args) &&
+         write_directly(tuned.elementwise, target, args, true);
 }
 
 // The backward pass needs the values from before the write.

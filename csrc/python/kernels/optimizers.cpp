@@ -38,7 +38,7 @@ class Claims {
 
   // The tensor's elements; null if the kernel cannot use them alongside those of `like`.
   float* claim(Tensor& tensor, const Geometry& like, bool written) {
-    if (tensor.dtype != DType::Float32 || tensor.is_meta() || tensor.lazy) return nullptr;
+    if (tensor.dtype != DType::Float32 || !tensor.is_cpu() || tensor.lazy) return nullptr;
     if (tensor.sizes != like.sizes || !tensor.same_layout(like)) return nullptr;
     if (written) {
       tensor.prepare_write();

@@ -37,8 +37,8 @@ template <class T, class Draw>
 void fill(Tensor* target, const Draw& draw) {
   target->prepare_write();
   if (target->is_meta()) return;
-  const bool direct = target->dtype == dtype_of<T>() && target->is_contiguous() && !target->lazy &&
-                      reinterpret_cast<uintptr_t>(target->raw().bytes) % alignof(T) == 0;
+  const bool direct = target->is_cpu() && target->dtype == dtype_of<T>() && target->is_contiguous() &&
+                      !target->lazy && reinterpret_cast<uintptr_t>(target->raw().bytes) % alignof(T) == 0;
   const Array values = direct ? target->raw() : Array::empty(target->sizes, dtype_of<T>());
   draw(elements<T>(values));
   if (!direct) store_values(*target, values);

@@ -10,6 +10,7 @@ from penlight import _C
 from penlight._dtypes import HALVES, dtype, float32
 from penlight._ops.signature import parameter_names
 from penlight._tensor import Tensor
+from penlight._types import CPU, META, device
 
 # Annotations for portable kernels. An ArrayOperand is a tensor or a number, which arrives as an array of
 # the common type. A PromotedArray does too, but must be a tensor.
@@ -47,7 +48,7 @@ def _widened(kind: dtype) -> dtype:
 def _array(xp: ArrayModule, tensor: Tensor) -> Array:
     """Contiguous, because NumPy's order of summation follows the layout."""
     if tensor.dtype in HALVES or not tensor.is_contiguous():
-        source, tensor = tensor, _C.empty(tensor.shape, None, _widened(tensor.dtype), False)
+        source, tensor = tensor, _C.empty(tensor.shape, None, _widened(tensor.dtype), CPU)
         _C.assign(tensor, None, source)
     return xp.asarray(_C.export_memory(tensor, "read"))
 
@@ -56,9 +57,9 @@ def _operand(xp: ArrayModule, value: Any, spec: Spec) -> Array:
     # Half arithmetic keeps all the digits of its operands, but a comparison sees them rounded.
     kind = _widened(spec.operands) if spec.dtype is spec.operands else spec.operands
     if not isinstance(value, Tensor):
-        value = _C.full((), value, kind, False)
+        value = _C.full((), value, kind, CPU)
     elif value.dtype is not kind:
-        value = _C.copy_as(value, kind, None, False)
+        value = _C.copy_as(value, kind, None, CPU)
     return _array(xp, value)
 
 
@@ -68,16 +69,16 @@ def _converted(xp: ArrayModule, value: Any) -> Any:
     return tuple(_converted(xp, item) for item in value) if type(value) is tuple else value
 
 
-def _is_on_meta(name: str, args: Sequence[Any]) -> bool:
+def _device_of(name: str, args: Sequence[Any]) -> device:
+    """Where an op runs. A 0-d tensor on the CPU counts as a number, and meta takes indices from the CPU."""
     items = (item for value in args for item in (value if type(value) is tuple else (value,)))
     tensors = [item for item in items if isinstance(item, Tensor)]
-    if not any(tensor.is_meta for tensor in tensors):
-        return False
-    if any(tensor.is_floating_point() and tensor.ndim and not tensor.is_meta for tensor in tensors):
-        raise RuntimeError(
-            f"{name}: some tensors are on meta and some on cpu; move them to one device with to()"
-        )
-    return True
+    place = next((tensor.device for tensor in tensors if not tensor.is_cpu), CPU)
+    for tensor in tensors if place is not CPU else ():
+        is_guest = tensor.is_cpu and (not tensor.ndim or (place is META and not tensor.is_floating_point()))
+        if tensor.device is not place and not is_guest:
+            _C.refuse_devices(name, place, tensor.device)
+    return place
 
 
 class PortableKernel:
@@ -111,14 +112,15 @@ class PortableKernel:
         import numpy as xp
 
         values = _C.borrow_memory(xp.asarray(array, order="C"))
-        result = _C.empty(values.shape if spec.shape is None else spec.shape, spec.strides, spec.dtype, False)
+        result = _C.empty(values.shape if spec.shape is None else spec.shape, spec.strides, spec.dtype, CPU)
         _C.assign(result, None, values)
         return result
 
     def run(self, *args: Any) -> Any:
         ruling = self.rule(*args)
         specs = (ruling,) if isinstance(ruling, Spec) else ruling
-        on_meta = _is_on_meta(self.name, args)
+        place = _device_of(self.name, args)
+        on_meta = place is META
         if on_meta and any(spec.shape is None for spec in specs):
             raise NotImplementedError(
                 f"{self.name}: the result's shape depends on values, and meta tensors have none"
@@ -126,12 +128,12 @@ class PortableKernel:
         if on_meta or (
             not self.updates and all(spec.shape is not None and 0 in spec.shape for spec in specs)
         ):
-            results = [_C.empty(spec.shape, spec.strides, spec.dtype, on_meta) for spec in specs]
+            results = [_C.empty(spec.shape, spec.strides, spec.dtype, place) for spec in specs]
         elif self.updates:
-            target = _C.copy_as(args[0], _widened(ruling.dtype), ruling.strides, False)
+            target = _C.copy_as(args[0], _widened(ruling.dtype), ruling.strides, CPU)
             self._call(args, ruling, target)
             results = [
-                target if target.dtype is ruling.dtype else _C.copy_as(target, ruling.dtype, None, False)
+                target if target.dtype is ruling.dtype else _C.copy_as(target, ruling.dtype, None, CPU)
             ]
         else:
             arrays = self._call(args, specs[0])
@@ -139,7 +141,7 @@ class PortableKernel:
         return results[0] if isinstance(ruling, Spec) else tuple(results)
 
     def update(self, target: Tensor, *args: Any) -> Any:
-        if target.dtype in HALVES or target._lazy or _is_on_meta(self.name, args):
+        if target.dtype in HALVES or target._lazy or _device_of(self.name, args) is META:
             return NotImplemented
         self._call(args, self.rule(*args), target)
         return None

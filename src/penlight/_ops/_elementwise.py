@@ -64,9 +64,9 @@ def tensor_like(value: Operand, like: Tensor) -> Tensor:
     """An operand in the dtype of `like`, so that a derivative can call methods on it."""
     if isinstance(value, Tensor):
         return value.to(like.dtype)
-    return _C.full((), value, like.dtype, like.is_meta)
+    return _C.full((), value, like.dtype, like.device)
 
 
 def no_slope(grad: Tensor) -> Tensor:
     """The derivative of a function that is constant between its steps."""
-    return _C.full(grad.shape, 0, grad.dtype, grad.is_meta)
+    return _C.full(grad.shape, 0, grad.dtype, grad.device)

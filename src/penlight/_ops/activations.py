@@ -11,7 +11,7 @@ from penlight._ops.comparison import _where
 from penlight._ops.registry import Op, composite
 from penlight._ops.rules import floating, require_kind, widened, wrap_dim
 from penlight._tensor import Tensor
-from penlight._types import Number
+from penlight._types import CPU, Number
 
 # The constants with which SELU keeps a mean of zero and a variance of one (Klambauer et al., 2017).
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -26,7 +26,7 @@ def _as_element(value: Number, input: Tensor) -> Number:
     if input.is_floating_point() and input.dtype not in HALVES:
         return value
     _C.check_fits(value, input.dtype)
-    return _C.full((), value, input.dtype, False).item()
+    return _C.full((), value, input.dtype, CPU).item()
 
 
 @composite("functional")

@@ -47,7 +47,7 @@ def _bias(scores: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
         require_broadcast_to(_NAME, mask, scores.shape)
         bias = bias.where(mask, -inf) if mask.dtype is _dtypes.bool else mask
     if causal:
-        bias = bias.where(_C.full(scores.shape[-2:], True, _dtypes.bool, scores.is_meta).tril(), -inf)
+        bias = bias.where(_C.full(scores.shape[-2:], True, _dtypes.bool, scores.device).tril(), -inf)
     return bias
 
 

@@ -104,7 +104,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     else:
         number = value.item() if isinstance(value, Tensor) else value
         _C.check_fits(number, input.dtype)
-        filler = _C.full((), number, input.dtype, input.is_meta)
+        filler = _C.full((), number, input.dtype, input.device)
     return _where(mask, filler, input).contiguous()
 
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from penlight import _C, _dtypes
-from penlight._defaults import is_meta
+from penlight._defaults import resolve_device
 from penlight._dtypes import dtype
 from penlight._ops.registry import composite, derivative, native_primitive
 from penlight._ops.rules import format_strides
 from penlight._tensor import Operand, Tensor
-from penlight._types import CPU, DeviceLike, Ints, contiguous_format, memory_format, preserve_format
+from penlight._types import CPU, DeviceLike, Ints, contiguous_format, device, memory_format, preserve_format
 
 
 @native_primitive()
-def _copy(core: Any, input: Tensor, dtype: dtype, strides: Ints | None, on_meta: bool) -> Tensor:
-    return core.copy_as(input, dtype, strides, on_meta)
+def _copy(core: Any, input: Tensor, dtype: dtype, strides: Ints | None, device: device) -> Tensor:
+    return core.copy_as(input, dtype, strides, device)
 
 
 @derivative(_copy, "input")
@@ -25,7 +25,7 @@ def _(grad: Tensor) -> Tensor:
 
 @native_primitive(inplace=True, update=_C.assign)
 def _assign(core: Any, input: Tensor, src: Operand) -> Tensor:
-    result = core.empty(input.shape, None, input.dtype, input.is_meta)
+    result = core.empty(input.shape, None, input.dtype, input.device)
     core.assign(result, None, src)
     return result
 
@@ -42,7 +42,7 @@ def _(grad: Tensor) -> Tensor:
 
 def zeros_for(grad: Tensor) -> Tensor:
     """A gradient of zeros like `grad`, which takes no memory."""
-    return _C.expand(_C.full((), 0, grad.dtype, grad.is_meta), grad.shape)
+    return _C.expand(_C.full((), 0, grad.dtype, grad.device), grad.shape)
 
 
 def _strides(input: Tensor, format: memory_format | None) -> Ints | None:
@@ -52,7 +52,7 @@ def _strides(input: Tensor, format: memory_format | None) -> Ints | None:
 @composite()
 def clone(input: Tensor, *, memory_format: memory_format | None = None) -> Tensor:
     """A copy that gradients flow through. By default it keeps the order of dimensions in memory."""
-    return _copy(input, input.dtype, _strides(input, memory_format), input.is_meta)
+    return _copy(input, input.dtype, _strides(input, memory_format), input.device)
 
 
 @composite("Tensor")
@@ -60,7 +60,7 @@ def contiguous(input: Tensor, memory_format: memory_format = contiguous_format) 
     """The tensor itself if it is dense in `memory_format`, and otherwise a copy that is."""
     if input.is_contiguous(memory_format=memory_format):
         return input
-    return _copy(input, input.dtype, format_strides(input.shape, memory_format), input.is_meta)
+    return _copy(input, input.dtype, format_strides(input.shape, memory_format), input.device)
 
 
 @composite()
@@ -105,14 +105,14 @@ def fill(input: Tensor, value: Operand) -> Tensor:
     return fill_(clone(input), value)
 
 
-def _convert(input: Tensor, type: dtype, on_meta: bool, copy: bool, format: memory_format | None) -> Tensor:
+def _convert(input: Tensor, type: dtype, device: device, copy: bool, format: memory_format | None) -> Tensor:
     strides = _strides(input, format)
     in_format = strides is None or format is contiguous_format or input.is_contiguous(memory_format=format)  # type: ignore[arg-type]
     if format is contiguous_format and input.ndim in (4, 5):
         in_format = input.is_contiguous()
-    if type is input.dtype and on_meta == input.is_meta and in_format and not copy:
+    if type is input.dtype and device is input.device and in_format and not copy:
         return input
-    return _copy(input, type, strides, on_meta)
+    return _copy(input, type, strides, device)
 
 
 def parse_destination(
@@ -147,12 +147,12 @@ def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     if len(args) == 1 and not kwargs:  # the commonest calls
         target = args[0]
         if type(target) is dtype:
-            return input if target is input.dtype else _copy(input, target, None, input.is_meta)
-        if type(target) in (str, type(CPU)) and str(target) == "cpu" and not input.is_meta:
+            return input if target is input.dtype else _copy(input, target, None, input.device)
+        if type(target) in (str, type(CPU)) and str(target) == "cpu" and input.is_cpu:
             return input
     device, kind, copy, format = parse_destination(*args, **kwargs)
     return _convert(
-        input, kind or input.dtype, input.is_meta if device is None else is_meta(device), copy, format
+        input, kind or input.dtype, input.device if device is None else resolve_device(device), copy, format
     )
 
 
@@ -165,12 +165,12 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
 @composite("Tensor")
 def cpu(input: Tensor, memory_format: memory_format = preserve_format) -> Tensor:
     """The tensor on the CPU."""
-    return _convert(input, input.dtype, False, False, memory_format)
+    return _convert(input, input.dtype, CPU, False, memory_format)
 
 
 def _define_cast(name: str, type: dtype) -> None:
     def cast(input: Tensor, memory_format: memory_format = preserve_format) -> Tensor:
-        return _convert(input, type, input.is_meta, False, memory_format)
+        return _convert(input, type, input.device, False, memory_format)
 
     cast.__name__, cast.__doc__ = name, f"The tensor as {type}; itself if it is already."
     composite("Tensor")(cast)

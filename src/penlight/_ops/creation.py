@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from penlight import _C, _types
-from penlight._defaults import is_meta
+from penlight._defaults import resolve_device
 from penlight._dtypes import dtype
 from penlight._ops.registry import composite, named
 from penlight._ops.rules import format_strides
@@ -31,7 +31,7 @@ def allocate(
     """An uninitialised tensor, from the keywords that all factories take."""
     if layout is not None or pin_memory:
         check_placement(layout, pin_memory)
-    return _C.empty(size, strides, dtype or _C.get_default_dtype(), is_meta(device))
+    return _C.empty(size, strides, dtype or _C.get_default_dtype(), resolve_device(device))
 
 
 def allocate_like(

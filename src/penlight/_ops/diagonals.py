@@ -10,7 +10,7 @@ from penlight._ops.registry import composite
 from penlight._ops.rules import wrap_dims
 from penlight._ops.slices import sliced
 from penlight._tensor import Tensor
-from penlight._types import Ints, Number, contiguous_format
+from penlight._types import CPU, Ints, Number, contiguous_format
 
 
 def _diagonal_numbers(name: str, input: Tensor) -> Tensor:
@@ -39,7 +39,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     side, shape = input.size(-1) + abs(offset), list(input.shape[:-1])
     for dim in sorted(wrap_dims((dim1, dim2), input.ndim + 1)):
         shape.insert(dim, side)
-    result = _C.full(shape, 0, input.dtype, input.is_meta)
+    result = _C.full(shape, 0, input.dtype, input.device)
     result.diagonal(offset, dim1, dim2).copy_(input)
     return result
 
@@ -80,10 +80,10 @@ def block_diag(*tensors: Tensor) -> Tensor:
             f"block_diag takes at most 2 dimensions, not {[tensor.ndim for tensor in tensors]}"
         )
     if not tensors:
-        return _C.empty((1, 0), None, _C.get_default_dtype(), False)
+        return _C.empty((1, 0), None, _C.get_default_dtype(), CPU)
     blocks = [tensor if tensor.ndim == 2 else tensor.reshape(1, tensor.numel()) for tensor in tensors]
     shape = [sum(block.shape[dim] for block in blocks) for dim in (0, 1)]
-    result = _C.full(shape, 0, reduce(_C.promote_types, {block.dtype for block in blocks}), blocks[0].is_meta)
+    result = _C.full(shape, 0, reduce(_C.promote_types, {block.dtype for block in blocks}), blocks[0].device)
     row = column = 0
     for block in blocks:
         height, width = block.shape

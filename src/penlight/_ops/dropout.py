@@ -9,7 +9,7 @@ from penlight import _C, _dtypes
 from penlight._ops.registry import composite, derivative, native_primitive
 from penlight._ops.rules import require_kind, widened
 from penlight._tensor import Tensor
-from penlight._types import Ints
+from penlight._types import CPU, META, Ints
 from penlight.random import twister_of
 
 # The value that SELU approaches for very negative inputs, which alpha dropout puts in place of zero.
@@ -19,15 +19,13 @@ _SELU_FLOOR = -1.7580993408473766
 @native_primitive()
 def _drop(core: Any, input: Tensor, key: int, p: float, scale: float) -> Tensor:
     if input.is_meta:
-        return core.copy_as(input, input.dtype, None, True)
+        return core.copy_as(input, input.dtype, None, META)
     if input.dtype is _dtypes.float64:
-        return (
-            input * core.drop(core.full(input.shape, 1, _dtypes.float32, False), key, p, 1).double() * scale
-        )
+        return input * core.drop(core.full(input.shape, 1, _dtypes.float32, CPU), key, p, 1).double() * scale
     result = core.drop(widened(input), key, p, scale)
     if input.dtype is _dtypes.float32 and input.is_contiguous():
         return result
-    return core.copy_as(result, input.dtype, core.strides_like(input.shape, [input]), False)
+    return core.copy_as(result, input.dtype, core.strides_like(input.shape, [input]), CPU)
 
 
 @derivative(_drop, "input")

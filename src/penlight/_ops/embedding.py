@@ -33,7 +33,7 @@ def _embedding(
 
 
 def occurrences(indices: Tensor, size: int) -> Tensor:
-    ones = _C.full(indices.shape, 1, _dtypes.int64, indices.is_meta)
+    ones = _C.full(indices.shape, 1, _dtypes.int64, indices.device)
     return index_add.in_place(zeros_of((size,), ones), 0, indices, ones)
 
 

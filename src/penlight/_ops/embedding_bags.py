@@ -38,7 +38,7 @@ def _first_maxima(values: Tensor, bags: Tensor, count: int) -> Tensor:
     maxima = zeros_of(shape, values).index_reduce(0, bags, values, "amax", include_self=False)
     wins = (values == maxima[bags]) | values.isnan()
     candidates = arange(none, device=values.device).unsqueeze(1).where(wins, none)
-    return _C.full(shape, none, _dtypes.int64, values.is_meta).index_reduce(0, bags, candidates, "amin")
+    return _C.full(shape, none, _dtypes.int64, values.device).index_reduce(0, bags, candidates, "amin")
 
 
 @composite("functional")

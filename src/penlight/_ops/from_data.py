@@ -6,7 +6,7 @@ import operator
 from typing import Any
 
 from penlight import _C, _dtypes
-from penlight._defaults import is_meta
+from penlight._defaults import resolve_device
 from penlight._dtypes import dtype
 from penlight._interop import from_numpy
 from penlight._ops.creation import allocate, check_placement, finish
@@ -68,7 +68,7 @@ def _rows(data: Any) -> list[Tensor] | None:
 
 
 def _common_type(types: set[dtype]) -> dtype | None:
-    return _C.result_type([_C.empty((), None, kind, True) for kind in types]) if types else None
+    return _C.result_type([_C.empty((), None, kind, META) for kind in types]) if types else None
 
 
 def _copy_of(data: Any, dtype: dtype | None) -> Tensor:
@@ -83,10 +83,10 @@ def _copy_of(data: Any, dtype: dtype | None) -> Tensor:
     elif is_storage(data):
         data = data._as_tensor()
     if isinstance(data, Tensor):
-        return _C.copy_as(data, dtype or data.dtype, None, data.is_meta)
+        return _C.copy_as(data, dtype or data.dtype, None, data.device)
     if rows := _rows(data):
         dtype = dtype or _common_type({row.dtype for row in rows})
-        result = _C.empty((len(rows), *rows[0].shape), None, dtype, False)
+        result = _C.empty((len(rows), *rows[0].shape), None, dtype, CPU)
         for index, row in enumerate(rows):
             _C.assign(result[index], None, row)
         return result
@@ -106,10 +106,12 @@ def tensor(
 ) -> Tensor:
     """A copy of `data`, with no history."""
     check_placement(None, pin_memory)
-    on_meta = is_meta(device) or (device is None and isinstance(data, Tensor) and data.is_meta)
+    place = resolve_device(device)
+    if device is None and place is CPU and isinstance(data, Tensor):
+        place = data.device
     result = _copy_of(data, dtype)
-    if result.is_meta != on_meta:
-        result = _C.copy_as(result, result.dtype, None, on_meta)
+    if result.device is not place:
+        result = _C.copy_as(result, result.dtype, None, place)
     return finish(result, requires_grad)
 
 
@@ -131,13 +133,13 @@ def new_tensor(
 
 
 def _placed(device: DeviceLike | None) -> DeviceLike | None:
-    """A default device of meta applies to existing tensors too."""
-    return META if is_meta(device) else device
+    """A default device other than the CPU applies to existing tensors too."""
+    return device if (place := resolve_device(device)) is CPU else place
 
 
 def _dtype(given: Any) -> dtype | None:
     """`float` and the like stand for dtypes."""
-    return _C.empty((), None, given, True).dtype if isinstance(given, type) else given
+    return _C.empty((), None, given, META).dtype if isinstance(given, type) else given
 
 
 @composite("torch")
@@ -184,8 +186,8 @@ def from_file(
 ) -> Tensor:
     """A 1-d tensor that maps a file's first `size` elements. With `shared`, writes reach the file."""
     check_placement(layout, pin_memory)
-    if is_meta(device or CPU):
-        raise RuntimeError("from_file maps memory, and the meta device has none")
+    if resolve_device(device or CPU) is not CPU:
+        raise RuntimeError(f"from_file maps a file into the CPU's memory, so the device cannot be {device}")
     if (size := size or 0) < 0:
         raise RuntimeError(f"from_file cannot map {size} elements")
     dtype = dtype or _C.get_default_dtype()

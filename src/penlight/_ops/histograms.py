@@ -77,7 +77,7 @@ def _histogram(
     spans = [None] * rank if limits is None else zip(limits[::2], limits[1::2])
     edges = tuple(_edges(name, *axis) for axis in zip(columns, bins, spans))
     shape = [len(cuts) - 1 for cuts in edges]
-    cells, volumes = _C.full((count,), 0, _dtypes.int64, points.is_meta), points.new_ones(())
+    cells, volumes = _C.full((count,), 0, _dtypes.int64, points.device), points.new_ones(())
     inside = cells == 0
     for values, cuts, size in zip(columns, edges, shape):
         cells = cells * size + searchsorted(cuts[1:-1], values, right=True)

@@ -104,7 +104,7 @@ def _fractions(name: str, input: Tensor, q: Tensor | float) -> Tensor:
         raise RuntimeError(
             f"{name} needs float32 or float64 elements, but got {input.numel()} of {input.dtype}"
         )
-    fractions = q if isinstance(q, Tensor) else _C.full((), q, input.dtype, input.is_meta)
+    fractions = q if isinstance(q, Tensor) else _C.full((), q, input.dtype, input.device)
     if fractions.ndim > 1 or fractions.dtype is not input.dtype:
         raise RuntimeError(f"{name}: q must be a number, or a vector of {input.dtype} like the input")
     if not fractions.is_meta and not ((fractions >= 0) & (fractions <= 1)).all():

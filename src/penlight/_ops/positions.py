@@ -10,7 +10,7 @@ from penlight import _C, _dtypes, overrides
 from penlight._backends.portable import Array, Spec
 from penlight._ops.registry import Op
 from penlight._tensor import Operand, Tensor
-from penlight._types import Ints
+from penlight._types import CPU, Ints
 from penlight.autograd.grad_mode import inference_mode
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ def like(input: Tensor) -> Spec:
 
 
 def zeros_of(shape: Ints, grad: Tensor) -> Tensor:
-    return _C.full(shape, 0, grad.dtype, grad.is_meta)
+    return _C.full(shape, 0, grad.dtype, grad.device)
 
 
 def keep_out_apart(op: Op, *, casts: bool = False) -> None:
@@ -71,7 +71,7 @@ def keep_out_apart(op: Op, *, casts: bool = False) -> None:
         if not casts and target.dtype is not inputs[0].dtype:
             raise RuntimeError(f"{op.__name__}: out= must be of {inputs[0].dtype}, not of {target.dtype}")
 
-    _C.set_kernel(op, "check_out", check, ())
+    _C.set_kernel(op, "check_out", check, (), CPU)
 
 
 def remembered(plan: Callable[..., T]) -> Callable[..., T]:

@@ -9,7 +9,7 @@ from penlight._dtypes import dtype
 from penlight._ops import rules
 from penlight._ops.registry import composite
 from penlight._tensor import Operand, Tensor
-from penlight._types import DeviceLike, memory_format
+from penlight._types import META, DeviceLike, memory_format
 
 
 @composite("torch")
@@ -75,7 +75,7 @@ def result_type(tensor: Operand, other: Operand) -> dtype:
 @composite("torch")
 def promote_types(type1: dtype, type2: dtype) -> dtype:
     """The smallest dtype whose kind and size are no less than either's."""
-    return _C.result_type([_C.empty((), None, kind, True) for kind in (type1, type2)])
+    return _C.result_type([_C.empty((), None, kind, META) for kind in (type1, type2)])
 
 
 @composite("torch")

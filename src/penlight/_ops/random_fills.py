@@ -15,6 +15,7 @@ from penlight._ops.copies import zeros_for
 from penlight._ops.registry import composite, derivative, native_primitive
 from penlight._ops.rules import require_kind
 from penlight._tensor import Tensor
+from penlight._types import CPU
 from penlight.random import Generator, twister_of
 
 # Integers from a range at least this long take two words of the stream each.
@@ -30,7 +31,7 @@ def _overwrite(
 
 @native_primitive(inplace=True, update=_overwrite)
 def _drawn(core: Any, input: Tensor, kernel: Any, arguments: Any) -> Tensor:
-    result = core.empty(input.shape, None, input.dtype, input.is_meta)
+    result = core.empty(input.shape, None, input.dtype, input.device)
     kernel(result, *arguments)
     return result
 
@@ -108,7 +109,7 @@ def _representable_range(type: dtype, low: int, high: int) -> tuple[int, int]:
     """Narrows [low, high) so that no integer in it rounds to a number outside it."""
 
     def rounded(value: int) -> int:
-        return int(_C.full((), value, type, False).item())
+        return int(_C.full((), value, type, CPU).item())
 
     def spacing(value: int) -> int:
         return int(finfo(type).eps * 2 ** (abs(value).bit_length() - 1))

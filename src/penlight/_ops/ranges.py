@@ -10,7 +10,7 @@ from penlight._ops.creation import allocate, finish
 from penlight._ops.registry import Op, composite, named
 from penlight._ops.rules import floating, kind_of, require_kind
 from penlight._tensor import Operand, Tensor
-from penlight._types import DeviceLike, Number, layout
+from penlight._types import CPU, DeviceLike, Number, layout
 
 
 def _progression(count: int, start: float, step: float) -> Tensor:
@@ -211,7 +211,7 @@ def _triangle_indices(
     # The box around the triangle is at most twice as large as it.
     top, left = (0, max(offset, 0)) if upper else (max(-offset, 0), 0)
     box = (min(row, col - offset), col - left) if upper else (row - top, min(col, row + offset))
-    marks = _C.full(box, True, _dtypes.bool, False)
+    marks = _C.full(box, True, _dtypes.bool, CPU)
     marks = marks.triu(offset - left) if upper else marks.tril(offset + top)
     _C.assign(result, None, marks.nonzero().t() + _C.from_numbers([[top], [left]], _dtypes.int64))
     return result

@@ -17,6 +17,7 @@ from penlight._backends.portable import PortableKernel
 from penlight._dtypes import dtype
 from penlight._ops.signature import describe, parameter_names
 from penlight._tensor import Tensor
+from penlight._types import CPU, device
 
 Op: TypeAlias = _C.Op
 Function: TypeAlias = Callable[..., Any]
@@ -119,7 +120,7 @@ def primitive(
         op = _define(_PRIMITIVE, function, kernel.run, export, inplace)
         op.rule = rule
         if updates:
-            _C.set_kernel(op, "update", kernel.update, ())
+            _C.set_kernel(op, "update", kernel.update, (), CPU)
         return op
 
     return define
@@ -138,7 +139,7 @@ def native_primitive(
         assert positional, "a native primitive gets every argument by position"
         op = _define(_PRIMITIVE, function, partial(function, _C), export, inplace)
         if update:
-            _C.set_kernel(op, "update", update, ())
+            _C.set_kernel(op, "update", update, (), CPU)
         return op
 
     return define
@@ -156,41 +157,41 @@ def _source(op: Op, name: str) -> tuple[int, int]:
     return _SHAPE if aspect == "shape" else _DTYPE, op.parameters.index(parameter)
 
 
-def derivative(op: Op, *targets: str) -> Callable[[F], F]:
+def derivative(op: Op, *targets: str, on: device = CPU) -> Callable[[F], F]:
     """The gradient of the parameters `targets`: one value for one, and a tuple for several.
 
     The function's parameter names say what is saved for it: any parameter `NAME` of the op, `NAME_shape`,
     `NAME_dtype` and `result`. `grad` is the result's gradient (a tuple, with zeros for unused results, if the
     op returns one), and `needs` says which of the targets are wanted. The engine undoes broadcasting and
-    casts. Over a composite it is the backward of the `fused` kernel, and can ask for `saved`. The function
-    may itself be an op, such as a composite with a tuned kernel.
+    casts. Over a composite it is the backward of the `fused` kernel `on` a device, and can ask for `saved`.
+    The function may itself be an op, such as a composite with a tuned kernel.
     """
 
     def add(function: F) -> F:
         names = function.parameters if isinstance(function, Op) else parameter_names(function)
         sources = [_source(op, name) for name in names]
-        _C.add_derivative(op, function, [op.parameters.index(target) for target in targets], sources)
+        _C.add_derivative(op, function, [op.parameters.index(target) for target in targets], sources, on)
         return function
 
     return add
 
 
-def tuned(op: Op, *dtypes: dtype) -> Callable[[F], F]:
-    """A CPU kernel for a primitive, or for a composite when no gradient is needed.
+def tuned(op: Op, *dtypes: dtype, on: device = CPU) -> Callable[[F], F]:
+    """A device's kernel for a primitive, or for a composite when no gradient is needed.
 
-    It gets every argument by position, under no_grad, and returns a new tensor or NotImplemented. With
-    `dtypes`, it is called only if the first tensor has one of them and every floating-point tensor has the
-    same.
+    It gets every argument by position, under no_grad, and returns a new tensor or NotImplemented. It is
+    called only if every tensor is on the device and, with `dtypes`, if the first tensor has one of them and
+    every floating-point tensor has the same.
     """
 
     def register(kernel: F) -> F:
-        _C.set_kernel(op, "kernel", kernel, dtypes)
+        _C.set_kernel(op, "kernel", kernel, dtypes, on)
         return kernel
 
     return register
 
 
-def fused(op: Op, *dtypes: dtype) -> Callable[[F], F]:
+def fused(op: Op, *dtypes: dtype, on: device = CPU) -> Callable[[F], F]:
     """Like `tuned`, for a composite whose gradients are needed. It returns `(result, saved)`.
 
     One `derivative` of all its differentiable parameters is its backward. `saved` is anything private to the
@@ -198,20 +199,20 @@ def fused(op: Op, *dtypes: dtype) -> Callable[[F], F]:
     """
 
     def register(kernel: F) -> F:
-        _C.set_kernel(op, "fused", kernel, dtypes)
+        _C.set_kernel(op, "fused", kernel, dtypes, on)
         return kernel
 
     return register
 
 
-def tuned_in_place(op: Op) -> Callable[[F], F]:
-    """A CPU kernel `(target, *arguments)` for the in-place and `out=` forms. It may decline.
+def tuned_in_place(op: Op, on: device = CPU) -> Callable[[F], F]:
+    """A device's kernel `(target, *arguments)` for the in-place and `out=` forms. It may decline.
 
     The target can be one of the arguments, but overlaps no other. The dispatcher counts the write.
     """
 
     def register(kernel: F) -> F:
-        _C.set_kernel(op, "elementwise", kernel, ())
+        _C.set_kernel(op, "elementwise", kernel, (), on)
         return kernel
 
     return register
@@ -223,8 +224,8 @@ def tuned_pointwise(op: Op, name: str | None = None) -> None:
     The loop takes the op's first parameters. If any after those is not None or False, it declines.
     """
     kernel, into = _C.pointwise_kernel(name or op.__name__)
-    _C.set_kernel(op, "kernel", kernel, ())
-    _C.set_kernel(op, "elementwise", into, ())
+    _C.set_kernel(op, "kernel", kernel, (), CPU)
+    _C.set_kernel(op, "elementwise", into, (), CPU)
 
 
 def signature_of(op: Op) -> Any:

@@ -73,8 +73,8 @@ def _identity(reduce: str, type: _dtypes.dtype) -> Number:
 
 
 def _scatter_mean(start: Tensor, dim: int, index: Tensor, src: Tensor, include_self: bool) -> Tensor:
-    counts = _C.full(start.shape, include_self, _dtypes.int64, start.is_meta)
-    counts.scatter_add_(dim, index, _C.full((), 1, _dtypes.int64, start.is_meta).expand(index.shape))
+    counts = _C.full(start.shape, include_self, _dtypes.int64, start.device)
+    counts.scatter_add_(dim, index, _C.full((), 1, _dtypes.int64, start.device).expand(index.shape))
     total = scatter_add(widened(start), dim, index, widened(src))
     rounding = "floor" if kind_of(start.dtype) == "int" else None
     return total.div(counts.clamp(min=1), rounding_mode=rounding).to(start.dtype)

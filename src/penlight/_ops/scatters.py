@@ -158,7 +158,7 @@ def scatter(
         )
     if not isinstance(source, Tensor):
         _C.check_fits(source, input.dtype)
-        source = _C.full((), source, input.dtype, input.is_meta).expand(index.shape)
+        source = _C.full((), source, input.dtype, input.device).expand(index.shape)
     return input.scatter_reduce(dim, index, source, "sum" if reduce == "add" else "prod")
 
 

@@ -27,7 +27,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
 @composite()
 def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
     """`nonzero`, cut or filled up to `size` rows."""
-    result = _C.full((size, input.ndim), fill_value, _dtypes.int64, input.is_meta)
+    result = _C.full((size, input.ndim), fill_value, _dtypes.int64, input.device)
     if not input.is_meta:
         found = argwhere(input)[:size]
         result[: len(found)] = found

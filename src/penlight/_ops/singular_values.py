@@ -102,7 +102,7 @@ def _(input: Tensor, some: bool = True, compute_uv: bool = True) -> tuple[Tensor
 
 def _tolerance(value: float | Tensor, A: Tensor) -> Tensor:
     if not isinstance(value, Tensor):
-        return _C.full((), value, _dtypes.float64, A.is_meta)
+        return _C.full((), value, _dtypes.float64, A.device)
     require_kind("a tolerance", value.dtype, "bool int float")
     return value.detach().double()
 

@@ -9,7 +9,7 @@ from penlight._ops.registry import Op, composite, derivative, view
 from penlight._ops.rules import format_of, format_strides
 from penlight._ops.views import alias
 from penlight._tensor import Tensor
-from penlight._types import Ints, contiguous_format, memory_format, preserve_format
+from penlight._types import META, Ints, contiguous_format, memory_format, preserve_format
 from penlight.storage import TypedStorage, UntypedStorage
 
 
@@ -50,17 +50,17 @@ def _add_into(target: Tensor, values: Tensor) -> None:
 def carry_gradient(grad: Tensor, source: Placement, target: Placement) -> Tensor:
     """The gradient of `target`, given that of `source`, another view of the same storage."""
     if 0 in source.shape or 0 in target.shape:
-        return _C.full(target.shape, 0, grad.dtype, grad.is_meta)
+        return _C.full(target.shape, 0, grad.dtype, grad.device)
     origin = min(source.offset, target.offset)
-    canvas = _C.full((max(source.end, target.end) - origin,), 0, grad.dtype, grad.is_meta)
+    canvas = _C.full((max(source.end, target.end) - origin,), 0, grad.dtype, grad.device)
     _add_into(source.over(canvas, origin), grad)
     carried = target.over(canvas, origin)
     if not carried._overlaps_itself():
         return carried
     counts = _C.full(
-        canvas.shape, 0, _dtypes.int64, grad.is_meta
+        canvas.shape, 0, _dtypes.int64, grad.device
     )  # indices that share an element share its gradient
-    _add_into(target.over(counts, origin), _C.full(target.shape, 1, _dtypes.int64, grad.is_meta))
+    _add_into(target.over(counts, origin), _C.full(target.shape, 1, _dtypes.int64, grad.device))
     return carried / target.over(counts, origin)
 
 
@@ -103,7 +103,7 @@ def as_strided_(input: Tensor, size: Ints, stride: Ints, storage_offset: int | N
 
 def _make_room(storage: UntypedStorage, type: _dtypes.dtype, offset: int, size: Ints, stride: Ints) -> None:
     """Grows the storage to hold a geometry. A bad geometry is refused before anything changes."""
-    span = _C.empty(size, stride, type, True).untyped_storage().nbytes()
+    span = _C.empty(size, stride, type, META).untyped_storage().nbytes()
     if offset < 0:
         raise RuntimeError(f"a storage offset cannot be negative, but got {offset}")
     if span and offset * type.itemsize + span > storage.nbytes():
@@ -152,7 +152,7 @@ def set_(
     if _C.is_grad_enabled() and (input.requires_grad or getattr(source, "requires_grad", False)):
         raise RuntimeError("gradients cannot follow set_(); call it under no_grad(), or assign to .data")
     if source is None:
-        source = _C.empty((0,), None, input.dtype, input.is_meta)
+        source = _C.empty((0,), None, input.dtype, input.device)
     if not isinstance(source, Tensor | UntypedStorage | TypedStorage):
         raise TypeError(f"set_ takes a tensor or a storage, not {type(source).__name__}")
     if getattr(source, "dtype", input.dtype) is not input.dtype or source.device != input.device:

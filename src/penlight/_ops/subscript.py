@@ -23,7 +23,7 @@ from penlight._ops.positions import (
 from penlight._ops.registry import composite, derivative, primitive, view
 from penlight._ops.slices import spread
 from penlight._tensor import Operand, Tensor
-from penlight._types import Ints
+from penlight._types import CPU, Ints
 
 _MASK_TYPES = (_dtypes.bool, _dtypes.uint8)
 _LONGEST_LIST_AS_TUPLE = 31
@@ -131,7 +131,7 @@ def _normalised(part: Any) -> Any:
         )
     if not isinstance(part, Tensor):
         if isinstance(part, bool):
-            return _C.full((), part, _dtypes.bool, False)
+            return _C.full((), part, _dtypes.bool, CPU)
         if not isinstance(part, Sequence) and not hasattr(part, "__array_interface__"):
             if not hasattr(part, "__index__"):
                 raise IndexError(
@@ -251,7 +251,7 @@ def _value_for(input: Tensor, value: Any) -> Operand:
 def _as_values(value: Operand, input: Tensor) -> Tensor:
     """A tensor with no leading dimensions of size 1, of which an assignment allows any number."""
     if not isinstance(value, Tensor):
-        return _C.full((), value, input.dtype, input.is_meta)
+        return _C.full((), value, input.dtype, input.device)
     while value.ndim and len(value) == 1:
         value = value.squeeze(0)
     return value

@@ -11,7 +11,7 @@ from penlight._ops.registry import composite, derivative
 from penlight._ops.registry import view as view_op
 from penlight._ops.rules import wrap_dim, wrap_dims
 from penlight._tensor import Tensor
-from penlight._types import Ints, contiguous_format
+from penlight._types import META, Ints, contiguous_format
 
 
 def alias(input: Tensor, shape: Ints, strides: Ints, offset: int) -> Tensor:
@@ -109,7 +109,7 @@ def unflatten(input: Tensor, dim: int, sizes: Ints) -> Tensor:
     dim = wrap_dim(dim, input.ndim)
     if not sizes or not input.ndim:
         raise RuntimeError("unflatten needs a dimension to split and at least one size")
-    sizes = _C.view(_C.empty((input.shape[dim],), None, input.dtype, True), sizes).shape
+    sizes = _C.view(_C.empty((input.shape[dim],), None, input.dtype, META), sizes).shape
     return _view(input, (*input.shape[:dim], *sizes, *input.shape[dim + 1 :]))
 
 

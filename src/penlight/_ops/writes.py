@@ -14,7 +14,7 @@ from penlight._tensor import Tensor
 def _check_cast(result: Tensor, target: Tensor) -> None:
     if not can_cast(result.dtype, target.dtype):
         raise RuntimeError(f"a result of {result.dtype} cannot be stored in a tensor of {target.dtype}")
-    if result.is_meta != target.is_meta:
+    if result.device is not target.device:
         raise RuntimeError(f"a result on {result.device} cannot be stored in a tensor on {target.device}")
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from penlight import _C, overrides
 from penlight._dtypes import dtype
 from penlight._tensor import Tensor
-from penlight._types import Ints
+from penlight._types import Ints, device
 from penlight.autograd.anomaly_mode import show_failed_origin
 
 Tensors: TypeAlias = Tensor | Sequence[Tensor]
@@ -53,7 +53,7 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor | None:
             f"only a real scalar output has an implied gradient, but this has shape {tuple(output.shape)} "
             f"and {output.dtype}; reduce it with sum(), or pass its gradient"
         )
-    return _C.full(output.shape, 1, output.dtype, output.is_meta)
+    return _C.full(output.shape, 1, output.dtype, output.device)
 
 
 def _run(
@@ -167,7 +167,7 @@ def grad(
     gradients = list(_run(outputs, grad_outputs, inputs, True, retain_graph, create_graph))
     for at, input in enumerate(inputs):
         if gradients[at] is None and materialize_grads:
-            gradients[at] = _C.full(input.shape, 0, input.dtype, input.is_meta).requires_grad_(create_graph)
+            gradients[at] = _C.full(input.shape, 0, input.dtype, input.device).requires_grad_(create_graph)
         elif gradients[at] is None and not allow_unused:
             raise RuntimeError(
                 f"the outputs do not depend on input {at}; pass allow_unused=True to get None for it"
@@ -175,12 +175,12 @@ def grad(
     return tuple(gradients)
 
 
-def zero_gradient(shape: Ints, dtype: dtype, on_meta: bool) -> Tensor:
-    return _C.full(shape, 0, dtype, on_meta)
+def zero_gradient(shape: Ints, dtype: dtype, device: device) -> Tensor:
+    return _C.full(shape, 0, dtype, device)
 
 
-def fit_gradient(gradient: Tensor, shape: Ints, dtype: dtype, sender: object) -> Tensor:
-    """Undoes the broadcasting and the promotion of an input."""
+def fit_gradient(gradient: Tensor, shape: Ints, dtype: dtype, device: device, sender: object) -> Tensor:
+    """Undoes the broadcasting, the promotion and the move of an input."""
     if gradient.shape != shape:
         pairs = zip(reversed(shape), reversed(gradient.shape))
         if len(shape) > gradient.ndim or any(size not in (1, given) for size, given in pairs):
@@ -189,12 +189,13 @@ def fit_gradient(gradient: Tensor, shape: Ints, dtype: dtype, sender: object) ->
                 f"for an input of shape {tuple(shape)}"
             )
         gradient = gradient.sum_to_size(shape)
-    return (gradient if dtype.is_complex else gradient.real).to(dtype)
+    gradient = (gradient if dtype.is_complex else gradient.real).to(dtype)
+    return gradient if gradient.device is device else gradient.to(device)
 
 
 def copy_for_leaf(gradient: Tensor, leaf: Tensor) -> Tensor:
     """A gradient in memory of its own, laid out like the leaf."""
-    return _C.empty(leaf.shape, leaf.stride() if leaf._is_dense() else None, leaf.dtype, leaf.is_meta).copy_(
+    return _C.empty(leaf.shape, leaf.stride() if leaf._is_dense() else None, leaf.dtype, leaf.device).copy_(
         gradient
     )
 

@@ -86,7 +86,7 @@ class FunctionCtx(Node):
             attached.append(self._differentiable_output(output, inputs, attached))
         _C.attach(self, attached)
         self._outputs = [
-            None if not isinstance(out, Tensor) else (out.shape, out.dtype, out.is_meta) for out in outputs
+            None if not isinstance(out, Tensor) else (out.shape, out.dtype, out.device) for out in outputs
         ]
 
         results = []

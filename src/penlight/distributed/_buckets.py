@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import penlight
 from penlight import _C, Tensor
+from penlight._types import META
 from penlight.distributed._collectives import broadcast
 from penlight.distributed._groups import ProcessGroup
 
@@ -49,7 +50,7 @@ def strides_of(parameter: Tensor) -> tuple[int, ...]:
     """The layout that a parameter's gradient has."""
     if parameter._is_dense() and not parameter.is_contiguous():
         return parameter.stride()
-    return _C.empty(parameter.shape, None, parameter.dtype, True).stride()
+    return _C.empty(parameter.shape, None, parameter.dtype, META).stride()
 
 
 class GradBucket:

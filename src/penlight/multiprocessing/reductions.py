@@ -41,7 +41,7 @@ def reduce_tensor(tensor: Tensor, values: Tensor | None = None) -> tuple[Any, ..
 
 
 def reduce_storage(storage: UntypedStorage) -> Any:
-    if storage._is_meta:
+    if storage.device.type == "meta":
         return storage.__reduce__()
     region = _shared_memory.share(storage)
     return Segment.storage_at, (region.segment, region.offset, storage.nbytes())

@@ -50,10 +50,10 @@ def _length(plain: Function) -> Function:
 def _full(plain: Function) -> Function:
     """The core's own factory, which ops call to save the dispatcher's time."""
 
-    def full(shape: Any, value: Any, dtype: Any, meta: bool) -> Any:
+    def full(shape: Any, value: Any, dtype: Any, device: Any) -> Any:
         if _has_symbol((*shape, value)):
             return penlight.full(shape, value, dtype=dtype)
-        return plain(shape, value, dtype, meta)
+        return plain(shape, value, dtype, device)
 
     return full
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from penlight import _C, Tensor, _types, overrides
+from penlight._types import META
 from penlight.onnx._arguments import leaves, mapped
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._guards import Guards
@@ -96,7 +97,7 @@ class Traced(Tensor):
     _record: Record
 
     device = _types.CPU
-    is_meta = False
+    is_cpu, is_meta = True, False
 
     item, tolist, numpy, data_ptr = map(_leaving, ("item", "tolist", "numpy", "data_ptr"))
     untyped_storage, __dlpack__ = _leaving("untyped_storage"), _leaving("__dlpack__")
@@ -176,7 +177,7 @@ class Traced(Tensor):
 
 
 def _hollow(real: Tensor) -> Tensor:
-    return _C.empty(real.shape, real.stride(), real.dtype, True)
+    return _C.empty(real.shape, real.stride(), real.dtype, META)
 
 
 def for_example(value: Any) -> Any:

@@ -67,7 +67,7 @@ class Storages:
                 raise CorruptCheckpoint(
                     f"storage {key} does not have the size that its tensors declare: the file is damaged"
                 )
-            if storage._is_meta:
+            if storage.device.type == "meta":
                 self._source.seek(self._source.tell() + storage.nbytes())
             else:
                 self._source.fill(storage._memory("write"))

@@ -11,7 +11,7 @@ from typing import IO, Any, TypeAlias
 
 import penlight
 from penlight import _C, _types
-from penlight._defaults import is_meta
+from penlight._defaults import resolve_device
 from penlight._dtypes import uint8
 from penlight.serialization import _archive, _legacy
 from penlight.serialization._allowed import find_allowed
@@ -187,7 +187,7 @@ class NotACheckpoint(pickle.UnpicklingError, RuntimeError):
 
 def _check_available(location: str) -> str:
     try:
-        return "meta" if is_meta(location) else "cpu"
+        return str(resolve_device(location))
     except RuntimeError as error:
         raise RuntimeError(
             f"the checkpoint's tensors would go to {location}, but {error}; pass map_location='cpu'"

@@ -23,7 +23,7 @@ from penlight._ops import (
 from penlight._ops.comparison import masked_fill
 from penlight._ops.registry import Op, derivative, fused, tuned, tuned_in_place
 from penlight._tensor import Operand, Tensor
-from penlight._types import Number
+from penlight._types import CPU, Number
 
 tuned(joins.cat)(_C.cat)
 tuned(joins.stack)(_C.stack)
@@ -62,7 +62,7 @@ def _tuned_update(op: Op) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def register(update: Callable[..., Any]) -> Callable[..., Any]:
         @tuned(op)
         def _(input: Tensor, *args: Any) -> Any:
-            result = _C.copy_as(input, input.dtype, None, False)
+            result = _C.copy_as(input, input.dtype, None, CPU)
             return NotImplemented if update(result, result, *args) is NotImplemented else result
 
         return tuned_in_place(op)(update)
@@ -92,7 +92,7 @@ def _(target: Tensor, input: Tensor, dim: int, index: Tensor, src: Tensor) -> An
 def _(target: Tensor, input: Tensor, dim: int, index: Tensor, src: Operand) -> Any:
     if not isinstance(src, Tensor):
         _C.check_fits(src, input.dtype)
-        src = _C.expand(_C.full((), src, input.dtype, False), index.shape)
+        src = _C.expand(_C.full((), src, input.dtype, CPU), index.shape)
     return _C.scatter(target, input, dim, index, src, False)
 
 

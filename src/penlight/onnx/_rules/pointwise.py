@@ -8,6 +8,7 @@ from typing import Any
 
 import penlight
 from penlight import _C, dtype
+from penlight._types import META
 from penlight.onnx._graph import Graph, Unsupported, Value
 from penlight.onnx._rules.table import rule
 from penlight.onnx._symbols import hint, same
@@ -35,7 +36,7 @@ def _extreme(op: str, on_bools: str, g: Graph, input: Any, other: Any) -> Value:
 def _common_type(*operands: Any) -> dtype:
     """Booleans are compared as integers."""
     stand_ins = [
-        _C.empty([1] * each.ndim, None, each.dtype, True) if isinstance(each, Value) else hint(each)
+        _C.empty([1] * each.ndim, None, each.dtype, META) if isinstance(each, Value) else hint(each)
         for each in operands
     ]
     common = _C.result_type(stand_ins)

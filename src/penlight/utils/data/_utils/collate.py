@@ -64,7 +64,7 @@ def default_convert(data: Any) -> Any:
 
 def is_stacked_plainly(tensor: Any, leading_dims: int) -> bool:
     """Whether samples like those in `tensor` may make a contiguous batch: channels-last ones stay so."""
-    if type(tensor) is not Tensor or tensor.is_meta or tensor.ndim < leading_dims:
+    if type(tensor) is not Tensor or not tensor.is_cpu or tensor.ndim < leading_dims:
         return False
     return tensor.ndim - leading_dims < 4 or tensor.is_contiguous()
 

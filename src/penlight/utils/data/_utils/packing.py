@@ -10,6 +10,7 @@ from typing import Any
 
 from penlight import _C, Tensor, UntypedStorage, _dtypes, _shared_memory
 from penlight._shared_memory import Segment
+from penlight._types import CPU
 from penlight.multiprocessing.reductions import reduce_tensor
 from penlight.utils.data._utils import worker
 
@@ -19,7 +20,7 @@ _UNUSED_BYTES = 4096  # a view is sent with its whole storage, unless that is th
 def _storage_over(buffer: Any) -> UntypedStorage:
     values = _C.borrow_memory(buffer)
     if isinstance(buffer, bytes | bytearray):
-        return _C.copy_as(values, _dtypes.uint8, None, False).untyped_storage()
+        return _C.copy_as(values, _dtypes.uint8, None, CPU).untyped_storage()
     return _shared_memory.mark(values.untyped_storage(), _shared_memory.LENT)
 
 
@@ -43,7 +44,7 @@ class _Pickler(ForkingPickler):
         storage = values.untyped_storage()
         if (
             storage.nbytes() <= 2 * values.nbytes + _UNUSED_BYTES
-            or values.is_meta
+            or not values.is_cpu
             or self._stays_shared(storage)
         ):
             return values
@@ -59,7 +60,7 @@ class _Pickler(ForkingPickler):
         if type(value) is Segment and self._pass_on:
             self._pass_on(value)
             return _shared_memory.known_segment, (value.key,)
-        if type(value) is not UntypedStorage or value._is_meta:
+        if type(value) is not UntypedStorage or value.device is not CPU:
             return NotImplemented
         if region := self._stays_shared(value):
             return Segment.storage_at, (region.segment, region.offset, value.nbytes())

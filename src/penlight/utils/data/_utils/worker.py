@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from penlight import _C, Tensor
 from penlight._dtypes import dtype
+from penlight._types import CPU
 
 if TYPE_CHECKING:
     from penlight._types import Ints
@@ -32,7 +33,7 @@ def get_worker_info() -> WorkerInfo | None:
 
 
 def private_batch(shape: Ints, dtype: dtype) -> Tensor:
-    return _C.empty(shape, None, dtype, False)
+    return _C.empty(shape, None, dtype, CPU)
 
 
 # Makes room for a batch. A worker replaces it, so that the batch is built where the main process reads it.
