@@ -18,7 +18,7 @@ REPLAY := $(PY) -m tests.parity.conformance.check
 NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.h')
 
 .PHONY: help build demo test lint stubs parity replay-core-ops replay-ops replay-modules replay-reference \
-        bench sanitize libraries coverage check-install clean FORCE
+        bench sanitize libraries cuda coverage check-install clean FORCE
 .DELETE_ON_ERROR:
 .PRECIOUS: %/pyvenv.cfg
 
@@ -32,7 +32,7 @@ demo: build  ## train a character model, in about a minute
 
 # test-with PYTHON: the suite, then the ops and kernels on each other instruction set that this CPU has.
 define test-with
-$(1) -m pytest tests --ignore=tests/parity
+$(1) -m pytest tests --ignore=tests/parity --ignore=tests/cuda
 others=$$($(1) -c 'from penlight import _C, _cpu; print(*set(_cpu.supported()) - {_C.instruction_set})') && \
 for isa in $$others; do \
   echo "PENLIGHT_ISA=$$isa" && PENLIGHT_ISA=$$isa $(1) -m pytest tests/ops tests/kernels || exit 1; \
@@ -56,6 +56,9 @@ coverage: build  ## write docs/coverage.md again
 
 libraries: build .venv-libraries/has-libraries  ## run transformers, timm and the like, without PyTorch
 	.venv-libraries/bin/python -m penlight run -m pytest tests/libraries
+
+cuda: build .venv-cuda/has-cuda  ## test the CUDA back end: on the GPU, or on a simulated one
+	.venv-cuda/bin/python -m pytest tests/cuda
 
 parity: build .venv/has-test .venv-peer/has-torch  ## compare results with PyTorch's
 	$(MAKE) --no-print-directory --jobs=2 --keep-going replay-reference replay-ops replay-modules replay-core-ops
@@ -130,10 +133,18 @@ install-requirements = $(@D)/bin/python tools/requirements.py $(1) > $@.txt && \
 	$(PEER) $(PIP) install torch==2.13.0 numpy scipy expecttest hypothesis
 	touch $@
 
-# It sees the packages of .venv, so that penlight is not compiled again. Under the alias, pip finds `torch` installed.
+# These two see the packages of .venv, so that penlight is not compiled again.
 SITE_PACKAGES = "$$($(1) -c 'import sysconfig; print(sysconfig.get_path("purelib"))')"
+share-packages = echo "import site; site.addsitedir('"$(call SITE_PACKAGES,$(PY))"')" \
+  > $(call SITE_PACKAGES,$(@D)/bin/python)/penlight.pth
+
+.venv-cuda/has-cuda: .venv-cuda/pyvenv.cfg .venv/has-test | build
+	$(share-packages)
+	$(call install-requirements,cuda)
+
+# Under the alias, pip finds `torch` installed.
 .venv-libraries/has-libraries: tests/libraries/requirements.txt .venv-libraries/pyvenv.cfg .venv/has-test | build
-	echo "import site; site.addsitedir('"$(call SITE_PACKAGES,$(PY))"')" > $(call SITE_PACKAGES,$(@D)/bin/python)/penlight.pth
+	$(share-packages)
 	$(@D)/bin/python -m penlight run $(PIP) install --no-compile --requirement $<
 	touch $@
 

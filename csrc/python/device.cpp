@@ -8,7 +8,10 @@ namespace {
 
 constinit Callback allocate_on_device("allocate_on_device");
 
+constexpr int64_t kBlockBytes = 512;  // what the pool rounds up to
+
 std::array<PyObject*, kDeviceCount> device_objects;
+int64_t live_bytes = 0, peak_bytes = 0;  // of storages on the accelerator; the GIL guards them
 
 // Not a callback, because ops name their devices while the library is still being imported.
 void set_devices(PyObject* cpu, PyObject* meta, PyObject* cuda) {
@@ -16,11 +19,13 @@ void set_devices(PyObject* cpu, PyObject* meta, PyObject* cuda) {
 }
 
 // The last holder may be another library, on a thread without the GIL.
-std::shared_ptr<void> kept_alive(PyObject* owner) {
-  return {Py_NewRef(owner), [](void* done) {
+std::shared_ptr<void> kept_alive(PyObject* owner, int64_t counted_bytes = 0) {
+  peak_bytes = std::max(peak_bytes, live_bytes += counted_bytes);
+  return {Py_NewRef(owner), [counted_bytes](void* done) {
             if (!Py_IsInitialized()) return;
-            release_in_turn([done] {
+            release_in_turn([done, counted_bytes] {
               const PyGILState_STATE state = PyGILState_Ensure();
+              live_bytes -= counted_bytes;
               Py_DECREF(static_cast<PyObject*>(done));
               PyGILState_Release(state);
             });
@@ -42,7 +47,10 @@ Ref<> borrow_device_memory(int64_t address, const Dims& sizes, DType dtype, PyOb
   return new_tensor(Array{{sizes, contiguous_strides(sizes)}, std::move(buffer), start, dtype}, Device::Cuda);
 }
 
-const Bindings bindings{bind<set_devices>("set_devices"), bind<device_address>("device_address"),
+const Bindings bindings{bind<[] { return std::tuple(live_bytes, peak_bytes); }>("device_memory"),
+                        bind<[] { peak_bytes = live_bytes; }>("reset_device_peak"),
+                        bind<set_devices>("set_devices"),
+                        bind<device_address>("device_address"),
                         bind<refuse_devices>("refuse_devices"),
                         bind<borrow_device_memory>("borrow_device_memory")};
 
@@ -71,8 +79,9 @@ std::shared_ptr<Buffer> new_buffer(int64_t bytes, Device device) {
   if (device == Device::Meta) return nullptr;
   static PyObject* const address_name = PyUnicode_InternFromString("ptr");
   const Ref<> block = allocate_on_device(to_python(bytes));
+  const int64_t rounded = (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
   const int64_t address = to_int64(checked(PyObject_GetAttr(block, address_name)));
-  return std::make_shared<Buffer>(reinterpret_cast<void*>(address), bytes, kept_alive(block));
+  return std::make_shared<Buffer>(reinterpret_cast<void*>(address), bytes, kept_alive(block, rounded));
 }
 
 }  // namespace penlight

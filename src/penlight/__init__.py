@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from penlight import _C, _backends, _discovery, _ops, autograd, overrides
 from penlight._compat import import_only as _import_only
 from penlight._defaults import (
+    OutOfMemoryError,
     get_default_device,
     get_default_dtype,
     get_num_threads,
@@ -124,7 +125,6 @@ _LAZY = {
     "set_printoptions": "penlight._printing",
     "__version__": "penlight.torch_version",
     "compile": "penlight.compiler",
-    "OutOfMemoryError": "penlight.cuda",
     **dict.fromkeys(("autocast", "GradScaler"), "penlight.amp"),
     **dict.fromkeys(("from_dlpack", "to_dlpack"), "penlight.utils.dlpack"),
     **dict.fromkeys(("set_default_tensor_type", "typename"), "penlight._legacy_types"),

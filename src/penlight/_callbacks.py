@@ -41,8 +41,12 @@ MEMORY_FORMATS = (
 )
 
 
-def __getattr__(name: str) -> _C.Op:
-    """The ops behind Python's operators, and the few that autograd uses."""
+def __getattr__(name: str) -> Any:
+    """The ops behind Python's operators, the few that autograd uses, and the accelerator's two services."""
+    if name in ("allocate_on_device", "copy_on_device"):
+        from penlight._backends.cuda import copies, memory
+
+        return memory.allocate if name == "allocate_on_device" else copies.copy
     op = OPS.get(name.removesuffix("_"))
     if op is None:
         raise AttributeError(f"penlight has no op named {name!r}")

@@ -6,12 +6,19 @@ import _thread
 import operator
 
 from penlight import _C, _types
+from penlight._backends import cuda
 from penlight._dtypes import dtype
-from penlight._types import CPU, META, DeviceLike
+from penlight._types import CPU, CUDA, META, DeviceLike
 
 
 class NoSuchDevice(AssertionError, RuntimeError):
     """PyTorch raises the first of these types when it was built without a device, and else the second."""
+
+
+class OutOfMemoryError(RuntimeError):
+    """What programs catch when a device is full."""
+
+    __module__ = "penlight"
 
 
 class _ThreadDefaults(_thread._local):
@@ -35,7 +42,8 @@ def set_default_dtype(d: dtype) -> None:
 
 def get_default_device() -> _types.device:
     """Where the factory functions put tensors, on this thread."""
-    return _defaults.devices[-1]
+    device = _defaults.devices[-1]
+    return CUDA if device.type == "cuda" and device.index is None else device
 
 
 def set_default_device(device: DeviceLike | None) -> None:
@@ -55,12 +63,22 @@ def resolve_device(device: DeviceLike | None) -> _types.device:
     """What a `device=` argument means, as the object that tensors have. An absent device is an error."""
     if device is None:
         device = _defaults.devices[-1]
-    if device is CPU or device is META:
+    if device is CPU or device is META or (device is CUDA and cuda.is_started):
         return device
-    kind = _types.device(device).type
-    if kind not in ("cpu", "meta"):
-        raise NoSuchDevice(f"penlight has no {kind} device; tensors live on 'cpu' or 'meta'")
-    return CPU if kind == "cpu" else META
+    named = _types.device(device)
+    if named.type in ("cpu", "meta"):
+        return CPU if named.type == "cpu" else META
+    if named.type != "cuda":
+        raise NoSuchDevice(f"penlight has no {named.type} device; tensors live on 'cpu', 'cuda' or 'meta'")
+    if not cuda.is_started:
+        if reason := cuda.absence():
+            raise NoSuchDevice(f"there is no cuda device: {reason}")
+        cuda.start()
+    if named.index:
+        raise RuntimeError(
+            f"a process has one GPU, cuda:0, and no {named}; choose it with CUDA_VISIBLE_DEVICES"
+        )
+    return CUDA
 
 
 def get_num_threads() -> int:

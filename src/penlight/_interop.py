@@ -20,6 +20,24 @@ def from_numpy(ndarray: Any) -> Tensor:
     return _C.borrow_memory(ndarray)
 
 
+def cuda_array_interface(tensor: Tensor) -> dict[str, Any]:
+    """How CuPy and Numba find a tensor's device memory."""
+    import numpy
+
+    if not tensor.is_cuda or tensor.dtype is bfloat16:
+        raise AttributeError(f"a tensor of {tensor.dtype} on {tensor.device} has no __cuda_array_interface__")
+    if tensor.requires_grad or tensor._lazy:
+        raise RuntimeError("other libraries follow neither gradients nor lazy signs; use detach().clone()")
+    return {
+        "shape": tuple(tensor.shape),
+        "strides": tuple(step * tensor.itemsize for step in tensor.stride()),
+        "typestr": numpy.dtype(str(tensor.dtype).removeprefix("torch.")).str,
+        "data": (tensor.data_ptr(), False),
+        "stream": 1,  # the default one
+        "version": 3,
+    }
+
+
 def from_ufunc(result: Any) -> Tensor:
     """What a NumPy function of a tensor returns. As in PyTorch, truth values come back as uint8."""
     return from_numpy(result.astype("uint8") if result.dtype == bool else result)
@@ -28,7 +46,9 @@ def from_ufunc(result: Any) -> Tensor:
 def to_numpy(tensor: Tensor, force: bool) -> Any:
     import numpy
 
-    if tensor.is_meta or tensor.dtype is bfloat16:
+    if force and tensor.is_cuda:
+        tensor = tensor.cpu()
+    if not tensor.is_cpu or tensor.dtype is bfloat16:
         raise TypeError(
             f"NumPy has no arrays of {tensor.dtype} on {tensor.device}; convert the tensor with to()"
         )

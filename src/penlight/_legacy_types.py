@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from penlight import _C, _dtypes, _types
+from penlight._backends import cuda
 from penlight._ops.from_data import construct
 from penlight._tensor import Tensor
 
@@ -46,12 +47,16 @@ class tensortype(type):
     layout = _types.strided
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Tensor:
-        if cls.is_cuda:
-            raise TypeError(f"penlight has no cuda device; use {type_name(cls.dtype, 'cpu')}")
-        return construct(cls.dtype, *args, **kwargs)
+        if cls.is_cuda and (reason := cuda.absence()):
+            raise TypeError(f"there is no cuda device: {reason}")
+        return construct(cls.dtype, *args, **({"device": "cuda"} if cls.is_cuda else {}) | kwargs)
 
     def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, Tensor) and value.dtype is cls.dtype and value.is_cpu and not cls.is_cuda
+        return (
+            isinstance(value, Tensor)
+            and value.dtype is cls.dtype
+            and (value.is_cuda if cls.is_cuda else value.is_cpu)
+        )
 
     def __repr__(cls) -> str:
         return f"<class '{type_name(cls.dtype, 'cuda' if cls.is_cuda else 'cpu')}'>"

@@ -1,4 +1,4 @@
-"""The answers that `cuda`, `mps`, `xpu` and `accelerator` share: there is no such device."""
+"""The answers that `mps`, `xpu` and the absent back ends share: there is no such device."""
 
 from __future__ import annotations
 
@@ -45,4 +45,4 @@ def memory_stats(device: Any = None) -> dict[str, int]:
 
 def needs_device(*args: Any, **kwargs: Any) -> NoReturn:
     """Raises, because this needs an accelerator."""
-    raise AssertionError("penlight runs on the CPU alone; ask is_available() before using an accelerator")
+    raise AssertionError("penlight has no such device; ask is_available() before using it")

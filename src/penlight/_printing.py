@@ -130,8 +130,8 @@ def _notes(tensor: Tensor) -> Iterator[str]:
     """What the values do not show."""
     default = _C.get_default_dtype()
     blank = tensor.is_meta or tensor.numel() == 0
-    if tensor.is_meta:
-        yield "device='meta'"
+    if not tensor.is_cpu:
+        yield f"device='{tensor.device}'"
     all_elided = _is_summarised(tensor) and _options["edgeitems"] == 0
     if tensor.is_meta or all_elided or (blank and tensor.ndim != 1):
         yield f"size={tuple(tensor.shape)}"

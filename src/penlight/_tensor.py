@@ -69,12 +69,20 @@ class Tensor(_Base):
         return self.dtype.is_signed
 
     def get_device(self) -> int:
-        """The accelerator's index, so always -1."""
-        return -1
+        """The GPU's index, or -1 off it."""
+        return 0 if self.is_cuda else -1
 
-    def cuda(self, device: _types.DeviceLike | None = None, non_blocking: bool = False) -> Tensor:
-        """Raises, because there is no CUDA device."""
-        return self.to("cuda")
+    def cuda(
+        self,
+        device: _types.DeviceLike | None = None,
+        non_blocking: bool = False,
+        memory_format: _types.memory_format = _types.preserve_format,
+    ) -> Tensor:
+        """The tensor on the GPU."""
+        place = _types.device(f"cuda:{device}" if isinstance(device, int) else device or "cuda")
+        if place.type != "cuda":
+            raise RuntimeError(f"cuda() takes a CUDA device, not {place}; use to()")
+        return self.to(place, memory_format=memory_format)
 
     def xpu(self, device: _types.DeviceLike | None = None, non_blocking: bool = False) -> Tensor:
         """Raises, because there is no XPU device."""
@@ -107,8 +115,8 @@ class Tensor(_Base):
         return self._base is not None
 
     def pin_memory(self, device: _types.DeviceLike | None = None) -> Tensor:
-        """Raises, because there is no accelerator to pin memory for."""
-        raise RuntimeError("pinned memory serves an accelerator, and there is none; drop pin_memory()")
+        """The tensor in host memory that the GPU can read directly."""
+        return self if self.is_pinned() else penlight.empty_like(self, pin_memory=True).copy_(self)
 
     def untyped_storage(self) -> UntypedStorage:
         """The bytes that this tensor views."""
@@ -208,6 +216,12 @@ class Tensor(_Base):
         from penlight.utils.dlpack import export
 
         return export(self, stream, max_version, dl_device, copy)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        from penlight._interop import cuda_array_interface
+
+        return cuda_array_interface(self)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         from penlight.utils.dlpack import device_of

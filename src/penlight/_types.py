@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex, TypeAlias, overload
 
 from penlight import _C
+from penlight._backends import cuda
 from penlight._dtypes import dtype as dtype
 
 Number: TypeAlias = bool | int | float | complex
@@ -74,7 +75,9 @@ class device:
 
     def __init__(self, type: DeviceLike, index: int | None = None) -> None:
         if isinstance(type, int):
-            raise RuntimeError(f"device {type} would be an accelerator, and there is none; use 'cpu'")
+            if cuda.absence():
+                raise RuntimeError(f"device {type} would be an accelerator, and there is none; use 'cpu'")
+            type = f"cuda:{type}"
         if not isinstance(type, str | device):
             raise TypeError(f"a device is named by a string such as 'cpu', not by {type!r}")
         kind, colon, number = str(type).partition(":")

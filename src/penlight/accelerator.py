@@ -1,18 +1,28 @@
-"""What programs ask about the machine's accelerator. penlight uses none."""
+"""The machine's accelerator, which can only be a CUDA GPU."""
 
 from __future__ import annotations
 
-from penlight import _discovery
-from penlight._no_accelerator import device_count, empty_cache, is_available, memory_allocated, needs_device
+from penlight import _discovery, _types
+from penlight.cuda import (
+    current_device,
+    current_stream,
+    device_count,
+    empty_cache,
+    is_available,
+    max_memory_allocated,
+    max_memory_reserved,
+    memory_allocated,
+    memory_reserved,
+    set_device,
+    synchronize,
+)
 
-__all__ = ["current_accelerator", "device_count", "empty_cache", "is_available", "memory_allocated"]
-
-max_memory_allocated = memory_reserved = max_memory_reserved = memory_allocated
-synchronize = current_device_index = set_device_index = current_stream = needs_device
+current_device_index, set_device_index = current_device, set_device
 
 
-def current_accelerator(check_available: bool = False) -> None:
-    """The accelerator's device, so always None."""
+def current_accelerator(check_available: bool = False) -> _types.device | None:
+    """The kind of the accelerator, or None if there is none."""
+    return _types.device("cuda") if is_available() else None
 
 
 _discovery.explain_gaps(__name__)

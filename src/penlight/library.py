@@ -52,8 +52,8 @@ class CustomOpDef:
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
         tensors = [leaf for leaf in tree_leaves((args, kwargs)) if penlight.is_tensor(leaf)]
-        kind = "meta" if any(tensor.is_meta for tensor in tensors) else "cpu"
-        kernel = self._kernels.get(kind) or (self._kernels.get(None) if kind == "cpu" else None)
+        kind = next((tensor.device.type for tensor in tensors if not tensor.is_cpu), "cpu")
+        kernel = self._kernels.get(kind) or (None if kind == "meta" else self._kernels.get(None))
         if kernel is None:
             raise NotImplementedError(f"{self._name} has no function for the {kind} device")
         tracked = [tensor for tensor in tensors if tensor.requires_grad]

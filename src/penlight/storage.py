@@ -96,6 +96,8 @@ class _Elements:
             return part.item()
         if index.step not in (None, 1):
             raise RuntimeError(f"a slice of a storage has no gaps, so its step cannot be {index.step}")
+        if part.is_cuda:
+            return self._over(_C.from_dlpack(_C.to_dlpack(part, False, False)).untyped_storage())
         if part.is_meta:
             return self._over(UntypedStorage(part.nbytes, device=_types.META))
         storage = _C.borrow_memory(_C.export_memory(part, "share")).untyped_storage()
@@ -140,9 +142,13 @@ class _Elements:
         """The storage on the CPU."""
         return self.to(device=CPU)
 
+    def cuda(self, device: _types.DeviceLike | None = None, non_blocking: bool = False) -> Self:
+        """The storage on the GPU."""
+        return self._over(self.untyped()._as_tensor().cuda(device).untyped_storage())
+
     def is_pinned(self, device: _types.DeviceLike | None = None) -> bool:
-        """False, because there is no accelerator to pin memory for."""
-        return False
+        """Whether the bytes are in host memory that the GPU can read directly."""
+        return self._as_tensor().is_pinned()
 
     def byteswap(self, dtype: _dtypes.dtype) -> None:
         """Reverses the bytes of each number of `dtype`."""
@@ -214,7 +220,9 @@ class UntypedStorage(_Elements, _C.StorageBase):
         return storage
 
     def _memory(self, access: str = "read") -> memoryview:
-        return memoryview(_C.export_memory(self._as_tensor(), access))
+        """To read a storage on the GPU is to read a copy."""
+        values = self._as_tensor()
+        return memoryview(_C.export_memory(values.cpu() if access == "read" else values, access))
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.device is not _types.META and (shared := _shared_memory.reduce_if_sent(self)):

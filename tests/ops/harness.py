@@ -47,8 +47,8 @@ def dense(tensor):
     return tensor.clone(memory_format=penlight.contiguous_format)
 
 
-def _junk(shape, dtype):
-    return penlight.empty(shape, dtype=dtype).fill_(float("nan") if dtype.is_floating_point else 101)
+def _junk(shape, like):
+    return like.new_empty(shape).fill_(float("nan") if like.is_floating_point() else 101)
 
 
 def permuted(tensor):
@@ -61,12 +61,12 @@ def channels_last(tensor):
 
 
 def stepped(tensor):
-    canvas = _junk([2 * size + 1 for size in tensor.shape], tensor.dtype)
+    canvas = _junk([2 * size + 1 for size in tensor.shape], tensor)
     return canvas[(slice(1, None, 2),) * tensor.ndim].copy_(tensor)
 
 
 def padded(tensor):
-    canvas = _junk([size + 3 for size in tensor.shape], tensor.dtype)
+    canvas = _junk([size + 3 for size in tensor.shape], tensor)
     return canvas[(slice(1, -2),) * tensor.ndim].copy_(tensor)
 
 
@@ -112,7 +112,7 @@ class Arguments:
 
 def noise_like(tensor, seed):
     values = Data(tuple(tensor.shape), -1.0, 1.0, False).draw(np.random.default_rng(seed), str(tensor.dtype))
-    return penlight.from_numpy(values).to(tensor.dtype)
+    return penlight.from_numpy(values).to(tensor)
 
 
 def weighted_sum(outputs):

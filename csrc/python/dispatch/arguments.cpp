@@ -91,7 +91,9 @@ void Arguments::place(const Call& call) {
 
 void Arguments::note(int at, Tensor& tensor) {
   overridden |= type_overrides(&tensor);
-  devices_ |= 1u << static_cast<int>(tensor.device());
+  const bool is_host_scalar = tensor.is_cpu() && tensor.dim() == 0;
+  has_host_scalar |= is_host_scalar;
+  devices_ |= unsigned{!is_host_scalar} << static_cast<int>(tensor.device());
   if (!tensor.is_cpu()) device = tensor.device();
   if (needs_gradient(tensor) && thread_state.grad_enabled) needing_gradients |= 1u << at;
 }

@@ -83,6 +83,8 @@ class Arguments {
   bool overridden = false;
   Device device = Device::Cpu;  // that of a tensor which is elsewhere, if there is one
 
+  bool has_host_scalar = false;  // a 0-d tensor on the CPU, which goes with any device
+
   bool mixes_devices() const { return std::popcount(devices_) > 1; }
 
  private:

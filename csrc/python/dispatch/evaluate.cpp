@@ -56,6 +56,7 @@ Ref<> evaluate_composite(Definition& op, Arguments& args) {
 bool tuned_kernels_take(const Kernels& kernels, const Arguments& args) {
   if (!use_tuned_kernels || args.mixes_devices()) return false;
   if (!kernels.dtypes) return true;
+  if (args.has_host_scalar && args.device != Device::Cpu) return false;
   std::optional<DType> first;
   bool agree = true;
   for (PyObject* value : args.values()) {

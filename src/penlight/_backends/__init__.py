@@ -1,1 +1,1 @@
-"""What runs a primitive: the portable NumPy kernels, the meta device, and the tuned kernels in `cpu`."""
+"""What runs a primitive: the portable kernels, the meta device, and the tuned kernels in `cpu` and `cuda`."""

@@ -31,7 +31,7 @@ def substitute(xp: ArrayModule, a: Array, b: Array, upper: bool, unit: bool) -> 
         a = xp.triu(a, 1) + xp.eye(size) if unit else xp.triu(a)
         if size == 1:
             return b / a
-        if xp.isfinite(a).all() and xp.linalg.diagonal(a).all():
+        if xp.isfinite(a).all() and a.diagonal(0, -2, -1).all():
             return xp.linalg.solve(a, b)  # nothing is left to eliminate, so this only substitutes
     half = size // 2
     lower_half = substitute(xp, a[..., half:, half:], b[..., half:, :], True, unit)
@@ -68,7 +68,7 @@ def factor_lu(xp: ArrayModule, matrices: Array) -> tuple[Array, Array, Array]:
         a = packed.reshape(-1, *packed.shape[-2:])
         _eliminate(xp, a, pivots.reshape(-1, steps), 0, steps)
         a[..., :steps, steps:] = substitute(xp, a[..., :steps, :steps], a[..., :steps, steps:], False, True)
-    return packed, pivots, first_true(xp, xp.linalg.diagonal(packed) == 0)
+    return packed, pivots, first_true(xp, packed.diagonal(0, -2, -1) == 0)
 
 
 def row_order(xp: ArrayModule, pivots: Array, rows: int) -> Array:

@@ -1,15 +1,16 @@
-"""Runs a primitive by its rule and its NumPy kernel. On the meta device the rule is all there is to run."""
+"""Runs a primitive by its rule and its portable kernel. On the meta device there is only the rule to run."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, TypeAlias
 
 from penlight import _C
 from penlight._dtypes import HALVES, dtype, float32
 from penlight._ops.signature import parameter_names
-from penlight._tensor import Tensor
+from penlight._tensor import Operand, Tensor
 from penlight._types import CPU, META, device
 
 # Annotations for portable kernels. An ArrayOperand is a tensor or a number, which arrives as an array of
@@ -41,32 +42,108 @@ class Spec:
         self.shape, self.dtype, self.strides, self.operands = shape, dtype, strides, operands or dtype
 
 
-def _widened(kind: dtype) -> dtype:
+def widened_type(kind: dtype) -> dtype:
     return float32 if kind in HALVES else kind
 
 
-def _array(xp: ArrayModule, tensor: Tensor) -> Array:
-    """Contiguous, because NumPy's order of summation follows the layout."""
-    if tensor.dtype in HALVES or not tensor.is_contiguous():
-        source, tensor = tensor, _C.empty(tensor.shape, None, _widened(tensor.dtype), CPU)
-        _C.assign(tensor, None, source)
-    return xp.asarray(_C.export_memory(tensor, "read"))
+class Arrays:
+    """How tensors reach a portable kernel."""
+
+    xp: ArrayModule
+
+    def read(self, tensor: Tensor) -> Array:
+        """The values, with a half type widened."""
+        raise NotImplementedError
+
+    def converted(self, value: Operand, kind: dtype) -> Array:
+        """The same, after rounding to `kind`."""
+        raise NotImplementedError
+
+    def running(self, uses_blas: bool) -> AbstractContextManager[Any]:
+        """The block in which a kernel runs."""
+        raise NotImplementedError
 
 
-def _operand(xp: ArrayModule, value: Any, spec: Spec) -> Array:
+class DeviceArrays(Arrays):
+    """Arrays in one device's memory."""
+
+    device: device
+
+    def view(self, tensor: Tensor, access: str) -> Array:
+        """Over the memory of a tensor that is on the device, to `read` or to `write`."""
+        raise NotImplementedError
+
+    def borrow(self, array: Array) -> Tensor:
+        raise NotImplementedError
+
+    def read(self, tensor: Tensor) -> Array:
+        """Contiguous, because the order of summation follows the layout."""
+        if (
+            tensor.dtype in HALVES
+            or tensor.device is not self.device
+            or tensor._lazy
+            or not tensor.is_contiguous()
+        ):
+            source, tensor = tensor, _C.empty(tensor.shape, None, widened_type(tensor.dtype), self.device)
+            _C.assign(tensor, None, source)
+        return self.view(tensor, "read")
+
+    def converted(self, value: Operand, kind: dtype) -> Array:
+        if not isinstance(value, Tensor):
+            return self.read(_C.full((), value, kind, self.device))
+        return self.read(value if value.dtype is kind else _C.copy_as(value, kind, None, self.device))
+
+
+class _NumpyArrays(DeviceArrays):
+    device = CPU
+
+    @cached_property
+    def xp(self) -> ArrayModule:
+        import numpy
+
+        return numpy
+
+    def view(self, tensor: Tensor, access: str) -> Array:
+        return self.xp.asarray(_C.export_memory(tensor, access))
+
+    def borrow(self, array: Array) -> Tensor:
+        return _C.borrow_memory(self.xp.asarray(array, order="C"))
+
+    def running(self, uses_blas: bool) -> AbstractContextManager[Any]:
+        quiet = self.xp.errstate(all="ignore")
+        if not uses_blas:
+            return quiet
+        from penlight._backends.blas import on_one_thread
+
+        return on_one_thread(quiet)
+
+
+ARRAYS: dict[device, DeviceArrays] = {CPU: _NumpyArrays()}
+# What `write_at` does for a type of array other than NumPy's.
+WRITERS: dict[type, Callable[[Array, Any, Array, str | None], None]] = {}
+
+
+def write_at(xp: ArrayModule, array: Array, index: Any, values: Array, combine: str | None = None) -> None:
+    """`array[index] = values`, or with `combine` a ufunc of both. Repeated indices are taken in order."""
+    if writer := WRITERS.get(type(array)):
+        writer(array, index, values, combine)
+    elif combine:
+        getattr(xp, combine).at(array, index, values)
+    else:
+        array[index] = values
+
+
+def _operand(arrays: Arrays, value: Any, spec: Spec) -> Array:
     # Half arithmetic keeps all the digits of its operands, but a comparison sees them rounded.
-    kind = _widened(spec.operands) if spec.dtype is spec.operands else spec.operands
-    if not isinstance(value, Tensor):
-        value = _C.full((), value, kind, CPU)
-    elif value.dtype is not kind:
-        value = _C.copy_as(value, kind, None, CPU)
-    return _array(xp, value)
+    return arrays.converted(
+        value, widened_type(spec.operands) if spec.dtype is spec.operands else spec.operands
+    )
 
 
-def _converted(xp: ArrayModule, value: Any) -> Any:
+def _converted(arrays: Arrays, value: Any) -> Any:
     if isinstance(value, Tensor):
-        return _array(xp, value)
-    return tuple(_converted(xp, item) for item in value) if type(value) is tuple else value
+        return arrays.read(value)
+    return tuple(_converted(arrays, item) for item in value) if type(value) is tuple else value
 
 
 def _device_of(name: str, args: Sequence[Any]) -> device:
@@ -82,8 +159,11 @@ def _device_of(name: str, args: Sequence[Any]) -> device:
 
 
 class PortableKernel:
-    def __init__(self, function: Callable[..., Any], rule: Callable[..., Any], updates: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], rule: Callable[..., Any], updates: bool, needs: str
+    ) -> None:
         self.function, self.rule, self.updates = function, rule, updates
+        self.uses_blas, self.needs_host = "blas" in needs.split(), "host" in needs.split()
         self.name = function.__name__
 
     @cached_property
@@ -95,26 +175,32 @@ class PortableKernel:
             for name in parameter_names(self.function)[1:]
         ]
 
-    def _call(self, args: Sequence[Any], spec: Spec, target: Tensor | None = None) -> Any:
-        import numpy as xp
-
-        arrays: dict[str, Any] = {}
+    def call(self, arrays: Arrays, args: Sequence[Any], spec: Spec, target: Array = None) -> Any:
+        named: dict[str, Any] = {}
         for (name, is_operand), value in zip(self._parameters, args):
-            if target is not None and not arrays:
-                arrays[name] = xp.asarray(_C.export_memory(target, "write"))
+            if target is not None and not named:
+                named[name] = target
             else:
                 is_operand = is_operand and value is not None
-                arrays[name] = _operand(xp, value, spec) if is_operand else _converted(xp, value)
-        with xp.errstate(all="ignore"):
-            return self.function(xp, **arrays)
+                named[name] = _operand(arrays, value, spec) if is_operand else _converted(arrays, value)
+        return self.function(arrays.xp, **named)
 
-    def _tensor(self, array: Array, spec: Spec) -> Tensor:
-        import numpy as xp
+    def _write(self, target: Tensor, args: Sequence[Any], spec: Spec) -> None:
+        arrays = ARRAYS[target.device]
+        with arrays.running(self.uses_blas):
+            self.call(arrays, args, spec, arrays.view(target, "write"))
 
-        values = _C.borrow_memory(xp.asarray(array, order="C"))
-        result = _C.empty(values.shape if spec.shape is None else spec.shape, spec.strides, spec.dtype, CPU)
-        _C.assign(result, None, values)
-        return result
+    def _compute(
+        self, place: device, args: Sequence[Any], specs: Sequence[Spec], single: bool
+    ) -> list[Tensor]:
+        arrays, results = ARRAYS[CPU if self.needs_host else place], []
+        with arrays.running(self.uses_blas):
+            returned = self.call(arrays, args, specs[0])
+            for values, spec in zip(map(arrays.borrow, (returned,) if single else returned), specs):
+                shape = values.shape if spec.shape is None else spec.shape
+                results.append(_C.empty(shape, spec.strides, spec.dtype, place))
+                _C.assign(results[-1], None, values)
+        return results
 
     def run(self, *args: Any) -> Any:
         ruling = self.rule(*args)
@@ -130,18 +216,18 @@ class PortableKernel:
         ):
             results = [_C.empty(spec.shape, spec.strides, spec.dtype, place) for spec in specs]
         elif self.updates:
-            target = _C.copy_as(args[0], _widened(ruling.dtype), ruling.strides, CPU)
-            self._call(args, ruling, target)
+            target = _C.copy_as(args[0], widened_type(ruling.dtype), ruling.strides, place)
+            self._write(target, args, ruling)
             results = [
-                target if target.dtype is ruling.dtype else _C.copy_as(target, ruling.dtype, None, CPU)
+                target if target.dtype is ruling.dtype else _C.copy_as(target, ruling.dtype, None, place)
             ]
         else:
-            arrays = self._call(args, specs[0])
-            results = list(map(self._tensor, (arrays,) if isinstance(ruling, Spec) else arrays, specs))
+            results = self._compute(place, args, specs, isinstance(ruling, Spec))
         return results[0] if isinstance(ruling, Spec) else tuple(results)
 
     def update(self, target: Tensor, *args: Any) -> Any:
-        if target.dtype in HALVES or target._lazy or _device_of(self.name, args) is META:
+        place = _device_of(self.name, args)
+        if target.dtype in HALVES or target._lazy or place is META or place is not target.device:
             return NotImplemented
-        self._call(args, self.rule(*args), target)
+        self._write(target, args, self.rule(*args))
         return None

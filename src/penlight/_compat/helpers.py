@@ -67,13 +67,15 @@ def cond(
 
 
 def get_device(input: Tensor) -> int:
-    """The index of the tensor's accelerator, so always -1."""
+    """The index of the tensor's GPU, or -1 off it."""
     return input.get_device()
 
 
 def get_device_module(device: DeviceLike | None = None) -> ModuleType:
     """The module, such as `cpu` or `cuda`, that answers for a kind of device."""
-    kind = "cpu" if device is None else penlight.device(device).type
+    kind = penlight.device(
+        (penlight.accelerator.current_accelerator() or "cpu") if device is None else device
+    ).type
     if kind not in ("cpu", "cuda", "mps", "xpu"):
         raise RuntimeError(f"penlight has no module for the {kind} device")
     return importlib.import_module(f"penlight.{kind}")

@@ -74,7 +74,7 @@ def modified_bessel_i1(input: Tensor) -> Tensor:
 
 @primitive(pointwise("spherical_bessel_j0", promote="float", kinds=ORDERED))
 def _sine_ratio(xp: ArrayModule, input: PromotedArray) -> Array:
-    return xp.select([input == 0, xp.isinf(input)], [1, 0], xp.sin(input) / input)
+    return xp.where(input == 0, 1, xp.where(xp.isinf(input), 0, xp.sin(input) / input))
 
 
 @composite("special")
@@ -83,7 +83,7 @@ def spherical_bessel_j0(input: Tensor) -> Tensor:
     return _sine_ratio(input.detach())
 
 
-@primitive(pointwise("a Bessel function", promote="float", kinds=ORDERED))
+@primitive(pointwise("a Bessel function", promote="float", kinds=ORDERED), needs="host")
 def _by_scipy(xp: ArrayModule, input: PromotedArray, name: Any, scipy_name: Any) -> Array:
     values = from_scipy(name, scipy_name)(input.astype(xp.float64))
     return values[0] if scipy_name == "airy" else values  # which gives both functions, and their slopes

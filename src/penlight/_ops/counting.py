@@ -11,7 +11,6 @@ from penlight._ops.joins import cat
 from penlight._ops.registry import composite, primitive
 from penlight._ops.rules import require_kind
 from penlight._tensor import Tensor
-from penlight._types import CPU
 
 
 @primitive(lambda rows: Spec(rows.shape[:1], _dtypes.int64))
@@ -76,8 +75,8 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if minlength < 0 or (len(input) and input.min() < 0):
         raise RuntimeError("bincount takes no negative values and no negative minlength")
     if weights is None or not len(input):
-        weights = _C.full(input.shape, 1, _dtypes.int64, CPU)
+        weights = _C.full(input.shape, 1, _dtypes.int64, input.device)
     elif weights.dtype is not _dtypes.float32:
         weights = weights.double()
     bins = max(minlength, input.max().item() + 1 if len(input) else 0)
-    return _C.full((bins,), 0, weights.dtype, CPU).index_add_(0, input.long(), weights)
+    return _C.full((bins,), 0, weights.dtype, input.device).index_add_(0, input.long(), weights)

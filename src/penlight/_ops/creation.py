@@ -11,13 +11,23 @@ from penlight._tensor import Operand, Tensor
 from penlight._types import DeviceLike, Ints, Number, layout, memory_format, preserve_format, strided
 
 
-def check_placement(layout: layout | None, pin_memory: bool | None) -> None:
-    """Raises for the kinds of memory that penlight does not have."""
+def check_layout(layout: layout | None) -> None:
+    """Raises for the kinds of tensor that penlight does not have."""
     if layout is not None and layout is not strided:
         error = NotImplementedError if isinstance(layout, _types.layout) else TypeError
         raise error(f"the only layout is strided, but got {layout!r}")
-    if pin_memory:
-        raise RuntimeError("pinned memory serves an accelerator, and there is none; drop pin_memory=True")
+
+
+def pinned(tensor: Tensor) -> Tensor:
+    """A new tensor of the CPU, moved to memory that the GPU can read directly."""
+    if not tensor.is_cpu:
+        raise RuntimeError(f"only the CPU's memory can be pinned, but the tensor is on {tensor.device}")
+    resolve_device("cuda")
+    from penlight._backends.cuda.memory import pinned_bytes
+
+    storage = tensor.untyped_storage()
+    _C.move_storage(storage, pinned_bytes(storage.nbytes()), None)
+    return tensor
 
 
 def allocate(
@@ -29,9 +39,10 @@ def allocate(
     strides: Ints | None = None,
 ) -> Tensor:
     """An uninitialised tensor, from the keywords that all factories take."""
-    if layout is not None or pin_memory:
-        check_placement(layout, pin_memory)
-    return _C.empty(size, strides, dtype or _C.get_default_dtype(), resolve_device(device))
+    if layout is not None:
+        check_layout(layout)
+    result = _C.empty(size, strides, dtype or _C.get_default_dtype(), resolve_device(device))
+    return pinned(result) if pin_memory else result
 
 
 def allocate_like(

@@ -17,7 +17,7 @@ def _per_matrix(numbers: Tensor) -> Tensor:
     return numbers[..., None, None]
 
 
-@primitive(lambda A: Spec(A.shape, A.dtype))
+@primitive(lambda A: Spec(A.shape, A.dtype), needs="blas host")
 def _adjugate(xp: ArrayModule, A: Array) -> Array:
     """The determinant times the inverse. A singular matrix has one too, and so its determinant a gradient."""
     A = in_double(A)
@@ -38,7 +38,7 @@ def _(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
     return (grad * result.conj()).sum((-2, -1), True) * inverse - result.mH @ grad @ inverse
 
 
-@primitive(lambda A: Spec(A.shape[:-2], A.dtype))
+@primitive(lambda A: Spec(A.shape[:-2], A.dtype), needs="blas")
 def _det(xp: ArrayModule, A: Array) -> Array:
     return xp.linalg.det(A)
 
@@ -60,7 +60,7 @@ def _(input: Tensor) -> Tensor:
     return det(input)
 
 
-@primitive(lambda A: (Spec(A.shape[:-2], A.dtype), Spec(A.shape[:-2], A.dtype.to_real())))
+@primitive(lambda A: (Spec(A.shape[:-2], A.dtype), Spec(A.shape[:-2], A.dtype.to_real())), needs="blas")
 def _slogdet(xp: ArrayModule, A: Array) -> tuple[Array, Array]:
     return xp.linalg.slogdet(A)
 

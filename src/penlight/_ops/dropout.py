@@ -35,7 +35,7 @@ def _(grad: Tensor, key: int, p: float, scale: float) -> Tensor:
 
 def _dropped(input: Tensor, p: float, scale: float) -> Tensor:
     require_kind("dropout", input.dtype, "float", RuntimeError)
-    return _drop(input, 0 if input.is_meta else _C.draw_key(twister_of(None)), p, scale)
+    return _drop(input, 0 if input.is_meta else _C.draw_key(twister_of(None, input.device)), p, scale)
 
 
 def _is_idle(input: Tensor, p: float, train: bool) -> bool:

@@ -25,7 +25,7 @@ def _eigh_rule(A: Tensor, UPLO: str, vectors: bool) -> tuple[Spec, Spec]:
     return Spec(A.shape[:-1], A.dtype.to_real()), Spec(A.shape if vectors else (0,), A.dtype)
 
 
-@primitive(_eigh_rule)
+@primitive(_eigh_rule, needs="blas")
 def _eigh(xp: ArrayModule, A: Array, UPLO: str, vectors: bool) -> tuple[Array, Array]:
     try:
         values, V = xp.linalg.eigh(A, UPLO) if vectors else (xp.linalg.eigvalsh(A, UPLO), xp.empty(0))
@@ -64,7 +64,7 @@ def _eig_rule(A: Tensor, vectors: bool) -> tuple[Spec, Spec]:
     return Spec(A.shape[:-1], A.dtype.to_complex()), Spec(A.shape if vectors else (0,), A.dtype.to_complex())
 
 
-@primitive(_eig_rule)
+@primitive(_eig_rule, needs="blas host")
 def _eig(xp: ArrayModule, A: Array, vectors: bool) -> tuple[Array, Array]:
     try:
         return xp.linalg.eig(A) if vectors else (xp.linalg.eigvals(A), xp.empty(0))

@@ -9,7 +9,7 @@ from penlight import _C, _dtypes
 from penlight._defaults import resolve_device
 from penlight._dtypes import dtype
 from penlight._interop import from_numpy
-from penlight._ops.creation import allocate, check_placement, finish
+from penlight._ops.creation import allocate, check_layout, finish, pinned
 from penlight._ops.registry import composite
 from penlight._tensor import Tensor
 from penlight._types import CPU, META, DeviceLike, Size, layout
@@ -105,14 +105,13 @@ def tensor(
     pin_memory: bool | None = False,
 ) -> Tensor:
     """A copy of `data`, with no history."""
-    check_placement(None, pin_memory)
     place = resolve_device(device)
     if device is None and place is CPU and isinstance(data, Tensor):
         place = data.device
     result = _copy_of(data, dtype)
     if result.device is not place:
         result = _C.copy_as(result, result.dtype, None, place)
-    return finish(result, requires_grad)
+    return finish(pinned(result) if pin_memory else result, requires_grad)
 
 
 @composite("Tensor")
@@ -127,9 +126,11 @@ def new_tensor(
     pin_memory: bool | None = False,
 ) -> Tensor:
     """A copy of `data` with the input's dtype and device."""
-    check_placement(layout, pin_memory)
+    check_layout(layout)
     device = input.device if device is None else device
-    return tensor(data, dtype=dtype or input.dtype, device=device, requires_grad=requires_grad)
+    return tensor(
+        data, dtype=dtype or input.dtype, device=device, requires_grad=requires_grad, pin_memory=pin_memory
+    )
 
 
 def _placed(device: DeviceLike | None) -> DeviceLike | None:
@@ -149,6 +150,8 @@ def as_tensor(data: Any, dtype: dtype | None = None, device: DeviceLike | None =
         return data.to(device=_placed(device), dtype=_dtype(dtype))
     if _is_array(data) and hasattr(data, "__len__"):
         return _read_array(data).to(device=_placed(device), dtype=_dtype(dtype))
+    if hasattr(data, "__cuda_array_interface__") and hasattr(data, "__dlpack__"):
+        return as_tensor(_shared_with(data, dtype), dtype, device)
     if is_storage(data):
         return as_tensor(data._as_tensor(), dtype, device)
     return tensor(data, dtype=dtype, device=device)
@@ -185,9 +188,13 @@ def from_file(
     pin_memory: bool | None = False,
 ) -> Tensor:
     """A 1-d tensor that maps a file's first `size` elements. With `shared`, writes reach the file."""
-    check_placement(layout, pin_memory)
+    check_layout(layout)
     if resolve_device(device or CPU) is not CPU:
         raise RuntimeError(f"from_file maps a file into the CPU's memory, so the device cannot be {device}")
+    if pin_memory:
+        raise RuntimeError(
+            "from_file maps a file, whose memory cannot be pinned; call pin_memory() on the result"
+        )
     if (size := size or 0) < 0:
         raise RuntimeError(f"from_file cannot map {size} elements")
     dtype = dtype or _C.get_default_dtype()

@@ -102,13 +102,13 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
     return (total + p * (p - 1) / 4 * math.log(math.pi)).to(floating(input.dtype))
 
 
-@primitive(pointwise("igamma", 2, kinds="float"), places(special="gammainc"), inplace=True)
+@primitive(pointwise("igamma", 2, kinds="float"), places(special="gammainc"), inplace=True, needs="host")
 def igamma(xp: ArrayModule, input: PromotedArray, other: PromotedArray) -> Array:
     """The share of the gamma distribution of shape `input` that lies below `other`. It needs SciPy."""
     return from_scipy("igamma", "gammainc")(input, other)
 
 
-@primitive(pointwise("igammac", 2, kinds="float"), places(special="gammaincc"), inplace=True)
+@primitive(pointwise("igammac", 2, kinds="float"), places(special="gammaincc"), inplace=True, needs="host")
 def igammac(xp: ArrayModule, input: PromotedArray, other: PromotedArray) -> Array:
     """`1 - igamma(input, other)`, accurate where that is small. It needs SciPy."""
     return from_scipy("igammac", "gammaincc")(input, other)
@@ -124,7 +124,7 @@ def _(grad: Tensor, input: Tensor, other: Tensor) -> Tensor:
     return _igamma_backward(-grad, input, other)
 
 
-@primitive(pointwise("zeta", 2, promote="float", kinds=ORDERED), "special")
+@primitive(pointwise("zeta", 2, promote="float", kinds=ORDERED), "special", needs="host")
 def zeta(xp: ArrayModule, input: ArrayOperand, other: ArrayOperand) -> Array:
     """Hurwitz's zeta function: the sum of `(other + k) ** -input` over k = 0, 1, ... It needs SciPy."""
     return from_scipy("zeta", "zeta")(input, other)

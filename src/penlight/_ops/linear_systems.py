@@ -22,7 +22,7 @@ from penlight._tensor import Tensor
 from penlight._types import Ints
 
 
-@primitive(lambda A, B, upper, unit: solution_spec(A, B))
+@primitive(lambda A, B, upper, unit: solution_spec(A, B), needs="blas")
 def _substitute(xp: ArrayModule, A: Array, B: Array, upper: bool, unit: bool) -> Array:
     return substitute(xp, in_double(A), in_double(B), upper, unit)
 
@@ -60,7 +60,7 @@ def triangular_solve(
     return return_types.triangular_solve(solution, A.expand(*solution.shape[:-2], -1, -1).clone())
 
 
-@primitive(lambda A, B: (solution_spec(A, B), info_spec(A)))
+@primitive(lambda A, B: (solution_spec(A, B), info_spec(A)), needs="blas")
 def _solve(xp: ArrayModule, A: Array, B: Array) -> tuple[Array, Array]:
     if B.size:
         try:

@@ -24,7 +24,7 @@ def _pivots_shape(matrices: Tensor) -> tuple[int, ...]:
     return (*matrices.shape[:-2], min(matrices.shape[-2:]))
 
 
-@primitive(lambda pivots, rows: Spec((*pivots.shape[:-1], rows), _dtypes.int64))
+@primitive(lambda pivots, rows: Spec((*pivots.shape[:-1], rows), _dtypes.int64), needs="host")
 def _row_order(xp: ArrayModule, pivots: Array, rows: int) -> Array:
     if ((pivots < 1) | (pivots > rows)).any():
         raise RuntimeError(f"pivots must be from 1 to {rows}, but span {pivots.min()} to {pivots.max()}")
@@ -49,7 +49,9 @@ def _triangles(packed: Tensor) -> tuple[Tensor, Tensor]:
     return packed[..., :steps].tril(-1) + identity_like(packed, steps), packed[..., :steps, :].triu()
 
 
-@primitive(lambda A: (Spec(A.shape, A.dtype), Spec(_pivots_shape(A), _dtypes.int32), info_spec(A)))
+@primitive(
+    lambda A: (Spec(A.shape, A.dtype), Spec(_pivots_shape(A), _dtypes.int32), info_spec(A)), needs="blas host"
+)
 def _lu_factor(xp: ArrayModule, A: Array) -> tuple[Array, Array, Array]:
     return factor_lu(xp, A)
 

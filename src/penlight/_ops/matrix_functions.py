@@ -40,7 +40,7 @@ def _matrix_exp_rule(input: Tensor) -> Spec:
     return Spec(input.shape, input.dtype)
 
 
-@primitive(_matrix_exp_rule, "linalg torch Tensor")
+@primitive(_matrix_exp_rule, "linalg torch Tensor", needs="blas")
 def matrix_exp(xp: ArrayModule, input: Array) -> Array:
     """The sum of `matrix_power(input, k) / k!` over every `k`."""
     if input.shape[-1] == 1:

@@ -93,7 +93,7 @@ def _linear_rule(input: Tensor, weight: Tensor, bias: Tensor | None) -> Spec:
     return product if bias is None else _with_addend("linear", product, bias, input)
 
 
-@primitive(lambda input, other: _product("matmul", input, other), "torch Tensor linalg")
+@primitive(lambda input, other: _product("matmul", input, other), "torch Tensor linalg", needs="blas")
 def matmul(xp: ArrayModule, input: Array, other: Array) -> Array:
     """The product over the last two dimensions; the others broadcast.
 
@@ -102,13 +102,13 @@ def matmul(xp: ArrayModule, input: Array, other: Array) -> Array:
     return xp.matmul(input, other)
 
 
-@primitive(_strict_product("mm", 2))
+@primitive(_strict_product("mm", 2), needs="blas")
 def mm(xp: ArrayModule, input: Array, mat2: Array) -> Array:
     """The product of two matrices."""
     return xp.matmul(input, mat2)
 
 
-@primitive(_strict_product("bmm", 3))
+@primitive(_strict_product("bmm", 3), needs="blas")
 def bmm(xp: ArrayModule, input: Array, mat2: Array) -> Array:
     """The products of two equally long batches of matrices."""
     return xp.matmul(input, mat2)
@@ -123,7 +123,7 @@ def _add_product(
     return total + xp.asarray(beta).astype(addend.dtype) * addend if beta != 0 else total
 
 
-@primitive(_strict_product_added("addmm", 2), inplace=True)
+@primitive(_strict_product_added("addmm", 2), inplace=True, needs="blas")
 def addmm(
     xp: ArrayModule, input: Array, mat1: Array, mat2: Array, *, beta: Number = 1, alpha: Number = 1
 ) -> Array:
@@ -131,7 +131,7 @@ def addmm(
     return _add_product(xp, input, mat1, mat2, beta, alpha)
 
 
-@primitive(_strict_product_added("baddbmm", 3), inplace=True)
+@primitive(_strict_product_added("baddbmm", 3), inplace=True, needs="blas")
 def baddbmm(
     xp: ArrayModule, input: Array, batch1: Array, batch2: Array, *, beta: Number = 1, alpha: Number = 1
 ) -> Array:
@@ -139,7 +139,7 @@ def baddbmm(
     return _add_product(xp, input, batch1, batch2, beta, alpha)
 
 
-@primitive(_linear_rule, "functional")
+@primitive(_linear_rule, "functional", needs="blas")
 def linear(xp: ArrayModule, input: Array, weight: Array, bias: Array | None = None) -> Array:
     """`input @ weight.T + bias`."""
     product = xp.matmul(input, weight.T)

@@ -24,7 +24,7 @@ def _qr_rule(A: Tensor, mode: str) -> tuple[Spec, Spec]:
     )
 
 
-@primitive(_qr_rule)
+@primitive(_qr_rule, needs="blas")
 def _qr(xp: ArrayModule, A: Array, mode: str) -> tuple[Array, Array]:
     return (xp.empty(0), xp.linalg.qr(A, mode)) if mode == "r" else xp.linalg.qr(A, mode)
 
@@ -55,7 +55,9 @@ def _(input: Tensor, some: bool = True) -> tuple[Tensor, Tensor]:
     return return_types.qr(*_qr(input, "reduced" if some else "complete"))
 
 
-@primitive(lambda A: (Spec(A.shape, A.dtype), Spec((*A.shape[:-2], min(A.shape[-2:])), A.dtype)))
+@primitive(
+    lambda A: (Spec(A.shape, A.dtype), Spec((*A.shape[:-2], min(A.shape[-2:])), A.dtype)), needs="blas host"
+)
 def _geqrf(xp: ArrayModule, A: Array) -> tuple[Array, Array]:
     packed, tau = xp.linalg.qr(A, "raw")
     return packed.mT, tau

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from penlight import _C, _dtypes
+from penlight._backends import cuda
 from penlight._dtypes import dtype
 from penlight._ops import rules
 from penlight._ops.registry import composite
@@ -105,5 +106,9 @@ def type(
 
 @composite("Tensor")
 def is_pinned(input: Tensor, device: DeviceLike | None = None) -> bool:
-    """Whether the memory is pinned for an accelerator. There is none, so it never is."""
-    return False
+    """Whether the tensor is in host memory that the GPU can read directly."""
+    if not (cuda.is_started and input.is_cpu):
+        return False
+    from penlight._backends.cuda import memory
+
+    return memory.is_pinned(input)

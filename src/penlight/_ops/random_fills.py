@@ -21,6 +21,8 @@ from penlight.random import Generator, twister_of
 # Integers from a range at least this long take two words of the stream each.
 _WIDE_RANGE = 2**28
 _LARGEST = {kind: finfo(kind).max for kind in _dtypes.DTYPES if kind.is_floating_point}
+# The kernels that the GPU has its own form of. The others draw on the host, whatever the target.
+CUDA_FILLS: dict[Callable[..., None], Callable[..., None]] = {}
 
 
 def _overwrite(
@@ -45,7 +47,10 @@ def draw(
     target: Tensor, kernel: Callable[..., None], generator: Generator | None, *parameters: Any
 ) -> Tensor:
     """Writes over `target` with a kernel from csrc/python/kernels/random.cpp."""
-    return _drawn.in_place(target, kernel, (twister_of(generator), *parameters))
+    if target.is_cuda:
+        kernel = CUDA_FILLS.get(kernel, kernel)
+        parameters = tuple(each.cpu() if isinstance(each, Tensor) else each for each in parameters)
+    return _drawn.in_place(target, kernel, (twister_of(generator, target.device), *parameters))
 
 
 def _require(holds: bool, name: str, requirement: str, value: float) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from penlight import _C, _dtypes
 from penlight._dtypes import dtype
@@ -10,7 +11,10 @@ from penlight._ops.creation import allocate, finish
 from penlight._ops.registry import Op, composite, named
 from penlight._ops.rules import floating, kind_of, require_kind
 from penlight._tensor import Operand, Tensor
-from penlight._types import CPU, DeviceLike, Number, layout
+from penlight._types import CPU, DeviceLike, Number, device, layout
+
+# How a device fills a range by itself, with no copy from the host to wait for.
+PROGRESSION_FILLS: dict[device, Callable[[Tensor, float, float], None]] = {}
 
 
 def _progression(count: int, start: float, step: float) -> Tensor:
@@ -35,7 +39,10 @@ def _stepped(result: Tensor, start: float, step: float) -> Tensor:
     require_kind("a range", result.dtype, "int float")
     if not result.is_meta:
         kind = float if result.is_floating_point() else int
-        _C.assign(result, None, _progression(len(result), kind(start), kind(step)))
+        if fill := PROGRESSION_FILLS.get(result.device):
+            fill(result, kind(start), kind(step))
+        else:
+            _C.assign(result, None, _progression(len(result), kind(start), kind(step)))
     return result
 
 

@@ -36,6 +36,7 @@ MODULES = {
     "Tensor": "penlight",
 }
 OPS: dict[str, Op] = {}
+ELEMENTWISE: list[Op] = []  # the primitives, and the composites that are worth fusing
 EXPORTS: dict[str, dict[str, Op]] = {namespace: {} for namespace in (*MODULES, "Tensor.property")}
 
 
@@ -71,6 +72,7 @@ def _define(kind: int, function: Function, runs: Function, export: str | None, i
     op.__name__ = op.__qualname__ = name
     op.__doc__, op.__module__ = function.__doc__, function.__module__
     op.definition, op.writes_to_input = function, False
+    op.function_form, op.is_composite, op.is_elementwise = op, kind == _COMPOSITE, False
     op.parameters = parameter_names(function)[kind == _PRIMITIVE :]
     OPS[name if name not in OPS else f"{function.__module__}.{name}"] = op
     if export is None:
@@ -81,6 +83,12 @@ def _define(kind: int, function: Function, runs: Function, export: str | None, i
         _export(op.in_place, methods if inplace is True else inplace)
     _export(op, export)
     return op
+
+
+def _mark_elementwise(op: Op) -> None:
+    if not op.is_elementwise:
+        op.is_elementwise = True
+        ELEMENTWISE.append(op)
 
 
 def composite(export: str | None = None, *, inplace: bool | str = False) -> Callable[[Function], Op]:
@@ -107,18 +115,26 @@ def view(export: str | None = None, *, inplace: bool | str = False) -> Callable[
 
 
 def primitive(
-    rule: Function, export: str | None = None, *, inplace: bool | str = False, updates: bool = False
+    rule: Function,
+    export: str | None = None,
+    *,
+    inplace: bool | str = False,
+    updates: bool = False,
+    needs: str = "",
 ) -> Callable[[Function], Op]:
     """An op with a portable kernel: `function(xp, *arguments)`, with contiguous arrays for the tensors.
 
     `rule(*arguments)` checks shapes and dtypes, reads no data, and gives a `Spec` for each result.
     With `updates`, the kernel checks its indices, then changes its first array, which may have any strides.
+    `needs` can name `blas` if it multiplies or factorises matrices, and `host` if only NumPy can run it.
     """
 
     def define(function: Function) -> Op:
-        kernel = PortableKernel(function, rule, updates)
+        kernel = PortableKernel(function, rule, updates, needs)
         op = _define(_PRIMITIVE, function, kernel.run, export, inplace)
-        op.rule = rule
+        op.rule, op.portable = rule, kernel
+        if getattr(rule, "is_pointwise", False):
+            _mark_elementwise(op)
         if updates:
             _C.set_kernel(op, "update", kernel.update, (), CPU)
         return op
@@ -179,9 +195,9 @@ def derivative(op: Op, *targets: str, on: device = CPU) -> Callable[[F], F]:
 def tuned(op: Op, *dtypes: dtype, on: device = CPU) -> Callable[[F], F]:
     """A device's kernel for a primitive, or for a composite when no gradient is needed.
 
-    It gets every argument by position, under no_grad, and returns a new tensor or NotImplemented. It is
-    called only if every tensor is on the device and, with `dtypes`, if the first tensor has one of them and
-    every floating-point tensor has the same.
+    It gets every argument by position, under no_grad, and returns a new tensor or NotImplemented. With
+    `dtypes`, it is called only if every tensor is on the device, the first has one of them and every
+    floating-point one has the same. Without, it may also get 0-d tensors from the CPU.
     """
 
     def register(kernel: F) -> F:
@@ -205,6 +221,16 @@ def fused(op: Op, *dtypes: dtype, on: device = CPU) -> Callable[[F], F]:
     return register
 
 
+def result_of(forward: Function) -> Function:
+    """A `fused` kernel, as one for `tuned`."""
+
+    def kernel(*args: Any) -> Any:
+        pair = forward(*args)
+        return pair if pair is NotImplemented else pair[0]
+
+    return kernel
+
+
 def tuned_in_place(op: Op, on: device = CPU) -> Callable[[F], F]:
     """A device's kernel `(target, *arguments)` for the in-place and `out=` forms. It may decline.
 
@@ -223,6 +249,7 @@ def tuned_pointwise(op: Op, name: str | None = None) -> None:
 
     The loop takes the op's first parameters. If any after those is not None or False, it declines.
     """
+    _mark_elementwise(op)
     kernel, into = _C.pointwise_kernel(name or op.__name__)
     _C.set_kernel(op, "kernel", kernel, (), CPU)
     _C.set_kernel(op, "elementwise", into, (), CPU)

@@ -63,7 +63,7 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) ->
         require_kind("binomial", parameter.dtype, "float", ValueError)
     if count.dtype is not prob.dtype:
         raise RuntimeError(f"binomial needs count and prob in one dtype, not {count.dtype} and {prob.dtype}")
-    twister_of(generator)  # refuses a wrong one even if nothing is drawn
+    twister_of(generator, count.device)  # refuses a wrong one even if nothing is drawn
     shape = _C.broadcast_shapes([count.shape, prob.shape])
     trials, chances = count.detach().floor().expand(shape), prob.detach().expand(shape)
     result = draw_binomial(trials, chances, generator)

@@ -8,7 +8,7 @@ from operator import index as as_integer
 from typing import Any
 
 from penlight import _C, _dtypes
-from penlight._backends.portable import Array, ArrayModule, Spec
+from penlight._backends.portable import Array, ArrayModule, Spec, write_at
 from penlight._dtypes import dtype
 from penlight._ops.positions import remembered
 from penlight._ops.ranges import arange
@@ -114,7 +114,7 @@ def _blend(
     totals = xp.zeros((*slices.shape[:-1], reach if back else positions.shape[1]), input.dtype)
     for places, factors in zip(positions, weights):
         if back:
-            xp.add.at(totals, (..., places), slices * factors)
+            write_at(xp, totals, (..., places), slices * factors, "add")
         else:
             totals += slices[..., places] * factors
     return xp.moveaxis(totals, -1, dim)

@@ -79,6 +79,7 @@ def pointwise(
         result = _dtypes.bool if promote == "compare" else common.to_real() if promote == "real" else common
         return Spec(shape, result, strides=_C.strides_like(shape, tensors), operands=common)
 
+    rule.is_pointwise = True  # type: ignore[attr-defined]
     return rule
 
 

@@ -216,6 +216,7 @@ def multinomial(
     if input.is_meta:
         return input.new_empty(shape, dtype=_dtypes.int64)
     rows = input.detach() if input.ndim == 2 else input.detach()[None]
+    twister = twister_of(generator, input.device)
     # A single choice is the same with or without replacement, and PyTorch's stream makes it without.
-    chosen = _C.multinomial(rows, twister_of(generator), num_samples, replacement and num_samples > 1)
-    return chosen.view(shape).detach()
+    chosen = _C.multinomial(rows.cpu(), twister, num_samples, replacement and num_samples > 1)
+    return chosen.view(shape).to(input.device).detach()

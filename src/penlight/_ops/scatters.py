@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from penlight import _C, _dtypes
-from penlight._backends.portable import Array, ArrayModule, ArrayOperand, Spec
+from penlight._backends.portable import Array, ArrayModule, ArrayOperand, Spec, write_at
 from penlight._ops.flat_indexing import take
 from penlight._ops.positions import (
     check_range,
@@ -45,7 +45,7 @@ def scatter_rule(name: str, input: Tensor, dim: int, index: Tensor, src: Operand
 
 def _coordinates(xp: ArrayModule, name: str, input: Array, dim: int, index: Array) -> tuple[Array, ...]:
     check_range(name, index, input.shape[dim], RuntimeError)
-    coordinates = list(xp.indices(index.shape, sparse=True))
+    coordinates = [xp.arange(size).reshape(-1, *[1] * (index.ndim - 1 - at)) for at, size in enumerate(index.shape)]
     coordinates[dim] = index
     return tuple(coordinates)
 
@@ -61,11 +61,9 @@ def scatter_with(
     values = src[tuple(map(slice, index.shape))] if src.ndim else src
     if combine and input.flags.c_contiguous:  # flat operands are several times quicker
         places = xp.ravel_multi_index(coordinates, input.shape).ravel()
-        getattr(xp, combine).at(input.reshape(-1), places, xp.broadcast_to(values, index.shape).ravel())
-    elif combine:
-        getattr(xp, combine).at(input, coordinates, values)
+        write_at(xp, input.reshape(-1), places, xp.broadcast_to(values, index.shape).ravel(), combine)
     else:
-        input[coordinates] = values
+        write_at(xp, input, coordinates, values, combine)
 
 
 def _gather_rule(input: Tensor, dim: int, index: Tensor, sparse_grad: bool) -> Spec:

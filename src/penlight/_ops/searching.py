@@ -67,7 +67,7 @@ def _searchsorted(
     if sequence.ndim == 1:
         return xp.searchsorted(sequence, values, side)
     rows = [xp.searchsorted(sequence[row], values[row], side) for row in xp.ndindex(sequence.shape[:-1])]
-    return xp.reshape(rows, values.shape)
+    return xp.stack(rows).reshape(values.shape)
 
 
 @composite("torch")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from penlight._backends.portable import Array, ArrayModule, ArrayOperand, Spec
+from penlight._backends.portable import Array, ArrayModule, ArrayOperand, Spec, write_at
 from penlight._ops.positions import (
     OutOfRangeError,
     check_range,
@@ -77,7 +77,7 @@ def index_add(
     target = _slices(xp, input, dim)
     check_range("index_add", index, len(target), OutOfRangeError)
     scaled = source if alpha == 1 else xp.asarray(alpha).astype(source.dtype) * source
-    xp.add.at(target, index.reshape(-1), _slices(xp, scaled, dim))
+    write_at(xp, target, index.reshape(-1), _slices(xp, scaled, dim), "add")
 
 
 @derivative(index_add, "input")
@@ -105,7 +105,7 @@ def index_copy(xp: ArrayModule, input: Array, dim: int, index: Array, source: Ar
     """Writes slice `i` of `source` over slice `index[i]` along `dim`. Of equal indices, the last wins."""
     target = _slices(xp, input, dim)
     check_range("index_copy", index, len(target), IndexError)
-    target[index.reshape(-1)] = _slices(xp, source, dim)
+    write_at(xp, target, index.reshape(-1), _slices(xp, source, dim))
 
 
 @derivative(index_copy, "source")

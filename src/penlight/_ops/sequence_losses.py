@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from penlight import _dtypes
-from penlight._backends.portable import Array, ArrayModule, Spec
+from penlight._backends.portable import Array, ArrayModule, Spec, write_at
 from penlight._ops._loss_reduction import chosen_reduction, reduce_loss
 from penlight._ops.registry import composite, derivative, primitive
 from penlight._tensor import Tensor
@@ -86,7 +86,7 @@ def _ctc_slopes(
     counted = (places_left >= 0) & (emissions > -xp.inf)
     shares = xp.where(counted, xp.exp(prefixes[1:] + suffixes - emissions - likelihoods), 0)
     slopes = xp.exp(log_probs.astype(shares.dtype))
-    xp.subtract.at(slopes, (times, samples, states[None]), shares)
+    write_at(xp, slopes, (times, samples, states[None]), -shares, "add")
     slopes = xp.where(likelihoods == -xp.inf, 0 if zero_infinity else xp.nan, slopes)
     return xp.where(times_left >= 0, slopes, 0)
 

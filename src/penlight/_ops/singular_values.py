@@ -34,7 +34,7 @@ def _svd_rule(A: Tensor, full: bool, vectors: bool) -> tuple[Spec, Spec, Spec]:
     return U, Spec((*batch, count), A.dtype.to_real()), Vh
 
 
-@primitive(_svd_rule)
+@primitive(_svd_rule, needs="blas")
 def _svd(xp: ArrayModule, A: Array, full: bool, vectors: bool) -> tuple[Array, Array, Array]:
     finite = xp.isfinite(A).all((-2, -1))
     if not finite.all():  # LAPACK might never return
@@ -42,7 +42,7 @@ def _svd(xp: ArrayModule, A: Array, full: bool, vectors: bool) -> tuple[Array, A
             raise LinAlgError("linalg.svd cannot decompose a matrix that holds NaN")
         A = xp.where(finite[..., None, None], A, 0)
     try:
-        U, S, Vh = xp.linalg.svd(A, full) if vectors else (xp.empty(0), xp.linalg.svdvals(A), xp.empty(0))
+        U, S, Vh = xp.linalg.svd(A, full) if vectors else (xp.empty(0), xp.linalg.svd(A, compute_uv=False), xp.empty(0))
     except xp.linalg.LinAlgError:
         raise LinAlgError("linalg.svd did not converge") from None
     return U, xp.where(finite[..., None], S, xp.nan), Vh

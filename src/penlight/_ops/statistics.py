@@ -126,7 +126,7 @@ def _norm(xp: ArrayModule, input: Array, order: float, dim: Ints | None, keepdim
     if abs(order) == inf:
         return (xp.max if order > 0 else xp.min)(sizes, dims, keepdims=keepdim)
     if order == 0:
-        return xp.count_nonzero(sizes, dims, keepdims=keepdim)
+        return (sizes != 0).sum(dims, keepdims=keepdim)
     if term_count(input.shape, dim) == 1:
         return sizes.sum(dims, keepdims=keepdim)
     return (sizes**order).sum(dims, keepdims=keepdim) ** (1 / order)

@@ -10,7 +10,7 @@ from operator import index as as_integer
 from typing import Any
 
 from penlight import _C, _dtypes
-from penlight._backends.portable import Array, ArrayModule, Spec
+from penlight._backends.portable import Array, ArrayModule, Spec, write_at
 from penlight._ops.from_data import tensor
 from penlight._ops.positions import (
     INDEX_TYPES,
@@ -84,11 +84,7 @@ def _index_put(
     xp: ArrayModule, input: Array, dim: int, indices: Sequence[Array], values: Array, accumulate: bool
 ) -> None:
     """Writes or adds to the elements that `_index` reads, in the indices' logical order."""
-    place = _checked(xp, input, dim, indices)
-    if accumulate:
-        xp.add.at(input, place, values)
-    else:
-        input[place] = values
+    write_at(xp, input, _checked(xp, input, dim, indices), values, "add" if accumulate else None)
 
 
 @derivative(_index_put, "input")
@@ -159,6 +155,8 @@ def _normalised(part: Any) -> Any:
 def _split(input: Tensor, index: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that the basic parts make, and the other parts by the first dimension of it that each uses."""
     parts = list(map(_normalised, _parts(index)))
+    if input.is_cuda:
+        parts = [part.cuda() if isinstance(part, Tensor) else part for part in parts]
     basic: list[Any] = []
     advanced: dict[int, Tensor] = {}
     dim = 0
@@ -217,7 +215,9 @@ def _is_positions(part: Any) -> bool:
 def _only_positions(input: Tensor, index: Any) -> Sequence[Tensor]:
     """The parts of an index that needs no splitting, or none."""
     parts = index if type(index) is tuple else (index,)
-    return parts if len(parts) <= input.ndim and all(map(_is_positions, parts)) else ()
+    if len(parts) > input.ndim or not all(map(_is_positions, parts)):
+        return ()
+    return [part.cuda() for part in parts] if input.is_cuda else parts
 
 
 @composite("")
@@ -230,7 +230,7 @@ def getitem(input: Tensor, index: Any) -> Tensor:
     if isinstance(index, Tensor) and index.dtype is _dtypes.bool and index.ndim:
         _check_mask(input, 0, index)
         if _C.can_view(input, rows := (index.numel(), *input.shape[index.ndim :])):
-            return _index(input.view(rows), 0, (index.reshape(-1).argwhere().view(-1),))
+            return _index(input.view(rows), 0, _only_positions(input, index.reshape(-1).argwhere().view(-1)))
     source, advanced = _split(input, index)
     return _index(*_addressed(source, advanced)) if advanced else source
 

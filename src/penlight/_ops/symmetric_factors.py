@@ -20,13 +20,13 @@ from penlight._ops.rules import require_kind
 from penlight._tensor import Tensor
 
 
-@primitive(lambda A: (Spec(A.shape, A.dtype), info_spec(A)))
+@primitive(lambda A: (Spec(A.shape, A.dtype), info_spec(A)), needs="blas")
 def _cholesky(xp: ArrayModule, A: Array) -> tuple[Array, Array]:
     try:
         factor = xp.linalg.cholesky(A)
     except xp.linalg.LinAlgError:
         return factor_cholesky(xp, A)
-    if xp.isnan(xp.linalg.diagonal(factor)).any():  # some builds of LAPACK let NaN through
+    if xp.isnan(factor.diagonal(0, -2, -1)).any():  # some builds of LAPACK let NaN through
         return factor_cholesky(xp, A)
     return factor, xp.zeros(A.shape[:-2], "int32")
 
@@ -62,7 +62,7 @@ def _as_lower(factor: Tensor, upper: bool) -> Tensor:
     return factor.mH if upper else factor
 
 
-@primitive(lambda B, L: solution_spec(L, B))
+@primitive(lambda B, L: solution_spec(L, B), needs="blas")
 def _cholesky_solve(xp: ArrayModule, B: Array, L: Array) -> Array:
     L = in_double(L)
     return substitute(xp, L.mT.conj(), substitute(xp, L, in_double(B), False, False), True, False)
@@ -94,7 +94,10 @@ def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     return _cholesky_solve(identity_like(input), _as_lower(input, upper))
 
 
-@primitive(lambda A, hermitian: (Spec(A.shape, A.dtype), Spec(A.shape[:-1], _dtypes.int32), info_spec(A)))
+@primitive(
+    lambda A, hermitian: (Spec(A.shape, A.dtype), Spec(A.shape[:-1], _dtypes.int32), info_spec(A)),
+    needs="blas host",
+)
 def _ldl_factor(xp: ArrayModule, A: Array, hermitian: bool) -> tuple[Array, Array, Array]:
     packed, pivots, info = xp.empty_like(A), xp.empty(A.shape[:-1], "int32"), xp.empty(A.shape[:-2], "int32")
     for at in xp.ndindex(info.shape):
@@ -130,7 +133,7 @@ def _ldl_solve_rule(LD: Tensor, pivots: Tensor, B: Tensor, hermitian: bool) -> S
     return solution_spec(LD, B)
 
 
-@primitive(_ldl_solve_rule, "linalg")
+@primitive(_ldl_solve_rule, "linalg", needs="blas host")
 def ldl_solve(xp: ArrayModule, LD: Array, pivots: Array, B: Array, *, hermitian: bool = False) -> Array:
     """The X with `A @ X = B`, given what `ldl_factor` made of A."""
     if ((pivots == 0) | (abs(pivots.astype("float64")) > LD.shape[-1])).any():

@@ -41,10 +41,13 @@ class saved_tensors_hooks:
 
 
 class save_on_cpu(saved_tensors_hooks):
-    """Keeps saved tensors in main memory, where they are already. No device needs them pinned."""
+    """Keeps saved tensors in main memory, and brings each back to its device for the backward pass."""
 
     def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
-        super().__init__(Tensor.detach, lambda tensor: tensor)
+        def pack(tensor: Tensor) -> tuple[Tensor, Any]:
+            return tensor.detach().cpu() if tensor.is_cuda else tensor.detach(), tensor.device
+
+        super().__init__(pack, lambda packed: packed[0].to(packed[1]))
 
 
 class disable_saved_tensors_hooks:

@@ -1,9 +1,9 @@
-"""CUDA, which penlight is built without. The flags can be set, and change nothing."""
+"""CUDA's settings. `matmul.allow_tf32` and `matmul.fp32_precision` permit TF32; the others change nothing."""
 
 from contextlib import nullcontext
 from types import SimpleNamespace
 
-from penlight._no_accelerator import is_available as is_built
+from penlight.cuda import is_available as is_built
 
 __all__ = ["is_built", "matmul"]
 

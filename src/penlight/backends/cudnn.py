@@ -1,9 +1,9 @@
-"""cuDNN, which penlight does not use. The flags can be set, and change nothing."""
+"""cuDNN. `enabled` and the two flags for TF32 take effect. Its engines are always deterministic."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from penlight._no_accelerator import is_available
+from penlight.cuda import is_available
 
 __all__ = ["flags", "is_available", "version"]
 
@@ -15,8 +15,13 @@ allow_tf32 = True
 fp32_precision = "none"
 
 
-def version() -> None:
-    """cuDNN's version, so always None."""
+def version() -> int | None:
+    """cuDNN's version as one number, or None if there is no GPU."""
+    if not is_available():
+        return None
+    from penlight._backends.cuda.cudnn import library
+
+    return library.version()
 
 
 @contextmanager

@@ -20,6 +20,8 @@ def readable(name: str, tensor: Any) -> Tensor:
         raise TypeError(f"{name} needs a tensor, but got {type(tensor).__name__}")
     if tensor.is_meta:
         raise RuntimeError(f"{name} moves data, and a meta tensor has none")
+    if tensor.is_cuda:
+        raise RuntimeError(f"{name} moves tensors of the CPU only, but got one on {tensor.device}")
     return tensor.detach()
 
 

@@ -43,6 +43,8 @@ def reduce_tensor(tensor: Tensor, values: Tensor | None = None) -> tuple[Any, ..
 def reduce_storage(storage: UntypedStorage) -> Any:
     if storage.device.type == "meta":
         return storage.__reduce__()
+    if storage.is_cuda:
+        raise RuntimeError("penlight cannot share the GPU's memory with another process; send tensor.cpu()")
     region = _shared_memory.share(storage)
     return Segment.storage_at, (region.segment, region.offset, storage.nbytes())
 

@@ -60,15 +60,15 @@ class _Conditions:
     """What the first run saw of random numbers and autocast."""
 
     def __init__(self, preserve_rng_state: bool) -> None:
-        self._rng_state = penlight.get_rng_state() if preserve_rng_state else None
-        self._autocast = current_autocast()
+        self._rng_state = penlight.random.default_states() if preserve_rng_state else None
+        self._autocasts = current_autocast("cpu"), current_autocast("cuda")
 
     @contextmanager
     def again(self) -> Iterator[None]:
         with penlight.random.fork_rng(enabled=self._rng_state is not None):
             if self._rng_state is not None:
-                penlight.set_rng_state(self._rng_state)
-            with penlight.enable_grad(), self._autocast:
+                penlight.random.restore_default_states(self._rng_state)
+            with penlight.enable_grad(), self._autocasts[0], self._autocasts[1]:
                 yield
 
 
@@ -247,14 +247,16 @@ def checkpoint_sequential(
 
 
 def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
-    """The accelerators that hold the arguments, and their generators' states: none."""
-    return [], []
+    """The accelerators that hold the arguments, and their generators' states."""
+    tensors: list[Tensor] = []
+    map_nested(Tensor, tensors.append, args)
+    return ([0], [penlight.cuda.get_rng_state()]) if any(each.is_cuda for each in tensors) else ([], [])
 
 
 def set_device_states(devices: list[int], states: list[Tensor], *, device_type: str | None = None) -> None:
     """Restores what `get_device_states` gave."""
-    if devices:
-        raise RuntimeError(f"penlight has no accelerator, so it cannot restore the states of {devices}")
+    for device, state in zip(devices, states):
+        penlight.cuda.set_rng_state(state, device)
 
 
 _discovery.explain_gaps(__name__)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Any
 
+import penlight
 from penlight import _C
 from penlight._tensor import Tensor
 from penlight._types import DeviceLike
 
 _VERSION = (1, 0)
+_DEFAULT_STREAM = 1
 
 
 class DLDeviceType(IntEnum):
@@ -22,7 +24,7 @@ class DLDeviceType(IntEnum):
 def device_of(tensor: Tensor) -> tuple[DLDeviceType, int]:
     if tensor.is_meta:
         raise BufferError("a tensor on the meta device has no memory to export")
-    return DLDeviceType.kDLCPU, 0
+    return DLDeviceType.kDLCUDA if tensor.is_cuda else DLDeviceType.kDLCPU, 0
 
 
 def export(
@@ -31,8 +33,8 @@ def export(
     """The capsule for `Tensor.__dlpack__`."""
     device = device_of(tensor)
     if dl_device is not None and tuple(dl_device) != device:
-        raise BufferError(f"a tensor is exported on the CPU, which is device (1, 0), not on {dl_device}")
-    if stream not in (None, -1):
+        raise BufferError(f"a tensor is exported where it is, on {tensor.device}, and not on {dl_device}")
+    if stream not in (None, -1) and tensor.is_cpu:
         raise AssertionError(f"the CPU has no streams, so stream must be None, but got {stream!r}")
     if tensor.requires_grad:
         raise BufferError("autograd cannot follow a tensor into another library; use detach()")
@@ -40,6 +42,8 @@ def export(
         tensor = tensor.clone()
     if tensor.is_conj() or tensor.is_neg():
         raise BufferError("DLPack has no lazy signs; call resolve_conj() and resolve_neg() first")
+    if stream not in (None, -1, _DEFAULT_STREAM):
+        penlight.cuda.synchronize()  # the consumer's stream may not wait for ours
     return _C.to_dlpack(tensor, max_version is not None and max_version[0] >= _VERSION[0], bool(copy))
 
 

@@ -1,0 +1,47 @@
+"""The CUDA back end. Nothing under it loads until a program asks for the device."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from functools import cache
+
+_NEEDS_EXTRA = "it needs CuPy, cuBLAS and cuDNN; install them with pip install 'penlight[cuda]'"
+# The modules that register kernels. A later one replaces what an earlier one gave to the same op.
+_KERNELS = (
+    *("arrays", "pointwise", "reductions", "softmax", "normalization", "products", "indexing", "pooling"),
+    *("random", "optimizers", "cudnn.convolution", "cudnn.batch_norm", "cudnn.attention", "cudnn.recurrent"),
+)
+
+is_started = False
+
+
+@cache
+def absence() -> str | None:
+    """Why there is no device, or None if there is one."""
+    if os.environ.get("PENLIGHT_CUDA") != "1":
+        return "it is off unless PENLIGHT_CUDA=1 is set, and " + _NEEDS_EXTRA
+    try:
+        import cupy
+    except ImportError:
+        return _NEEDS_EXTRA
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        return f"the driver shows no GPU ({error})"
+    from penlight._backends.cuda import libraries
+
+    try:
+        for name in ("cublas", "cudnn"):
+            libraries.load(name)
+    except RuntimeError:
+        return _NEEDS_EXTRA
+    return None
+
+
+def start() -> None:
+    """Readies a device that is not absent."""
+    global is_started
+    for name in _KERNELS:
+        importlib.import_module(f"{__name__}.{name}")
+    is_started = True

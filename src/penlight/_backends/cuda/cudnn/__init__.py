@@ -1,0 +1,1 @@
+"""Convolution, BatchNorm, attention and recurrent layers through cuDNN."""

@@ -1,0 +1,40 @@
+"""The common draws, and dropout. The other distributions are drawn on the host and copied over."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from penlight import _C
+from penlight._backends.cuda.launch import ceil_div, kernel
+from penlight._backends.cuda.memory import conforms, empty
+from penlight._ops import dropout, random_fills
+from penlight._ops.registry import tuned
+from penlight._tensor import Tensor
+from penlight._types import CUDA
+
+
+def _replace(on_host: Any, name: str, kind: type) -> None:
+    def fill(target: Tensor, twister: Tensor, first: float, second: float, *unused: Any) -> None:
+        values = target if conforms(target) else empty(target.shape, target.dtype)
+        draw = kernel("random.cu", name, target.dtype)
+        draw.each(values.numel(), _C.draw_key(twister), kind(first), kind(second), values)
+        if values is not target:
+            _C.assign(target, None, values)
+
+    random_fills.CUDA_FILLS[on_host] = fill
+
+
+_replace(_C.fill_uniform, "uniform", float)
+_replace(_C.fill_normal, "normal", float)
+_replace(_C.fill_bernoulli, "bernoulli", float)
+_replace(_C.fill_integers, "integers", int)
+
+
+@tuned(dropout._drop, on=CUDA)
+def _(input: Tensor, key: int, p: float, scale: float) -> Tensor:
+    result, count = empty(input.shape, input.dtype), input.numel()
+    drop = kernel("random.cu", "drop", input.dtype)
+    drop.each(ceil_div(count, 4), count, key, float(p), float(scale), input, result)
+    if input.is_contiguous():
+        return result
+    return _C.copy_as(result, input.dtype, _C.strides_like(input.shape, [input]), CUDA)
