@@ -187,3 +187,37 @@ def test_first_adam_step_does_not_import_numpy():
         "o = penlight.optim.Adam([p]); o.step(); o.zero_grad(); print('numpy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [("Adam", "exp_avg"), ("Muon", "momentum_buffer"), ("Adafactor", "row_var")]
+)
+def test_single_precision_state_of_half_weights_survives_loading(kind, name):
+    weight = penlight.ones(3, 1, dtype=penlight.bfloat16, requires_grad=True)
+    weight.grad = penlight.ones_like(weight)
+    optimizer = getattr(optim, kind)([weight])
+    optimizer.step()
+    saved = copy.deepcopy(optimizer.state_dict())
+    saved["state"][0][name] = moment = penlight.full((3, 1), 0.123456)
+    saved["state"][0]["count"] = penlight.tensor(1001)
+    optimizer.load_state_dict(saved)
+    assert penlight.equal(optimizer.state[weight][name].float(), moment)
+    assert optimizer.state[weight]["count"].item() == 1001
+    optimizer.step()
+    assert optimizer.state[weight][name].dtype is penlight.float32
+
+
+@pytest.mark.parametrize(("kind", "name"), [("NAdam", "mu_product"), ("ASGD", "eta"), ("ASGD", "mu")])
+def test_a_differentiable_step_has_gradients_for_the_numbers_in_its_state(kind, name):
+    def stepped(number):
+        weight = penlight.ones(2, dtype=penlight.double, requires_grad=True) * 1
+        weight.grad = penlight.full_like(weight, 0.3)
+        optimizer = getattr(optim, kind)([weight], lr=0.5, differentiable=True)
+        state = optimizer.state[weight]
+        state.update({key: penlight.full_like(weight, 0.2) for key in ("exp_avg", "exp_avg_sq", "ax")})
+        state.update({"step": penlight.tensor(4.0, dtype=penlight.double), name: number * 1})
+        optimizer.step()
+        return weight + state["ax"]
+
+    number = penlight.tensor(0.7, dtype=penlight.double, requires_grad=True)
+    assert penlight.autograd.gradcheck(stepped, number)

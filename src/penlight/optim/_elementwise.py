@@ -42,6 +42,11 @@ def scalar(value: float) -> Tensor:
     return penlight.full((), value, dtype=penlight.float64 if wide else penlight.float32, device="cpu")
 
 
+def factor(entry: Tensor, group: Group) -> Any:
+    """An entry of the state that is one number: as a number, unless the step is to be differentiated."""
+    return entry if group.get("differentiable") else entry.item()
+
+
 def filled_like(param: Tensor, value: float) -> Tensor:
     """A buffer with `value` in each real number of `param`."""
     return penlight.full_like(param, complex(value, value) if param.is_complex() else value)

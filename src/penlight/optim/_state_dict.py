@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from penlight import Tensor
+from penlight import Tensor, dtype, float32
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,15 +52,21 @@ def unpack(state_dict: dict[str, Any], groups: Groups) -> tuple[defaultdict[Any,
     return state, saved_groups
 
 
+def _dtype_for(param: Tensor, value: Tensor) -> dtype:
+    """The parameter's, unless the state was kept in another on purpose: wider than half, or another kind."""
+    if not (param.is_floating_point() and value.is_floating_point()):
+        return value.dtype
+    return float32 if param.element_size() < 4 <= value.element_size() else param.dtype
+
+
 def _copied_for(param: Tensor, value: Any, name: Any = None) -> Any:
-    """A deep copy whose tensors have the parameter's dtype and device. A count of steps keeps its own."""
+    """A deep copy whose tensors suit the parameter's dtype and device. A count of steps stays as it is."""
     from copy import deepcopy
 
     if isinstance(value, Tensor):
         if name == "step":
             return value.detach().clone()
-        dtype = param.dtype if param.is_floating_point() else value.dtype
-        return value.detach().to(device=param.device, dtype=dtype, copy=True)
+        return value.detach().to(device=param.device, dtype=_dtype_for(param, value), copy=True)
     if isinstance(value, dict):
         return {key: _copied_for(param, item, key) for key, item in value.items()}
     if type(value) in (list, tuple):

@@ -55,7 +55,7 @@ class Adafactor(WholeTensorOptimizer):
             state.update(step=scalar(0), **{name: penlight.zeros_like(x) for name, x in samples.items()})
         step = state["step"].add_(1).item()
         for name, sample in samples.items():
-            state[name].lerp_(sample, step ** group["beta2_decay"])
+            state[name].lerp_(sample.to(state[name].dtype), step ** group["beta2_decay"])
         if param.ndim > 1:
             variance = state["row_var"] * state["col_var"] / state["row_var"].mean(-2, True).clamp(min=floor)
         else:

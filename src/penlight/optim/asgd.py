@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from penlight import Tensor
-from penlight.optim._elementwise import NON_NEGATIVE, ElementwiseOptimizer, State, averaged, scalar
+from penlight.optim._elementwise import NON_NEGATIVE, ElementwiseOptimizer, State, averaged, factor, scalar
 from penlight.optim.optimizer import Group, ParamsT
 
 
@@ -42,16 +42,17 @@ class ASGD(ElementwiseOptimizer):
         return ["step", "eta", "mu", "ax"]
 
     def _initial_state(self, name: str, param: Tensor, group: Group) -> Tensor:
+        if name == "eta" and group.get("differentiable") and isinstance(group["lr"], Tensor):
+            return group["lr"].reshape(()).clone()
         if name in ("eta", "mu"):
             return scalar(float(group["lr"]) if name == "eta" else 1)
         return super()._initial_state(name, param, group)
 
     def _moved(self, value: Tensor, grad: Tensor, state: State, group: Group) -> Tensor:
-        step, rate, weight = (state[name].item() for name in ("step", "eta", "mu"))
+        step, rate, weight = state["step"].item(), factor(state["eta"], group), factor(state["mu"], group)
         value = value * (1 - group["lambd"] * rate) - rate * grad
         state["ax"] = value if weight == 1 else averaged(state["ax"], value, 1 - weight)
-        state["eta"] = scalar(
-            float(group["lr"] / (1 + group["lambd"] * group["lr"] * step) ** group["alpha"])
-        )
+        rate = group["lr"] / (1 + group["lambd"] * group["lr"] * step) ** group["alpha"]
+        state["eta"] = rate.reshape(()) if isinstance(rate, Tensor) else scalar(rate)
         state["mu"] = scalar(1 / max(1, step - group["t0"]))
         return value

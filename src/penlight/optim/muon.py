@@ -67,6 +67,7 @@ class Muon(WholeTensorOptimizer):
     def _update(self, param: Tensor, grad: Tensor, state: State, group: Group) -> None:
         if not state:
             state["momentum_buffer"] = penlight.zeros_like(param)
+        grad = grad.to(state["momentum_buffer"].dtype)  # a loaded one can be wider than a half parameter
         mean = state["momentum_buffer"].lerp_(grad, 1 - group["momentum"])
         ahead = grad.lerp(mean, group["momentum"]) if group["nesterov"] else mean
         direction = _nearly_orthogonal(ahead, group["ns_coefficients"], group["ns_steps"], group["eps"])

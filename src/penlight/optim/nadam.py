@@ -3,7 +3,15 @@
 from __future__ import annotations
 
 from penlight import Tensor
-from penlight.optim._elementwise import BETAS, NON_NEGATIVE, ElementwiseOptimizer, State, averaged, scalar
+from penlight.optim._elementwise import (
+    BETAS,
+    NON_NEGATIVE,
+    ElementwiseOptimizer,
+    State,
+    averaged,
+    factor,
+    scalar,
+)
 from penlight.optim.optimizer import Group, ParamsT
 
 
@@ -59,6 +67,6 @@ class NAdam(ElementwiseOptimizer):
         square = state["exp_avg_sq"] = averaged(state["exp_avg_sq"], grad * grad, beta2)
         now, ahead = (beta1 * (1 - 0.96 ** (at * group["momentum_decay"]) / 2) for at in (step, step + 1))
         state["mu_product"] = state["mu_product"] * now
-        product = state["mu_product"].item()
+        product = factor(state["mu_product"], group)
         direction = ahead / (1 - product * ahead) * mean + (1 - now) / (1 - product) * grad
         return value - group["lr"] * direction / ((square / (1 - beta2**step)).sqrt() + group["eps"])

@@ -72,6 +72,7 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
         if tracer := _C.get_tracer():
             tracer.enter(f"Optimizer.step#{type(self).__name__}.step", ())
         self._stepping = self._opt_called = True
+        self._resumed = None
         try:
             result = step(*args, **kwargs)
         finally:
@@ -122,6 +123,8 @@ class Optimizer:
 
     _stepping = False
     _opt_called = False  # schedulers, ours and those of other libraries, read this to see a wrong order
+    # From a load until the next step: the options of each group before a new scheduler changed them, if one has.
+    _resumed: list[Group] | None = None
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
@@ -225,6 +228,7 @@ class Optimizer:
         state_dict = _piped(self._optimizer_load_state_dict_pre_hooks, self, dict(state_dict))
         state, groups = _state_dict.unpack(state_dict, self.param_groups)
         self.__setstate__({"state": state, "param_groups": groups})
+        self._resumed = []
         for hook in list(self._optimizer_load_state_dict_post_hooks.values()):
             hook(self)
 

@@ -134,6 +134,7 @@ class SWALR(LRScheduler):
         self._anneal_strategy, self.anneal_epochs = anneal_strategy, anneal_epochs
         self._choose_curve()
         super().__init__(optimizer, last_epoch)
+        self._step_count = self.last_epoch + 1
 
     # A pickled scheduler names these two, so they have PyTorch's names.
     @staticmethod
@@ -158,6 +159,10 @@ class SWALR(LRScheduler):
         return 1 - self.anneal_func(min(max(step / self.anneal_epochs, 0), 1) if self.anneal_epochs else 1)
 
     def get_lr(self) -> list[Any]:
+        if self._is_initial and self.last_epoch > 0:
+            return self._resumed_rates(lambda step: self._toward(self.base_lrs, self._distance_left(step)))
         before, now = (self._distance_left(self._step_count - back) for back in (2, 1))
-        kept = now / before if before else 0
-        return [g["lr"] * kept + g["swa_lr"] * (1 - kept) for g in self.optimizer.param_groups]
+        return self._toward(self._rates(), now / before if before else 0)
+
+    def _toward(self, rates: list[Any], kept: float) -> list[Any]:
+        return [rate * kept + g["swa_lr"] * (1 - kept) for rate, g in zip(rates, self.optimizer.param_groups)]

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
+
 from penlight import Tensor
 from penlight.optim.optimizer import Group, Optimizer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable, Iterable, Iterator
     from typing import Any
+
+# In a state dict only where something else, such as a second scheduler, changed the rates after the last step.
+RATES_IN_FORCE = "_rates_in_force"
 
 
 def snapshot(rate: Any) -> Any:
@@ -29,21 +34,40 @@ def groups_of(optimizer: Optimizer) -> list[Group]:
     return optimizer.param_groups
 
 
-def has_stepped(optimizer: Any) -> bool:
+def _layers(optimizer: Any) -> Iterator[Any]:
     """Looks through wrappers, which derive from Optimizer and keep the real one as `optimizer`."""
-    return optimizer is not None and (
-        getattr(optimizer, "_opt_called", False) or has_stepped(getattr(optimizer, "optimizer", None))
-    )
+    while optimizer is not None:
+        yield optimizer
+        optimizer = getattr(optimizer, "optimizer", None)
+
+
+def has_stepped(optimizer: Any) -> bool:
+    return any(getattr(layer, "_opt_called", False) for layer in _layers(optimizer))
+
+
+def _loaded_options(optimizer: Any) -> list[Group] | None:
+    """`Optimizer._resumed`: None unless the optimizer has loaded a state and not stepped since."""
+    found = (getattr(layer, "_resumed", None) for layer in _layers(optimizer))
+    return next((options for options in found if options is not None), None)
+
+
+def keep_loaded_options(optimizer: Optimizer) -> None:
+    """Comes before a new scheduler changes anything, so that loading its state can undo the change."""
+    if (kept := _loaded_options(optimizer)) == []:
+        for group in optimizer.param_groups:
+            kept.append(
+                {name: snapshot(group[name]) for name in ("lr", "momentum", "betas") if name in group}
+            )
 
 
 def per_group(optimizer: Optimizer, name: str, value: Any) -> list[Any]:
     """An argument that is either one value for all parameter groups, or a list with one for each."""
     count = len(groups_of(optimizer))
     if not isinstance(value, (list, tuple)):
-        return [value] * count
+        value = [value] * count
     if len(value) != count:
         raise ValueError(f"{name} has {len(value)} values, but the optimizer has {count} parameter groups")
-    return list(value)
+    return [snapshot(each) for each in value]
 
 
 def attributes_of(function: Any) -> dict[str, Any] | None:
@@ -70,6 +94,7 @@ class LRScheduler:
                 f"last_epoch={last_epoch} resumes a schedule, which needs 'initial_lr' in every group; "
                 "load the optimizer's state first"
             )
+        keep_loaded_options(optimizer)
         self.optimizer = optimizer
         self.base_lrs = [snapshot(group.setdefault("initial_lr", snapshot(group["lr"]))) for group in groups]
         self.last_epoch = last_epoch
@@ -85,11 +110,45 @@ class LRScheduler:
 
     def state_dict(self) -> dict[str, Any]:
         """Every attribute but the optimizer."""
-        return {name: value for name, value in vars(self).items() if name != "optimizer"}
+        state = {name: value for name, value in vars(self).items() if name != "optimizer"}
+        if "_last_lr" in state and (rates := self._rates()) != state["_last_lr"]:
+            state[RATES_IN_FORCE] = rates
+        return state
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Restores what `state_dict()` gave. The rates in force come with the optimizer's own state."""
-        vars(self).update(state_dict)
+        """Restores what `state_dict()` gave, and puts the optimizer at the rates that it had then.
+
+        If the optimizer has just loaded a state of its own, those rates hold.
+        """
+        vars(self).update({name: value for name, value in state_dict.items() if name != RATES_IN_FORCE})
+        if (loaded := _loaded_options(self.optimizer)) is not None:
+            for group, options in zip(self.optimizer.param_groups, loaded):
+                for name, value in options.items():
+                    set_option(group, name, value)
+        else:
+            self._restore(state_dict.get(RATES_IN_FORCE, state_dict.get("_last_lr", [])))
+
+    def _restore(self, rates: list[Any]) -> None:
+        for group, rate in zip(self.optimizer.param_groups, rates):
+            set_option(group, "lr", rate if isinstance(group["lr"], Tensor) else float(rate))
+
+    def _resumed_rates(self, rates_at: Callable[[int], list[Any]]) -> list[Any]:
+        """The first rates of a schedule that builds on the present ones, and was made with `last_epoch`.
+
+        A group can be at this step's rate, at the one before, or if nothing was loaded at its first. Any other
+        rate is the work of another scheduler or of the program, and stays.
+        """
+        known = [rates_at(self.last_epoch - 1)]
+        if _loaded_options(self.optimizer) is None:
+            known.append(self.base_lrs)
+        return [
+            due if any(math.isclose(rate, each, rel_tol=1e-6) for each in earlier) else rate
+            for rate, due, *earlier in zip(self._rates(), rates_at(self.last_epoch), *known)
+        ]
+
+    def _rewind(self) -> None:
+        """Goes back to before the first step, but for the rates."""
+        self.last_epoch, self._step_count = -1, 1
 
     def get_last_lr(self) -> list[Any]:
         """The rate that the latest step gave each group."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from penlight.optim.lr_scheduler._base import LRScheduler, set_option
+import warnings
+
+from penlight.optim.lr_scheduler._base import RATES_IN_FORCE, LRScheduler, set_option
 from penlight.optim.lr_scheduler._plateau import ReduceLROnPlateau
 from penlight.optim.optimizer import Optimizer
 
@@ -29,7 +31,10 @@ class _Combined(LRScheduler):
         self.optimizer, self._schedulers = schedulers[0].optimizer, list(schedulers)
 
     def state_dict(self) -> dict[str, Any]:
-        return {**super().state_dict(), "_schedulers": [part.state_dict() for part in self._schedulers]}
+        parts = [part.state_dict() for part in self._schedulers]
+        for part in parts:
+            part.pop(RATES_IN_FORCE, None)  # the whole knows them
+        return {**super().state_dict(), "_schedulers": parts}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         parts = state_dict["_schedulers"]
@@ -41,12 +46,37 @@ class _Combined(LRScheduler):
             scheduler.load_state_dict(part)
         super().load_state_dict({**state_dict, "_schedulers": self._schedulers})
 
+    def _rewind(self) -> None:
+        for part in self._schedulers:
+            part._rewind()
+
+    def _reset_rates(self) -> None:
+        for group in self.optimizer.param_groups:
+            set_option(group, "lr", group["initial_lr"])
+
+    def _replay(self, steps: int) -> None:
+        """Parts build on each other's rates, so the way to resume at a step is to take all those before it."""
+        self._rewind()
+        self._reset_rates()
+        self._initial_step()
+        with warnings.catch_warnings(action="ignore"):  # that the optimizer has not stepped
+            for _ in range(steps):
+                self.step()
+
 
 class ChainedScheduler(_Combined):
     """Steps several schedulers in turn, so that their effects compound."""
 
     def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
         super().__init__(schedulers, optimizer)
+        self._last_lr = self._rates()
+        step = getattr(schedulers[0], "last_epoch", 0)
+        if step > 0 and all(_was_made_at(step, part) for part in schedulers):
+            self._replay(step)
+
+    def _initial_step(self) -> None:
+        for part in self._schedulers:
+            part._initial_step()
         self._last_lr = self._rates()
 
     def step(self) -> None:  # type: ignore[override]
@@ -76,22 +106,40 @@ class SequentialLR(_Combined):
                 "SequentialLR: only the first scheduler can be made of others; list its parts"
             )
         self._milestones, self.last_epoch = list(milestones), last_epoch + 1
+        if last_epoch != -1:
+            self._replay(last_epoch + 1)
+            return
         # Each scheduler took a step as it was made. Only that of the first should count.
-        for group in optimizer.param_groups:
-            set_option(group, "lr", group["initial_lr"])
-        for scheduler in schedulers:
-            _take_back_step(scheduler)
-        schedulers[0]._initial_step()
+        self._reset_rates()
+        _take_back_step(self)
+        self._initial_step()
+
+    def _initial_step(self) -> None:
+        self.last_epoch = 0
+        self._schedulers[0]._initial_step()
         self._last_lr = self._rates()
+
+    def _restore(self, rates: list[Any]) -> None:
+        present = self._present()  # it may set the momentum too, and later parts have overwritten that
+        if isinstance(present, LRScheduler):
+            present._restore(rates)
+        super()._restore(rates)
+
+    def _present(self) -> LRScheduler:
+        return self._schedulers[sum(milestone <= self.last_epoch for milestone in self._milestones)]
 
     def step(self) -> None:  # type: ignore[override]
         self.last_epoch += 1
-        scheduler = self._schedulers[sum(milestone <= self.last_epoch for milestone in self._milestones)]
+        scheduler = self._present()
         if self.last_epoch in self._milestones:
             scheduler._advance(0)
         else:
             scheduler.step()
         self._last_lr = self._rates()
+
+
+def _was_made_at(step: int, scheduler: LRScheduler) -> bool:
+    return getattr(scheduler, "last_epoch", None) == step and getattr(scheduler, "_step_count", None) == 1
 
 
 def _take_back_step(scheduler: LRScheduler) -> None:

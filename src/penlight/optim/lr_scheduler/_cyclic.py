@@ -5,7 +5,13 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from penlight.optim.lr_scheduler._base import LRScheduler, attributes_of, per_group, set_option
+from penlight.optim.lr_scheduler._base import (
+    LRScheduler,
+    attributes_of,
+    keep_loaded_options,
+    per_group,
+    set_option,
+)
 from penlight.optim.lr_scheduler._decay import half_cosine
 from penlight.optim.optimizer import Group, Optimizer
 
@@ -34,6 +40,14 @@ def _store(optimizer: Optimizer, **columns: list[Any]) -> None:
             group[name] = value
 
 
+class _WithMomentum(LRScheduler):
+    """A schedule whose `get_lr` also sets the momentum."""
+
+    def _restore(self, rates: list[Any]) -> None:
+        self.get_lr()
+        super()._restore(rates)
+
+
 class CosineAnnealingWarmRestarts(LRScheduler):
     """Falls along half a cosine wave to `eta_min` in `T_0` steps, then again `T_mult` times as slowly."""
 
@@ -52,6 +66,10 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         height = half_cosine(self.T_cur / self.T_i)
         return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
 
+    def _rewind(self) -> None:
+        super()._rewind()
+        self.T_cur, self.T_i = 0, self.T_0
+
     def step(self, epoch: float | None = None) -> None:
         """Moves on by one step, or jumps to `epoch`, which may have a fraction."""
         if epoch is None:
@@ -67,7 +85,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         self._follow(self.get_lr)
 
 
-class CyclicLR(LRScheduler):
+class CyclicLR(_WithMomentum):
     """Triangular waves between `base_lr` and `max_lr`, with the momentum moving the other way (Smith, 2017).
 
     The waves keep their height in the mode "triangular", halve it each time in "triangular2", and scale it by
@@ -109,6 +127,7 @@ class CyclicLR(LRScheduler):
             self.base_momentums = per_group(optimizer, "base_momentum", base_momentum)
             self.max_momentums = per_group(optimizer, "max_momentum", max_momentum)
         if last_epoch == -1:
+            keep_loaded_options(optimizer)
             for group, rate in zip(optimizer.param_groups, base_lrs):
                 set_option(group, "lr", rate)
             if cycle_momentum:
@@ -157,11 +176,12 @@ class CyclicLR(LRScheduler):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if attributes := state_dict.get("_scale_fn_custom"):
             vars(self._scale_fn_custom).update(attributes)
-        super().load_state_dict({**state_dict, "_scale_fn_custom": self._scale_fn_custom})
+        self.mode, self.gamma = state_dict.get("mode", self.mode), state_dict.get("gamma", self.gamma)
         self._choose_scale_fn()
+        super().load_state_dict({**state_dict, "_scale_fn_custom": self._scale_fn_custom})
 
 
-class OneCycleLR(LRScheduler):
+class OneCycleLR(_WithMomentum):
     """One rise to `max_lr` and one long fall, with the momentum moving the other way (Smith and Topin, 2018).
 
     The rate starts at `max_lr / div_factor`, peaks after `pct_start` of the steps, and ends

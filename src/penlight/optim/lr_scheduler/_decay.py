@@ -51,7 +51,13 @@ class MultiplicativeLR(_ByFunctions):
     """Multiplies the rate by `lr_lambda(step)` on every step."""
 
     def get_lr(self) -> list[Any]:
-        return self._rates() if self._is_initial else self._scaled(self._rates())
+        if not self._is_initial:
+            return self._scaled(self._rates())
+        return self._resumed_rates(self._rates_at) if self.last_epoch else self._rates()
+
+    def _rates_at(self, step: int) -> list[Any]:
+        steps = range(1, step + 1)
+        return [rate * math.prod(map(factor, steps)) for rate, factor in zip(self.base_lrs, self.lr_lambdas)]
 
 
 class _Scaling(LRScheduler):
@@ -66,11 +72,16 @@ class _Scaling(LRScheduler):
         raise NotImplementedError
 
     def get_lr(self) -> list[Any]:
+        if self._is_initial and self.last_epoch > 0:
+            return self._resumed_rates(self._rates_at)
         change = self._change(self.last_epoch)
         return [rate * change for rate in self._rates()]
 
+    def _rates_at(self, step: int) -> list[Any]:
+        return [rate * self._level(step) for rate in self.base_lrs]
+
     def _get_closed_form_lr(self) -> list[Any]:
-        return [rate * self._level(self.last_epoch) for rate in self.base_lrs]
+        return self._rates_at(self.last_epoch)
 
 
 class StepLR(_Scaling):
@@ -200,13 +211,16 @@ class CosineAnnealingLR(LRScheduler):
 
     def get_lr(self) -> list[Any]:
         if self._is_initial:
-            return self._rates()
+            return self._resumed_rates(self._rates_at) if self.last_epoch > 0 else self._rates()
         floor = self.eta_min
         before, now = (half_cosine(step / self.T_max) for step in (self.last_epoch - 1, self.last_epoch))
         if before == 0:  # no factor leads up from the trough
             return [rate + (base - floor) * now for rate, base in zip(self._rates(), self.base_lrs)]
         return [floor + (rate - floor) * now / before for rate in self._rates()]
 
-    def _get_closed_form_lr(self) -> list[Any]:
-        height = half_cosine(self.last_epoch / self.T_max)
+    def _rates_at(self, step: int) -> list[Any]:
+        height = half_cosine(step / self.T_max)
         return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
+
+    def _get_closed_form_lr(self) -> list[Any]:
+        return self._rates_at(self.last_epoch)

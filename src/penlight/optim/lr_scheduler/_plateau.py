@@ -38,7 +38,7 @@ class ReduceLROnPlateau(LRScheduler):
         if threshold_mode not in ("rel", "abs"):
             raise ValueError(f"ReduceLROnPlateau: threshold_mode is {threshold_mode!r}; use 'rel' or 'abs'")
         self.min_lrs = per_group(optimizer, "min_lr", min_lr)
-        self.default_min_lr = None if isinstance(min_lr, (list, tuple)) else min_lr
+        self.default_min_lr = None if isinstance(min_lr, (list, tuple)) else self.min_lrs[0]
         self.optimizer, self.mode, self.factor, self.eps = optimizer, mode, factor, eps
         self.threshold, self.threshold_mode = threshold, threshold_mode
         self.patience, self.cooldown = patience, cooldown
