@@ -18,6 +18,17 @@ else:
     _Base = _C.TensorBase
 
 
+class _HookAttribute:
+    def __init__(self, after_accumulation: bool) -> None:
+        self.after_accumulation = after_accumulation
+
+    def __get__(self, tensor: Tensor | None, owner: type) -> Any:
+        return self if tensor is None else penlight.autograd.graph.hooks_on(tensor, self.after_accumulation)
+
+    def __set__(self, tensor: Tensor, hooks: Any) -> None:
+        penlight.autograd.graph.set_hooks_on(tensor, self.after_accumulation, hooks)
+
+
 class Tensor(_Base):
     """An array of numbers that views a storage and can record how it was computed."""
 
@@ -60,6 +71,10 @@ class Tensor(_Base):
     @property
     def nbytes(self) -> int:
         return self.numel() * self.element_size()
+
+    # Programs assign to these, and without them would only make attributes that nothing reads.
+    _grad, _grad_fn = _C.TensorBase.grad, _C.TensorBase.grad_fn
+    _backward_hooks, _post_accumulate_grad_hooks = _HookAttribute(False), _HookAttribute(True)
 
     ndimension = _C.TensorBase.dim
     nelement = _C.TensorBase.numel

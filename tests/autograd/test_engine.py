@@ -284,3 +284,23 @@ def test_another_dtype_for_the_gradient_is_refused():
     with pytest.raises(NotImplementedError, match="float32"):
         x.grad_dtype = torch.float32
     assert x.grad_dtype is torch.float64
+
+
+def test_a_gradient_handed_over_by_its_underscore_name_trains_the_model():
+    weight = torch.nn.Parameter(torch.ones(2))
+    weight._grad = torch.ones(2)
+    torch.optim.SGD([weight], lr=0.5).step()
+    assert weight.tolist() == [0.5, 0.5] and weight._grad is weight.grad
+
+
+@pytest.mark.parametrize("name", ["_backward_hooks", "_post_accumulate_grad_hooks"])
+def test_hooks_are_read_and_replaced_by_their_underscore_names(name):
+    x, calls = torch.ones(2, requires_grad=True), []
+    assert getattr(x, name) is None
+    (x.register_hook if name == "_backward_hooks" else x.register_post_accumulate_grad_hook)(calls.append)
+    kept = dict(getattr(x, name))
+    assert list(kept.values()) == [calls.append]
+    for hooks, count in (({}, 0), (kept, 1), (None, 1)):
+        setattr(x, name, hooks)
+        x.sum().backward()
+        assert len(calls) == count

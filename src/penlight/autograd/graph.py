@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any, TypeAlias
 
 from penlight import _C, _discovery
@@ -137,6 +137,46 @@ def add_accumulation_hook(tensor: Tensor, hook: Hook) -> RemovableHandle:
     if not tensor.is_leaf:
         raise RuntimeError("only leaves accumulate gradients; use register_hook() on other tensors")
     return _hooks_of(tensor).accumulation_hooks.add(hook)
+
+
+class _OwnHooks(MutableMapping[int, Hook]):
+    """One tensor's part of a table that the other results of its op share."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._table, self._output = _gradient_hooks(tensor).tensor_hooks, tensor.output_nr
+
+    def __iter__(self) -> Iterator[int]:
+        return iter([key for key, (output, _) in self._table.items() if output == self._output])
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    def __getitem__(self, key: int) -> Hook:
+        return self._table[key][1]
+
+    def __setitem__(self, key: int, hook: Hook) -> None:
+        self._table[key] = self._output, hook
+
+    def __delitem__(self, key: int) -> None:
+        del self._table[key]
+
+
+def _table_of(tensor: Tensor, after_accumulation: bool) -> MutableMapping[int, Hook]:
+    return _hooks_of(tensor).accumulation_hooks if after_accumulation else _OwnHooks(tensor)
+
+
+def hooks_on(tensor: Tensor, after_accumulation: bool) -> MutableMapping[int, Hook] | None:
+    """A live view for `_backward_hooks` or `_post_accumulate_grad_hooks`, or None before the first hook."""
+    owner = tensor if tensor.is_leaf or after_accumulation else tensor.grad_fn
+    return _table_of(tensor, after_accumulation) if tensor.requires_grad and owner._hooks else None
+
+
+def set_hooks_on(tensor: Tensor, after_accumulation: bool, hooks: Mapping[int, Hook] | None) -> None:
+    given = dict(hooks or {})
+    if given or hooks_on(tensor, after_accumulation):
+        table = _table_of(tensor, after_accumulation)
+        table.clear()
+        table.update(given)
 
 
 def retain_gradient(tensor: Tensor) -> None:
