@@ -46,6 +46,25 @@ def test_cached_casts_follow_the_weight_and_the_grad_mode():
     assert layer.weight.grad.dtype is torch.float32 and layer.weight.grad.item() == 1
 
 
+@pytest.mark.parametrize(
+    "clear",
+    [
+        lambda weight: weight.data.copy_(torch.zeros(4, 4)),
+        lambda weight: setattr(weight, "data", torch.zeros(4, 4)),
+        lambda weight: weight.data[:2].zero_().add_(weight.data[2:].zero_()),
+        lambda weight: weight.detach().numpy().fill(0),
+        lambda weight: weight.untyped_storage().fill_(0),
+    ],
+)
+def test_weights_changed_behind_autograd_are_cast_again(clear):
+    layer, x = nn.Linear(4, 4, bias=False), torch.ones(2, 4)
+    layer.weight.data = torch.ones(4, 4)
+    with torch.autocast("cpu"):
+        assert layer(x).all()
+        clear(layer.weight)
+        assert not layer(x).any()
+
+
 @pytest.mark.parametrize(("cast_inputs", "inside"), [(None, torch.bfloat16), (torch.float32, torch.float32)])
 def test_custom_functions(cast_inputs, inside):
     seen = []

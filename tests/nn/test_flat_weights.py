@@ -80,3 +80,23 @@ def test_list_of_flat_weights_is_only_a_view():
     layer._flat_weights = list(layer.parameters())
     with pytest.raises(RuntimeError, match="weight_ih_l0"):
         layer._flat_weights = [param.detach() for param in layer.parameters()]
+
+
+@pytest.mark.parametrize(
+    "show",
+    [
+        lambda layer: layer.state_dict()["weight_ih_l0"],
+        lambda layer: layer.weight_ih_l0.data[1:],
+        lambda layer: layer.weight_ih_l0.detach().numpy(),
+    ],
+)
+def test_what_shows_a_weight_still_follows_it_after_flattening(show):
+    lstm = nn.LSTM(2, 2)
+    shown = show(lstm)
+    lstm.flatten_parameters()
+    with penlight.no_grad():
+        lstm.weight_ih_l0.fill_(7)
+    assert (shown == 7).all()
+    del shown
+    lstm.flatten_parameters()
+    assert len(homes(lstm)) == 1

@@ -20,7 +20,7 @@ class _Settings(threading.local):
         self.dtypes = dict(_DEFAULT_DTYPES)
         self.enabled_elsewhere: dict[str, bool] = {}
         self.caches, self.depth = True, 0
-        self.cache: dict[tuple[Any, ...], tuple[Tensor, int, Tensor]] = {}  # weight, its version, its cast
+        self.cache: dict[tuple[Any, ...], tuple[Tensor, Tensor, Any, Tensor]] = {}  # see `_cast`
 
 
 _settings = _Settings()
@@ -35,13 +35,14 @@ def _cast(tensor: Tensor, dtype: _dtypes.dtype) -> Tensor:
     if tensor.dtype is dtype or not is_eligible(tensor):
         return tensor
     is_weight = tensor.requires_grad and tensor.is_leaf and tensor._base is None
-    if not (is_weight and _settings.caches and _settings.depth):
+    if not (is_weight and _settings.caches and _settings.depth) or (writes := _C.memory_writes(tensor)) < 0:
         return tensor.to(dtype)
     key = id(tensor), dtype, _C.is_grad_enabled(), _C.is_inference_mode_enabled()
-    entry = _settings.cache.get(key)
-    if entry is None or entry[1] != tensor._version:
-        entry = _settings.cache[key] = tensor, tensor._version, tensor.to(dtype)
-    return entry[2]
+    # An entry holds the weight, so that its id is not reused, and an alias, to notice a new `.data`.
+    entry, stamp = _settings.cache.get(key), (tensor._version, writes)
+    if entry is None or entry[2] != stamp or not tensor.is_set_to(entry[1]):
+        entry = _settings.cache[key] = tensor, tensor.detach(), stamp, tensor.to(dtype)
+    return entry[3]
 
 
 def _widest(values: Any) -> _dtypes.dtype:

@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import penlight
-from penlight import Tensor
+from penlight import _C, Tensor
 
 
 def is_flat(tensors: list[Tensor]) -> bool:
     """Whether the tensors lie in one storage, anywhere in it."""
     storages = [tensor.untyped_storage() for tensor in tensors]
     return all(storage is storages[0] for storage in storages)
+
+
+def has_other_holders(tensors: list[Tensor]) -> bool:
+    """Whether anything else, such as a state dict or a NumPy array, shows memory of these tensors."""
+    distinct = list(dict.fromkeys(tensors))
+    holders = [_C.memory_holders(tensor) for tensor in distinct]  # before the next line makes more
+    storages = [tensor.untyped_storage() for tensor in distinct]
+    own = Counter(map(id, storages))
+    return any(count > own[id(storage)] for count, storage in zip(holders, storages))
 
 
 def flatten(tensors: list[Tensor]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import penlight
 from penlight import Tensor
 from penlight._ops.recurrent import GATE_COUNTS, run_layers
-from penlight.nn.modules._flat import flatten, is_flat
+from penlight.nn.modules._flat import flatten, has_other_holders, is_flat
 from penlight.nn.modules._rnn_cells import (
     PLAIN_MODES,
     GRUCell,
@@ -142,9 +142,12 @@ class RNNBase(Module):
     def flatten_parameters(self) -> None:
         """Packs the weights into one storage. The Parameter objects, and ties between them, stay.
 
-        Nothing moves if they lie in one storage already, are in shared memory, or differ in dtype.
+        Nothing moves if they lie in one storage already, are in shared memory or differ in dtype, or while
+        something else, such as a state dict, shows their memory.
         """
-        flatten(self._stored_weights())
+        weights = self._stored_weights()
+        if not (is_flat(weights) or has_other_holders(weights)):
+            flatten(weights)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         was_flat = is_flat(self._stored_weights())
