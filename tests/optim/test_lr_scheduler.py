@@ -117,7 +117,7 @@ def test_a_group_that_the_schedule_does_not_know_is_reported():
     scheduler = lr.LambdaLR(optimizer, lambda step: 0.5)
     optimizer.step()
     optimizer.add_param_group({"params": [penlight.zeros(1)]})
-    with pytest.warns(UserWarning, match="1 of 2 parameter groups"):
+    with pytest.raises(ValueError, match="1 of 2 parameter groups"):
         scheduler.step()
 
 

@@ -123,7 +123,7 @@ class Optimizer:
 
     _stepping = False
     _opt_called = False  # schedulers, ours and those of other libraries, read this to see a wrong order
-    # From a load until the next step: the options of each group before a new scheduler changed them, if one has.
+    # From a load until the next step: each group's options before a new scheduler changed them, if one has.
     _resumed: list[Group] | None = None
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:

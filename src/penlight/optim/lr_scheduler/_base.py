@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
     from typing import Any
 
-# In a state dict only where something else, such as a second scheduler, changed the rates after the last step.
+# In a state dict only if something else, such as a second scheduler, changed the rates after the last step.
 RATES_IN_FORCE = "_rates_in_force"
 
 
@@ -135,8 +135,8 @@ class LRScheduler:
     def _resumed_rates(self, rates_at: Callable[[int], list[Any]]) -> list[Any]:
         """The first rates of a schedule that builds on the present ones, and was made with `last_epoch`.
 
-        A group can be at this step's rate, at the one before, or if nothing was loaded at its first. Any other
-        rate is the work of another scheduler or of the program, and stays.
+        A group can be at this step's rate, at the one before, or if nothing was loaded at its first. Any
+        other rate is the work of another scheduler or of the program, and stays.
         """
         known = [rates_at(self.last_epoch - 1)]
         if _loaded_options(self.optimizer) is None:
@@ -185,12 +185,9 @@ class LRScheduler:
     def _set_rates(self, rates: Iterable[Any]) -> None:
         groups, rates = self.optimizer.param_groups, list(rates)
         if len(rates) < len(groups):
-            import warnings
-
-            warnings.warn(
-                f"the scheduler has rates for {len(rates)} of {len(groups)} parameter groups, so the others "
-                "keep theirs; make a new scheduler after add_param_group()",
-                stacklevel=5,
+            raise ValueError(
+                f"the scheduler has rates for {len(rates)} of {len(groups)} parameter groups; "
+                "make a new scheduler after add_param_group()"
             )
         for group, rate in zip(groups, rates):
             set_option(group, "lr", rate)

@@ -55,7 +55,7 @@ class _Combined(LRScheduler):
             set_option(group, "lr", group["initial_lr"])
 
     def _replay(self, steps: int) -> None:
-        """Parts build on each other's rates, so the way to resume at a step is to take all those before it."""
+        """Parts build on each other's rates, so to resume at a step is to take all those before it."""
         self._rewind()
         self._reset_rates()
         self._initial_step()
