@@ -13,6 +13,14 @@ def _unchanged(fn: Any) -> Any:
     return fn
 
 
+def _wrapped(model: Any) -> Any:
+    from penlight._dynamo import OptimizedModule
+    from penlight.nn import Module
+
+    is_plain_module = isinstance(model, Module) and not isinstance(model, OptimizedModule)
+    return OptimizedModule(model) if is_plain_module else model
+
+
 def compile(
     model: Any = None,
     *,
@@ -24,12 +32,13 @@ def compile(
     disable: bool = False,
     **tuning: Any,
 ) -> Any:
-    """Returns the function or module itself. Without one, returns a decorator that does."""
+    """Returns a function itself, and a module as the `_orig_mod` of a wrapper. Without one, a decorator."""
     if callable(backend) and not disable:
         raise NotImplementedError("penlight captures no graph, so it cannot call a backend of your own")
     if model is not None and not callable(model):
         raise RuntimeError(f"compile needs a function or a module, but got {type(model).__name__}")
-    return _unchanged if model is None else model
+    wrap = _unchanged if disable else _wrapped
+    return wrap if model is None else wrap(model)
 
 
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:

@@ -72,7 +72,7 @@ def test_marks_leave_a_function_as_it_is():
     marks += [torch.compile, torch.compiler.disable, torch.jit.ignore]
     assert all(mark(len) is len and mark()(len) is len for mark in marks)
     layer = torch.nn.ReLU()
-    assert torch.jit.script(layer) is torch.compile(layer, mode="max-autotune") is layer
+    assert torch.jit.script(len) is len and torch.compile(layer, disable=True) is layer
     assert not (torch.jit.is_scripting() or torch.jit.is_tracing() or torch.compiler.is_compiling())
     with pytest.raises(NotImplementedError, match="backend"):
         torch.compile(layer, backend=print)

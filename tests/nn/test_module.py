@@ -199,3 +199,18 @@ def test_class_annotations_resolve_at_run_time():
         value for value in vars(nn).values() if isinstance(value, type) and issubclass(value, nn.Module)
     ]
     assert all(typing.get_type_hints(cls)["training"] is bool for cls in classes)
+
+
+@pytest.mark.parametrize("wrap", [lambda state: state, lambda state: ({}, state)])
+def test_functional_call_returns_a_buffer_that_forward_replaced(wrap):
+    class Counter(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("calls", torch.zeros(()))
+
+        def forward(self):
+            self.calls = self.calls + 1
+
+    counter, state = Counter(), {"calls": torch.tensor(5.0)}
+    torch.func.functional_call(counter, wrap(state), ())
+    assert state["calls"] == 6 and counter.calls == 0

@@ -130,3 +130,15 @@ def test_a_model_can_load_its_own_tensors_under_swapped_names():
     first, second = values(model).values()
     model.load_state_dict({"0.weight": model[1].weight, "1.weight": model[0].weight})
     assert list(values(model).values()) == [second, first]
+
+
+@pytest.mark.parametrize("hooked", [False, True])
+@pytest.mark.parametrize("assign", [False, True])
+def test_loose_loading_keeps_what_fitted_when_another_entry_does_not(assign, hooked):
+    source, target = (nn.Sequential(nn.Linear(3, 3), nn.Linear(3, classes)) for classes in (10, 2))
+    if hooked:
+        target.register_load_state_dict_post_hook(lambda module, keys: None)
+    head = values(target[1])
+    with pytest.raises(RuntimeError, match="only the entries that do were loaded"):
+        target.load_state_dict(source.state_dict(), strict=False, assign=assign)
+    assert (values(target[0]), values(target[1])) == (values(source[0]), head)

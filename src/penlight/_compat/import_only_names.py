@@ -11,7 +11,6 @@ REFUSED = {
     "": "Event Stream SymBool SymFloat SymInt",
     "_C": "Graph Value _ExcludeDispatchKeyGuard",
     "_custom_ops": "get_ctx",
-    "_dynamo.eval_frame": "OptimizedModule",
     "_higher_order_ops.associative_scan": "associative_scan",
     "_subclasses": "FakeTensor FakeTensorMode",
     "_subclasses.fake_tensor": "FakeTensor FakeTensorMode",

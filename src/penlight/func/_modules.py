@@ -11,8 +11,12 @@ from penlight.nn import Module
 _ABSENT = object()
 
 
+def _parts(given: Any) -> Sequence[Any]:
+    return given if isinstance(given, Sequence) else [given]
+
+
 def _merged(given: Any) -> dict[str, Tensor | None]:
-    parts = given if isinstance(given, Sequence) else [given]
+    parts = _parts(given)
     if not all(isinstance(part, Mapping) for part in parts):
         raise ValueError(
             f"functional_call: needs a dict of tensors or a sequence of them, not {type(given).__name__}"
@@ -44,6 +48,7 @@ def _slot(module: Module, path: str) -> tuple[dict[str, Any], str]:
     """The dict that holds the tensor at `path`, and its key there."""
     parent, _, name = path.rpartition(".")
     owner = module.get_submodule(parent)
+    owner = owner._modules.get("_orig_mod", owner)  # a compiled module passes attributes through
     if name in owner._modules or isinstance(getattr(type(owner), name, None), property):
         raise TypeError(
             f"functional_call: '{path}' is not a stored tensor; use the names of named_parameters()"
@@ -62,7 +67,8 @@ def functional_call(
 ) -> Any:
     """Calls `module` with the given tensors in place of its own, which are back afterwards.
 
-    With `strict`, the names must be exactly those of the module's parameters and buffers.
+    With `strict`, the names must be exactly those of the module's parameters and buffers. A tensor that
+    `forward` assigns to a given name replaces the one in the caller's dict.
     """
     given = _merged(parameter_and_buffer_dicts)
     own = dict(
@@ -81,11 +87,15 @@ def functional_call(
             table[name] = tensor
         return module(*positional, **(kwargs or {}))
     finally:
+        left = {path: table.get(name, given[path]) for path, (table, name) in zip(given, slots)}
         for (table, name), original in zip(slots, originals):
             if original is _ABSENT:
                 table.pop(name, None)
             else:
                 table[name] = original
+        for part in _parts(parameter_and_buffer_dicts):
+            for path in [path for path in part if left[path] is not given[path]]:
+                part[path] = left[path]
 
 
 def stack_module_state(models: Sequence[Module]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:

@@ -1,4 +1,4 @@
-"""TorchScript's marks and queries. Nothing is compiled: `script` returns what it is given."""
+"""TorchScript's marks and queries. Nothing is compiled: what `script` returns runs eagerly."""
 
 # No `from __future__ import annotations`: it would hide the submodule of that name.
 from typing import Any
@@ -12,8 +12,11 @@ class TracerWarning(Warning):
 
 
 def script(obj: Any, optimize: Any = None, example_inputs: Any = None) -> Any:
-    """Returns the function, class or module itself, which runs eagerly and has no `save`."""
-    return obj
+    """Returns a function or class itself, and for a module a twin with the same tensors and no `save`."""
+    from penlight.jit._twins import twin
+    from penlight.nn import Module
+
+    return twin(obj) if isinstance(obj, Module) else obj
 
 
 def unused(fn: Any) -> Any:

@@ -17,6 +17,7 @@ Slot = tuple[State, str]
 ASSIGN = "assign_to_params_buffers"
 TRANSACTION = "penlight_transaction"
 FORMER_NAMES = {"running_variance": "running_var"}
+COMPILED_CHILD = "_orig_mod"
 MOST_KEYS_EXPLAINED = 20
 
 
@@ -163,6 +164,26 @@ def _warn(message: str) -> None:
     warnings.warn(f"load_state_dict: {message}", stacklevel=5)
 
 
+def _path_in(root: State, path: str) -> str:
+    """A dotted path with `_orig_mod` just where `root` has a compiled module, and nowhere else."""
+    module: Any = root
+    parts = []
+    for name in [*(name for name in path.split(".") if name not in ("", COMPILED_CHILD)), None]:
+        while module is not None and COMPILED_CHILD in module._modules:
+            parts.append(COMPILED_CHILD)
+            module = module._modules[COMPILED_CHILD]
+        if name is not None:
+            parts.append(name)
+            module = None if module is None else module._modules.get(name)
+    return ".".join(parts)
+
+
+def _with_paths_of(root: State, entries: Mapping[str, Any], are_modules: bool) -> dict[str, Any]:
+    """Keys that would come to one path are left for the load to report. Of modules, the inner counts."""
+    moved = {_path_in(root, key): value for key, value in entries.items()}
+    return moved if are_modules or len(moved) == len(entries) else dict(entries)
+
+
 def _with_present_names(root: State, state: Mapping[str, Any]) -> OrderedDict[str, Any]:
     """A copy of `state` with former names of buffers replaced, where the module knows only the new."""
     entries = OrderedDict(state)
@@ -212,6 +233,8 @@ def load(root: State, state: Mapping[str, Any], strict: bool, assign: bool) -> _
             raise TypeError(f"load_state_dict: keys must be strings, but the state has {key!r}")
     versions = getattr(state, "_metadata", None) or {}
     modules = list(root.modules())
+    if any(COMPILED_CHILD in each for each in (*state, *(module._modules for module in modules))):
+        state, versions = _with_paths_of(root, state, False), _with_paths_of(root, versions, True)
     transaction = Transaction(modules, deferred=not any(map(_runs_user_code, modules)))
     keys, errors = _IncompatibleKeys([], []), list[str]()
     options = {ASSIGN: assign, TRANSACTION: transaction}
@@ -219,16 +242,20 @@ def load(root: State, state: Mapping[str, Any], strict: bool, assign: bool) -> _
     entries._metadata = versions  # type: ignore[attr-defined]
     try:
         _visit(root, entries, "", lambda path: {**versions.get(path, {}), **options}, keys, errors)
-        if strict:
-            errors[:0] = _explain(*keys)
-        if errors:
-            heading = f"the state does not fit {type(root).__name__}, so no tensor was changed:"
-            raise RuntimeError("\n  ".join([f"load_state_dict: {heading}", *errors]))
+        if strict and (faults := _explain(*keys) + errors):
+            raise _failure(root, "so no tensor was changed", faults)
     except BaseException:
         transaction.roll_back()
         raise
     transaction.commit()
+    if errors:  # programs catch this, to keep a backbone under a head of another size
+        raise _failure(root, "and only the entries that do were loaded", errors)
     return keys
+
+
+def _failure(root: State, outcome: str, faults: list[str]) -> RuntimeError:
+    heading = f"load_state_dict: the state does not fit {type(root).__name__}, {outcome}:"
+    return RuntimeError("\n  ".join([heading, *faults]))
 
 
 def _common_prefix(longer: list[str], shorter: list[str]) -> str | None:

@@ -149,7 +149,10 @@ class State(Members):
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> _IncompatibleKeys:
-        """Copies a state in, or with `assign` adopts its tensors. A load that fails changes no tensor."""
+        """Copies a state in, or with `assign` adopts its tensors.
+
+        A `strict` load that fails changes no tensor. Any other loads what fits before it raises.
+        """
         from penlight.nn.modules import _loading
 
         return _loading.load(self, state_dict, strict, assign)
