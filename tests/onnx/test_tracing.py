@@ -292,7 +292,7 @@ def test_a_write_that_is_shared_only_at_size_1_warns():
         return y if reads_back else z
 
     check(lambda x: model(x, False), (torch.randn(1, 5),), (torch.randn(3, 4),))
-    with pytest.warns(OnnxExporterWarning, match="larger sizes"):
+    with pytest.raises(OnnxExporterError, match="larger sizes"):
         torch.onnx.export(model, (torch.randn(1, 5), True), dynamic_shapes=(*AXES, None))
 
 
@@ -317,8 +317,14 @@ def test_a_test_of_sizes_is_harmless_only_if_no_outcome_matters():
         return -x if tall and long and wanted else x * 2
 
     export(model, (torch.randn(2, 5), False), dynamic_shapes=(*AXES, None))
-    with pytest.warns(OnnxExporterWarning, match="batch <= 4"):
-        torch.onnx.export(model, (torch.randn(2, 5), True), dynamic_shapes=(*AXES, None))
+    with pytest.warns(
+        OnnxExporterWarning, match="length <= 8"
+    ):  # while that holds, the batch decides nothing
+        program = torch.onnx.export(model, (torch.randn(2, 5), True), dynamic_shapes=(*AXES, None))
+    loaded, x = session(program.model_proto), torch.randn(6, 9)
+    assert_agree(run(loaded, [x[:, :8].clone()]), model(x[:, :8], True))
+    with pytest.raises(Exception, match="length <= 8"):
+        run(loaded, [x])
 
 
 def test_a_function_that_offers_itself_to_overrides():
@@ -387,3 +393,35 @@ def test_a_subclass_that_changes_ops_is_refused():
     weight = torch.ones(2).as_subclass(Loud)
     with pytest.raises(UnsupportedOperatorError, match="Loud"):
         export(lambda x: x + weight, (torch.ones(2),))
+
+
+def padded_to_windows(x):
+    """As Swin and MobileViT do: only an image that needs it is padded."""
+    unused = x.size(0) > 2 and False
+    rest = -x.size(1) % 4
+    x = F.pad(x, (0, rest), value=1.0) if rest > 0 or unused else x
+    return x.mean(1), x.mean()
+
+
+@pytest.mark.parametrize("opset", [11, 20])
+@pytest.mark.parametrize(("example", "alike", "other"), [(8, 12, 9), (7, 10, 8)])
+def test_a_graph_refuses_the_sizes_at_which_the_model_takes_another_path(example, alike, other, opset):
+    with pytest.warns(OnnxExporterWarning, match="fails when it is run at other sizes"):
+        arguments = (torch.randn(2, example),)
+        program = torch.onnx.export(padded_to_windows, arguments, dynamic_shapes=AXES, opset_version=opset)
+    loaded, x = session(program.model_proto), torch.randn(5, alike)
+    assert_agree(run(loaded, [x]), padded_to_windows(x))
+    with pytest.raises(Exception, match=r"exported only for sizes where .*length"):
+        run(loaded, [torch.randn(2, other)])
+
+
+@pytest.mark.parametrize(
+    "test", [lambda n: n == 5, lambda n: n != 6, lambda n: n < 6, lambda n: n / 2 <= 2.5, lambda n: n < 6]
+)
+def test_each_relation_of_sizes_is_checked(test):
+    with pytest.warns(OnnxExporterWarning):
+        model, x = (lambda x: x + 1 if test(x.size(1)) else x), torch.randn(2, 5)
+        loaded = session(torch.onnx.export(model, (x,), dynamic_shapes=AXES).model_proto)
+    assert_agree(run(loaded, [x]), x + 1)
+    with pytest.raises(Exception, match="exported only for sizes"):
+        run(loaded, [torch.randn(2, 6)])

@@ -12,6 +12,7 @@ import penlight
 from penlight import Tensor
 from penlight.nn import Module
 from penlight.onnx._borrowing import named_state, untouched
+from penlight.onnx._checks import checked
 from penlight.onnx._graph import Graph, Unsupported, Value, raw_bytes, require_real
 from penlight.onnx._guards import Guards
 from penlight.onnx._inputs import Input, Sizes, axes_of, chosen_names
@@ -23,7 +24,8 @@ from penlight.onnx._tracer import Tracer
 from penlight.onnx._trees import replaced, walk
 from penlight.onnx.errors import OnnxExporterError, UnsupportedOperatorError
 
-_MOST_CONDITIONS = 3  # whose outcomes are all tried
+# To learn which conditions on sizes are idle, the model runs again with each combination of their outcomes.
+_MOST_TRIED, _MOST_IDLE = 8, 3
 
 
 @dataclass
@@ -67,30 +69,38 @@ class Capture:
             if not guards.fixed:
                 break
             self.static |= guards.fixed
-        if guards.branches and not self._conditions_are_idle(trace):
-            guards.warnings |= guards.branches
+        idle = self._idle_conditions(trace)
+        if needed := {text: parts for text, parts in guards.conditions.items() if text not in idle}:
+            trace.outputs = checked(trace.graph, trace.outputs, needed)
+        for text in needed:
+            reason = (
+                f"the graph follows the path taken where {text}, and fails when it is run at other sizes; "
+                "if those never occur, say so with Dim(min=, max=)"
+            )
+            guards.warn(reason, guards.lines[text])
         return trace
 
-    def _conditions_are_idle(self, trace: Trace) -> bool:
-        """Whether the graph is the same however the tests of sizes come out, as with `n > 1 and False`."""
-        conditions = sorted(trace.guards.conditions)
-        if len(conditions) > _MOST_CONDITIONS:
+    def _idle_conditions(self, trace: Trace) -> list[str]:
+        """Tests of sizes that give the same graph however they come out, as with `n > 1 and False`."""
+        conditions = trace.guards.conditions
+        if not 0 < len(conditions) <= _MOST_TRIED:
+            return []
+        summary, idle = trace.summary(), list[str]()
+        for text in conditions:
+            others = (chosen for count in range(len(idle) + 1) for chosen in combinations(idle, count))
+            if len(idle) < _MOST_IDLE and all(self._agrees(trace, summary, {text, *rest}) for rest in others):
+                idle.append(text)
+        return idle
+
+    def _agrees(self, trace: Trace, summary: Any, reversed_ones: set[str]) -> bool:
+        guards = Guards(reversed=frozenset(reversed_ones))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                other = self._once(guards)
+        except Exception:  # whatever the model makes of an answer that does not fit the example
             return False
-        for count in range(1, len(conditions) + 1):
-            for reversed_ones in combinations(conditions, count):
-                guards = Guards(reversed=frozenset(reversed_ones))
-                try:
-                    with warnings.catch_warnings(action="ignore"):
-                        other = self._once(guards)
-                except Exception:  # whatever the model makes of an answer that does not fit the example
-                    return False
-                if (
-                    guards.fixed
-                    or guards.conditions - trace.guards.conditions
-                    or other.summary() != trace.summary()
-                ):
-                    return False
-        return True
+        is_new = guards.fixed or guards.conditions.keys() - trace.guards.conditions.keys()
+        return not is_new and bool(other.summary() == summary)
 
     def _once(self, guards: Guards) -> Trace:
         with untouched(self.modules), standing_in(), penlight.no_grad():

@@ -80,6 +80,7 @@ def export(
     in `dynamic_shapes` or `dynamic_axes`. What the graph cannot reproduce raises, with the model's line.
     """
     require_onnx()
+    from penlight._dynamo import OptimizedModule
     from penlight.onnx import _borrowing, _capture, _inputs
 
     refused = {
@@ -106,6 +107,8 @@ def export(
     if is_in_onnx_export():
         raise RuntimeError("export cannot run within a model that is being exported")
 
+    if isinstance(model, OptimizedModule):
+        model = model._orig_mod
     args = args if type(args) in (tuple, penlight.Size) or (dynamo and type(args) is list) else (args,)
     if not dynamo and kwargs is None and args and type(args[-1]) is dict:
         args, kwargs = args[:-1], args[-1]

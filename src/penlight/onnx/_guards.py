@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 from penlight.onnx._sites import is_only_a_check, user_line
 from penlight.onnx.errors import OnnxExporterError
@@ -25,8 +25,10 @@ class Guards:
     reversed: frozenset[str] = frozenset()  # conditions that are to get the wrong answer, to see what follows
     active: bool = True
     op: str | None = None  # the op that the model has called, while it runs
-    conditions: set[str] = field(default_factory=set)  # on sizes, as they came out
-    branches: dict[str, str] = field(default_factory=dict)  # the warnings that are due if those matter
+    conditions: dict[str, Any] = field(
+        default_factory=dict
+    )  # on sizes, as they came out: (left, relation, right)
+    lines: dict[str, str] = field(default_factory=dict)  # where the model first tested each
     failure: OnnxExporterError | None = None
     warnings: dict[str, str] = field(default_factory=dict)  # one for each line
     fixed: set[str] = field(default_factory=set)  # `auto` axes that turned out to be static
@@ -36,8 +38,8 @@ class Guards:
         self.failure = self.failure or failure
         raise failure
 
-    def warn(self, reason: str) -> None:
-        line = user_line()
+    def warn(self, reason: str, line: str | None = None) -> None:
+        line = line or user_line()
         self.warnings.setdefault(line, f"{reason}\n{line}")
 
     def value_leaves(self, how: str) -> None:
@@ -61,17 +63,12 @@ class Guards:
             )
         self.fixed.update(origin.name for origin in origins)
 
-    def size_decides(self, condition: str, origins: frozenset[Origin]) -> bool:
+    def size_decides(self, condition: str, parts: Any, origins: frozenset[Origin]) -> bool:
         """Notes a condition that holds for the example but not at every size. Gives whether to affirm it."""
         if not self.active or is_only_a_check():
             return True
         if any(origin.kind == "data" for origin in origins):
             self.fail(f"control flow depends on the inputs' values, through the test {condition}")
-        line = user_line()
-        self.conditions.add(condition)
-        self.branches.setdefault(
-            line,
-            f"the graph follows the path taken where {condition}, and may be wrong at other sizes; "
-            f"if those never occur, say so with Dim(min=, max=)\n{line}",
-        )
+        if condition not in self.conditions:
+            self.conditions[condition], self.lines[condition] = parts, user_line()
         return condition not in self.reversed

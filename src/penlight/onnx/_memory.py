@@ -40,9 +40,9 @@ class Memories:
     def record(self, tensor: Tensor) -> Record:
         if isinstance(tensor, Traced):
             if (tensor._record.memory.writers or set()) - {tensor._record.side}:
-                self._guards.warn(
+                self._guards.fail(
                     "this reads what was written through contiguous() or reshape(), which may copy where a "
-                    "dynamic size is not 1, so the graph may be wrong there; use an example with larger sizes"
+                    "dynamic size is not 1, so the graph could be wrong; use an example with larger sizes"
                 )
             return tensor._record
         if tensor.is_meta:

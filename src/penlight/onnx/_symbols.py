@@ -63,8 +63,9 @@ def _comparison(text: str, opposite: str, function: Callable[[Any, Any], bool]) 
         low, high = bounds(left - right)
         if {function(end, 0) for end in (low, high, min(max(0, low), high))} != {outcome}:
             origins = origins_of(left, right)
-            condition = f"{spelled(left)} {text if outcome else opposite} {spelled(right)}"
-            return outcome == next(iter(origins)).guards.size_decides(condition, origins)
+            parts = left, text if outcome else opposite, right
+            condition = f"{spelled(left)} {parts[1]} {spelled(right)}"
+            return outcome == next(iter(origins)).guards.size_decides(condition, parts, origins)
         return outcome
 
     return compare
