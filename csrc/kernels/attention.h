@@ -31,8 +31,8 @@ struct Attention {
 constexpr int64_t kStatisticsPerQuery = 2;
 
 // Every matrix that is written has contiguous rows. `statistics` is laid out as (batch, heads, 2, queries):
-// the peaks, then the factors.
-void attend(const Attention& attention, Heads<float> out, float* statistics);
+// the peaks, then the factors. Returns whether all of `out` is finite.
+bool attend(const Attention& attention, Heads<float> out, float* statistics);
 
 struct AttentionGradients {
   Heads<float> query, key, value;

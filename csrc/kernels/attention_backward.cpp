@@ -98,7 +98,7 @@ class BlockBackward {
       const Floats excess = load(weights + offset) - peak;
       const Floats weight = exp_nonpositive(excess > 0 ? Floats{} : excess) * factor;
       store(weights + offset, weight);
-      store(gradients + offset, weight * (load(gradients + offset) - mean));
+      store(gradients + offset, weight == 0 ? Floats{} : weight * (load(gradients + offset) - mean));
     }
   }
 

@@ -1,4 +1,6 @@
 // Attention with a running softmax: each span of keys rescales what the earlier ones have summed.
+#include <atomic>
+
 #include "kernels/attention_scores.h"
 #include "kernels/gemm_methods.h"
 #include "kernels/vector_math.h"
@@ -32,6 +34,13 @@ void scale_column(float* column, int64_t rows, Floats factor) {
   for (int64_t row = 0; row < rows; ++row, column += kBlockQueries) store(column, load(column) * factor);
 }
 
+// Zero in the lanes where the whole column is finite, and NaN in the others.
+Floats column_flaws(const float* column, int64_t rows) {
+  Ints bits{};
+  for (int64_t row = 0; row < rows; ++row, column += kBlockQueries) bits |= (Ints)(load(column) * 0);
+  return (Floats)bits;
+}
+
 class BlockForward {
  public:
   explicit BlockForward(const Attention& attention)
@@ -42,7 +51,8 @@ class BlockForward {
         scores_(mixed_ + attention.value_width * kBlockQueries),
         spare_(scores_ + kBlockKeys * kBlockQueries) {}
 
-  void run(const QueryBlock& block, Heads<float> out, float* statistics) {
+  // Returns whether the results are finite.
+  bool run(const QueryBlock& block, Heads<float> out, float* statistics) {
     load_columns(block, attention_.query, attention_.key_width, queries_);
     std::ranges::fill(peaks_, splat(kMasked));
     std::ranges::fill(totals_, Floats{});
@@ -57,13 +67,16 @@ class BlockForward {
                     {keys.from(next.first, 0), next.count, attention_.key_width});
     }
     float* peaks = statistics + statistics_offset(attention_, block);
+    Floats flaws{};
     for_each_vector<float>(block.count, [&](auto at) {
       const Floats factor = factor_of(totals_[at.index / kLanes<float>]);
       scale_column(mixed_ + at.index, attention_.value_width, factor);
+      flaws += at.padded(column_flaws(mixed_ + at.index, attention_.value_width), 0);
       at.store(peaks, finite_peak(peaks_[at.index / kLanes<float>]));
       at.store(peaks + attention_.queries, factor);
     });
     store_columns(block, mixed_, attention_.value_width, out);
+    return sum_lanes(flaws) == 0;
   }
 
  private:
@@ -108,7 +121,7 @@ void normalise_row(int64_t count, float* scores, float* statistics) {
 
 // A single query would leave all lanes of a tile but one idle. Here the lanes run along the widths, and the
 // heads that share a key are the rows of one product.
-void attend_one_query(const Attention& attention, int64_t batch, int64_t key_head, float* scores,
+bool attend_one_query(const Attention& attention, int64_t batch, int64_t key_head, float* scores,
                       Heads<float> out, float* statistics) {
   const int64_t group = attention.heads / attention.key_heads, head = key_head * group;
   const int64_t keys = attention.causal ? 1 : attention.keys;
@@ -132,11 +145,19 @@ void attend_one_query(const Attention& attention, int64_t batch, int64_t key_hea
   }
   multiply_blocked<float>({group, attention.value_width, keys}, {scores, keys},
                           attention.value(batch, key_head), {out(batch, head).data, out.head_stride});
+  Floats flaws{};
+  for (int64_t row = 0; row < group; ++row) {
+    const float* results = out(batch, head + row).data;
+    for_each_vector<float>(attention.value_width,
+                           [&](auto at) { flaws += at.padded(at.load(results) * 0, 0); });
+  }
+  return sum_lanes(flaws) == 0;
 }
 
 }  // namespace
 
-void attend(const Attention& attention, Heads<float> out, float* statistics) {
+bool attend(const Attention& attention, Heads<float> out, float* statistics) {
+  std::atomic<bool> finite = true;
   const int64_t width = attention.key_width + attention.value_width;
   if (attention.queries == 1) {
     const int64_t group = attention.heads / attention.key_heads,
@@ -145,19 +166,22 @@ void attend(const Attention& attention, Heads<float> out, float* statistics) {
                  [&](int64_t begin, int64_t end) {
                    const Scratch<float> scores(group * attention.keys);
                    for (int64_t index = begin; index < end; ++index) {
-                     attend_one_query(attention, index / attention.key_heads, index % attention.key_heads,
-                                      scores.data(), out, statistics);
+                     const int64_t batch = index / attention.key_heads, head = index % attention.key_heads;
+                     if (!attend_one_query(attention, batch, head, scores.data(), out, statistics))
+                       finite = false;
                    }
                  });
-    return;
+    return finite;
   }
   const int64_t count = attention.batch * attention.heads * query_blocks_per_head(attention);
   const ProductShape work{std::min(attention.queries, kBlockQueries), attention.keys, width};
   parallel_for(count, products_per_chunk(count, work), [&](int64_t begin, int64_t end) {
     BlockForward forward(attention);
-    for (int64_t index = begin; index < end; ++index)
-      forward.run(query_block(attention, index), out, statistics);
+    for (int64_t index = begin; index < end; ++index) {
+      if (!forward.run(query_block(attention, index), out, statistics)) finite = false;
+    }
   });
+  return finite;
 }
 
 }  // namespace penlight::kernels

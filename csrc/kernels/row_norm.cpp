@@ -1,4 +1,7 @@
 // LayerNorm and RMSNorm. A batch of rows comes from memory once, and the later passes find it in L1.
+#include <cmath>
+#include <limits>
+
 #include "core/memory.h"
 #include "kernels/accumulate.h"
 #include "kernels/normalization.h"
@@ -15,6 +18,36 @@ constexpr int64_t kFewestChunkRows = 16;
 template <class T, class At>
 PENLIGHT_INLINE Vec<T> times_weight(Vec<T> x, const T* weight, At at) {
   return weight ? x * at.load(weight) : x;
+}
+
+template <class T>
+Moments<T> from_row(Moments<T> moments, int64_t row) {
+  return moments.mean ? Moments<T>{moments.mean + row, moments.scale + row} : moments;
+}
+
+template <class T>
+void normalize_batch(const RowShape& shape, int rows, const T* x, Affine<T> affine, T eps, T* y,
+                     Moments<T> moments);
+
+// Takes a row whose sums overflowed again, divided by a power of two. False if that was not the trouble.
+template <class T>
+[[gnu::noinline]] bool normalize_huge_row(const RowShape& shape, const T* x, Affine<T> affine, T eps, T* y,
+                                          Moments<T> moments) {
+  T peak = 0;
+  for (int64_t at = 0; at < shape.length; ++at) {
+    if (!std::isfinite(x[at])) return false;
+    peak = std::max(peak, std::abs(x[at]));
+  }
+  if (peak < 2) return false;
+  const T unit = std::ldexp(T{1}, std::ilogb(peak));
+  for (int64_t at = 0; at < shape.length; ++at) y[at] = x[at] / unit;
+  normalize_batch(shape, 1, y, affine, std::max(eps / unit / unit, std::numeric_limits<T>::min()), y,
+                  moments);
+  if (moments.mean) {
+    *moments.mean *= unit;
+    *moments.scale /= unit;
+  }
+  return true;
 }
 
 template <class T>
@@ -43,6 +76,7 @@ void normalize_batch(const RowShape& shape, int rows, const T* x, Affine<T> affi
   }
   for (int row = 0; row < rows; ++row, x += length, y += length) {
     const T mean = means[row], scale = scales[row];
+    if (!(scale > 0) && normalize_huge_row(shape, x, affine, eps, y, from_row(moments, row))) continue;
     for_each_vector<T>(length, [&](auto at) PENLIGHT_LAMBDA {
       const Vec<T> scaled = times_weight((at.load(x) - mean) * scale, affine.weight, at);
       at.store(y, affine.bias ? scaled + at.load(affine.bias) : scaled);
@@ -95,11 +129,6 @@ void add_parameter_gradients(int64_t length, int rows, const T* grad, const T* x
     store(sums + at.index, load(sums + at.index) + of_weight);
     store(bias_sums + at.index, load(bias_sums + at.index) + of_bias);
   });
-}
-
-template <class T>
-Moments<T> from_row(Moments<T> moments, int64_t row) {
-  return moments.mean ? Moments<T>{moments.mean + row, moments.scale + row} : moments;
 }
 
 }  // namespace

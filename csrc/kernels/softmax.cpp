@@ -28,7 +28,9 @@ template <bool kKeep, class T>
   return fold_rows<Add, T>(rows, [&](int row) PENLIGHT_LAMBDA {
     const Vec<T> peak = splat(peaks[row]);
     return accumulate_row<Add, T>(length, [&](auto at) PENLIGHT_LAMBDA {
-      const Vec<T> weight = exp_nonpositive(at.load(x + row * length) - peak);
+      const Vec<T> shifted = at.load(x + row * length) - peak;
+      // A subnormal term adds nothing to the sum, but as a result it has a finite logarithm.
+      const Vec<T> weight = kKeep ? exp(shifted) : exp_nonpositive(shifted);
       if constexpr (kKeep) at.store(weights + row * stride, weight);
       return weight;
     });
@@ -110,7 +112,7 @@ void softmax_columns(const T* x, int64_t length, int64_t stride, int64_t width, 
   clear_columns<Add>(totals, width);
   accumulate_columns<Add>(totals, length, width, [&](int64_t row, auto at) PENLIGHT_LAMBDA {
     const Vec<T> shifted = at.load(x + row * stride) - load(peaks + at.index);
-    const Vec<T> weight = exp_nonpositive(shifted);
+    const Vec<T> weight = logarithm ? exp_nonpositive(shifted) : exp(shifted);
     at.store(y + row * stride, logarithm ? shifted : weight);
     return weight;
   });

@@ -104,3 +104,48 @@ def test_backward_refuses_operands_that_do_not_belong_together():
         penlight._C.attention_backward(
             result, result, statistics[:, :1], query, key, value, None, False, None, False
         )
+
+
+def results_and_slopes(function, operands):
+    leaves = [operand.clone().requires_grad_() for operand in operands]
+    result = function(*leaves)
+    return result, function(*operands), penlight.autograd.grad(harness.weighted_sum([result]), leaves)
+
+
+@pytest.mark.parametrize("junk", [np.nan, np.inf, 3e38])
+@pytest.mark.parametrize("spoilt", [1, 2], ids=["key", "value"])
+@pytest.mark.parametrize("queries", [1, 4, 70])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+@pytest.mark.parametrize("additive", [False, True])
+def test_a_hidden_key_has_no_effect_whatever_it_holds(additive, dtype, queries, spoilt, junk):
+    penlight.manual_seed(0)
+    operands = [penlight.randn(2, 2, rows, 8).to(getattr(penlight, dtype)) for rows in (queries, 4, 4)]
+    visible = penlight.tensor([True, True, True, False]).expand(queries, 4)
+    mask = visible.float().log() if additive else visible
+    wanted = results_and_slopes(lambda *x: attention(*x, mask), operands)
+    operands[spoilt][..., 3, 0] = junk
+    assert_close(results_and_slopes(lambda *x: attention(*x, mask), operands), wanted, dtype)
+
+
+@pytest.mark.parametrize("spoilt", [1, 2], ids=["key", "value"])
+def test_nan_reaches_only_the_queries_that_see_it(spoilt):
+    operands = penlight.linspace(-1, 1, 96).view(3, 1, 1, 4, 8)
+    wanted = attention(*operands, is_causal=True)
+    operands[spoilt, ..., 2, 0] = np.nan
+    result = attention(*operands, is_causal=True)
+    assert_close(result[..., :2, :], wanted[..., :2, :], "float32")
+    assert result[..., 2:, 0].isnan().all() and result[..., 1:].isnan().any() == (spoilt == 1)
+
+
+@pytest.mark.parametrize("need_weights", [False, True])
+def test_a_sequence_of_only_padding_leaves_gradients_finite(need_weights):
+    layer, x = (
+        penlight.nn.MultiheadAttention(8, 2, batch_first=True),
+        penlight.linspace(-1, 1, 64).view(2, 4, 8),
+    )
+    padding = penlight.tensor([[False, False, False, True], [True] * 4])
+    result = layer(x, x, x, key_padding_mask=padding, need_weights=need_weights)[0]
+    result[0].sum().backward()
+    assert layer.in_proj_weight.grad.isfinite().all() and result.isfinite().all()
+    memory = x.masked_fill(padding.unsqueeze(2), np.nan)
+    assert_close(layer(x, memory, memory, padding, need_weights)[0], result, "float32")

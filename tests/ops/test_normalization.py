@@ -114,3 +114,40 @@ def test_running_statistics_that_cannot_be_written_change_nothing():
     with pytest.raises(RuntimeError, match="share memory"):
         F.batch_norm(normal(4, 3), mean, penlight.ones(1).expand(3), training=True)
     assert mean.tolist() == [0, 0, 0]
+
+
+SCALE_FREE = {
+    "layer": lambda x: F.layer_norm(x, (32,), eps=1e-12),
+    "rms": lambda x: F.rms_norm(x, (32,), eps=1e-12),
+    "group": lambda x: F.group_norm(x, 2, eps=1e-12),
+    "instance": lambda x: F.instance_norm(x, eps=1e-12),
+    "batch": lambda x: F.batch_norm(x, None, None, training=True, eps=1e-12),
+    "native": lambda x: (lambda y, mean, scale: y + mean * scale)(
+        *penlight.native_layer_norm(x, (32,), None, None, 0)
+    ),
+    "normalize": lambda x: F.normalize(x, dim=2),
+    "normalize-3": lambda x: F.normalize(x, 3, dim=2),
+    "cosine": lambda x: F.cosine_similarity(x, x.flip(0), dim=2),
+}
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "power"), [("float32", 60), ("float32", 83), ("float32", 118), ("float64", 700)]
+)
+@pytest.mark.parametrize("name", SCALE_FREE)
+def test_huge_values_are_normalised_as_small_ones_are(name, dtype, power, create_graph):
+    def result_and_slope(factor):
+        x = normal(2, 4, 32).to(getattr(penlight, dtype)).requires_grad_()
+        result = SCALE_FREE[name](x * factor)
+        assert_close(SCALE_FREE[name](x.detach() * factor), result, "float32")
+        return result, penlight.autograd.grad(harness.weighted_sum([result]), x, create_graph=create_graph)
+
+    assert_close(result_and_slope(2.0**power), result_and_slope(1), "float32", 10)
+
+
+def test_layer_norm_of_a_huge_row_leaves_its_neighbours_alone():
+    row = penlight.linspace(-2, 3, 32)
+    huge, small, even = F.layer_norm(penlight.stack([row * 1e25, row, penlight.full((32,), 2.0**127)]), (32,))
+    penlight.testing.assert_close(huge, small, atol=1e-3, rtol=0)
+    assert penlight.equal(small, F.layer_norm(row, (32,))) and not even.any()

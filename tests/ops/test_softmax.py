@@ -102,3 +102,9 @@ y = F.layer_norm(F.batch_norm(x, penlight.zeros(3), penlight.ones(3), training=T
 print("numpy" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_a_subnormal_probability_keeps_its_logarithm(dim):
+    scores = penlight.tensor([[0.0, -95.0], [-95.0, 0.0]])
+    assert scores.softmax(dim).log().flatten().tolist() == pytest.approx([0, -95, -95, 0], abs=1e-3)

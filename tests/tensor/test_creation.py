@@ -94,3 +94,56 @@ def test_impossible_counts_are_refused_at_once():
 
 def test_a_small_triangle_of_a_huge_matrix():
     assert torch.tril_indices(2**40, 2**40, 1 - 2**40).tolist() == [[2**40 - 1], [0]]
+
+
+def test_a_range_from_a_floating_zero_is_floating():
+    steps = torch.arange(0.0, 4)
+    steps[1] = 0.5
+    assert steps.tolist() == [0, 0.5, 2, 3]
+    assert torch.arange(0.0, 8, 2).dtype == torch.float32
+
+
+@pytest.mark.parametrize(
+    "fill",
+    [
+        lambda out: torch.arange(1, 5, out=out),
+        lambda out: torch.linspace(1, 4, 4, out=out),
+        lambda out: torch.add(torch.arange(4.0), 1, out=out),
+        lambda out: torch.cat([torch.tensor([1.0]), torch.tensor([2.0, 3, 4])], out=out),
+    ],
+)
+def test_a_result_written_into_a_block_stays_inside_it(fill):
+    table = torch.full((2, 4), -1.0)
+    fill(table[:, :2])
+    assert table.tolist() == [[1, 2, -1, -1], [3, 4, -1, -1]]
+    for block in (table[:, :1], table[:, :3]):
+        with pytest.raises(RuntimeError, match="beside it"):
+            fill(block)
+    assert table.tolist() == [[1, 2, -1, -1], [3, 4, -1, -1]]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"), [(torch.half, -1e9), (torch.bfloat16, -3.4e38), (torch.float, 1e39)]
+)
+def test_a_fill_value_that_would_become_infinite_is_refused(dtype, value):
+    x, mask, index = torch.ones(2, dtype=dtype), torch.tensor([True, False]), torch.tensor([0])
+    for fill in (
+        lambda value: x.masked_fill(mask, value),
+        lambda value: x.clone().masked_fill_(mask, value),
+        lambda value: x.clone().fill_(value),
+        lambda value: torch.full_like(x, value),
+        lambda value: x.index_fill(0, index, value),
+        lambda value: x.scatter(0, index, value),
+        lambda value: torch.nn.functional.pad(x, (1, 0), value=value),
+    ):
+        with pytest.raises(RuntimeError, match="out of range"):
+            fill(value)
+        for fitting in (torch.finfo(dtype).min, float("inf")):
+            assert fill(fitting)[0].item() == fitting
+
+
+@pytest.mark.parametrize("index", [0, slice(None), torch.tensor([True, False]), torch.tensor([0])])
+def test_assigning_too_large_a_number_to_halves_gives_infinity_as_in_pytorch(index):
+    x = torch.ones(2, dtype=torch.half)
+    x[index] = -1e9
+    assert x[0].isneginf()

@@ -19,24 +19,30 @@ enum Types {
   kAllTypes = kNumbers | kBool,
 };
 
-template <class T, class Formula, int... operand, int... option>
+template <class T, bool kTruths, class Formula, int... operand, int... option>
 PENLIGHT_INLINE void run_formula(int64_t count, T* out, const void* const* in, const double* options,
                                  std::integer_sequence<int, operand...>,
                                  std::integer_sequence<int, option...>) {
   const T* const rows[] = {static_cast<const T*>(in[operand])...};
   using Exact = std::conditional_t<std::is_integral_v<T>, int64_t, T>;  // from which narrow integers wrap
   [[maybe_unused]] const Vec<T> constants[] = {splat<T>(static_cast<Exact>(options[option]))..., Vec<T>{}};
-  for_each_vector<T>(
-      count, [&](auto at) { at.store(out, Formula{}(at.load(rows[operand])..., constants[option]...)); });
+  // Memory from NumPy, from a file or viewed as bool can hold any byte but 0 for true.
+  const auto clean = [](Vec<T> x) {
+    if constexpr (kTruths) return x > 1 ? splat<T>(1) : x;
+    return x;
+  };
+  for_each_vector<T>(count, [&](auto at) {
+    at.store(out, Formula{}(clean(at.load(rows[operand]))..., constants[option]...));
+  });
 }
 
-template <bool kWanted, class T, class Formula, int kOperands, int kOptions>
+template <bool kWanted, class T, class Formula, int kOperands, int kOptions, bool kTruths = false>
 constexpr PointwiseLoop loop_for() {
   if constexpr (kWanted) {
     return [](int64_t count, void* out, const void* const* in, const double* options) {
-      run_formula<T, Formula>(count, static_cast<T*>(out), in, options,
-                              std::make_integer_sequence<int, kOperands>{},
-                              std::make_integer_sequence<int, kOptions>{});
+      run_formula<T, kTruths, Formula>(count, static_cast<T*>(out), in, options,
+                                       std::make_integer_sequence<int, kOperands>{},
+                                       std::make_integer_sequence<int, kOptions>{});
     };
   }
   return nullptr;
@@ -49,7 +55,7 @@ void define(std::string_view name, Promote promote, Formula) {
                  loop_for<(kTypes & kFloat32) != 0, float, Formula, kOperands, kOptions>(),
                  loop_for<(kTypes & kFloat64) != 0, double, Formula, kOperands, kOptions>(),
                  loop_for<(kTypes & kInt64) != 0, int64_t, Formula, kOperands, kOptions>(),
-                 loop_for<(kTypes & kBool) != 0, uint8_t, Formula, kOperands, kOptions>(),
+                 loop_for<(kTypes & kBool) != 0, uint8_t, Formula, kOperands, kOptions, true>(),
                  loop_for<(kTypes & kNarrow) != 0, int32_t, Formula, kOperands, kOptions>(),
                  loop_for<(kTypes & kNarrow) != 0, uint8_t, Formula, kOperands, kOptions>()});
 }

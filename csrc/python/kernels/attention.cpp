@@ -106,7 +106,10 @@ Maybe<std::tuple<Array, Array>> attention_forward(const Array& query, const Arra
   const Array out = empty_in_order_of(query, call->out_sizes());
   const Array statistics = Array::empty(call->statistics_sizes(), DType::Float32);
   const ReleaseGil unlocked(call->work());
-  kernels::attend(call->attention, heads_of<float>(out), statistics.data<float>());
+  const bool finite = kernels::attend(call->attention, heads_of<float>(out), statistics.data<float>());
+  // The cause may be a hidden key or value, which the kernel multiplies by zero and the definition leaves
+  // out.
+  if (!finite && (mask || causal)) return kDeclined;
   return std::tuple{out, statistics};
 }
 

@@ -1,7 +1,8 @@
-// Normalisation layers. The forward kernels decline what is empty or wrong. Those for training also return
-// the moments: one tensor, with a row of means and a row of scales.
+// Normalisation layers. The forward kernels decline what is empty, wrong or too large for their sums. Those
+// for training also return the moments: one tensor, with a row of means and a row of scales.
 #include "kernels/normalization.h"
 
+#include <cmath>
 #include <limits>
 
 #include "python/kernels/reducing.h"
@@ -144,6 +145,20 @@ struct Images : Array {
   ChannelShape shape;
 };
 
+// Whether the images' own statistics overflowed, or are so large that the backward pass would underflow.
+bool is_too_large(const Images& images, const Array& moments) {
+  bool result = false;
+  with_real_type(images.dtype, [&]<class T>(T) {
+    const T least = std::cbrt(std::numeric_limits<T>::min());
+    const std::span scales(rows_of<const T>(moments).scale, moments.sizes[1]);
+    if (std::ranges::all_of(scales, [&](T scale) { return scale >= least; })) return;
+    result = std::ranges::any_of(scales, [&](T scale) { return scale < least; }) ||
+             std::ranges::all_of(std::span(images.data<T>(), images.numel()),
+                                 [](T x) { return std::isfinite(x); });
+  });
+  return result;
+}
+
 Maybe<std::tuple<Array, Array>> channel_statistics(const Array& input) {
   if (!Images::can_be(input, {}, {})) return kDeclined;
   const Array mean = Array::empty({input.sizes[1]}, input.dtype),
@@ -158,7 +173,7 @@ Maybe<std::tuple<Array, Array>> channel_statistics(const Array& input) {
 
 // The moments are a copy, so the running statistics may change before the backward pass.
 WithMoments batch_norm_forward(const Array& input, const Parameter& mean, const Parameter& variance,
-                               const Parameter& weight, const Parameter& bias, double eps) {
+                               const Parameter& weight, const Parameter& bias, bool training, double eps) {
   if (!mean || !variance || !Images::can_be(input, weight, bias) || !Images::can_be(input, mean, variance)) {
     return kDeclined;
   }
@@ -172,6 +187,7 @@ WithMoments batch_norm_forward(const Array& input, const Parameter& mean, const 
     kernels::batch_norm<T>(images.shape, images.data<T>(), kept.mean, variance->data<T>(),
                            affine<T>(weight, bias), eps, result.data<T>(), kept.scale);
   });
+  if (training && is_too_large(images, moments)) return kDeclined;
   return std::tuple{result, std::optional{moments}};
 }
 
@@ -180,7 +196,7 @@ Maybe<Array> batch_norm_inference(const Array& input, const Parameter& mean, con
                                   const Parameter& weight, const Parameter& bias, bool training,
                                   PyObject* /*momentum*/, double eps) {
   if (training || eps < 0) return kDeclined;
-  return without_moments(batch_norm_forward(input, mean, variance, weight, bias, eps));
+  return without_moments(batch_norm_forward(input, mean, variance, weight, bias, false, eps));
 }
 
 Gradients::Arrays batch_norm_backward(const Array& grad, const Array& input, const Parameter& weight,
@@ -214,6 +230,7 @@ WithMoments group_norm_forward(const Array& input, int64_t groups, const Paramet
     kernels::group_norm<T>(images.shape, groups, images.data<T>(), affine<T>(weight, bias), eps,
                            result.data<T>(), rows_of<T>(moments));
   });
+  if (is_too_large(images, moments)) return kDeclined;
   return std::tuple{result, std::optional{moments}};
 }
 

@@ -1,6 +1,7 @@
 // Runs an elementwise loop over operands of any layout, type and broadcast shape.
 #include "kernels/pointwise.h"
 
+#include <cmath>
 #include <cstring>
 
 #include "core/tiles.h"
@@ -19,6 +20,29 @@ constexpr int64_t kShortRow = 48;  // shorter rows are gathered, so that the loo
 bool has_zero(const Array& array) {
   const Array truths = array.converted(DType::Bool).contiguous();
   return truths.numel() > 0 && std::memchr(truths.bytes, 0, truths.numel());
+}
+
+double as_double(const Number& number) {
+  double value;
+  std::memcpy(&value, number.converted(DType::Float64).bytes, sizeof value);
+  return value;
+}
+
+// The type in which `operand` is compared with the elements of a tensor: their common one, unless it would
+// wrap there, overflow or vanish. `comparison_type` in _ops/rules.py is the definition.
+DType type_to_compare(PyObject* operand, DType common) {
+  const bool is_whole = category(common) == Category::Integer;
+  if (is_tensor(operand)) {
+    const Tensor& tensor = as_tensor(operand);
+    if (tensor.dim() || !is_whole || common == DType::UInt64 || tensor.dtype == common) return common;
+    return type_to_compare(element_to_python(tensor.array().bytes, tensor.dtype), common);
+  }
+  if (!is_whole && category(common) != Category::Floating) return common;
+  const Number number(operand);
+  const double given = as_double(number), kept = as_double(number.converted(common));
+  if (kept == given) return common;
+  if (!is_whole) return std::isinf(kept) || kept == 0 ? DType::Float64 : common;
+  return common == DType::UInt64 || number.dtype == DType::UInt64 ? DType::Float64 : DType::Int64;
 }
 
 // One call of a kernel. Whatever is out of the ordinary is left to the op's definition.
@@ -76,6 +100,11 @@ class PointwiseCall {
     }
     common_type_ = promotion.result();
     if (kernel_.promote == Promote::Float && !is_differentiable(common_type_)) common_type_ = default_dtype;
+    if (kernel_.promote == Promote::Compare) {
+      const DType promoted = common_type_;
+      for (PyObject* operand : operands) common_type_ = type_to_compare(operand, common_type_);
+      exceeds_int64_ = promoted == DType::Int64 && common_type_ == DType::Float64;
+    }
     result_type_ = kernel_.promote == Promote::Compare ? DType::Bool : common_type_;
     auto use = [&](DType type, kernels::PointwiseLoop loop) {
       compute_type_ = type;
@@ -115,7 +144,10 @@ class PointwiseCall {
       inputs_[at] = as_tensor(operand).array();
       if (first != compute_type_) inputs_[at] = inputs_[at].converted(first);
     } else {
-      const Number number = Number(operand).converted(first);
+      Number number = Number(operand).converted(first);
+      // The largest elements round to 2^63, and must still compare as less.
+      if (constexpr double kBeyond = INFINITY; exceeds_int64_)
+        std::memcpy(number.bytes, &kBeyond, sizeof kBeyond);
       inputs_[at] =
           numbers_[at].emplace(first == compute_type_ ? number : number.converted(compute_type_)).array();
     }
@@ -160,6 +192,7 @@ class PointwiseCall {
   const PointwiseKernel& kernel_;
   kernels::PointwiseLoop loop_;
   DType common_type_, compute_type_, result_type_;
+  bool exceeds_int64_ = false;  // whether a number that is compared does
   Dims shape_;
   Array inputs_[kMostInputs];
   std::optional<Number> numbers_[kMostInputs];

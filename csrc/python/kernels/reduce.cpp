@@ -160,6 +160,12 @@ Maybe<Array> euclidean_norm(const Array& input, double order, const std::optiona
   ReleaseGil released(input.numel());
   const Array result = reduce(Reduction::SumOfSquares, input, *selection);
   take_square_roots(result);
+  bool overflowed = false;  // perhaps only in the squares, which the definition avoids
+  with_real_type(result.dtype, [&]<class T>(T) {
+    overflowed =
+        std::ranges::any_of(std::span(result.data<T>(), result.numel()), [](T x) { return std::isinf(x); });
+  });
+  if (overflowed) return kDeclined;
   return result.converted(input.dtype);
 }
 

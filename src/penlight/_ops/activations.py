@@ -9,7 +9,7 @@ from penlight._dtypes import HALVES
 from penlight._ops import rectifiers, smooth_activations
 from penlight._ops.comparison import _where
 from penlight._ops.registry import Op, composite
-from penlight._ops.rules import floating, require_kind, widened, wrap_dim
+from penlight._ops.rules import check_fill, floating, require_kind, widened, wrap_dim
 from penlight._tensor import Tensor
 from penlight._types import CPU, Number
 
@@ -105,6 +105,7 @@ def rrelu(
 def threshold(input: Tensor, threshold: Number, value: Number, inplace: bool = False) -> Tensor:
     """`value` where `input` is at most `threshold`, and `input` elsewhere."""
     require_kind("threshold", input.dtype, "int float")
+    check_fill(value, input.dtype)
     below = input <= _as_element(threshold, input)
     return input.masked_fill_(below, value) if inplace else _where(below, _as_element(value, input), input)
 

@@ -13,6 +13,7 @@ from penlight._ops.rules import require_kind, widened
 from penlight._tensor import Tensor
 
 _NAME = "scaled_dot_product_attention"
+_LARGEST_MODERATE = 1e15  # products of two such numbers, and their sums, stay finite
 
 
 def _check(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, grouped: bool) -> None:
@@ -40,15 +41,69 @@ def _repeat_heads(shared: Tensor, heads: int) -> Tensor:
     return shared.unsqueeze(-3).expand(*batch, own, heads // own, length, width).flatten(-4, -3)
 
 
-def _bias(scores: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
+def _bias(query: Tensor, key: Tensor, mask: Tensor | None, causal: bool) -> Tensor | None:
     """What the masks add to the scores."""
-    bias = scores.new_zeros(())
+    if mask is None and not causal:
+        return None
+    bias, lengths = query.new_zeros(()), (query.shape[-2], key.shape[-2])
     if mask is not None:
-        require_broadcast_to(_NAME, mask, scores.shape)
+        require_broadcast_to(
+            _NAME, mask, (*_C.broadcast_shapes([query.shape[:-2], key.shape[:-2]]), *lengths)
+        )
         bias = bias.where(mask, -inf) if mask.dtype is _dtypes.bool else mask
     if causal:
-        bias = bias.where(_C.full(scores.shape[-2:], True, _dtypes.bool, scores.device).tril(), -inf)
+        bias = bias.where(_C.full(lengths, True, _dtypes.bool, query.device).tril(), -inf)
     return bias
+
+
+def _finite_part(tensor: Tensor) -> Tensor:
+    return tensor.where(tensor.isfinite(), 0)
+
+
+def _softmax_of_seen(scores: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    """The weights, and which queries see a key. The others would get NaN, and so would their gradients."""
+    sighted = (bias != -inf).any((-1,), keepdim=True)
+    return (scores + bias.where(sighted, 0)).softmax(-1), sighted
+
+
+def _dropped(weights: Tensor, dropout_p: float) -> Tensor:
+    return dropout(weights, dropout_p, True) if dropout_p > 0 else weights
+
+
+def attend_moderate(
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, dropout_p: float, need_weights: bool
+) -> tuple[Tensor, ...]:
+    """`_attend` by arithmetic alone, which hides a key only if its score and its value are finite."""
+    scores = matmul(query, key.mT)
+    weights, sighted = (scores.softmax(-1), None) if bias is None else _softmax_of_seen(scores, bias)
+    weights = _dropped(weights, dropout_p)
+    results = (matmul(weights, value), weights)[: 1 + need_weights]
+    return results if sighted is None else tuple(result.where(sighted, 0) for result in results)
+
+
+def _attend_any(
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor, dropout_p: float
+) -> tuple[Tensor, ...]:
+    """Products are taken of the finite parts, and what is not finite is put back where a query sees it."""
+    seen, given = bias != -inf, matmul(query.detach(), key.detach().mT)
+    scores = matmul(_finite_part(query), _finite_part(key).mT).where(given.isfinite(), given)
+    weights = _dropped(_softmax_of_seen(scores.where(seen, 0), bias)[0].where(seen, 0), dropout_p)
+    spoilt = matmul(seen.expand_as(weights).to(value.dtype), (~value.isfinite()).to(value.dtype)) > 0
+    return matmul(weights, _finite_part(value)).where(~spoilt, matmul(weights, value).detach()), weights
+
+
+def _is_moderate(tensor: Tensor) -> bool:
+    return tensor.is_meta or not tensor.numel() or bool(tensor.detach().abs().amax() < _LARGEST_MODERATE)
+
+
+@composite()
+def _attend(
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, dropout_p: float, need_weights: bool
+) -> tuple[Tensor, ...]:
+    """The mixed values for a scaled query, then the weights if needed. A bias of -inf hides a key wholly."""
+    if bias is None or all(map(_is_moderate, (query, key, value))):
+        return attend_moderate(query, key, value, bias, dropout_p, need_weights)
+    return _attend_any(query, key, value, bias, dropout_p)[: 1 + need_weights]
 
 
 @composite("functional")
@@ -66,7 +121,8 @@ def scaled_dot_product_attention(
     """`dropout(softmax(scale * query @ key.mT + attn_mask)) @ value`; `scale` is `width ** -0.5` by default.
 
     A bool mask is true where a query may see a key. With `is_causal`, query `i` sees keys 0 to `i` at most. A
-    query that sees no key gives zeros. With `enable_gqa`, neighbouring query heads share a key and a value.
+    query that sees no key gives zeros, and a hidden key has no effect even if it holds NaN. With
+    `enable_gqa`, neighbouring query heads share a key and a value.
     """
     _check(query, key, value, attn_mask, enable_gqa)
     if query.dtype in HALVES:
@@ -77,15 +133,4 @@ def scaled_dot_product_attention(
         key, value = _repeat_heads(key, query.shape[-3]), _repeat_heads(value, query.shape[-3])
     if scale is None:
         scale = 1 / sqrt(max(query.shape[-1], 1))
-    scores = matmul(query * scale, key.mT)
-    sighted = None
-    if attn_mask is not None:
-        # The softmax of a row that is masked throughout would be NaN, and so would its gradient.
-        bias = _bias(scores, attn_mask, is_causal)
-        sighted = (bias != -inf).any((-1,), keepdim=True)
-        scores = scores + bias.where(sighted, 0)
-    elif is_causal:
-        scores = scores + _bias(scores, None, is_causal)
-    weights = scores.softmax(-1)
-    result = matmul(dropout(weights, dropout_p, True) if dropout_p > 0 else weights, value)
-    return result if sighted is None else result.where(sighted, 0)
+    return _attend(query * scale, key, value, _bias(query, key, attn_mask, is_causal), dropout_p, False)[0]

@@ -8,7 +8,7 @@ from penlight import _C, _dtypes
 from penlight._backends.portable import Array, ArrayModule, ArrayOperand, PromotedArray
 from penlight._ops._elementwise import ORDERED, places
 from penlight._ops.registry import composite, derivative, primitive
-from penlight._ops.rules import can_cast, floating, pointwise
+from penlight._ops.rules import can_cast, check_fill, floating, pointwise
 from penlight._tensor import Operand, Tensor
 
 
@@ -103,7 +103,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
         filler = value.to(input.dtype)
     else:
         number = value.item() if isinstance(value, Tensor) else value
-        _C.check_fits(number, input.dtype)
+        check_fill(number, input.dtype)
         filler = _C.full((), number, input.dtype, input.device)
     return _where(mask, filler, input).contiguous()
 

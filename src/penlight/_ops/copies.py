@@ -8,7 +8,7 @@ from penlight import _C, _dtypes
 from penlight._defaults import resolve_device
 from penlight._dtypes import dtype
 from penlight._ops.registry import composite, derivative, native_primitive
-from penlight._ops.rules import format_strides
+from penlight._ops.rules import check_fill, format_strides
 from penlight._tensor import Operand, Tensor
 from penlight._types import CPU, DeviceLike, Ints, contiguous_format, device, memory_format, preserve_format
 
@@ -79,7 +79,7 @@ def copy_(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
 def fill_(input: Tensor, value: Operand) -> Tensor:
     """Sets every element to `value`, a number or a 0-d tensor."""
     if not isinstance(value, Tensor):
-        _C.check_fits(value, input.dtype)
+        check_fill(value, input.dtype, input.numel())
     elif value.ndim:
         raise RuntimeError(
             f"fill_ takes a number or a 0-d tensor, not one of shape {tuple(value.shape)}; use copy_()"

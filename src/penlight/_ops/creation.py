@@ -6,7 +6,7 @@ from penlight import _C, _types
 from penlight._defaults import resolve_device
 from penlight._dtypes import dtype
 from penlight._ops.registry import composite, named
-from penlight._ops.rules import format_strides
+from penlight._ops.rules import check_fill, format_strides
 from penlight._tensor import Operand, Tensor
 from penlight._types import DeviceLike, Ints, Number, layout, memory_format, preserve_format, strided
 
@@ -61,7 +61,7 @@ def finish(tensor: Tensor, requires_grad: bool, value: Number | None = None) -> 
 
 
 def _filled(tensor: Tensor, requires_grad: bool, value: Number) -> Tensor:
-    _C.check_fits(value, tensor.dtype)
+    check_fill(value, tensor.dtype, tensor.numel())
     return finish(tensor, requires_grad, value)
 
 

@@ -80,10 +80,19 @@ def _(grad: Tensor, input: Tensor) -> Tensor:
     return grad / (input.conj() * _LN10)
 
 
+def _log1p(xp: ArrayModule, input: Array) -> Array:
+    """NumPy's complex one forms `1 + input` first, and so loses a small real part."""
+    if input.dtype.kind != "c":
+        return xp.log1p(input)
+    x, y = input.real.astype(xp.float64), input.imag.astype(xp.float64)
+    near_zero = xp.log1p(x * (2 + x) + y * y) / 2 + 1j * xp.arctan2(y, 1 + x)
+    return xp.where(xp.abs(input) < 0.5, near_zero, xp.log1p(input)).astype(input.dtype)
+
+
 @unary(special="log1p")
 def log1p(xp: ArrayModule, input: PromotedArray) -> Array:
     """`log(1 + input)`, accurate near zero."""
-    return xp.log1p(input)
+    return _log1p(xp, input)
 
 
 @derivative(log1p, "input")
@@ -126,7 +135,7 @@ def logaddexp(xp: ArrayModule, input: PromotedArray, other: PromotedArray) -> Ar
         return xp.logaddexp(input, other)
     ordered = input.real > other.real
     larger, smaller = xp.where(ordered, input, other), xp.where(ordered, other, input)
-    return larger + xp.log1p(xp.exp(smaller - larger))
+    return larger + _log1p(xp, xp.exp(smaller - larger))
 
 
 @derivative(logaddexp, "input")

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 import penlight
+from penlight._ops.attention import _attend
 from penlight._ops.registry import composite
 from penlight._tensor import Tensor
 
@@ -149,11 +150,11 @@ class Heads:
                 self.query, self.key, self.value, bias, dropout, self.causal
             )
             return self._merge(mixed), None
-        scores = (self.query * self.width**-0.5) @ self.key.transpose(2, 3)
-        weights = (scores if self.bias is None else scores + self.bias).softmax(-1)
-        weights = functional.dropout(weights, dropout) if dropout else weights
+        mixed, weights = _attend(
+            self.query * self.width**-0.5, self.key, self.value, self.bias, dropout, True
+        )
         shown = weights.mean(1) if average else weights
-        return self._merge(weights @ self.value), shown if self.batched else shown.squeeze(0)
+        return self._merge(mixed), shown if self.batched else shown.squeeze(0)
 
 
 @composite(export="functional")

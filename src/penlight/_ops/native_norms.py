@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 
 from penlight._dtypes import dtype
-from penlight._ops.normalization import layer_norm, normalize_batch, normalize_groups
+from penlight._ops.normalization import layer_norm, normalize_batch, normalize_groups, unit_of
 from penlight._ops.registry import composite
 from penlight._ops.rules import widened
 from penlight._tensor import Tensor
@@ -17,9 +17,11 @@ def _statistics_type(input: Tensor, *parameters: Tensor | None) -> dtype:
 
 
 def _statistics(input: Tensor, dims: Ints, eps: float, kind: dtype) -> tuple[Tensor, Tensor]:
-    values = widened(input)
+    unit = unit_of(widened(input), dims) if input.numel() else 1
+    values = widened(input) / unit
     mean = values.sum(dims, True) / max(prod(input.shape[dim] for dim in dims), 1)
-    return mean.to(kind), ((values - mean).square().mean(dims, True) + eps).rsqrt().to(kind)
+    scale = ((values - mean).square().mean(dims, True) + eps / unit / unit).rsqrt()
+    return (mean * unit).to(kind), (scale / unit).to(kind)
 
 
 @composite("torch")

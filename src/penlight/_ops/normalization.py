@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from math import nan, prod
+from math import inf, nan, prod
 
 from penlight import _C, _dtypes
 from penlight._dtypes import HALVES
+from penlight._limits import finfo
 from penlight._ops.joins import cat
 from penlight._ops.registry import composite
 from penlight._ops.rules import floating, format_of, require_kind, widened
 from penlight._tensor import Tensor
 from penlight._types import Ints, contiguous_format
+
+_LARGEST_UNSCALED = 2.0**32
 
 
 def _wide(tensor: Tensor | None) -> Tensor | None:
@@ -40,9 +43,25 @@ def _check_has_channels(name: str, input: Tensor) -> None:
         raise RuntimeError(f"{name} needs an input of shape (N, C, ...), but got {tuple(input.shape)}")
 
 
-def _standardized(input: Tensor, dims: Ints, eps: float) -> Tensor:
-    centred = input - input.mean(dims, True)
-    return centred * ((centred * centred).mean(dims, True) + eps).rsqrt()
+def standardized_as_given(input: Tensor, dims: Ints, eps: Tensor | float, centred: bool) -> Tensor:
+    values = input - input.mean(dims, True) if centred else input
+    return values * ((values * values).mean(dims, True) + eps).rsqrt()
+
+
+def unit_of(input: Tensor, dims: Ints) -> Tensor:
+    """What to divide by before squaring: 1, or for huge values a power of two near the largest."""
+    peak = input.detach().abs().amax(dims, True)
+    return peak.log2().floor().sub(1).exp2().where((peak > _LARGEST_UNSCALED) & (peak < inf), 1)
+
+
+@composite()
+def _standardized(input: Tensor, dims: Ints, eps: float, centred: bool = True) -> Tensor:
+    if not input.numel():
+        return standardized_as_given(input, dims, eps, centred)
+    unit = unit_of(input, dims)
+    scaled_eps = eps / unit / unit  # it can vanish, and a row of equal values needs some
+    scaled_eps = scaled_eps.where(unit == 1, scaled_eps.clamp_min(finfo(unit.dtype).tiny ** 0.5))
+    return standardized_as_given(input / unit, dims, scaled_eps, centred)
 
 
 def _affine(input: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -285,8 +304,7 @@ def rms_norm(
         return rms_norm(widened(input), normalized_shape, _wide(weight), eps).to(input.dtype)
     if eps is None:
         eps = 2.0**-52 if input.dtype.to_real() is _dtypes.float64 else 2.0**-23
-    normalized = input * ((input * input).mean(dims, True) + eps).rsqrt()
-    return _affine(normalized, weight, None).to(input.dtype).contiguous()
+    return _affine(_standardized(input, dims, eps, False), weight, None).to(input.dtype).contiguous()
 
 
 @composite("functional")

@@ -7,7 +7,7 @@ from typing import Any
 from penlight._ops.positions import remembered
 from penlight._ops.ranges import arange
 from penlight._ops.registry import composite, derivative, native_primitive
-from penlight._ops.rules import format_of
+from penlight._ops.rules import check_fill, format_of
 from penlight._ops.selections import index_select
 from penlight._tensor import Tensor
 from penlight._types import Ints, Number, contiguous_format
@@ -16,7 +16,7 @@ from penlight._types import Ints, Number, contiguous_format
 @native_primitive("torch")
 def constant_pad_nd(core: Any, input: Tensor, pad: Ints, value: Number = 0) -> Tensor:
     """`nn.functional.pad` with a constant."""
-    core.check_fits(value, input.dtype)
+    check_fill(value, input.dtype)
     return core.constant_pad(input, pad, value)
 
 

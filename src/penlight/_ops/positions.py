@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from penlight import _C, _dtypes, overrides
 from penlight._backends.portable import Array, Spec
 from penlight._ops.registry import Op
+from penlight._ops.rules import check_fill
 from penlight._tensor import Operand, Tensor
 from penlight._types import CPU, Ints
 from penlight.autograd.grad_mode import inference_mode
@@ -37,7 +38,7 @@ def check_range(name: str, index: Array, size: int, error: type[Exception], *, w
 def require_storable(name: str, values: Operand, input: Tensor) -> None:
     """Raises unless `values` is a tensor of the input's dtype, or a number that fits it."""
     if not isinstance(values, Tensor):
-        _C.check_fits(values, input.dtype)
+        check_fill(values, input.dtype)
     elif values.dtype is not input.dtype:
         raise RuntimeError(
             f"{name}: values of {values.dtype} cannot go into a tensor of {input.dtype}; use to()"

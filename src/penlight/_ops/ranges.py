@@ -56,7 +56,7 @@ def arange(
         start, end = 0, start
     if end is None:
         raise TypeError("arange() needs the argument 'end'")
-    start = start or 0
+    start = 0 if start is None else start
     if dtype is None:
         whole = isinstance(start, int) and isinstance(end, int) and isinstance(step, int)
         dtype = _dtypes.int64 if whole else _C.get_default_dtype()

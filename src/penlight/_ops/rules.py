@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import inf
 from typing import Any
 
 from penlight import _C, _dtypes, _types
@@ -12,6 +13,12 @@ from penlight._tensor import Tensor
 from penlight._types import Ints, memory_format
 
 wrap_dim: Callable[[int, int], int] = _C.wrap_dim
+
+_LARGEST = {
+    _dtypes.float16: 65504.0,
+    _dtypes.bfloat16: 2.0**128 - 2.0**120,
+    _dtypes.float32: 2.0**128 - 2.0**104,
+}
 
 
 def wrap_dims(dims: int | Ints, rank: int) -> tuple[int, ...]:
@@ -41,6 +48,20 @@ def require_kind(name: str, type: dtype, kinds: str, error: type[Exception] = No
         raise error(f"{name} does not take {type}; it needs {' or '.join(kinds.split())} elements")
 
 
+def overflows(value: Any, type: dtype) -> bool:
+    """Whether a finite number is beyond the largest of a floating-point type."""
+    return _LARGEST.get(type, inf) < abs(value) < inf
+
+
+def check_fill(value: Any, type: dtype, count: int = 0) -> None:
+    """Raises unless `value` fits. As in PyTorch, a `count` of one element of a half type may overflow."""
+    _C.check_fits(value, type)
+    if overflows(value, type) and not (count == 1 and type in HALVES):
+        raise RuntimeError(
+            f"the value {value!r} is out of range for {type}; use finfo(dtype).min, max or inf"
+        )
+
+
 def floating(type: dtype) -> dtype:
     """The type that an op with fractional results gives for `type`."""
     return type if type.is_floating_point or type.is_complex else _C.get_default_dtype()
@@ -49,6 +70,22 @@ def floating(type: dtype) -> dtype:
 def widened(tensor: Tensor) -> Tensor:
     """In float32 if it is of a half type. A composite computes on this and rounds once, at the end."""
     return tensor.to(_dtypes.float32) if tensor.dtype in HALVES else tensor
+
+
+def comparison_type(values: Sequence[Any]) -> dtype:
+    """The operands' common type, or a wider one if a scalar could wrap there, overflow or vanish."""
+    common: dtype = _C.result_type(values)
+    kind = kind_of(common)
+    for value in values:
+        if isinstance(value, Tensor):
+            if kind == "int" and not value.ndim and common not in (value.dtype, _dtypes.uint64):
+                return _dtypes.float64 if value.dtype is _dtypes.uint64 else _dtypes.int64
+        elif kind in ("int", "float") and (kept := _C.full((), value, common, _types.CPU).item()) != value:
+            if kind == "int":
+                return _dtypes.float64 if common is _dtypes.uint64 or value >= 2**63 else _dtypes.int64
+            if abs(kept) in (0, inf):
+                return _dtypes.float64
+    return common
 
 
 def pointwise(
@@ -76,6 +113,8 @@ def pointwise(
         require_kind(name, common, kinds)
         if promote == "float":
             common = floating(common)
+        elif promote == "compare":
+            common = comparison_type(values)
         result = _dtypes.bool if promote == "compare" else common.to_real() if promote == "real" else common
         return Spec(shape, result, strides=_C.strides_like(shape, tensors), operands=common)
 

@@ -14,7 +14,7 @@ from penlight._ops.positions import (
     zeros_of,
 )
 from penlight._ops.registry import composite, derivative, primitive
-from penlight._ops.rules import wrap_dim
+from penlight._ops.rules import check_fill, wrap_dim
 from penlight._tensor import Operand, Tensor
 from penlight._types import Ints
 
@@ -157,7 +157,7 @@ def scatter(
             f"scatter: reduce must be 'add' or 'multiply', not {reduce!r}; see scatter_reduce()"
         )
     if not isinstance(source, Tensor):
-        _C.check_fits(source, input.dtype)
+        check_fill(source, input.dtype)
         source = _C.full((), source, input.dtype, input.device).expand(index.shape)
     return input.scatter_reduce(dim, index, source, "sum" if reduce == "add" else "prod")
 

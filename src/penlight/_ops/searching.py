@@ -7,7 +7,7 @@ from typing import Any
 from penlight import _C, _dtypes
 from penlight._backends.portable import Array, ArrayModule, ArrayOperand, Spec
 from penlight._ops.registry import composite, primitive
-from penlight._ops.rules import kind_of, require_kind
+from penlight._ops.rules import comparison_type, kind_of, require_kind
 from penlight._tensor import Operand, Tensor
 from penlight._types import Ints
 
@@ -54,7 +54,7 @@ def _searchsorted_rule(sequence: Tensor, values: Operand, right: bool, out_int32
             f"searchsorted needs a sorted vector, or a sorted row for each row of the values; "
             f"got the shapes {tuple(sequence.shape)} and {shape}"
         )
-    common = _C.result_type([sequence, values])
+    common = comparison_type([sequence, values])
     require_kind("searchsorted", common, "int float")
     return Spec(shape, _dtypes.int32 if out_int32 else _dtypes.int64, operands=common)
 
@@ -104,7 +104,7 @@ def bucketize(input: Operand, boundaries: Tensor, *, out_int32: bool = False, ri
 
 
 def _isin_rule(elements: Operand, test_elements: Operand, assume_unique: bool, invert: bool) -> Spec:
-    common = _C.result_type([elements, test_elements])
+    common = comparison_type([elements, test_elements])
     if kind_of(common) in ("bool", "complex"):
         raise RuntimeError(f"isin takes integers and floating-point numbers, not {common}")
     return Spec(getattr(elements, "shape", ()), _dtypes.bool, operands=common)

@@ -129,7 +129,12 @@ def _norm(xp: ArrayModule, input: Array, order: float, dim: Ints | None, keepdim
         return xp.count_nonzero(sizes, dims, keepdims=keepdim)
     if term_count(input.shape, dim) == 1:
         return sizes.sum(dims, keepdims=keepdim)
-    return (sizes**order).sum(dims, keepdims=keepdim) ** (1 / order)
+    result = (sizes**order).sum(dims, keepdims=True) ** (1 / order)
+    if order > 0 and xp.isinf(result).any():  # perhaps only the powers overflowed
+        peak = sizes.max(dims, keepdims=True)
+        scaled = peak * ((sizes / peak) ** order).sum(dims, keepdims=True) ** (1 / order)
+        result = xp.where(xp.isinf(result) & xp.isfinite(peak), scaled, result)
+    return result if keepdim else result.squeeze(dims)
 
 
 @derivative(_norm, "input")
@@ -137,7 +142,8 @@ def _(grad: Tensor, input: Tensor, result: Tensor, order: float, dim: Ints | Non
     values = widened(input)
     grad, result = (with_kept_dims(widened(part), input.shape, dim) for part in (grad, result))
     if order == 2:
-        return values * divide_or_zero(grad, result)
+        nonzero = result != 0  # `grad / result` first would underflow for huge values
+        return values / result.where(nonzero, 1) * grad.where(nonzero, 0)
     if order == 0:
         return values.new_zeros(values.shape)
     if order == 1:

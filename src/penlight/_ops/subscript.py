@@ -21,6 +21,7 @@ from penlight._ops.positions import (
     zeros_of,
 )
 from penlight._ops.registry import composite, derivative, primitive, view
+from penlight._ops.rules import check_fill, overflows
 from penlight._ops.slices import spread
 from penlight._tensor import Operand, Tensor
 from penlight._types import CPU, Ints
@@ -242,6 +243,9 @@ def _value_for(input: Tensor, value: Any) -> Operand:
         value = value.item()
     if isinstance(value, (int, float, complex)):
         _C.check_fits(value, input.dtype)
+        if overflows(value, input.dtype):  # as in PyTorch, a half type takes it however it is indexed
+            check_fill(value, input.dtype, 1)
+            return _C.full((), value, input.dtype, input.device)
         return value
     if not isinstance(value, list | tuple) and not hasattr(value, "__array_interface__"):
         raise TypeError(f"a tensor's elements take numbers or tensors, not {type(value).__name__}")

@@ -28,9 +28,21 @@ def store_in_place(target: Tensor, result: Tensor, name: str) -> Tensor:
     return target.copy_(result)
 
 
-def _resize_for(result: Tensor, target: Tensor) -> None:
+def _keeps_shape(result: Tensor, target: Tensor) -> bool:
+    """Resizing lays elements out afresh, which would take a strided target over its neighbours."""
     if result.shape == target.shape:
-        return
+        return True
+    if not target.numel() or target._is_dense():
+        return False
+    if result.numel() != target.numel():
+        raise RuntimeError(
+            f"out= is a strided view of shape {tuple(target.shape)}, and a result of {tuple(result.shape)} "
+            "would overwrite elements beside it; pass an empty tensor or one of the right shape"
+        )
+    return True
+
+
+def _resize_for(result: Tensor, target: Tensor) -> None:
     if target.numel():
         import warnings
 
@@ -53,10 +65,10 @@ def store_in_out(out: Any, result: Any) -> Any:
             raise RuntimeError(f"out= needs an int64 tensor for an int64 result, not one of {target.dtype}")
     # A result can be a view of an input, and so of one of the targets.
     results = [value.clone() if value._base is not None else value for value in results]
-    for value, target in zip(results, targets):
+    for value, target in [pair for pair in zip(results, targets) if not _keeps_shape(*pair)]:
         _resize_for(value, target)
     for value, target in zip(results, targets):
-        target.copy_(value)
+        target.copy_(value if value.shape == target.shape else value.reshape(target.shape))
     return out if single else getattr(result, "_make", tuple)(targets)
 
 

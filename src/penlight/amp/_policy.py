@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+from penlight._ops.attention import _attend
 from penlight._ops.recurrent import _recurrent
 from penlight._ops.registry import EXPORTS
 
@@ -65,6 +66,8 @@ def policy_of(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Policy 
     """How a call is cast. One that writes into a given tensor never is."""
     if getattr(func, "writes_to_input", True) or kwargs.get("out") is not None:
         return None
+    if func is _attend:
+        return Policy.LOWER
     if func is _recurrent:
         return Policy.LOWER if args[4].startswith("RNN") else Policy.STATE
     if func.__name__ == "pad":

@@ -66,6 +66,8 @@ def require_real(type: dtype) -> None:
 def raw_bytes(tensor: Tensor) -> memoryview:
     """Of a copy, so that the tensor's own memory is not shared with NumPy."""
     flat = tensor.detach().clone(memory_format=penlight.contiguous_format).view(-1)
+    if flat.dtype is penlight.bool:  # true can be any byte but 0 here, and only 1 in ONNX
+        flat = flat.to(penlight.uint8)
     return memoryview(flat.view(penlight.uint8).numpy())
 
 

@@ -22,6 +22,7 @@ from penlight._ops import (
 )
 from penlight._ops.comparison import masked_fill
 from penlight._ops.registry import Op, derivative, fused, tuned, tuned_in_place
+from penlight._ops.rules import check_fill, overflows
 from penlight._tensor import Operand, Tensor
 from penlight._types import CPU, Number
 
@@ -91,7 +92,7 @@ def _(target: Tensor, input: Tensor, dim: int, index: Tensor, src: Tensor) -> An
 @_tuned_update(scatters._scatter)
 def _(target: Tensor, input: Tensor, dim: int, index: Tensor, src: Operand) -> Any:
     if not isinstance(src, Tensor):
-        _C.check_fits(src, input.dtype)
+        check_fill(src, input.dtype)
         src = _C.expand(_C.full((), src, input.dtype, CPU), index.shape)
     return _C.scatter(target, input, dim, index, src, False)
 
@@ -101,7 +102,8 @@ _choose, _choose_into = _C.pointwise_kernel("_where")
 
 def _is_plain_fill(input: Tensor, mask: Tensor, value: Operand) -> bool:
     """Whether `where` gives the input's dtype, with nothing to check."""
-    return type(value) in (float, int) and mask.dtype is _dtypes.bool and input.is_floating_point()
+    is_number = type(value) in (float, int) and not overflows(value, input.dtype)
+    return is_number and mask.dtype is _dtypes.bool and input.is_floating_point()
 
 
 @tuned(masked_fill)

@@ -50,21 +50,11 @@ tuned(_channel_statistics, float32, float64)(_C.channel_statistics)
 
 @tuned(_batch_norm, float32, float64)
 def _(*arguments: Any) -> Any:
-    pair = _batch_norm_forward(*arguments)
+    pair = _C.batch_norm_forward(*arguments)
     return pair if pair is NotImplemented else pair[0]
 
 
-@fused(_batch_norm)
-def _batch_norm_forward(
-    input: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    training: bool,
-    eps: float,
-) -> Any:
-    return _C.batch_norm_forward(input, mean, variance, weight, bias, eps)
+fused(_batch_norm)(_C.batch_norm_forward)
 
 
 @derivative(_batch_norm, "input", "weight", "bias")

@@ -6,9 +6,12 @@ import math
 from typing import Any
 
 import penlight
+from penlight._ops.normalization import standardized_as_given
 from penlight._types import Ints
 from penlight.onnx._graph import Graph, Value
-from penlight.onnx._rules.table import rule
+from penlight.onnx._rules.table import definition, rule
+
+definition("_standardized")(standardized_as_given)  # the form that runtimes recognise, and fuse
 
 
 def _or_filled(g: Graph, given: Value | None, shape: Ints, value: int) -> Value:

@@ -8,6 +8,7 @@ from typing import Any
 
 import penlight
 from penlight import _C, dtype
+from penlight._ops.rules import comparison_type
 from penlight._types import META
 from penlight.onnx._graph import Graph, Unsupported, Value
 from penlight.onnx._rules.table import rule
@@ -39,7 +40,7 @@ def _common_type(*operands: Any) -> dtype:
         _C.empty([1] * each.ndim, None, each.dtype, META) if isinstance(each, Value) else hint(each)
         for each in operands
     ]
-    common = _C.result_type(stand_ins)
+    common = comparison_type(stand_ins)
     return common if common.is_floating_point or common is penlight.int32 else penlight.int64
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._ops.attention import attend_moderate
 from penlight._ops.dropout import dropout
 from penlight._ops.rules import widened
 from penlight.onnx._graph import Graph, Value, broadcast
@@ -79,6 +80,9 @@ def _(g: Graph, equation: Any, *operands: Any) -> Any:
     *inputs, output = ("".join(letters[label] for label in term) for term in (*terms, result))
     shape = [broadcast(*([size] for size in sizes[label]))[0] for label in result]
     return g.op("Einsum", *values, equation=f"{','.join(inputs)}->{output}", shape=shape)
+
+
+definition("_attend")(attend_moderate)  # a graph cannot choose a path by its values
 
 
 @definition("functional.scaled_dot_product_attention")
