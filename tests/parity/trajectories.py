@@ -171,11 +171,15 @@ def schedule_run(torch, name, kind, epochs=(None,) * 15):
 
 
 def resumed_run(torch, name):
-    """A schedule that is built anew, by `last_epoch`, over an optimizer that has been running."""
+    """A schedule that is built anew, by `last_epoch`, over an optimizer that has been running.
+
+    PyTorch's run is left unbroken, because resuming there repeats a change that falls on the first step.
+    """
     module = torch.optim.lr_scheduler
     optimizer, history = torch.optim.SGD([torch.zeros(1)], lr=0.1), []
     for last_epoch in (-1, 3):
-        scheduler = getattr(module, name)(optimizer, *RESUMED[name], last_epoch=last_epoch)
+        if last_epoch == -1 or torch.__name__ == "penlight":
+            scheduler = getattr(module, name)(optimizer, *RESUMED[name], last_epoch=last_epoch)
         for _ in range(4):
             history.append(scheduler.get_last_lr())
             optimizer.step()

@@ -46,6 +46,10 @@ class _Combined(LRScheduler):
             scheduler.load_state_dict(part)
         super().load_state_dict({**state_dict, "_schedulers": self._schedulers})
 
+    def _start(self) -> None:
+        """Takes the first step of the parts that begin the schedule."""
+        raise NotImplementedError
+
     def _rewind(self) -> None:
         for part in self._schedulers:
             part._rewind()
@@ -58,7 +62,7 @@ class _Combined(LRScheduler):
         """Parts build on each other's rates, so to resume at a step is to take all those before it."""
         self._rewind()
         self._reset_rates()
-        self._initial_step()
+        self._start()
         with warnings.catch_warnings(action="ignore"):  # that the optimizer has not stepped
             for _ in range(steps):
                 self.step()
@@ -74,7 +78,7 @@ class ChainedScheduler(_Combined):
         if step > 0 and all(_was_made_at(step, part) for part in schedulers):
             self._replay(step)
 
-    def _initial_step(self) -> None:
+    def _start(self) -> None:
         for part in self._schedulers:
             part._initial_step()
         self._last_lr = self._rates()
@@ -112,12 +116,16 @@ class SequentialLR(_Combined):
         # Each scheduler took a step as it was made. Only that of the first should count.
         self._reset_rates()
         _take_back_step(self)
-        self._initial_step()
+        self._start()
 
-    def _initial_step(self) -> None:
+    def _start(self) -> None:
         self.last_epoch = 0
         self._schedulers[0]._initial_step()
         self._last_lr = self._rates()
+
+    def _rewind(self) -> None:
+        super()._rewind()
+        self.last_epoch = 0
 
     def _restore(self, rates: list[Any]) -> None:
         present = self._present()  # it may set the momentum too, and later parts have overwritten that
