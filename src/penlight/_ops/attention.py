@@ -7,6 +7,7 @@ from math import inf, sqrt
 from penlight import _C, _dtypes
 from penlight._dtypes import HALVES
 from penlight._ops.dropout import dropout
+from penlight._ops.joins import stack
 from penlight._ops.products import matmul, require_broadcast_to, require_one_dtype
 from penlight._ops.registry import composite
 from penlight._ops.rules import require_kind, widened
@@ -92,8 +93,10 @@ def _attend_any(
     return matmul(weights, _finite_part(value)).where(~spoilt, matmul(weights, value).detach()), weights
 
 
-def _is_moderate(tensor: Tensor) -> bool:
-    return tensor.is_meta or not tensor.numel() or bool(tensor.detach().abs().amax() < _LARGEST_MODERATE)
+def are_moderate(*tensors: Tensor) -> bool:
+    """It reads one number, so a GPU is waited for once."""
+    peaks = [each.detach().norm(inf) for each in tensors if each.numel() and not each.is_meta]
+    return not peaks or stack(peaks).amax().item() < _LARGEST_MODERATE
 
 
 @composite()
@@ -101,7 +104,7 @@ def _attend(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, dropout_p: float, need_weights: bool
 ) -> tuple[Tensor, ...]:
     """The mixed values for a scaled query, then the weights if needed. A bias of -inf hides a key wholly."""
-    if bias is None or all(map(_is_moderate, (query, key, value))):
+    if bias is None or are_moderate(query, key, value):
         return attend_moderate(query, key, value, bias, dropout_p, need_weights)
     return _attend_any(query, key, value, bias, dropout_p)[: 1 + need_weights]
 

@@ -49,10 +49,15 @@ def _polygamma_of_positive(xp: ArrayModule, x: Array, n: int) -> Array:
 
 def _cotangent_derivative(xp: ArrayModule, x: Array, n: int) -> Array:
     """The n-th derivative of pi cot(pi x), which is a polynomial in the cotangent."""
-    coefficients = xp.array([math.pi, 0])
+    from numpy.polynomial import Polynomial
+
+    polynomial = Polynomial([0, math.pi])
     for _ in range(n):
-        coefficients = xp.polymul(xp.polyder(coefficients), [-math.pi, 0, -math.pi])
-    return xp.polyval(coefficients, 1 / xp.tan(math.pi * (x - xp.rint(x))))
+        polynomial = polynomial.deriv() * Polynomial([-math.pi, 0, -math.pi])
+    cotangent, (total, *lower) = 1 / xp.tan(math.pi * (x - xp.rint(x))), polynomial.coef[::-1].tolist()
+    for coefficient in lower:
+        total = total * cotangent + coefficient
+    return total
 
 
 @primitive(pointwise("polygamma", promote="float", kinds=ORDERED))
@@ -63,7 +68,7 @@ def _polygamma(xp: ArrayModule, input: PromotedArray, n: int) -> Array:
     reflected = (-1) ** n * direct - _cotangent_derivative(xp, x, n)
     pole = xp.nan if n == 0 else (-1) ** (n + 1) * xp.inf
     at_zero = xp.copysign(xp.inf, -x) if n == 0 else pole
-    return xp.select([x == 0, negative & (x % 1 == 0), negative], [at_zero, pole, reflected], direct)
+    return xp.where(x == 0, at_zero, xp.where(negative, xp.where(x % 1 == 0, pole, reflected), direct))
 
 
 @derivative(_polygamma, "input")

@@ -1,4 +1,4 @@
-"""Which type autocast runs each op in on the CPU. An op that is not listed takes its operands as they are."""
+"""Which type autocast runs each op in, on each device. An op that is not listed takes its operands as they are."""
 
 from __future__ import annotations
 
@@ -17,10 +17,11 @@ class Policy(enum.Enum):
     FLOAT32 = enum.auto()
     WIDEST = enum.auto()  # of all the operands
     STATE = enum.auto()  # the widest of the input and the hidden state, whatever the weights are
+    REFUSED = enum.auto()
     PARTS = enum.auto()  # the ops that it is made of are cast one by one
 
 
-_NAMES = {
+_ON_CPU = {
     Policy.LOWER: """
         addbmm addmm affine_grid baddbmm bmm chain_matmul conv1d conv2d conv3d conv_tbc conv_transpose1d
         conv_transpose2d conv_transpose3d linear lstm matmul matrix_power mm prelu
@@ -49,29 +50,53 @@ _NAMES = {
         gru gru_cell lstm_cell rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell
     """,
 }
-_POLICIES = {name: policy for policy, names in _NAMES.items() for name in names.split()}
+_ON_CUDA = {
+    Policy.LOWER: """
+        addbmm addmm addmv addr baddbmm bmm chain_matmul conv1d conv2d conv3d conv_tbc conv_transpose1d
+        conv_transpose2d conv_transpose3d einsum linear matmul mm mv prelu scaled_dot_product_attention
+        gru_cell lstm_cell rnn_relu_cell rnn_tanh_cell linalg.multi_dot linalg.vecdot
+    """,
+    Policy.FLOAT32: """
+        acos asin cosh erfinv exp expm1 log log10 log1p log2 pow reciprocal rsqrt sinh softplus tan
+        cumprod cumsum logsumexp prod sum log_softmax softmax softmin
+        cdist cosine_similarity dist norm normalize pdist renorm linalg.matrix_norm linalg.norm
+        linalg.vector_norm group_norm layer_norm native_layer_norm interpolate
+        binary_cross_entropy_with_logits cosine_embedding_loss cross_entropy hinge_embedding_loss huber_loss
+        kl_div l1_loss margin_ranking_loss mse_loss multi_margin_loss multilabel_margin_loss nll_loss
+        poisson_nll_loss smooth_l1_loss soft_margin_loss triplet_margin_loss
+    """,
+    Policy.WIDEST: """
+        addcdiv addcmul atan2 bilinear cross dot grid_sample index_put scatter_add tensordot vdot
+    """,
+    Policy.REFUSED: "binary_cross_entropy",
+    Policy.PARTS: "linear_cross_entropy multi_head_attention_forward gru lstm rnn_relu rnn_tanh",
+}
+_POLICIES = {
+    kind: {name: policy for policy, names in table.items() for name in names.split()}
+    for kind, table in (("cpu", _ON_CPU), ("cuda", _ON_CUDA))
+}
 
 
 @cache
-def _listed(definition: Callable[..., Any]) -> Policy | None:
+def _listed(kind: str, definition: Callable[..., Any]) -> Policy | None:
     for namespace, ops in EXPORTS.items():
         prefix = f"{namespace}." if namespace in ("linalg", "fft", "special") else ""
         for name, op in ops.items():
-            if op.definition is definition and prefix + name in _POLICIES:
-                return _POLICIES[prefix + name]
+            if op.definition is definition and prefix + name in _POLICIES[kind]:
+                return _POLICIES[kind][prefix + name]
     return None
 
 
-def policy_of(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Policy | None:
-    """How a call is cast. One that writes into a given tensor never is."""
+def policy_of(kind: str, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Policy | None:
+    """How a call is cast on a `kind` of device. One that writes into a given tensor never is."""
     if getattr(func, "writes_to_input", True) or kwargs.get("out") is not None:
         return None
     if func is _attend:
         return Policy.LOWER
     if func is _recurrent:
-        return Policy.LOWER if args[4].startswith("RNN") else Policy.STATE
-    if func.__name__ == "pad":
+        return Policy.LOWER if kind == "cuda" or args[4].startswith("RNN") else Policy.STATE
+    if func.__name__ == "pad" and kind == "cpu":
         mode = args[2] if len(args) > 2 else kwargs.get("mode")
         is_volume = len(args[1] if len(args) > 1 else kwargs.get("pad", ())) > 4
         return Policy.FLOAT32 if mode == "replicate" or (mode == "reflect" and not is_volume) else None
-    return _listed(func.definition)
+    return _listed(kind, func.definition)

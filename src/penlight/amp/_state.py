@@ -1,4 +1,4 @@
-"""Each thread's autocast settings. CPU autocast is a function mode, so it costs nothing while it is off."""
+"""Each thread's autocast settings. Autocast is a function mode, so it costs nothing while it is off."""
 
 from __future__ import annotations
 
@@ -26,13 +26,13 @@ class _Settings(threading.local):
 _settings = _Settings()
 
 
-def is_eligible(tensor: Tensor) -> bool:
-    """Whether autocast may change the tensor's type."""
-    return tensor.is_floating_point() and tensor.dtype is not float64 and not tensor.is_meta
+def is_eligible(tensor: Tensor, kind: str) -> bool:
+    """Whether autocast for a `kind` of device may change the tensor's type."""
+    return tensor.is_floating_point() and tensor.dtype is not float64 and tensor.device.type == kind
 
 
-def _cast(tensor: Tensor, dtype: _dtypes.dtype) -> Tensor:
-    if tensor.dtype is dtype or not is_eligible(tensor):
+def _cast(tensor: Tensor, dtype: _dtypes.dtype, kind: str) -> Tensor:
+    if tensor.dtype is dtype or not is_eligible(tensor, kind):
         return tensor
     is_weight = tensor.requires_grad and tensor.is_leaf and tensor._base is None
     if not (is_weight and _settings.caches and _settings.depth) or (writes := _C.memory_writes(tensor)) < 0:
@@ -45,38 +45,47 @@ def _cast(tensor: Tensor, dtype: _dtypes.dtype) -> Tensor:
     return entry[3]
 
 
-def _widest(values: Any) -> _dtypes.dtype:
+def _widest(values: Any, kind: str) -> _dtypes.dtype:
     tensors: list[Tensor] = []
     map_nested(Tensor, tensors.append, values)
-    found = {tensor.dtype for tensor in tensors if is_eligible(tensor)}
+    found = {tensor.dtype for tensor in tensors if is_eligible(tensor, kind)}
     return found.pop() if len(found) == 1 else float32
 
 
 class _Casting(overrides.TorchFunctionMode):
     sees_only_ops = True
 
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+
     def __torch_function__(
         self, func: Callable[..., Any], types: Sequence[type], args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        match policy_of(func, args, kwargs):
+        match policy_of(self.kind, func, args, kwargs):
             case None:
+                return func(*args, **kwargs)
+            case Policy.REFUSED:
+                if any(isinstance(each, Tensor) and each.is_cuda for each in (*args, *kwargs.values())):
+                    raise RuntimeError(
+                        f"the gradient of {func.__name__} can overflow under autocast; use its form with logits"
+                    )
                 return func(*args, **kwargs)
             case Policy.PARTS:
                 with self:
                     return func.definition(*args, **kwargs)  # type: ignore[attr-defined]
             case Policy.LOWER:
-                dtype = _settings.dtypes["cpu"]
+                dtype = _settings.dtypes[self.kind]
             case Policy.FLOAT32:
                 dtype = float32
             case Policy.WIDEST:
-                dtype = _widest((args, kwargs))
+                dtype = _widest((args, kwargs), self.kind)
             case Policy.STATE:
-                dtype = _widest(args[:2])
-        args, kwargs = map_nested(Tensor, lambda tensor: _cast(tensor, dtype), (args, kwargs))
+                dtype = _widest(args[:2], self.kind)
+        args, kwargs = map_nested(Tensor, lambda tensor: _cast(tensor, dtype, self.kind), (args, kwargs))
         return func(*args, **kwargs)
 
 
-_CASTING = _Casting()
+_CASTINGS = {kind: _Casting(kind) for kind in ("cpu", "cuda")}
 
 
 def is_autocast_available(device_type: str) -> bool:
@@ -95,9 +104,9 @@ def _kind(device_type: str) -> str:
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
     """Whether this thread casts ops on that kind of device. Note that the default is not the CPU."""
     kind = _kind(device_type)
-    return (
-        _CASTING in overrides._modes.stack if kind == "cpu" else _settings.enabled_elsewhere.get(kind, False)
-    )
+    if kind not in _CASTINGS:
+        return _settings.enabled_elsewhere.get(kind, False)
+    return _CASTINGS[kind] in overrides._modes.stack
 
 
 def set_autocast_enabled(device_type: str | bool, enabled: bool | None = None) -> None:
@@ -105,13 +114,12 @@ def set_autocast_enabled(device_type: str | bool, enabled: bool | None = None) -
     kind, value = (_kind(device_type), enabled) if isinstance(device_type, str) else ("cuda", device_type)
     if not isinstance(value, bool):
         raise TypeError(f"autocast is enabled by True or False, but got {value!r}")
-    if kind != "cpu":
+    if kind not in _CASTINGS:
         _settings.enabled_elsewhere[kind] = value
         return
-    others = tuple(mode for mode in overrides._modes.stack if mode is not _CASTING)
-    overrides._set_modes(
-        (_CASTING, *others) if value else others
-    )  # other modes see the calls before the casts
+    others = tuple(mode for mode in overrides._modes.stack if mode is not _CASTINGS[kind])
+    # Other modes see the calls before the casts.
+    overrides._set_modes((_CASTINGS[kind], *others) if value else others)
 
 
 def get_autocast_dtype(device_type: str) -> _dtypes.dtype:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, Self, TypeVar, cast
 
 from penlight import _dtypes
+from penlight._backends import cuda
 from penlight._tensor import Tensor
 from penlight.amp import _state
 from penlight.amp._state import is_autocast_available
@@ -32,10 +33,10 @@ class autocast:
             raise ValueError(f"autocast needs a string such as 'cpu', not {type(device_type).__name__}")
         current = _state.get_autocast_dtype(device_type)
         self.device, self.fast_dtype = device_type, current if dtype is None else dtype
-        if enabled and device_type.startswith("cuda"):
+        if enabled and device_type.startswith("cuda") and cuda.absence():
             warnings.warn("there is no CUDA device, so this autocast is disabled", stacklevel=2)
             enabled = False
-        elif enabled and self.fast_dtype not in (_dtypes.bfloat16, _dtypes.float16):
+        elif enabled and self.fast_dtype not in _dtypes.HALVES and not device_type.startswith("cuda"):
             warnings.warn(f"autocast takes bfloat16 or float16, not {dtype}, so it is disabled", stacklevel=2)
             enabled = False
         self._enabled = bool(enabled)
@@ -86,7 +87,7 @@ def custom_fwd(
         return functools.partial(custom_fwd, device_type=device_type, cast_inputs=cast_inputs)
 
     def convert(tensor: Tensor) -> Tensor:
-        return tensor.to(cast_inputs) if _state.is_eligible(tensor) and device_type == "cpu" else tensor
+        return tensor.to(cast_inputs) if _state.is_eligible(tensor, device_type) else tensor
 
     @functools.wraps(fwd)
     def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:

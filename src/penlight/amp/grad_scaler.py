@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -41,7 +42,7 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        if enabled and device == "cuda":
+        if enabled and device == "cuda" and not penlight.cuda.is_available():
             warnings.warn("there is no CUDA device, so this GradScaler is disabled; pass 'cpu'", stacklevel=2)
             enabled = False
         if enabled and not (growth_factor > 1 and backoff_factor < 1):
@@ -86,7 +87,9 @@ class GradScaler:
         if any(gradient.dtype is penlight.float16 for gradient in gradients):
             raise ValueError("float16 gradients would vanish when unscaled; keep the parameters in float32")
         with penlight.no_grad():
-            overflowed = not all(gradient.isfinite().all() for gradient in gradients)
+            # A GPU is waited for once, not once for each gradient.
+            peaks = [gradient.norm(math.inf) for gradient in gradients if gradient.numel()]
+            overflowed = bool(peaks) and not penlight.stack([peak.to(peaks[0].device) for peak in peaks]).amax().isfinite()
             for gradient in gradients:
                 gradient.mul_(1 / scale.item())
         self._per_optimizer_states[id(optimizer)] = _Progress(overflowed)

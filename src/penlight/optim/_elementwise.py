@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 
 import penlight
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 State = dict[str, Tensor]
+Row = tuple[Tensor, ...]  # a parameter, its gradient, and the entries of its state
 Range = tuple[str, Callable[["Any"], bool]]
 
 NON_NEGATIVE: Range = ("at least 0", lambda value: value >= 0)
@@ -152,10 +154,12 @@ class ElementwiseOptimizer(Optimizer):
 
         for name, column in zip(names, columns):
             self._check_shapes(name, column, params)
-        if not differentiable:
-            group = {name: _as_number(option) for name, option in group.items()}
+        rows: list[Row] = list(zip(*operands))
         with penlight.set_grad_enabled(differentiable):
-            for row in zip(*operands):
+            if not differentiable:
+                group = {name: _as_number(option) for name, option in group.items()}
+                rows = self._step_on_gpu(rows, names, group)
+            for row in rows:
                 if differentiable or not self._run_kernel([[tensor] for tensor in row], group):
                     self._step_on_copies(row, names, group)
 
@@ -173,7 +177,40 @@ class ElementwiseOptimizer(Optimizer):
                     f"shape {tuple(entry.shape)}; was the state saved from another model or order?"
                 )
 
-    def _step_on_copies(self, row: tuple[Tensor, ...], names: list[str], group: Group) -> None:
+    def _step_on_gpu(self, rows: list[Row], names: list[str], group: Group) -> list[Row]:
+        """Steps rows that agree in their dtypes and counts together, and returns the rows that are left."""
+        is_scalar = [False, False, *(name in _SCALARS for name in names)]
+        left, batches = [], defaultdict(list)
+        for row in rows:
+            if row[0].is_cuda:
+                key = tuple(each.item() if single else each.dtype for each, single in zip(row, is_scalar))
+                batches[key].append(row)
+            else:
+                left.append(row)
+        for batch in batches.values():
+            if not self._run_generated_kernel(batch, names, group):
+                left += batch
+        return left
+
+    def _run_generated_kernel(self, rows: list[Row], names: list[str], group: Group) -> bool:
+        from penlight._backends.cuda.optimizers import step
+
+        scalars = {at: name for at, name in enumerate(names, 2) if name in _SCALARS}
+        state = {name: _working_copy(rows[0][at].cpu()) for at, name in scalars.items()}
+        buffers = [name for name in names if name not in _SCALARS]
+
+        def rule(value: Tensor, grad: Tensor, *entries: Tensor) -> list[Tensor]:
+            state.update(zip(buffers, entries))
+            return [self._defined_step(value, grad, state, group), *(state[name] for name in buffers)]
+
+        if not step(rule, [[each for at, each in enumerate(row) if at not in scalars] for row in rows]):
+            return False
+        for at, name in scalars.items():
+            for row in rows:
+                row[at].copy_(state[name])
+        return True
+
+    def _step_on_copies(self, row: Row, names: list[str], group: Group) -> None:
         """Serves any dtype and layout. Strided float32 still reaches the kernel, and so gets its bits."""
         param, _, *homes = row
         value, grad, *entries = copies = [_working_copy(tensor) for tensor in row]

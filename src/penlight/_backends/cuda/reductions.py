@@ -1,10 +1,10 @@
-"""Sums, means, extremes, variances and the Euclidean norm. They accumulate in float64."""
+"""Sums, means, extremes, variances and the usual norms. They accumulate in float64."""
 
 from __future__ import annotations
 
 from functools import lru_cache
 from itertools import groupby
-from math import prod
+from math import inf, prod
 from typing import Any
 
 from penlight._backends.cuda.launch import FLOATS, THREADS, ceil_div, kernel, power_of_two, words
@@ -83,7 +83,8 @@ _NARROW = (float32, *HALVES)
 
 @tuned(statistics._norm, *_NARROW, on=CUDA)
 def _(input: Tensor, order: float, dim: Ints | None, keepdim: bool) -> Any:
-    return reduce("Length", input, dim, keepdim)[0] if order == 2 and input.numel() else NotImplemented
+    reducer = {2: "Length", inf: "LargestSize"}.get(order)
+    return reduce(reducer, input, dim, keepdim)[0] if reducer and input.numel() else NotImplemented
 
 
 @tuned(statistics._var, *_NARROW, on=CUDA)

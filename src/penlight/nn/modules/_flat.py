@@ -31,7 +31,7 @@ def flatten(tensors: list[Tensor]) -> None:
     if is_flat(tensors):
         return
     first = tensors[0]
-    if any(each.dtype != first.dtype or each.is_meta or each.is_shared() for each in tensors):
+    if any((each.dtype, each.device) != (first.dtype, first.device) or each.is_meta or each.is_shared() for each in tensors):
         return
     with penlight.inference_mode(first.is_inference()), penlight.no_grad():
         groups = _overlapping_groups(tensors)

@@ -93,6 +93,7 @@ class RNNBase(Module):
                     setattr(self, name, new_parameter(shape, device, dtype))
         self._flat_weights_names = [name for names in self._all_weights for name in names]
         self.reset_parameters()
+        self._flatten_for_cudnn()
 
     def _check_settings(self) -> None:
         layer = type(self).__name__
@@ -133,8 +134,11 @@ class RNNBase(Module):
             )
 
     def _stored_weights(self) -> list[Tensor]:
-        """The layer's parameters, and those that its parametrized weights are computed from."""
-        found = list(self._parameters.values())
+        """The layer's parameters, and those that its parametrized weights are computed from.
+
+        The matrices come before the biases, as in cuDNN's buffer.
+        """
+        found = [self._parameters[name] for name in sorted(self._parameters, key=lambda name: "bias" in name)]
         if "parametrizations" in self._modules:
             found += self._modules["parametrizations"].parameters()
         return [each for each in found if isinstance(each, Parameter)]
@@ -154,7 +158,12 @@ class RNNBase(Module):
         super()._apply(fn, recurse)
         if was_flat:
             flatten(self._stored_weights())
+        self._flatten_for_cudnn()
         return self
+
+    def _flatten_for_cudnn(self) -> None:
+        if all(weight.is_cuda for weight in self._stored_weights()):
+            self.flatten_parameters()
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

@@ -40,7 +40,9 @@ def clip_grads_with_norm_(
     """Scales the gradients by `max_norm / total_norm` if that is below one."""
     with penlight.no_grad():
         scale = float(max_norm) / (total_norm + _NORM_FLOOR)
-        if scale.is_meta or not scale >= 1:  # a NaN norm spoils every gradient, so that it cannot pass unseen
+        if not scale.is_cpu:  # where looking at the scale would cost more than applying it
+            scale = scale.clamp(max=1)
+        if not (scale.is_cpu and scale >= 1):  # a NaN norm spoils every gradient, so it cannot pass unseen
             for gradient in _gradients(parameters):
                 gradient.mul_(scale)
 

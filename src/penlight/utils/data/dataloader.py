@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import copy
 import warnings
+from collections.abc import MutableMapping
 from collections.abc import Callable, Iterable, Iterator
 from itertools import repeat
 from typing import Any, Generic, Self, TypeVar
 
+import penlight
 from penlight import Generator
 from penlight.utils.data._utils.collate import default_collate, default_convert
 from penlight.utils.data._utils.fetch import Fetcher
@@ -193,11 +196,25 @@ class DataLoader(Generic[_T_co]):
         return self._iterator
 
 
+def _pinned(batch: Any) -> Any:
+    """With each part that has a `pin_memory` method pinned."""
+    if hasattr(batch, "pin_memory"):
+        return batch.pin_memory()
+    if isinstance(batch, MutableMapping):
+        twin = copy.copy(batch)
+        twin.update({key: _pinned(value) for key, value in batch.items()})
+        return twin
+    if isinstance(batch, list | tuple):
+        return getattr(batch, "_make", type(batch))(map(_pinned, batch))
+    return batch
+
+
 class _BaseDataLoaderIter:
     """One pass over a loader."""
 
     def __init__(self, loader: DataLoader[Any]) -> None:
-        if loader.pin_memory:
+        self._pins = loader.pin_memory and penlight.cuda.is_available()
+        if loader.pin_memory and not self._pins:
             warnings.warn("DataLoader: pin_memory does nothing, as there is no accelerator", stacklevel=4)
         self._index_sampler = loader._index_sampler
         self._sampler_iter = iter(self._index_sampler)
@@ -207,8 +224,11 @@ class _BaseDataLoaderIter:
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> Any:
+    def _next_data(self) -> Any:
         raise NotImplementedError
+
+    def __next__(self) -> Any:
+        return _pinned(self._next_data()) if self._pins else self._next_data()
 
     def __len__(self) -> int:
         return len(self._index_sampler)
@@ -224,7 +244,7 @@ class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
         super().__init__(loader)
         self._fetcher.rewind()
 
-    def __next__(self) -> Any:
+    def _next_data(self) -> Any:
         return self._fetcher(next(self._sampler_iter))
 
 

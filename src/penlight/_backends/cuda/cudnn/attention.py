@@ -11,7 +11,7 @@ from penlight._backends.cuda.cudnn.graph import Graph, Value
 from penlight._backends.cuda.cudnn.library import is_enabled
 from penlight._backends.cuda.memory import empty
 from penlight._dtypes import HALVES, dtype, float32
-from penlight._ops.attention import scaled_dot_product_attention
+from penlight._ops.attention import are_moderate, scaled_dot_product_attention
 from penlight._ops.registry import derivative, fused, tuned
 from penlight._tensor import Tensor
 from penlight._types import CUDA, Ints
@@ -90,6 +90,8 @@ def _attend(
     settings = _settings(query, key, is_causal, scale)
     graph = _forward(*settings) if settings[-1] > 0 else None
     if graph is None or (needs_backward and _backward(*settings) is None):
+        return NotImplemented
+    if is_causal and not are_moderate(query, key, value):  # cuDNN would let a hidden NaN through
         return NotImplemented
     result, log_totals = empty(query.shape, query.dtype), empty(query.shape[:3], float32)
     graph.run(query, key, value, result, log_totals)

@@ -36,6 +36,9 @@ struct Extreme {
   static DEVICE Totals join(Totals a, Totals b) { return {maximum(a.first, b.first), 0}; }
   static DEVICE Totals result(Totals total, double, double, double) { return {kSign * total.first, 0}; }
 };
+struct LargestSize : Extreme<1> {
+  static DEVICE Totals term(double x, double) { return {fabs(x), 0}; }
+};
 using Largest = Extreme<1>;
 using Smallest = Extreme<-1>;
 

@@ -124,7 +124,7 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
             self._exchange(min(max(deadline - time.monotonic(), 0), _SECONDS_BETWEEN_CHECKS))
             is_late = time.monotonic() >= deadline
 
-    def __next__(self) -> Any:
+    def _next_data(self) -> Any:
         while self._turns:
             if not self._has_workers():
                 raise RuntimeError(
