@@ -77,6 +77,10 @@ def test_every_op_takes_any_byte_but_zero_for_true(entry):
                 np.testing.assert_array_equal(array(found), array(wanted), str(sample))
 
 
+def test_the_mode_of_a_mask_counts_all_true_bytes_together():
+    assert torch.tensor([0, 0, 1, 2, 255, 2], dtype=torch.uint8).view(torch.bool).mode().indices == 5
+
+
 @pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
 def test_complex_log1p_keeps_a_tiny_real_part(dtype):
     z = torch.tensor([3e-18 + 1e-18j], dtype=dtype)

@@ -85,6 +85,7 @@ def _mode_rule(input: Tensor, dim: int) -> Spec:
 @primitive(_mode_rule)
 def _mode_index(xp: ArrayModule, input: Array, dim: int) -> Array:
     rows = xp.moveaxis(input, dim, -1)
+    rows = rows.astype(xp.int8) if rows.dtype.kind == "b" else rows  # NumPy would sort true by its byte
     order, ranks = xp.argsort(rows, kind="stable"), xp.arange(rows.shape[-1])
     ordered = xp.take_along_axis(rows, order, -1)
     run_starts = xp.maximum.accumulate(xp.where(ordered != xp.roll(ordered, 1, -1), ranks, 0), -1)
