@@ -425,3 +425,16 @@ def test_each_relation_of_sizes_is_checked(test):
     assert_agree(run(loaded, [x]), x + 1)
     with pytest.raises(Exception, match="exported only for sizes"):
         run(loaded, [torch.randn(2, 6)])
+
+
+def test_a_branch_that_only_skips_expanding_to_one_needs_no_check():
+    def model(x):
+        places = torch.arange(x.size(1)).unsqueeze(0)
+        if x.size(0) != places.size(0):
+            places = places.expand(x.size(0), -1)
+        return x + places.cumsum(1)
+
+    check(model, (torch.randn(2, 5),), (torch.randn(1, 3),), (torch.randn(4, 1),))
+    check(model, (torch.randn(1, 5),), (torch.randn(3, 3),), verify=True)
+    with pytest.warns(OnnxExporterWarning, match="batch > 1"):
+        torch.onnx.export(lambda x: x * 2 if len(x) > 1 else x, (torch.zeros(2, 5),), dynamic_shapes=AXES)

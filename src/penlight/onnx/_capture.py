@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
@@ -13,13 +13,14 @@ from penlight import Tensor
 from penlight.nn import Module
 from penlight.onnx._borrowing import named_state, untouched
 from penlight.onnx._checks import checked
-from penlight.onnx._graph import Graph, Unsupported, Value, raw_bytes, require_real
+from penlight.onnx._equivalence import Pins, axis_held_at_one, is_settled, meanings, pinned, pins_where_false
+from penlight.onnx._graph import Graph, Unsupported, Value, require_real
 from penlight.onnx._guards import Guards
 from penlight.onnx._inputs import Input, Sizes, axes_of, chosen_names
 from penlight.onnx._program import ONNXProgram, assemble
 from penlight.onnx._stand_ins import standing_in
 from penlight.onnx._state import state
-from penlight.onnx._symbols import Symbol
+from penlight.onnx._symbols import Symbol, hint
 from penlight.onnx._tracer import Tracer
 from penlight.onnx._trees import replaced, walk
 from penlight.onnx.errors import OnnxExporterError, UnsupportedOperatorError
@@ -36,13 +37,6 @@ class Trace:
     weights: list[Value]
     outputs: dict[str, Value]
     examples: list[Tensor]  # of the outputs
-
-    def summary(self) -> Any:
-        """Equal for traces that give the same graph."""
-        program = assemble(self.graph, self.inputs, self.outputs, {}, self.weights)
-        return program._outline, {
-            name: bytes(raw_bytes(tensor)) for name, tensor in program._constants.items()
-        }
 
 
 @dataclass
@@ -69,38 +63,76 @@ class Capture:
             if not guards.fixed:
                 break
             self.static |= guards.fixed
-        idle = self._idle_conditions(trace)
-        if needed := {text: parts for text, parts in guards.conditions.items() if text not in idle}:
+        trace, needed = self._most_general(trace)
+        if needed:
             trace.outputs = checked(trace.graph, trace.outputs, needed)
         for text in needed:
             reason = (
                 f"the graph follows the path taken where {text}, and fails when it is run at other sizes; "
                 "if those never occur, say so with Dim(min=, max=)"
             )
-            guards.warn(reason, guards.lines[text])
+            trace.guards.warn(reason, trace.guards.lines[text])
         return trace
 
-    def _idle_conditions(self, trace: Trace) -> list[str]:
-        """Tests of sizes that give the same graph however they come out, as with `n > 1 and False`."""
-        conditions = trace.guards.conditions
-        if not 0 < len(conditions) <= _MOST_TRIED:
-            return []
-        summary, idle = trace.summary(), list[str]()
-        for text in conditions:
-            others = (chosen for count in range(len(idle) + 1) for chosen in combinations(idle, count))
-            if len(idle) < _MOST_IDLE and all(self._agrees(trace, summary, {text, *rest}) for rest in others):
-                idle.append(text)
-        return idle
+    def _most_general(self, trace: Trace) -> tuple[Trace, dict[str, Any]]:
+        """A trace and its needed conditions. If one holds an axis at 1, a larger example may do better."""
+        needed = self._needed_conditions(trace)
+        ones = {text: atom for text, parts in needed.items() if (atom := axis_held_at_one(parts))}
+        if not ones:
+            return trace, needed
+        try:
+            larger = self._resized(dict.fromkeys(ones.values(), 2), trace)
+            with warnings.catch_warnings(action="ignore"):
+                other = larger._once(Guards())
+        except Exception:  # the model may refuse the larger example
+            return trace, needed
+        others = larger._needed_conditions(other)
+        if other.guards.fixed or others.keys() - (needed.keys() - ones.keys()):
+            return trace, needed
+        return replace(other, examples=trace.examples), others
 
-    def _agrees(self, trace: Trace, summary: Any, reversed_ones: set[str]) -> bool:
-        guards = Guards(reversed=frozenset(reversed_ones))
+    def _needed_conditions(self, trace: Trace) -> dict[str, Any]:
+        """All but the tests that give the same results however they come out, as `n > 1 and False`."""
+        conditions = trace.guards.conditions
+        idle: list[str] = []
+        for text in conditions if len(conditions) <= _MOST_TRIED else ():
+            others = (chosen for count in range(len(idle) + 1) for chosen in combinations(idle, count))
+            if len(idle) < _MOST_IDLE and all(self._agrees(trace, {text, *rest}) for rest in others):
+                idle.append(text)
+        return {text: parts for text, parts in conditions.items() if text not in idle}
+
+    def _agrees(self, trace: Trace, failing: set[str]) -> bool:
+        """Whether the graph is also right where these conditions fail."""
+        conditions = trace.guards.conditions
+        pins = pins_where_false(conditions[text] for text in failing)
+        guards = Guards(
+            reversed=frozenset(text for text in failing if not is_settled(conditions[text], pins))
+        )
         try:
             with warnings.catch_warnings(action="ignore"):
-                other = self._once(guards)
+                other = self._resized(pins, trace)._once(guards)
         except Exception:  # whatever the model makes of an answer that does not fit the example
             return False
-        is_new = guards.fixed or guards.conditions.keys() - trace.guards.conditions.keys()
-        return not is_new and bool(other.summary() == summary)
+        unsettled = {text for text, parts in guards.conditions.items() if not is_settled(parts, pins)}
+        if guards.fixed or unsettled - conditions.keys():
+            return False
+        table: dict[Any, int] = {}
+        ours, theirs = (meanings(each.graph, each.outputs, pins, table) for each in (trace, other))
+        return ours == theirs
+
+    def _resized(self, pins: Pins, trace: Trace) -> Capture:
+        """The same capture, with an example that has the pinned sizes. Only a size of 1 can grow."""
+        examples = {}
+        for input, value in zip(self.inputs, trace.inputs):
+            example = input.example
+            for axis, size in enumerate(value.shape):
+                wanted = hint(pinned(size, pins))
+                if example.size(axis) == 1:
+                    example = example.repeat_interleave(wanted, axis)
+                example = example.narrow(axis, 0, wanted)
+            examples[input.path] = example
+        inputs = [replace(input, example=examples[input.path]) for input in self.inputs]
+        return replace(self, named=replaced(self.named, lambda path, _: examples[path]), inputs=inputs)
 
     def _once(self, guards: Guards) -> Trace:
         with untouched(self.modules), standing_in(), penlight.no_grad():
