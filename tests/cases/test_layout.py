@@ -39,7 +39,7 @@ def test_normal_fill_is_the_same_for_every_layout():
     """From one generator state, normal_() puts the same number at the same index."""
     dense, transposed = torch.empty(6, 8), torch.empty(8, 6).t()
     for tensor in (dense, transposed):
-        tensor.normal_(generator=torch.Generator().manual_seed(3))
+        tensor.normal_(generator=torch.Generator(tensor.device).manual_seed(3))
     assert_close(transposed, dense)
 
 

@@ -29,7 +29,7 @@ def constants(library):
 
 def parameter_types(library, function):
     def type_of(parameter):
-        *_, kind, _ = ["", *re.findall(r"\w+", parameter)]
+        *_, kind, _ = ["", *re.findall(r"\w+", re.sub(r"\bconst\b|(?<=long )int\b", "", parameter))]
         if re.search(r"[*\[]", parameter) or re.search(rf"typedef [\w\s]+\*\s*{kind};", _text(library)):
             return ctypes.c_void_p
         return _NUMBERS.get(kind, ctypes.c_int)  # the rest are enumerations

@@ -56,5 +56,5 @@ class Rprop(ElementwiseOptimizer):
         agreement = grad * state["prev"]
         size = penlight.where(agreement > 0, grow * size, penlight.where(agreement < 0, shrink * size, size))
         size = state["step_size"] = size.clamp(*group["step_sizes"])
-        grad = state["prev"] = grad.masked_fill(agreement < 0, 0)
+        grad = state["prev"] = penlight.where(agreement < 0, 0, grad)
         return value - size * grad.sign()

@@ -22,7 +22,7 @@ _ELEMENTS: dict[str, Any] = {
 }  # any other type is an enumeration
 # Engines whose bits vary between runs, that drop digits, or whose outputs feel inputs outside their windows.
 _UNSOUND = ("NONDETERMINISTIC", "DOWN_CONVERT_INPUTS", "REDUCED_PRECISION_REDUCTION", "FFT", "WINOGRAD")
-_MOST_ENGINES = 64
+_MOST_ENGINES, _MOST_NOTES = 64, 32
 
 
 class Part(Descriptor):
@@ -151,7 +151,7 @@ class Graph:
             advice = Part("ENGINEHEUR", OPERATION_GRAPH=whole, MODE=("HEUR_MODE", mode))
             for settings in advice.parts("RESULTS", "ENGINECFG", _MOST_ENGINES):
                 (engine,) = settings.parts("ENGINE", "ENGINE", 1)
-                notes = engine.read("NUMERICAL_NOTE", "NUMERICAL_NOTE", [0] * cudnn.NUMERICAL_NOTE_TYPE_COUNT)
+                notes = engine.read("NUMERICAL_NOTE", "NUMERICAL_NOTE", [0] * _MOST_NOTES)
                 if refused.isdisjoint(notes):
                     with suppress(LibraryError):  # the advice can name an engine that then declines
                         plan = Part("EXECUTION_PLAN", HANDLE=owner, ENGINE_CONFIG=settings)
