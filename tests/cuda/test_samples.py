@@ -8,7 +8,7 @@ from tests.ops.harness import Arguments, assert_close, assert_same_bits, gradien
 from tests.ops.test_ops import cases, for_entries, is_differentiable, results_and_gradients
 
 # These name the CPU, or its memory.
-_OF_THE_HOST = {"Tensor.cpu", "from_file", "frombuffer"}
+_OF_THE_HOST = {"Tensor.cpu", "Tensor.type", "from_file", "frombuffer"}
 
 
 def on_device(layout=harness.dense):

@@ -12,25 +12,25 @@ _BITS = "bool int"
 @primitive(pointwise("logical_not", promote="compare"), inplace=True)
 def logical_not(xp: ArrayModule, input: Array) -> Array:
     """Which elements are zero."""
-    return xp.logical_not(input)
+    return input == 0
 
 
 @primitive(pointwise("logical_and", 2, promote="compare"), inplace=True)
 def logical_and(xp: ArrayModule, input: Array, other: Array) -> Array:
     """Where neither element is zero."""
-    return xp.logical_and(input, other)
+    return (input != 0) & (other != 0)
 
 
 @primitive(pointwise("logical_or", 2, promote="compare"), inplace=True)
 def logical_or(xp: ArrayModule, input: Array, other: Array) -> Array:
     """Where at least one element is not zero."""
-    return xp.logical_or(input, other)
+    return (input != 0) | (other != 0)
 
 
 @primitive(pointwise("logical_xor", 2, promote="compare"), inplace=True)
 def logical_xor(xp: ArrayModule, input: Array, other: Array) -> Array:
     """Where exactly one element is not zero."""
-    return xp.logical_xor(input, other)
+    return (input != 0) ^ (other != 0)
 
 
 @primitive(pointwise("bitwise_not", kinds=_BITS), inplace=True)

@@ -55,7 +55,7 @@ def matrix_exp(xp: ArrayModule, input: Array) -> Array:
     even, odd = (sum(weight * power for weight, power in zip(weights[at::2], powers)) for at in (0, 1))
     odd = small @ odd
     result = xp.linalg.solve(even - odd, even + odd)
-    for done in range(halvings.max()):
+    for done in range(int(halvings.max())):
         result = xp.where(halvings > done, result @ result, result)
     return xp.where(finite, result, nan)
 

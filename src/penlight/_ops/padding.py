@@ -10,7 +10,7 @@ from penlight._ops.registry import composite, derivative, native_primitive
 from penlight._ops.rules import check_fill, format_of
 from penlight._ops.selections import index_select
 from penlight._tensor import Tensor
-from penlight._types import Ints, Number, contiguous_format
+from penlight._types import Ints, Number, contiguous_format, device
 
 
 @native_primitive("torch")
@@ -26,7 +26,7 @@ def _(grad: Tensor, pad: Ints) -> Tensor:
 
 
 @remembered
-def _sources(size: int, padded: int, before: int, mode: str) -> Tensor:
+def _sources(size: int, padded: int, before: int, mode: str, device: device) -> Tensor:
     """Where each position of the padded dimension reads from."""
     after = padded - size - before
     widest = max(before, after)
@@ -39,7 +39,7 @@ def _sources(size: int, padded: int, before: int, mode: str) -> Tensor:
     first, kept = max(-before, 0), size + min(before, 0) + min(after, 0)
     if mode == "circular" and widest > kept:
         raise RuntimeError(f"pad: circular padding of {widest} wraps more than once round {kept} elements")
-    positions = arange(-before, size + after, device="cpu")
+    positions = arange(-before, size + after, device=device)
     if mode == "circular":
         positions = positions + (positions < first) * kept
         return positions - (positions >= first + kept) * kept
@@ -73,5 +73,5 @@ def pad(input: Tensor, pad: Ints, mode: str = "constant", value: Number | None =
     format = contiguous_format if mode == "circular" else format_of(input)
     for dim, before, after in borders:
         size = input.shape[dim]
-        input = index_select(input, dim, _sources(size, before + size + after, before, mode))
+        input = index_select(input, dim, _sources(size, before + size + after, before, mode, input.device))
     return input.contiguous(format)

@@ -17,7 +17,7 @@ class ndarray:
     __array_ufunc__ = None  # so that NumPy's scalars leave an operator to this side
 
     def __init__(self, shape, dtype, memptr, strides):
-        vars(self).update(_values=memory.view(memptr.ptr, dtype, shape, strides), _memory=memptr)
+        self._values = memory.view(memptr.ptr, dtype, shape, strides, memptr)
 
     @property
     def data(self):

@@ -21,14 +21,16 @@ def on_host(address):
     return address - TAG
 
 
-def view(address, dtype, shape, byte_strides=None):
+def view(address, dtype, shape, byte_strides=None, owner=None):
     dtype = np.dtype(dtype)
     if 0 in shape:
         return np.empty(shape, dtype)
     if byte_strides is None:
         byte_strides = [dtype.itemsize * int(np.prod(shape[at + 1 :])) for at in range(len(shape))]
     span = dtype.itemsize + sum((size - 1) * step for size, step in zip(shape, byte_strides))
-    return np.ndarray(shape, dtype, (ctypes.c_char * span).from_address(on_host(address)), 0, byte_strides)
+    buffer = (ctypes.c_char * span).from_address(on_host(address))
+    buffer.owner = owner
+    return np.ndarray(shape, dtype, buffer, 0, byte_strides)
 
 
 def read(address, kind, shape, strides=None):

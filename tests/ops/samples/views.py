@@ -230,7 +230,7 @@ entry(
     call(CUBE, dtype=penlight.complex128, copy=True),
     view=None,
     errors=[
-        (RuntimeError, call(CUBE, "cuda")),
+        (RuntimeError, call(CUBE, "xpu")),
         (RuntimeError, call(CUBE, "nowhere")),
         (TypeError, call(CUBE, "cpu", 3)),
     ],

@@ -18,7 +18,7 @@ from penlight._types import CUDA, Ints, Number
 def is_in_range(indices: Tensor, size: int, ignored: int = 0) -> bool:
     """It waits for the device, so that a bad index raises at its own call, with nothing written."""
     found = _C.full((), 0, int32, CUDA)
-    kernel("indexing.cu", "find_stray", indices.dtype).each(indices.numel(), indices, size, ignored, found)
+    kernel("indexing.cu", "find_stray", int64).each(indices.numel(), indices.to(int64), size, ignored, found)
     return size > 0 and not found.item()
 
 

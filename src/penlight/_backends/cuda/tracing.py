@@ -35,12 +35,6 @@ _ANY_REAL = {
     },
     **{"equal": "{} == {}", "not_equal": "{} != {}", "less": "{} < {}", "less_equal": "{} <= {}"},
     **{"greater": "{} > {}", "greater_equal": "{} >= {}", "isnan": "{0} != {0}"},
-    **{
-        "logical_and": "{} && {}",
-        "logical_or": "{} || {}",
-        "logical_xor": "!{} != !{}",
-        "logical_not": "!{}",
-    },
     **{"bitwise_and": "{} & {}", "bitwise_or": "{} | {}", "bitwise_xor": "{} ^ {}", "invert": "~{}"},
     **{"maximum": "maximum({}, {})", "minimum": "minimum({}, {})", "absolute": "{0} > 0 ? {0} : 0 - {0}"},
 }
@@ -53,7 +47,7 @@ _FLOATING = {
     **{"isinf": "fabs({}) == infinity()", "isfinite": "fabs({}) < infinity()", "signbit": "signbit({})"},
     **{"logaddexp": "logaddexp({}, {})"},
 }
-_POWERS = {1: "{0}", 2: "{0} * {0}", 3: "{0} * {0} * {0}", -1: "1 / {0}", -2: "1 / ({0} * {0})"}
+_POWERS: dict[float, str] = {1: "{0}", 2: "{0} * {0}", 3: "{0} * {0} * {0}", -1: "1 / {0}", -2: "1 / ({0} * {0})"}
 # The functions of one number that portable kernels apply by element.
 _BY_ELEMENT = {"erf": "erf", "erfc": "erfc", "_log_gamma": "lgamma", "inv_cdf": "normcdfinv"}
 
@@ -101,7 +95,7 @@ class Term(NDArrayOperatorsMixin):
         name, is_floating = function.__name__, kinds[0].kind == "f"
         pattern = (_FLOATING.get(name) if is_floating else None) or _ANY_REAL.get(name) or _refuse()
         if name == "invert" and result.kind == "b":
-            pattern = _ANY_REAL["logical_not"]
+            pattern = "!{}"
         if name == "power" and not isinstance(values[1], Term):
             pattern = _POWERS.get(float(values[1]), pattern)
         return self._applied(pattern, values, kinds, result)
@@ -171,7 +165,7 @@ class Trace(Arrays):
 
     def _symbolic(self, term: Term, shape: Any, strides: Any, kind: dtype) -> Symbolic:
         tensor: Symbolic = _C.alias_as(_C.empty(shape, strides, kind, META), Symbolic)
-        tensor.trace, tensor.term = self, term
+        tensor.owner, tensor.term = self, term
         return tensor
 
     def _rounded(self, term: Term, kind: dtype) -> Term:
@@ -196,7 +190,7 @@ _signature = cache(inspect.signature)
 class Symbolic(Tensor):
     """A tensor on the meta device that knows how its elements are computed."""
 
-    trace: Trace
+    owner: Trace
     term: Term
 
     @classmethod
@@ -209,6 +203,6 @@ class Symbolic(Tensor):
         bound.apply_defaults()
         values = list(bound.arguments.values())
         symbolic = next((value for value in values if isinstance(value, Symbolic)), None)
-        return _refuse() if symbolic is None else symbolic.trace.apply(func.function_form, values)
+        return _refuse() if symbolic is None else symbolic.owner.apply(func.function_form, values)
 
     item = tolist = _refuse

@@ -65,7 +65,8 @@ def _graph(
 
 def _margins(images: Ints, weight: Ints, outputs: Ints, steps: tuple[Ints, ...]) -> list[int]:
     """Amounts for `constant_pad_nd` after which no padding is needed; none if even padding will do."""
-    amounts, is_even = [], True
+    amounts: list[int] = []
+    is_even = True
     for size, taps, count, stride, padding, dilation in zip(images[2:], weight[2:], outputs[2:], *steps):
         after = (count - 1) * stride + (taps - 1) * dilation + 1 - size - padding
         is_even &= padding >= 0 and 0 <= padding - after < stride

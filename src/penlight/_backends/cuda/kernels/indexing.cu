@@ -1,7 +1,7 @@
 // Reads and writes rows by their numbers.
 
 // Sets `found` if an index other than `ignored` is outside [0, size).
-KERNEL find_stray(int64 count, const Element* indices, int64 size, int64 ignored, int32* found) {
+KERNEL find_stray(int64 count, const int64* indices, int64 size, int64 ignored, int32* found) {
   const int64 at = thread_number();
   if (at < count && indices[at] != ignored && (indices[at] < 0 || indices[at] >= size)) *found = 1;
 }
