@@ -35,6 +35,9 @@ class Buffer {
   bool is_exposed() const { return exposed_; }
   void expose() { exposed_ = true; }
 
+  // Whether the memory came through a fork, and so may share its pages with another process.
+  bool is_inherited() const { return forks_before_ != forks_behind; }
+
   uint64_t writes() const { return writes_; }
   void count_write() {
     writes_.store(writes_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
@@ -46,6 +49,7 @@ class Buffer {
   char* data_;
   int64_t bytes_;
   std::shared_ptr<void> owner_;
+  uint32_t forks_before_ = forks_behind;
   bool read_only_ = false;
   std::atomic<bool> exposed_{false};
   std::atomic<uint64_t> writes_{0};

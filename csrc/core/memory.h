@@ -1,4 +1,5 @@
-// Aligned blocks of memory. Large ones are kept for reuse, because fresh pages cost a fault each.
+// Aligned blocks of memory. Large ones are kept while a loop reuses them, because fresh pages cost a fault
+// each.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +9,9 @@
 namespace penlight {
 
 constexpr size_t kAlignment = 64;
+
+// How many forks lie between the process that loaded the library and this one.
+inline constinit uint32_t forks_behind = 0;
 
 // Both are safe on any thread. allocate() throws when the system has no room.
 void* allocate(size_t bytes);

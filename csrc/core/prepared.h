@@ -1,4 +1,4 @@
-// Keeps the packed or transformed forms of weights for as long as the weights do not change.
+// Keeps the packed or transformed forms of weights that do not change, in a few megabytes in all.
 #pragma once
 
 #include <functional>
@@ -16,15 +16,17 @@ struct Form {
   bool operator==(const Form&) const = default;
 };
 
-// `bytes` of memory as `fill` leaves it: from the cache, or made now. Forms live on the weight's buffer, go
-// with it, and are never kept for memory that others can write or past the cache's bound. Pass the weight as
-// it is stored (`Array`, not `Dense`), and make it contiguous inside `fill` if need be. Needs no GIL.
+// `bytes` of memory as `fill` leaves it, or null, and then the kernel must get the same bits without. A form
+// is made when the same unchanged weight asks for it a second time, and goes with the weight's buffer. There
+// is none past the cache's bound, while memory is short, for memory that others can write, or for a weight
+// that came through a fork without one. Pass the weight as it is stored (`Array`, not `Dense`), and make it
+// contiguous inside `fill` if need be. Needs no GIL.
 Prepared prepared(const Array& weight, const Form& form, int64_t bytes,
                   const std::function<void(std::byte*)>& fill);
 
-// For kernels that can do without: null unless the same unchanged weight was asked for before and can be
-// kept.
-Prepared prepared_if_reused(const Array& weight, const Form& form, int64_t bytes,
-                            const std::function<void(std::byte*)>& fill);
+// What `test` says of the weight. It is asked again only if the weight may have changed.
+bool remembered(const Array& weight, const Form& form, const std::function<bool()>& test);
+
+void drop_prepared_forms();
 
 }  // namespace penlight

@@ -1,19 +1,16 @@
 #include "core/thread_pool.h"
 
 #include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <cstdio>
-#include <cstdlib>
 #include <exception>
 #include <mutex>
-#include <system_error>
 #include <thread>
 #include <utility>
+
+#include "core/system.h"
 
 namespace penlight {
 namespace {
@@ -33,34 +30,6 @@ bool relax(int& spins) {
   if (++spins % kSpinsPerYield) return false;
   std::this_thread::yield();
   return true;
-}
-
-// Reads up to two integers from the start of a file, and returns how many there were.
-int read_integers(const char* path, long& first, long& second) {
-  FILE* file = std::fopen(path, "r");
-  if (!file) return 0;
-  const int count = std::fscanf(file, "%ld %ld", &first, &second);
-  std::fclose(file);
-  return count;
-}
-
-int cgroup_cores() {
-  long quota = 0, period = 0, unused;
-  if (read_integers("/sys/fs/cgroup/cpu.max", quota, period) != 2) {
-    read_integers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", quota, unused);
-    read_integers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", period, unused);
-  }
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : kMostThreads;
-}
-
-int default_thread_count() {
-  if (const char* asked = std::getenv("OMP_NUM_THREADS"); asked && std::atoi(asked) > 0)
-    return std::atoi(asked);
-  int cores = std::thread::hardware_concurrency();
-#ifdef __linux__
-  if (cpu_set_t mask; sched_getaffinity(0, sizeof mask, &mask) == 0) cores = CPU_COUNT(&mask);
-#endif
-  return std::min(cores, cgroup_cores());
 }
 
 std::atomic<int> wanted_threads{0};
@@ -93,6 +62,11 @@ class Pool {
     return true;
   }
 
+  void recall_workers() {
+    std::lock_guard lock(mutex_);
+    recall_.notify_all();
+  }
+
  private:
   struct alignas(64) Share {
     std::atomic<int64_t> next;
@@ -100,16 +74,12 @@ class Pool {
   };
 
   void hire(int count) {
-    if (workers_ >= count) return;
-    sigset_t all, before;  // workers inherit a full mask, so signals reach Python's threads
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    try {
-      for (; workers_ < count; ++workers_) std::thread(&Pool::serve, this, workers_ + 1).detach();
-    } catch (const std::system_error&) {
-      wanted_threads = workers_ + 1;
-    }
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    const auto enter = [](void* pool) -> void* {
+      static_cast<Pool*>(pool)->serve(++static_cast<Pool*>(pool)->seated_);
+      return nullptr;
+    };
+    while (workers_ < count && start_thread(enter, this)) ++workers_;
+    if (workers_ < count) wanted_threads = workers_ + 1;
   }
 
   void work(int seat) {
@@ -127,8 +97,9 @@ class Pool {
     }
   }
 
-  uint64_t await_job(uint64_t last, bool spin) {
+  uint64_t await_job(uint64_t last) {
     uint64_t epoch;
+    bool spin = true;
     auto fresh = [&] { return (epoch = epoch_) % 2 == 1 && epoch != last; };
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
     for (int spins = 0; spin;) {
@@ -144,9 +115,16 @@ class Pool {
     return epoch;
   }
 
+  // A worker that the number of threads leaves out sleeps apart, where no job wakes it.
+  void await_recall(int seat) {
+    std::unique_lock lock(mutex_);
+    recall_.wait(lock, [&] { return seat < wanted_threads; });
+  }
+
   void serve(int seat) {
     for (uint64_t epoch = 0;;) {
-      epoch = await_job(epoch, seat < wanted_threads);
+      if (seat >= wanted_threads) await_recall(seat);
+      epoch = await_job(epoch);
       ++inside_;
       if (epoch % 2 == 1 && epoch_ == epoch && seat < threads_) work(seat);
       --inside_;
@@ -159,22 +137,17 @@ class Pool {
   int threads_ = 1;
   alignas(64) std::atomic<int> inside_{0};
   alignas(64) std::atomic<bool> busy_{false};
-  std::atomic<int> sleepers_{0};
+  std::atomic<int> sleepers_{0}, seated_{0};
   int workers_ = 0;
   std::exception_ptr error_;
   std::mutex mutex_;
-  std::condition_variable wake_;
+  std::condition_variable wake_, recall_;
   Share shares_[kMostThreads];
 };
 
 // A forked child has none of the workers, so it abandons the parent's pool for a new one.
-Pool& pool() {
-  static Pool* current = [] {
-    pthread_atfork(nullptr, nullptr, [] { current = new Pool; });
-    return new Pool;
-  }();
-  return *current;
-}
+Pool* pool = new Pool;
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
 
 }  // namespace
 
@@ -183,11 +156,14 @@ int thread_count() {
   return wanted_threads.load(std::memory_order_relaxed);
 }
 
-void set_thread_count(int count) { wanted_threads = std::clamp(count, 1, kMostThreads); }
+void set_thread_count(int count) {
+  wanted_threads = std::clamp(count, 1, kMostThreads);
+  pool->recall_workers();
+}
 
 void run_chunks(int64_t chunks, void (*run)(const void*, int64_t), const void* context) {
   const int threads = std::min<int64_t>(thread_count(), chunks);
-  if (threads > 1 && pool().try_run(threads, chunks, run, context)) return;
+  if (threads > 1 && pool->try_run(threads, chunks, run, context)) return;
   for (int64_t chunk = 0; chunk < chunks; ++chunk) run(context, chunk);
 }
 

@@ -18,16 +18,14 @@ constexpr int64_t kInPlaceBytes = 32 << 10;
 constexpr int64_t kLookaheadBytes = 128 << 10;
 
 // A third of the second-level cache: the rest holds the source of the next block, and what streams by.
-int64_t block_bytes() {
-  static const int64_t bytes = [] {
-    int64_t cache = 0;
+// It is set on loading, since a fork in the midst of a first use would leave the child waiting for it.
+const int64_t block_bytes = [] {
+  int64_t cache = 0;
 #ifdef _SC_LEVEL2_CACHE_SIZE
-    cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
 #endif
-    return std::clamp<int64_t>(cache > 0 ? cache : 512 << 10, 256 << 10, 2 << 20) / 3;
-  }();
-  return bytes;
-}
+  return std::clamp<int64_t>(cache > 0 ? cache : 512 << 10, 256 << 10, 2 << 20) / 3;
+}();
 
 // The size of equal parts of `total`, each a multiple of `step` and at most `most`.
 int64_t even_part(int64_t total, int64_t most, int64_t step) {
@@ -72,7 +70,7 @@ class BlockedProduct {
   };
 
   static bool fits_in_place(int64_t span) { return span * kItemBytes <= kInPlaceBytes; }
-  bool left_stays_in_cache() const { return shape_.rows * shape_.depth * kItemBytes <= block_bytes(); }
+  bool left_stays_in_cache() const { return shape_.rows * shape_.depth * kItemBytes <= block_bytes; }
 
   int64_t choose_block_columns() const {
     if (fits_in_place(shape_.columns * block_depth_)) return shape_.columns;
@@ -81,7 +79,7 @@ class BlockedProduct {
     const bool narrow = left_stays_in_cache() && left_.column_stride == 1 &&
                         (kPrepacked || right_.row_stride == 1) && shape_.rows <= kLookaheadRows;
     const int64_t panel_bytes = block_depth_ * kPanelColumns<T> * kItemBytes;
-    const int64_t panels = std::max<int64_t>((narrow ? kInPlaceBytes : block_bytes()) / panel_bytes, 1);
+    const int64_t panels = std::max<int64_t>((narrow ? kInPlaceBytes : block_bytes) / panel_bytes, 1);
     return even_part(shape_.columns, panels * kPanelColumns<T>, kPanelColumns<T>);
   }
 

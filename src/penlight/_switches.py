@@ -1,4 +1,4 @@
-"""Settings that permit or forbid what penlight never does. They are remembered, and change no result.
+"""Settings that trade exactness or repeatability for speed. Most are only remembered.
 
 Every op is deterministic, float32 products keep all their digits, and ops run one after another.
 """
@@ -46,9 +46,14 @@ def get_deterministic_debug_mode() -> int:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """Permits less precise float32 products. They stay at full precision."""
+    """Permits less precise float32 arithmetic.
+
+    Under "high" and "medium", 3x3 convolutions use larger Winograd tiles, whose rounding errors spread to
+    neighbouring pixels. Matrix products stay at full precision.
+    """
     if precision in _PRECISIONS:
         _state["precision"] = precision
+        _C.allow_tiled_rounding(precision != "highest")
     else:
         import warnings
 

@@ -104,9 +104,17 @@ LAYERS = {
     "winograd, narrow": Layer(9, 16, 16, (32, 32), 3, padding=1),
     "winograd, several images a block": Layer(21, 64, 64, (8, 8), 3, padding=1),
     "winograd, streamed weights": Layer(1, 200, 150, (14, 14), 3, padding=1),
+    "winograd, weights transformed in pieces": Layer(1, 410, 330, (13, 16), 3, padding=1),
     "winograd, rows wider than a block": Layer(1, 17, 33, (6, 700), 3, padding=(2, 0)),
 }
 for_named_layers = pytest.mark.parametrize("layer", LAYERS.values(), ids=LAYERS)
+
+
+@pytest.fixture(params=["highest", "high"])
+def precision(request):
+    penlight.set_float32_matmul_precision(request.param)
+    yield
+    penlight.set_float32_matmul_precision("highest")
 
 
 def exact_passes(layer, operands):
@@ -123,7 +131,7 @@ def check(layer, operands):
 
 
 @for_named_layers
-def test_named_layers(layer):
+def test_named_layers(layer, precision):
     check(layer, layer.operands())
 
 
@@ -134,13 +142,13 @@ def test_random_layers(seed):
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_random_3x3_layers(seed):
+def test_random_3x3_layers(seed, precision):
     layer = random_winograd_layer(seed)
     check(layer, layer.operands())
 
 
 @for_named_layers
-def test_infinity_and_nan_reach_only_the_results_that_depend_on_them(layer):
+def test_infinity_and_nan_reach_only_the_results_that_depend_on_them(layer, precision):
     x, weight, gradient, *_ = layer.operands()
     x.view(-1)[layer.size[-1] - 1 :: x.numel() // 2 + 1] = float("inf")
     x.view(-1)[x.numel() // 3] = float("nan")
@@ -177,6 +185,15 @@ def test_result_is_channels_last_if_an_operand_is(convolve, dtype):
     gradients = penlight.autograd.grad(result, last_x, harness.dense(result))
     for tensor in (result, convolve(x, last_weight), *gradients):
         assert tensor.is_contiguous(memory_format=penlight.channels_last)
+
+
+@for_named_layers
+def test_weights_that_cannot_be_kept_give_the_same_bits(layer, precision):
+    x, weight, gradient, *biases = layer.operands()
+    borrowed = penlight.from_numpy(weight.clone().numpy())
+    expected = layer.passes(x, borrowed, gradient, *biases)
+    for _ in range(2):
+        harness.assert_same_bits(layer.passes(x, weight, gradient, *biases), expected)
 
 
 def test_kept_weights_serve_only_their_own_geometry_and_values():

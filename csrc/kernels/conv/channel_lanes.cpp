@@ -1,6 +1,8 @@
 // The direct method whose vectors run along the result's channels.
 //
 // The packed weights are [group][panel][phase][source channel][tap of the phase][channel of the panel].
+#include <optional>
+
 #include "kernels/conv/direct.h"
 #include "kernels/conv/panel.h"
 #include "kernels/conv/pieces.h"
@@ -17,10 +19,15 @@ int64_t panel_offset(const Correlation& correlation, int64_t group, int64_t firs
   return (group * round_up(correlation.result_channels, kWidth) + first_channel) * correlation.depth();
 }
 
+// Whether each result channel's weights lie in the order of its sum.
+bool packs_by_transposing(const Correlation& correlation) {
+  return correlation.source_weight_stride == correlation.taps() && correlation.phase_taps.size() == 1;
+}
+
 void pack_panel(const Correlation& correlation, const float* weight, int64_t channels, float* panel) {
   const int64_t width = round_up(channels, kWidth), taps = correlation.taps();
   const int64_t stride = correlation.result_weight_stride;
-  if (correlation.source_weight_stride == taps && correlation.phase_taps.size() == 1) {
+  if (packs_by_transposing(correlation)) {
     return planes_to_panel(weight, stride, channels, correlation.depth(), panel, {width});
   }
   const Scratch<float> by_tap(taps * width);
@@ -45,9 +52,9 @@ void pack_panel(const Correlation& correlation, const float* weight, int64_t cha
 
 class ChannelLanes final : public PieceKernel {
  public:
-  ChannelLanes(const BandLayout& layout, const float* packed)
+  ChannelLanes(const BandLayout& layout, Weights weights)
       : correlation_(layout.correlation),
-        packed_(packed),
+        weights_(weights),
         points_(layout.point_offsets(correlation_.source_channels * layout.channel_stride)) {
     int64_t start = 0;
     for (const std::vector<int64_t>& taps : correlation_.phase_taps) {
@@ -59,22 +66,26 @@ class ChannelLanes final : public PieceKernel {
   void compute(const Piece& piece) const override {
     const int64_t width = round_up(piece.channels, kWidth), rows = piece.images * piece.points;
     const std::vector<int64_t>& depth = phase_depths_[piece.phase];
-    const float* panel = packed_ + panel_offset(correlation_, piece.group, piece.first_channel) +
-                         phase_starts_[piece.phase] * width;
     float bias[kPanelWidth] = {};
     if (piece.bias) std::copy_n(piece.bias, piece.channels, bias);
 
     const Scratch<float> sums(rows * width);
-    multiply({.scalars = piece.band,
-              .rows = std::span(points_).first(rows),
-              .depth = depth,
-              .panel = panel,
-              .panel_stride = width,
-              .width = width,
-              .result = sums.data(),
-              .result_stride = width,
-              .addend = piece.bias ? bias : nullptr,
-              .next_panel = panel + std::ssize(depth) * width});
+    PanelProduct product{.scalars = piece.band,
+                         .rows = std::span(points_).first(rows),
+                         .depth = depth,
+                         .panel_stride = width,
+                         .width = width,
+                         .result = sums.data(),
+                         .result_stride = width,
+                         .addend = piece.bias ? bias : nullptr};
+    if (weights_.prepared) {
+      product.panel = weights_.prepared + panel_offset(correlation_, piece.group, piece.first_channel) +
+                      phase_starts_[piece.phase] * width;
+      product.next_panel = product.panel + std::ssize(depth) * width;
+      multiply(product);
+    } else {
+      pack_and_multiply(piece, product);
+    }
     for (int64_t image = 0; image < piece.images; ++image) {
       panel_to_planes(sums.data() + image * piece.points * width, {width}, piece.channels, piece.points,
                       piece.result + image * piece.image_stride, piece.channel_stride);
@@ -82,8 +93,31 @@ class ChannelLanes final : public PieceKernel {
   }
 
  private:
+  // Each block goes from the packing to the multipliers through the first-level cache, while the plain
+  // weights of the next arrive from memory.
+  void pack_and_multiply(const Piece& piece, PanelProduct product) const {
+    const std::span<const int64_t> depth = product.depth;
+    const int64_t terms = std::ssize(depth), step = block_depth(terms, product.width);
+    const float* plain =
+        weights_.plain + piece.group * correlation_.group_weights() + piece.first_channel * terms;
+    const Scratch<float> block(step * product.width);
+    product.panel = block.data();
+    for (int64_t first = 0; first < terms; first += step) {
+      product.depth = depth.subspan(first, std::min(step, terms - first));
+      planes_to_panel(plain + first, terms, piece.channels, product.depth.size(), block.data(),
+                      {product.width});
+      const int64_t next = first + step < terms ? first + step : piece.channels * terms;
+      Lookahead next_block(piece.channels, step, Matrix<const float>{plain + next, terms},
+                           turns_in_product(product.rows.size(), product.depth.size()));
+      product.next_block = &next_block;
+      multiply(product);
+      product.addend = product.result;
+      product.addend_stride = product.result_stride;
+    }
+  }
+
   const Correlation& correlation_;
-  const float* packed_;
+  Weights weights_;
   std::vector<int64_t> points_, phase_starts_;
   std::vector<std::vector<int64_t>> phase_depths_;
 };
@@ -107,14 +141,20 @@ void pack_weights(const Correlation& correlation, const float* weight, float* pa
   });
 }
 
-void correlate_channel_lanes(const Correlation& correlation, const float* source, const float* packed,
+void correlate_channel_lanes(const Correlation& correlation, const float* source, Weights weights,
                              const float* bias, float* result) {
   const BandLayout layout =
       layout_for_threads(correlation, {.least_points = kLeastBandPoints,
                                        .most_points = kMostBandPoints,
                                        .channel_floats = kBandFloats / correlation.source_channels,
                                        .most_images = correlation.batch});
-  compute_pieces(layout, ChannelLanes(layout, packed), kPanelWidth, source, bias, result);
+  const bool is_shared = layout.count() > thread_count() && packed_size(correlation) <= kMostTemporaryFloats;
+  std::optional<Scratch<float>> packed;
+  if (!weights.prepared && (is_shared || !packs_by_transposing(correlation))) {
+    pack_weights(correlation, weights.plain, packed.emplace(packed_size(correlation)).data());
+    weights.prepared = packed->data();
+  }
+  compute_pieces(layout, ChannelLanes(layout, weights), kPanelWidth, source, bias, result);
 }
 
 double channel_lanes_cost(const Correlation& correlation) {
@@ -122,7 +162,7 @@ double channel_lanes_cost(const Correlation& correlation) {
   const double points = volume(correlation.grid);
   const double products = points * correlation.depth() * panel_penalty(correlation.result_channels);
   const double stores = kTransposeCost * round_up(points, kWidth) * correlation.phase_taps.size();
-  // A batch of one is taken for inference, where the packed weights are kept between calls.
+  // A batch of one is taken for inference, where packed weights are kept, or packed in the cache.
   const double packing = correlation.batch > 1 ? kPackCost * correlation.depth() : 0;
   return ceil_div(correlation.result_channels, kWidth) * (correlation.batch * (products + stores) + packing);
 }

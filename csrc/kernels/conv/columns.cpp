@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t kBandFloats = 32 * 1024 / sizeof(float);
 constexpr int64_t kLeastBandPoints = 512, kMostBandPoints = 4096;
 constexpr int kMostRows = 8, kMostStacked = 3;
+constexpr double kRereadingCost = 1.3;
 
 // Taps that read successive rows of the band, as offsets of the first row and of each weight.
 struct Stack {
@@ -156,7 +157,9 @@ double columns_cost(const Correlation& correlation) {
   const double loads = (tile_rows + height - 1) / (tile_rows * height), latency = kMostRows / tile_rows;
   const double per_vector = correlation.depth() * std::max(kUnalignedLoadCost * loads, latency) +
                             kStoreCost * correlation.phase_taps.size();
-  return per_vector * correlation.result_channels * correlation.batch * slices * rows *
+  // Each channel reads the band anew, where pixel lanes read it once for a whole tile of channels.
+  const double rereading = correlation.result_channels >= kMostRows ? kRereadingCost : 1;
+  return rereading * per_vector * correlation.result_channels * correlation.batch * slices * rows *
          ceil_div(columns, kWidth);
 }
 

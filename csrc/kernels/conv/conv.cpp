@@ -1,4 +1,4 @@
-// Chooses a method, from the shape alone, so that equal values give equal bits.
+// Chooses a method, never by the layout or the threads, so that equal values give equal bits.
 #include "kernels/conv/conv.h"
 
 #include <algorithm>
@@ -49,16 +49,18 @@ Choice cheapest_direct(const Correlation& correlation) {
 
 }  // namespace
 
-Plan::Plan(const Shape& shape, Direction direction)
+Plan::Plan(const Shape& shape, Direction direction, Rounding rounding)
     : shape_(simplified(shape)), direction_(direction), correlation_(shape_, direction) {
   Choice choice = cheapest_direct(correlation_);
   if (suits_winograd(shape_)) {
-    choice = cheapest({choice,
-                       {Method::kWinograd2, Winograd<2>::cost(correlation_)},
-                       {Method::kWinograd4, Winograd<4>::cost(correlation_)}});
+    choice = cheapest({choice, {Method::kWinograd2, Winograd<2>::cost(correlation_)}});
+    if (rounding == Rounding::kTiled)
+      choice = cheapest({choice, {Method::kWinograd4, Winograd<4>::cost(correlation_)}});
   }
   method_ = choice.method;
 }
+
+bool Plan::needs_direct_method(const float* weight) const { return may_be_masked(correlation_, weight); }
 
 void Plan::use_direct_method() { method_ = cheapest_direct(correlation_).method; }
 
@@ -90,21 +92,23 @@ void Plan::prepare(const float* weight, float* prepared) const {
   }
 }
 
-bool Plan::run(const float* source, const float* prepared, const float* bias, float* result) const {
+bool Plan::run(const float* source, Weights weights, const float* bias, float* result) const {
+  const float* dense = weights.prepared ? weights.prepared : weights.plain;
   switch (method_) {
-    case Method::kWinograd2: return Winograd<2>::correlate(correlation_, source, prepared, bias, result);
-    case Method::kWinograd4: return Winograd<4>::correlate(correlation_, source, prepared, bias, result);
-    case Method::kChannelLanes: correlate_channel_lanes(correlation_, source, prepared, bias, result); break;
-    case Method::kColumns: correlate_columns(correlation_, source, prepared, bias, result); break;
-    case Method::kPixelLanes: correlate_pixel_lanes(correlation_, source, prepared, bias, result); break;
+    case Method::kWinograd2: return Winograd<2>::correlate(correlation_, source, weights, bias, result);
+    case Method::kWinograd4: return Winograd<4>::correlate(correlation_, source, weights, bias, result);
+    case Method::kChannelLanes: correlate_channel_lanes(correlation_, source, weights, bias, result); break;
+    case Method::kColumns: correlate_columns(correlation_, source, dense, bias, result); break;
+    case Method::kPixelLanes: correlate_pixel_lanes(correlation_, source, dense, bias, result); break;
   }
   return true;
 }
 
-void weight_gradient(const Shape& given, const float* input, const float* gradient, float* result) {
+void weight_gradient(const Shape& given, Rounding rounding, const float* input, const float* gradient,
+                     float* result) {
   const Shape shape = simplified(given);
   const Correlation correlation(shape, Direction::kForward);
-  if (suits_winograd(shape)) {
+  if (rounding == Rounding::kTiled && suits_winograd(shape)) {
     const double small = Winograd<2>::weight_gradient_cost(correlation);
     const double large = Winograd<4>::weight_gradient_cost(correlation);
     const auto method = small < large ? Winograd<2>::weight_gradient : Winograd<4>::weight_gradient;

@@ -6,14 +6,23 @@
 
 namespace penlight::kernels::conv {
 
+// kLocal: a result depends only on the values that its definition reads, so a sum of zeros is zero. kTiled:
+// it may also carry rounding errors from their neighbours.
+enum class Rounding { kLocal, kTiled };
+
 // A convolution in one direction, with the method that its shape calls for.
 class Plan {
  public:
   enum class Method { kPixelLanes, kColumns, kChannelLanes, kWinograd2, kWinograd4 };
 
-  Plan(const Shape& shape, Direction direction);
+  Plan(const Shape& shape, Direction direction, Rounding rounding);
 
-  // Whether prepare() only copies, so that dense weights will do as they are.
+  bool is_direct() const { return method_ != Method::kWinograd2 && method_ != Method::kWinograd4; }
+  // Whether only a direct method keeps the pixels under the weight's zeros out of the result.
+  bool needs_direct_method(const float* weight) const;
+  void use_direct_method();
+
+  // Whether the method has no prepared form of its own.
   bool takes_plain_weights() const { return method_ == Method::kPixelLanes || method_ == Method::kColumns; }
   // The floats that prepare() writes.
   int64_t prepared_size() const;
@@ -21,11 +30,9 @@ class Plan {
   std::array<int64_t, 12> prepared_key() const;
   void prepare(const float* weight, float* prepared) const;
 
-  // `bias` is null or has a value for each channel of the result. Returns false if the method cannot cope
-  // with an infinity or a NaN that it met. After use_direct_method(), with the weights prepared anew, it
-  // always can.
-  bool run(const float* source, const float* prepared, const float* bias, float* result) const;
-  void use_direct_method();
+  // `bias` is null or has a value for each channel of the result. Returns false if the results that are not
+  // finite have to come from a direct method instead.
+  bool run(const float* source, Weights weights, const float* bias, float* result) const;
 
  private:
   Shape shape_;
@@ -35,6 +42,7 @@ class Plan {
 };
 
 // The gradient of the weights, given the input and the gradient of the output.
-void weight_gradient(const Shape& shape, const float* input, const float* gradient, float* result);
+void weight_gradient(const Shape& shape, Rounding rounding, const float* input, const float* gradient,
+                     float* result);
 
 }  // namespace penlight::kernels::conv

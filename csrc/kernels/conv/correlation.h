@@ -48,6 +48,16 @@ struct Correlation {
   }
 };
 
+// A convolution's weights: as a method has prepared them, or else dense, as a Shape lays them out.
+struct Weights {
+  const float* plain = nullptr;
+  const float* prepared = nullptr;
+};
+
+// Plain weights that several tasks read are prepared once for the call if that takes no more than this.
+// Otherwise each task prepares the piece that it is about to multiply. The bits are the same.
+constexpr int64_t kMostTemporaryFloats = 2 * 1024 * 1024 / sizeof(float);
+
 // The coordinates of the `index`th point of a box, in row-major order.
 inline Extents unravel(int64_t index, const Extents& box) {
   return {index / (box[1] * box[2]), index / box[2] % box[1], index % box[2]};

@@ -14,7 +14,7 @@ void correlate_columns(const Correlation& correlation, const float* source, cons
                        const float* bias, float* result);
 
 // Lanes are channels of the result. This wastes none on small planes, and pays for two transpositions.
-void correlate_channel_lanes(const Correlation& correlation, const float* source, const float* packed,
+void correlate_channel_lanes(const Correlation& correlation, const float* source, Weights weights,
                              const float* bias, float* result);
 int64_t packed_size(const Correlation& correlation);
 void pack_weights(const Correlation& correlation, const float* weight, float* packed);

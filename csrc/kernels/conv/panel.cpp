@@ -9,7 +9,7 @@ namespace {
 constexpr int64_t kPanelBlockFloats = 24 * 1024 / sizeof(float);
 
 // Each row takes an address register, which is what limits the narrow tiles.
-constexpr int most_rows(int vectors) { return vectors == kPanelVectors ? 6 : 8; }
+constexpr int most_rows(int vectors) { return vectors == kPanelVectors ? kTileRows : 8; }
 
 // Fetches the next block evenly over the time that this one takes.
 struct Prefetch {
@@ -17,7 +17,8 @@ struct Prefetch {
 };
 
 template <int kRows, int kVectors>
-void multiply_tiles(const PanelProduct& product, int64_t first_row, int64_t tiles, Prefetch& prefetch) {
+[[gnu::flatten]] void multiply_tiles(const PanelProduct& product, int64_t first_row, int64_t tiles,
+                                     Prefetch& prefetch) {
   const int64_t panel_stride = product.panel_stride;
   Prefetch ahead = prefetch;
   for (int64_t row = first_row; row < first_row + tiles * kRows; row += kRows) {
@@ -32,15 +33,27 @@ void multiply_tiles(const PanelProduct& product, int64_t first_row, int64_t tile
     tile.for_each([](int, int, Floats& sum) { sum = Floats{}; });
     const float* panel = product.panel;
     const int64_t *offset = product.depth.data(), *end = offset + product.depth.size();
-    do {
+    const auto step = [&] {
       tile.add_product([&](int r) { return scalars[r][*offset]; },
                        [&](int v) { return load_once(panel + v * kWidth); });
       panel += panel_stride;
-      if constexpr (kVectors == kPanelVectors) {
-        __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);
-        ahead.address += ahead.step;
-      }
-    } while (++offset != end);
+    };
+    if (kVectors == kPanelVectors && product.next_block) {
+      do {
+        product.next_block->turn();
+        const int64_t* stop = std::min(offset + kTurnDepth<float>, end);
+        do step();
+        while (++offset != stop);
+      } while (offset != end);
+    } else {
+      do {
+        step();
+        if constexpr (kVectors == kPanelVectors) {
+          __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);
+          ahead.address += ahead.step;
+        }
+      } while (++offset != end);
+    }
 
     if (product.addend) {
       const int64_t stride = product.addend_stride;
@@ -64,25 +77,28 @@ constexpr auto kTileLoops = []<int... index>(std::integer_sequence<int, index...
 
 }  // namespace
 
+int64_t block_depth(int64_t depth, int64_t width) {
+  const int64_t most = kPanelBlockFloats / width;
+  return depth <= most ? depth : ceil_div(depth, ceil_div(depth, most));
+}
+
 void multiply(const PanelProduct& product) {
   const int64_t rows = std::ssize(product.rows), depth = std::ssize(product.depth),
                 vectors = product.width / kWidth;
   // Tiles of nearly equal height leave no short one to wait on the latency of its few sums.
   const int64_t tiles = ceil_div(rows, most_rows(vectors)), height = rows / tiles, taller = rows % tiles;
   const TileLoop* loops = &kTileLoops[(vectors - 1) * 8];
-  const int64_t block_depth = depth * product.width <= kPanelBlockFloats
-                                  ? depth
-                                  : ceil_div(depth, ceil_div(depth * product.width, kPanelBlockFloats));
+  const int64_t step = block_depth(depth, product.width);
   PanelProduct block = product;
-  for (int64_t first = 0; first < depth; first += block_depth) {
-    block.depth = product.depth.subspan(first, std::min(block_depth, depth - first));
+  for (int64_t first = 0; first < depth; first += step) {
+    block.depth = product.depth.subspan(first, std::min(step, depth - first));
     block.panel = product.panel + first * product.panel_stride;
     Prefetch prefetch{reinterpret_cast<uintptr_t>(block.panel), 0};
     if (product.next_panel) {
-      const bool last = first + block_depth >= depth;
-      prefetch = {reinterpret_cast<uintptr_t>(last ? product.next_panel
-                                                   : block.panel + block_depth * block.panel_stride),
-                  static_cast<uintptr_t>(ceil_div(product.width * sizeof(float), tiles))};
+      const bool last = first + step >= depth;
+      prefetch = {
+          reinterpret_cast<uintptr_t>(last ? product.next_panel : block.panel + step * block.panel_stride),
+          static_cast<uintptr_t>(ceil_div(product.width * sizeof(float), tiles))};
     }
     if (taller) loops[height](block, 0, taller, prefetch);
     loops[height - 1](block, taller * (height + 1), tiles - taller, prefetch);

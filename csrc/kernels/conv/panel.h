@@ -8,6 +8,7 @@
 #include "kernels/conv/band.h"
 #include "kernels/conv/readahead.h"
 #include "kernels/conv/transposition.h"
+#include "kernels/gemm_block.h"
 
 namespace penlight::kernels::conv {
 
@@ -31,14 +32,24 @@ struct PanelProduct {
   const float* addend = nullptr;
   int64_t addend_stride = 0;
   const float* next_panel = nullptr;  // to be fetched from memory meanwhile
+  Lookahead* next_block = nullptr;    // in its place, for weights that do not lie in one stretch
   Readahead* readahead = nullptr;
 };
 
 void multiply(const PanelProduct& product);
 
+// multiply() sums this many terms at a time, and adds each such sum to the last. A caller that cuts the depth
+// in the same places gets the same bits.
+int64_t block_depth(int64_t depth, int64_t width);
+
 // About how many tiles multiply() takes for a result of `rows` by `channels`.
 inline int64_t tiles_in_product(int64_t rows, int64_t channels) {
   return ceil_div(rows, 8) * ceil_div(channels, kPanelWidth);
+}
+
+// How often multiply() turns a Lookahead.
+inline int64_t turns_in_product(int64_t rows, int64_t depth) {
+  return ceil_div(rows, kTileRows) * ceil_div(depth, kTurnDepth<float>);
 }
 
 // What multiply() pays for one vector multiply-add, as a multiple of the best case. Narrow tiles wait for

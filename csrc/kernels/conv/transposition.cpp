@@ -32,10 +32,34 @@ PENLIGHT_INLINE void for_each_square(int64_t plane_stride, int64_t channels, int
   }
 }
 
+// Sorts one vector of 3x3 filters, which lie end to end, by tap. Nine has no factor in common with the lanes,
+// so one tap's values all lie in different lanes: blends collect them, and one permutation orders them.
+[[gnu::flatten]] void filters_to_panel(const float* filters, float* panel, int64_t step) {
+  Floats values[9];
+#pragma GCC unroll 9
+  for (int at = 0; at < 9; ++at) values[at] = load(filters + at * kWidth);
+  [&]<int... tap>(std::integer_sequence<int, tap...>) {
+    const auto sort = [&]<int kTap, int... at>(std::integral_constant<int, kTap>,
+                                               std::integer_sequence<int, at...>) {
+      Floats found = values[0];
+      ((found = shuffle(found, values[at],
+                        [](int lane) { return (at * kWidth + lane) % 9 == kTap ? kWidth + lane : lane; })),
+       ...);
+      store(panel + kTap * step, shuffle(found, found, [](int lane) { return (9 * lane + kTap) % kWidth; }));
+    };
+    (sort(std::integral_constant<int, tap>{}, std::make_integer_sequence<int, 9>{}), ...);
+  }(std::make_integer_sequence<int, 9>{});
+}
+
 }  // namespace
 
 void planes_to_panel(const float* planes, int64_t plane_stride, int64_t channels, int64_t points,
                      float* panel, Spacing spacing) {
+  if (plane_stride == 9 && points == 9 && !spacing.offsets) {
+    for (; channels >= kWidth; channels -= kWidth, planes += 9 * kWidth, panel += kWidth)
+      filters_to_panel(planes, panel, spacing.step);
+    if (channels == 0) return;
+  }
   const auto move = [=](auto at, const int64_t* from, int64_t base, const int64_t* to) {
     Floats square[kWidth];
 #pragma GCC unroll 16

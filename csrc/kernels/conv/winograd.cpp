@@ -2,6 +2,7 @@
 #include "kernels/conv/winograd.h"
 
 #include <atomic>
+#include <optional>
 
 #include "kernels/conv/weight_gradient.h"
 #include "kernels/conv/winograd_tiles.h"
@@ -22,11 +23,12 @@ constexpr int64_t kLeastThreadTiles = 8;
 // One task of the weights' gradient sums this many input channels by as many output channels.
 constexpr int64_t kGradientChannels = 64;
 constexpr int64_t kLeastGradientTiles = 32;
-constexpr int64_t kPrepareGrain = 1 << 14;
+constexpr int64_t kPrepareGrain = 1 << 14, kScanGrain = 1 << 15;
 
 // Costs for each vector of a spectrum, in the time of one vector multiply-add.
 constexpr double kProductCost = 1.1, kTransformCost = 14, kWeightTransformCost = 12;
 constexpr double kMemoryCost = 2 * kWidth;
+constexpr int64_t kMostKeptFloats = 5 * 1024 * 1024 / sizeof(float);
 
 template <int kTile>
 constexpr int64_t kPositions = (kTile + 2) * (kTile + 2);
@@ -55,7 +57,123 @@ int64_t prepared_position_stride(const Correlation& correlation) {
   return spread_stride(correlation.source_channels * round_up(correlation.result_channels, kWidth));
 }
 
+// Transforms the weights of `count` source channels for the panel that starts at result channel `first`, into
+// [position][source channel][channel of the panel].
+template <int kTile>
+void transform_weights(const Correlation& correlation, const float* weight, int64_t first,
+                       int64_t first_source, int64_t count, float* to, int64_t position_stride) {
+  constexpr int64_t kFilterFloats = 9 * kWidth;
+  const int64_t width = panel_width(first, correlation.result_channels);
+  const int64_t source_stride = correlation.source_weight_stride, stride = correlation.result_weight_stride;
+  const bool flipped = correlation.axes[2].shifts[0] > correlation.axes[2].shifts[1];
+  const int64_t step = flipped ? -kWidth : kWidth;
+  alignas(kAlignment) float filters[kWidth * kFilterFloats];
+  for (int64_t lane = 0; lane < width; lane += kWidth) {
+    const int64_t channels = std::min(kWidth, correlation.result_channels - first - lane);
+    for (int64_t done = 0; done < count; done += kWidth) {
+      const float* from = weight + (first_source + done) * source_stride + (first + lane) * stride;
+      const int64_t sources = std::min(kWidth, count - done), run = source_stride == 9 ? sources : 1;
+      for (int64_t source = 0; source < sources; source += run) {
+        planes_to_panel(from + source * source_stride, stride, channels, 9 * run,
+                        filters + source * kFilterFloats, {kWidth});
+      }
+      for (int64_t source = 0; source < sources; ++source) {
+        transform_square<3, Transforms<kTile>::weight>(
+            {filters + source * kFilterFloats + (flipped ? 8 * kWidth : 0), 3 * step, step},
+            to + (done + source) * width + lane, position_stride);
+      }
+    }
+  }
+}
+
+// Fetches what transform_weights() will read.
+Lookahead look_at_weights(const Correlation& correlation, const float* weight, int64_t first,
+                          int64_t first_source, int64_t count, int64_t turns) {
+  const int64_t channels = std::min(kPanelWidth, correlation.result_channels - first);
+  if (channels <= 0) return {};
+  const int64_t source_stride = correlation.source_weight_stride, stride = correlation.result_weight_stride;
+  const float* corner = weight + first_source * source_stride + first * stride;
+  if (source_stride == 9) return {channels, 9 * count, Matrix<const float>{corner, stride}, turns};
+  return {count, 9 * channels, Matrix<const float>{corner, source_stride}, turns};
+}
+
+// The products of one block of tiles for a range of the result's channels.
+struct BlockProduct {
+  Spectrum inputs, products;
+  std::span<const int64_t> rows, depth;
+  int64_t begin, end;
+  Readahead* readahead;
+
+  PanelProduct panel(int64_t position, int64_t first, const float* weights) const {
+    const int64_t width = panel_width(first, end);
+    return {.scalars = inputs.data + position * inputs.position_stride,
+            .rows = rows,
+            .depth = depth,
+            .panel = weights,
+            .panel_stride = width,
+            .width = width,
+            .result = products.data + position * products.position_stride + (first - begin),
+            .result_stride = products.tile_stride,
+            .readahead = readahead};
+  }
+};
+
+template <int kTile>
+void multiply_prepared(const Correlation& correlation, const BlockProduct& block, const float* prepared) {
+  const int64_t sources = correlation.source_channels, stride = prepared_position_stride(correlation);
+  for (int64_t position = 0; position < kPositions<kTile>; ++position) {
+    const float* weights = prepared + position * stride;
+    const float* next_weights = prepared + (position + 1) % kPositions<kTile> * stride;
+    for (int64_t first = block.begin; first < block.end; first += kPanelWidth) {
+      const int64_t next = first + kPanelWidth;
+      PanelProduct product = block.panel(position, first, weights + first * sources);
+      product.next_panel = next < block.end ? weights + next * sources : next_weights + block.begin * sources;
+      multiply(product);
+    }
+  }
+}
+
+// Transforms as many weights at a time as stay in the second-level cache.
+template <int kTile>
+void transform_and_multiply(const Correlation& correlation, const BlockProduct& block, const float* plain) {
+  const int64_t sources = correlation.source_channels;
+  for (int64_t first = block.begin; first < block.end; first += kPanelWidth) {
+    const int64_t width = panel_width(first, block.end), step = block_depth(sources, width);
+    const int64_t stride = spread_stride(step * width);
+    const Scratch<float> weights(kPositions<kTile> * stride);
+    for (int64_t source = 0; source < sources; source += step) {
+      const int64_t count = std::min(step, sources - source);
+      transform_weights<kTile>(correlation, plain, first, source, count, weights.data(), stride);
+      const bool is_deepest = source + count == sources;
+      Lookahead next_block = look_at_weights(correlation, plain, is_deepest ? first + width : first,
+                                             is_deepest ? 0 : source + step, step,
+                                             kPositions<kTile> * turns_in_product(block.rows.size(), count));
+      for (int64_t position = 0; position < kPositions<kTile>; ++position) {
+        PanelProduct product = block.panel(position, first, weights.data() + position * stride);
+        product.depth = block.depth.subspan(source, count);
+        product.addend = source > 0 ? product.result : nullptr;
+        product.addend_stride = product.result_stride;
+        product.next_block = &next_block;
+        multiply(product);
+      }
+    }
+  }
+}
+
 }  // namespace
+
+bool may_be_masked(const Correlation& correlation, const float* weight) {
+  const int64_t enough = std::min(correlation.source_channels, correlation.result_channels);
+  std::atomic<int64_t> zeros = 0;
+  parallel_for(correlation.group_weights(), kScanGrain, [&](int64_t begin, int64_t end) {
+    if (zeros >= enough) return;
+    Ints found{};
+    for_each_vector<float>(end - begin,
+                           [&](auto at) { found -= at.padded(at.load(weight + begin), 1) == 0; });
+    if (const int count = sum_lanes(found)) zeros += count;
+  });
+  return zeros >= enough;
+}
 
 bool suits_winograd(const Shape& shape) {
   const Extents ones{1, 1, 1};
@@ -73,31 +191,22 @@ template <int kTile>
 void Winograd<kTile>::prepare(const Correlation& correlation, const float* weight, float* prepared) {
   const int64_t sources = correlation.source_channels, results = correlation.result_channels;
   const int64_t stride = prepared_position_stride(correlation);
-  const bool flipped = correlation.axes[2].shifts[0] > correlation.axes[2].shifts[1];
-  const int64_t grain = kPrepareGrain / (kPositions<kTile> * panel_width(0, results));
-  parallel_for(ceil_div(results, kPanelWidth) * sources, grain, [&](int64_t begin, int64_t end) {
-    alignas(kAlignment) float taps[9 * kPanelWidth];
-    for (int64_t index = begin; index < end; ++index) {
-      const int64_t first = index / sources * kPanelWidth, source = index % sources;
-      const int64_t width = panel_width(first, results), step = flipped ? -width : width;
-      planes_to_panel(
-          weight + source * correlation.source_weight_stride + first * correlation.result_weight_stride,
-          correlation.result_weight_stride, std::min(width, results - first), 9, taps, {width});
-      for (int64_t lane = 0; lane < width; lane += kWidth) {
-        transform_square<3, Transforms<kTile>::weight>(
-            {taps + (flipped ? 8 * width : 0) + lane, 3 * step, step},
-            prepared + first * sources + source * width + lane, stride);
-      }
-    }
+  const int64_t grain =
+      round_up(ceil_div(kPrepareGrain, kPositions<kTile> * panel_width(0, results)), kWidth);
+  const int64_t parts = ceil_div(sources, grain);
+  parallel_chunks(ceil_div(results, kPanelWidth) * parts, [&](int64_t task) {
+    const int64_t first = task / parts * kPanelWidth, source = task % parts * grain;
+    transform_weights<kTile>(correlation, weight, first, source, std::min(grain, sources - source),
+                             prepared + first * sources + source * panel_width(first, results), stride);
   });
 }
 
 template <int kTile>
-bool Winograd<kTile>::correlate(const Correlation& correlation, const float* source, const float* prepared,
+bool Winograd<kTile>::correlate(const Correlation& correlation, const float* source, Weights weights,
                                 const float* bias, float* result) {
   const int64_t sources = correlation.source_channels, results = correlation.result_channels;
   const int64_t source_width = round_up(sources, kWidth), panels = ceil_div(results, kPanelWidth);
-  const int64_t weight_stride = prepared_position_stride(correlation), tiles = tile_count(correlation, kTile);
+  const int64_t tiles = tile_count(correlation, kTile);
 
   // Threads divide the tiles, unless each would then stream all the weights for too few of them.
   const bool streams = prepared_size(correlation) > kCachedWeightFloats;
@@ -110,22 +219,30 @@ bool Winograd<kTile>::correlate(const Correlation& correlation, const float* sou
                           std::clamp<int64_t>(tiles / kLeastThreadTiles, 1, cuts));
   const int64_t parts = parts_for_threads(blocks.count(), panels, 1.0 * tiles * prepared_size(correlation));
 
+  std::optional<Scratch<float>> temporary;
+  const bool is_shared = blocks.count() > 1 && prepared_size(correlation) <= kMostTemporaryFloats;
+  if (!weights.prepared && is_shared) {
+    prepare(correlation, weights.plain, temporary.emplace(prepared_size(correlation)).data());
+    weights.prepared = temporary->data();
+  }
+
   const std::vector<int64_t> rows = multiples(blocks.most_tiles(), source_width),
                              depth = multiples(sources, 1);
   const Images<const float> source_images = images_of(source, correlation.source, sources, 0, sources);
   std::atomic<bool> finite = true;
   parallel_chunks(blocks.count() * parts, [&](int64_t task) {
-    if (!finite) return;
     const TileBlock block = blocks[task / parts];
     const Share own_panels(panels, parts, task % parts);
     const int64_t begin = own_panels.begin * kPanelWidth,
                   end = std::min(own_panels.end * kPanelWidth, results);
     const int64_t result_width = round_up(end - begin, kWidth);
 
-    // Each position's products overwrite the inputs of the position before, which are still in the cache.
+    // With prepared weights the positions go one after another, so each one's products can overwrite the
+    // inputs of the one before, which are still in the cache.
     const int64_t stride = spread_stride(block.tiles() * std::max(source_width, result_width));
-    const Scratch<float> memory((kPositions<kTile> + 1) * stride);
-    const Spectrum inputs{memory.data() + stride, stride, source_width},
+    const int64_t lead = weights.prepared ? 1 : kPositions<kTile>;
+    const Scratch<float> memory((kPositions<kTile> + lead) * stride);
+    const Spectrum inputs{memory.data() + lead * stride, stride, source_width},
         products{memory.data(), stride, result_width};
     Tiles<kTile>::transform_input(source_images, start(correlation, 1), start(correlation, 2), block, inputs);
 
@@ -134,23 +251,10 @@ bool Winograd<kTile>::correlate(const Correlation& correlation, const float* sou
     Readahead readahead(stretches_under(result_images, block, kTile, 0, 0),
                         stretches_under(source_images, next_block, kTile, start(correlation, 1), 2),
                         kPositions<kTile> * tiles_in_product(block.tiles(), end - begin));
-    for (int64_t position = 0; position < kPositions<kTile>; ++position) {
-      const float* weights = prepared + position * weight_stride;
-      const float* next_weights = prepared + (position + 1) % kPositions<kTile> * weight_stride;
-      for (int64_t first = begin; first < end; first += kPanelWidth) {
-        const int64_t width = panel_width(first, results), next = first + kPanelWidth;
-        multiply({.scalars = inputs.data + position * stride,
-                  .rows = std::span(rows).first(block.tiles()),
-                  .depth = depth,
-                  .panel = weights + first * sources,
-                  .panel_stride = width,
-                  .width = width,
-                  .result = products.data + position * stride + (first - begin),
-                  .result_stride = result_width,
-                  .next_panel = next < end ? weights + next * sources : next_weights + begin * sources,
-                  .readahead = &readahead});
-      }
-    }
+    const BlockProduct product{inputs, products,  std::span(rows).first(block.tiles()), depth, begin,
+                               end,    &readahead};
+    weights.prepared ? multiply_prepared<kTile>(correlation, product, weights.prepared)
+                     : transform_and_multiply<kTile>(correlation, product, weights.plain);
     if (!Tiles<kTile>::transform_output(products, bias ? bias + begin : nullptr, block, result_images))
       finite = false;
   });
@@ -241,10 +345,11 @@ double Winograd<kTile>::cost(const Correlation& correlation) {
   const double tiles = tile_count(correlation, kTile);
   const double source_vectors = ceil_div(correlation.source_channels, kWidth);
   const double result_vectors = ceil_div(correlation.result_channels, kWidth);
-  // A batch of one is taken for inference, where the prepared weights are kept between calls.
-  const double per_weight =
-      std::max(tiles * kProductCost * panel_penalty(correlation.result_channels), kMemoryCost) +
-      (correlation.batch > 1 ? kWeightTransformCost : 0);
+  // A batch of one is taken for inference, where prepared weights are kept between calls unless they are
+  // large.
+  const bool is_kept = correlation.batch == 1 && prepared_size(correlation) <= kMostKeptFloats;
+  const double products = tiles * kProductCost * panel_penalty(correlation.result_channels);
+  const double per_weight = is_kept ? std::max(products, kMemoryCost) : products + kWeightTransformCost;
   return kPositions<kTile> * (per_weight * correlation.source_channels * result_vectors +
                               kTransformCost * tiles * (source_vectors + result_vectors));
 }

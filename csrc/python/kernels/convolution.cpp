@@ -1,5 +1,6 @@
 // Binds the three convolution primitives. Half types are computed in float32 and rounded once.
 #include <algorithm>
+#include <cmath>
 
 #include "core/prepared.h"
 #include "kernels/conv/conv.h"
@@ -11,10 +12,14 @@ namespace {
 using kernels::conv::Direction;
 using kernels::conv::Extents;
 using kernels::conv::Plan;
+using kernels::conv::Rounding;
 using kernels::conv::Shape;
+using kernels::conv::Weights;
 
 // With strides, paddings and dilations below this, no offset in a kernel overflows.
 constexpr int64_t kStepLimit = int64_t{1} << 24;
+
+std::atomic<Rounding> rounding = Rounding::kLocal;
 
 bool all_within(const Dims& values, int64_t least, int64_t limit = INT64_MAX) {
   return std::all_of(values.begin(), values.end(),
@@ -80,18 +85,51 @@ Array as_result(const Array& floats, DType dtype, bool channels_last) {
   return result;
 }
 
-bool run_plan(const Plan& plan, const Array& source, const Array& weight, const float* bias,
-              const Array& result) {
-  if (plan.takes_plain_weights() && weight.dtype == DType::Float32 && weight.is_contiguous()) {
-    return plan.run(source.data<float>(), weight.data<float>(), bias, result.data<float>());
+// A weight, with the dense float32 copy that it may need made at most once.
+class Weight {
+ public:
+  explicit Weight(const Array& stored) : stored_(stored) {}
+
+  bool needs_direct_method(const Plan& plan) {
+    return remembered(stored_, {"masked", {}}, [&] { return plan.needs_direct_method(plain()); });
   }
-  Form form{"convolution", {}};
-  for (int64_t value : plan.prepared_key()) form.options.push_back(value);
-  const Prepared ready = prepared(
-      weight, form, byte_count(plan.prepared_size(), DType::Float32),
-      [&](std::byte* to) { plan.prepare(dense_floats(weight).data<float>(), reinterpret_cast<float*>(to)); });
-  return plan.run(source.data<float>(), reinterpret_cast<const float*>(ready->data()), bias,
-                  result.data<float>());
+
+  bool run(const Plan& plan, const Array& source, const float* bias, const Array& result) {
+    const Prepared ready = prepared_for(plan);
+    const auto weights =
+        ready ? Weights{.prepared = reinterpret_cast<const float*>(ready->data())} : Weights{plain()};
+    return plan.run(source.data<float>(), weights, bias, result.data<float>());
+  }
+
+ private:
+  const float* plain() {
+    if (!dense_) dense_ = dense_floats(stored_);
+    return dense_->data<float>();
+  }
+
+  Prepared prepared_for(const Plan& plan) {
+    if (plan.takes_plain_weights() && stored_.dtype == DType::Float32 && stored_.is_contiguous())
+      return nullptr;
+    Form form{"convolution", {}};
+    for (int64_t value : plan.prepared_key()) form.options.push_back(value);
+    return prepared(stored_, form, byte_count(plan.prepared_size(), DType::Float32),
+                    [&](std::byte* to) { plan.prepare(plain(), reinterpret_cast<float*>(to)); });
+  }
+
+  const Array& stored_;
+  std::optional<Array> dense_;
+};
+
+void correlate(Plan plan, const Array& source, Weight weight, const float* bias, const Array& result) {
+  if (!plan.is_direct() && weight.needs_direct_method(plan)) plan.use_direct_method();
+  if (weight.run(plan, source, bias, result)) return;
+  // The finite results stay, so that not even their last bits depend on a pixel that they never read.
+  plan.use_direct_method();
+  const Array direct = Array::empty(result.sizes, DType::Float32);
+  weight.run(plan, source, bias, direct);
+  float* values = result.data<float>();
+  std::transform(values, values + result.numel(), direct.data<float>(), values,
+                 [](float first, float second) { return std::isfinite(first) ? first : second; });
 }
 
 template <Direction kDirection>
@@ -112,11 +150,7 @@ Maybe<Array> convolve(const Array& input, const Array& weight, const std::option
   const ReleaseGil unlocked(multiply_adds(*shape));
   const Array result = Array::empty(sizes, DType::Float32), source = dense_floats(input);
   const Array offsets = bias ? dense_floats(*bias) : Array{};
-  Plan plan(*shape, kDirection);
-  if (!run_plan(plan, source, weight, offsets.data<float>(), result)) {
-    plan.use_direct_method();
-    run_plan(plan, source, weight, offsets.data<float>(), result);
-  }
+  correlate(Plan(*shape, kDirection, rounding), source, Weight(weight), offsets.data<float>(), result);
   return as_result(result, input.dtype, channels_last);
 }
 
@@ -130,7 +164,7 @@ Maybe<Array> weight_gradient(const Array& input, const Array& gradient, const Di
 
   const ReleaseGil unlocked(multiply_adds(*shape));
   const Array result = Array::empty(sizes, DType::Float32);
-  kernels::conv::weight_gradient(*shape, dense_floats(input).data<float>(),
+  kernels::conv::weight_gradient(*shape, rounding, dense_floats(input).data<float>(),
                                  dense_floats(gradient).data<float>(), result.data<float>());
   return as_result(result, input.dtype, channels_last);
 }
@@ -139,6 +173,7 @@ const Bindings bindings{
     bind<convolve<Direction::kForward>>("conv_forward"),
     bind<convolve<Direction::kTransposed>>("conv_transposed"),
     bind<weight_gradient>("conv_weight_gradient"),
+    bind<[](bool tiled) { rounding = tiled ? Rounding::kTiled : Rounding::kLocal; }>("allow_tiled_rounding"),
 };
 
 }  // namespace

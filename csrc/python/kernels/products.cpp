@@ -87,7 +87,7 @@ bool multiply_by_kept_weight(ProductShape shape, Matrix<const T> left, const Arr
       return false;
     }
     const int64_t bytes = Packed::size(shape.depth, shape.columns) * sizeof(T);
-    const Prepared kept = prepared_if_reused(weight, {"product panels", {}}, bytes, [&](std::byte* memory) {
+    const Prepared kept = prepared(weight, {"product panels", {}}, bytes, [&](std::byte* memory) {
       Packed::pack(shape.depth, shape.columns, matrix_at<const T>(weight, {}, 0),
                    reinterpret_cast<T*>(memory));
     });
