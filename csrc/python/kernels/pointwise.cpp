@@ -122,7 +122,11 @@ class PointwiseCall {
   }
 
   void run_chunk(Tiles::Cursor& tile) const {
-    alignas(kAlignment) char scratch[Tiles::kMostOperands][Tiles::kMostElements * sizeof(double)];
+    // Too large for the stack of a thread that a program has made small.
+    struct alignas(kAlignment) Room {
+      char tiles[Tiles::kMostOperands][Tiles::kMostElements * sizeof(double)];
+    };
+    thread_local std::unique_ptr<Room> room;
     int64_t filled[Tiles::kMostOperands] = {};  // how far an operand of one element has been spread
     const int64_t size = item_size(compute_type_);
     while (tile.next()) {
@@ -138,7 +142,8 @@ class PointwiseCall {
           one_run &= gapless;
           continue;
         }
-        patches[at] = {scratch[at], compute_type_, row_bytes, size};
+        if (!room) room.reset(new Room);
+        patches[at] = {room->tiles[at], compute_type_, row_bytes, size};
         if (at == 0) continue;
         const bool is_constant = inputs_[at - 1].numel() == 1;
         if (is_constant && filled[at] >= tile.rows * tile.columns) continue;
@@ -152,7 +157,7 @@ class PointwiseCall {
         loop_(tile.columns * (one_run ? tile.rows : 1), patches[0].start + row * patches[0].row_step, in,
               options_);
       }
-      if (patches[0].start == scratch[0])
+      if (room && patches[0].start == room->tiles[0])
         kernels::copy_tile(tile.operand(0), patches[0], tile.rows, tile.columns);
     }
   }
