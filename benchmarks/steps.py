@@ -28,7 +28,7 @@ def seeded(model: nn.Module) -> nn.Module:
                 weight.copy_(noise / weight[0].numel() ** 0.5)
             else:
                 weight.copy_(0.1 * noise + float(name.endswith("weight")))
-    return model
+    return model.to("cpu")  # as programs do
 
 
 def training(model: nn.Module, x: Tensor, labels: Tensor, optimizer_name: str) -> Step:

@@ -58,7 +58,8 @@ def keeping_aliases(cast: Convert, tensors: Iterable[Tensor]) -> Convert:
     sharers: dict[Any, list[Tensor]] = {}
     for tensor in tensors:
         if not is_lazy(tensor) and not tensor.is_meta and tensor.numel():
-            sharers.setdefault((tensor.untyped_storage().data_ptr(), tensor.dtype), []).append(tensor)
+            # Not by address: memory whose address was asked for can no longer have its packed form kept.
+            sharers.setdefault((tensor.untyped_storage(), tensor.dtype), []).append(tensor)
     group_of = {id(tensor): group for group in sharers.values() if len(group) > 1 for tensor in group}
     converted: dict[int, Tensor] = {}
 
