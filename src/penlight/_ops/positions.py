@@ -57,6 +57,12 @@ def zeros_of(shape: Ints, grad: Tensor) -> Tensor:
     return _C.full(shape, 0, grad.dtype, grad.is_meta)
 
 
+def _starts_with(a: Tensor, b: Tensor) -> bool:
+    """Whether the two have one first element."""
+    starts = {tensor.storage_offset() * tensor.element_size() for tensor in (a, b)}
+    return _C.same_storage(a, b) and len(starts) == 1 and not a.is_meta and a.numel() * b.numel() > 0
+
+
 def keep_out_apart(op: Op, *, casts: bool = False) -> None:
     """Has `op` refuse an `out=` that is one of its inputs or, unless it `casts`, is of another dtype."""
 
@@ -65,8 +71,7 @@ def keep_out_apart(op: Op, *, casts: bool = False) -> None:
         if not isinstance(target, Tensor):
             return
         inputs = args[0] if isinstance(args[0], tuple) else [arg for arg in args if isinstance(arg, Tensor)]
-        address = target.data_ptr() if target.numel() else 0
-        if any(input is target or (address and input.data_ptr() == address) for input in inputs):
+        if any(input is target or _starts_with(input, target) for input in inputs):
             raise RuntimeError(f"{op.__name__}: out= is one of the inputs; pass a tensor of its own")
         if not casts and target.dtype is not inputs[0].dtype:
             raise RuntimeError(f"{op.__name__}: out= must be of {inputs[0].dtype}, not of {target.dtype}")

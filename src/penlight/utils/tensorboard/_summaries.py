@@ -23,7 +23,8 @@ _FINE_EDGES = 1e-12 * 1.1 ** np.arange(774)  # each a tenth above the last, up t
 
 def _array(value: Any) -> np.ndarray:
     if isinstance(value, Tensor):
-        return (value.float() if value.dtype is bfloat16 else value).numpy(force=True)
+        # Of a copy, so that a logged weight's own memory is not shared with NumPy.
+        return (value.float() if value.dtype is bfloat16 else value.detach().clone()).numpy(force=True)
     if not isinstance(value, np.ndarray | np.generic | int | float):
         raise NotImplementedError(
             f"expected a tensor, a NumPy array or a number, but got {type(value).__name__}"
