@@ -6,6 +6,7 @@ import sys
 from functools import partial
 from typing import Any
 
+from penlight import _forking  # noqa: F401
 from penlight._compat import import_only
 
 # Libraries ask `hasattr` on every step, and a search of the disk is slow.
@@ -36,5 +37,20 @@ def submodule(package: str, name: str) -> Any:
 
 
 def explain_gaps(module: str) -> None:
-    """Makes a module say so when it is asked for a name that it lacks."""
+    """Makes a module say so when it is asked for a name that it lacks.
+
+    A package also finds its submodules this way after an interrupted import: it is then run again, and Python
+    does not bind in it those that had loaded.
+    """
     vars(sys.modules[module])["__getattr__"] = partial(submodule, module)
+
+
+def _from_successor(name: str) -> Any:
+    """After an interrupted `import penlight`, the modules that had loaded hold a package left half made."""
+    if sys.modules.get("penlight", _first_package) is _first_package:
+        raise AttributeError(f"penlight has no {name!r} until it has finished loading")
+    return getattr(sys.modules["penlight"], name)
+
+
+_first_package = sys.modules["penlight"]
+vars(_first_package).setdefault("__getattr__", _from_successor)  # an import that finishes replaces it

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from penlight._discovery import explain_gaps
 from penlight.nn.modules._sync_batchnorm import SyncBatchNorm as SyncBatchNorm
 from penlight.nn.modules.activation import *  # noqa: F403
 from penlight.nn.modules.adaptive import *  # noqa: F403
@@ -28,3 +29,5 @@ from penlight.nn.modules.upsampling import *  # noqa: F403
 
 if not TYPE_CHECKING:  # only the classes: the submodule `utils` would hide `nn.utils`
     __all__ = [name for name, value in globals().items() if isinstance(value, type)]
+
+explain_gaps(__name__)
