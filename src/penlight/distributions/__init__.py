@@ -49,10 +49,11 @@ _ODD_NAMES = {
 }
 # Classes take the modules that PyTorch's pickles name.
 for _family, _aliases in _FAMILIES.items():
+    _home = sys.modules[f"{__name__}.{_family}"]  # after an interrupted import it is not bound here
     for _alias in _aliases.split():
-        globals()[_alias] = sys.modules[f"{__name__}.{_alias}"] = globals()[_family]
+        globals()[_alias] = sys.modules[f"{__name__}.{_alias}"] = _home
         _names = [_alias.replace("_", "").lower(), *_ODD_NAMES.get(_alias, "").lower().split()]
-        for _name, _value in vars(globals()[_family]).items():
+        for _name, _value in vars(_home).items():
             if _name.lower() in _names and isinstance(_value, type):
                 _value.__module__ = f"{__name__}.{_alias}"
 for _value in vars(transforms).values():
