@@ -6,9 +6,11 @@ A segment is one mapped file in memory. A shared storage lies in a region of one
 from __future__ import annotations
 
 import _thread
+import contextlib
 import os
 import sys
 import time
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
@@ -18,8 +20,9 @@ if TYPE_CHECKING:
     from penlight.storage import UntypedStorage
 
 # Storages of like size are packed into one segment, which then costs one descriptor and one mapping. It is
-# freed with the last of them, so large ones are packed only when descriptors run short.
+# freed with the last of them, so large ones are packed only when descriptors or mappings run short.
 _LARGEST_PACKED = 32 << 10
+_MOST_UNPACKED = 4096
 _SMALLEST_SLOT = 64
 _SLOTS = 64
 _LARGEST_PACK = 1 << 30
@@ -65,7 +68,8 @@ def mark(storage: UntypedStorage, source: object) -> UntypedStorage:
 class Segment:
     """Shared bytes, mapped once in this process. Every process knows them by the same random `key`."""
 
-    descriptor: int | None = None  # without one, the segment cannot be passed on
+    descriptor: int | None = None
+    reopen: Callable[[], int] | None = None  # gives a new descriptor, where none was kept
     filename: str | None = None  # only for a file that a user mapped
 
     def __init__(self, descriptor: int, nbytes: int, key: bytes | None = None) -> None:
@@ -80,6 +84,16 @@ class Segment:
         from penlight.multiprocessing.reductions import reduce_segment
 
         return reduce_segment(self)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[int]:
+        """A descriptor to pass the segment on with."""
+        if self.descriptor is not None:
+            yield self.descriptor
+        else:
+            assert self.reopen is not None
+            with open(self.reopen(), "r+b", 0) as file:
+                yield file.fileno()
 
     def storage_at(self, offset: int, nbytes: int) -> UntypedStorage:
         """The one storage that this process has for a region."""
@@ -105,12 +119,38 @@ def known_segment(key: bytes) -> Segment:
     return _segments[key]
 
 
-def adopt(descriptor: int, nbytes: int, key: bytes | None = None, keep: bool = True) -> Segment:
+def _reopener(descriptor: int, key: bytes, path: str | None) -> Callable[[], int]:
+    """A way back to an open file that needs no descriptor meanwhile."""
+    if path is None:
+        from penlight.multiprocessing import _parcels
+
+        return _parcels.park(key, descriptor)
+    path, status = os.path.abspath(path), os.fstat(descriptor)
+
+    def reopen() -> int:
+        if not os.path.samestat(os.stat(path), status):
+            raise RuntimeError(
+                f"cannot send a tensor that maps {path!r}, since another file has that name now"
+            )
+        return os.open(path, os.O_RDWR)
+
+    return reopen
+
+
+def adopt(
+    descriptor: int, nbytes: int, key: bytes | None = None, keep: bool = True, path: str | None = None
+) -> Segment:
     """The segment of an open file. It takes the descriptor, and closes that at once if few are left."""
     try:
         with LOCK:
-            segment = _segments.get(key or b"") or Segment(descriptor, nbytes, key)
-            if keep and segment.descriptor is None and share_of_limit(descriptor) < 0.75:
+            if segment := _segments.get(key or b""):
+                return segment
+            segment = Segment(descriptor, nbytes, key)
+            segment.filename = path
+            if not keep or share_of_limit(descriptor) >= 0.75:
+                with contextlib.suppress(OSError, RuntimeError):  # then it stays open
+                    segment.reopen = _reopener(descriptor, segment.key, path)
+            if segment.reopen is None:
                 segment.descriptor, descriptor = descriptor, -1
             return segment
     finally:
@@ -121,7 +161,9 @@ def adopt(descriptor: int, nbytes: int, key: bytes | None = None, keep: bool = T
 def _new_pack(slot: int) -> Segment:
     descriptor = _C.memory_file()
     try:
-        packed = slot <= _LARGEST_PACKED or share_of_limit(descriptor) >= 0.5
+        packed = (
+            slot <= _LARGEST_PACKED or share_of_limit(descriptor) >= 0.5 or len(_segments) >= _MOST_UNPACKED
+        )
         nbytes = max(min(slot * _SLOTS, _LARGEST_PACK), slot) if packed else slot
         os.ftruncate(descriptor, nbytes)  # pages that nothing touches cost nothing
         segment = Segment(descriptor, nbytes)
@@ -144,24 +186,15 @@ def _reserve(nbytes: int) -> tuple[Segment, int]:
 
 
 def region_of(storage: UntypedStorage) -> Region | None:
-    """Where the storage lies, if it is shared and can be passed on."""
-    source = storage._source
-    return source if isinstance(source, Region) and source.segment.descriptor is not None else None
+    """Where the storage lies, if it is shared."""
+    return storage._source if isinstance(storage._source, Region) else None
 
 
 def share(storage: UntypedStorage) -> Region:
-    """Moves the storage to a region that can be passed on, unless it lies in one."""
+    """Moves the storage to a region, unless it lies in one."""
     with LOCK:
         if region := region_of(storage):
             return region
-        if isinstance(storage._source, Region):
-            import warnings
-
-            warnings.warn(
-                "this process kept no descriptor for a tensor's shared memory, so the tensor moves to new"
-                " memory, apart from the processes that had it before; raise `ulimit -n` to avoid this",
-                stacklevel=3,
-            )
         segment, offset = _reserve(storage._bytes)
         home = _C.borrow_memory(segment.memory[offset : offset + storage._bytes])
         if storage._bytes > _LARGEST_PACKED:

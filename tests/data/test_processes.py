@@ -203,7 +203,7 @@ def test_no_write_is_lost_while_a_queues_thread_shares_the_tensor(size):
 
 def test_many_more_tensors_than_descriptors_can_be_shared_sent_and_kept(tmp_path):
     source = """
-        import multiprocessing, resource, warnings
+        import multiprocessing, resource
         import penlight as torch
         resource.setrlimit(resource.RLIMIT_NOFILE, (48, 48))
         context = multiprocessing.get_context("fork")
@@ -218,9 +218,9 @@ def test_many_more_tensors_than_descriptors_can_be_shared_sent_and_kept(tmp_path
         sender.join()
         kept = [reader.recv() for _ in range(120)]
         assert [tensor[-1].item() for tensor in kept] == list(range(120))
-        with warnings.catch_warnings(record=True) as caught:
-            writer.send(kept[-1])
-        assert "ulimit" in str(caught[0].message) and reader.recv()[0] == 119
+        writer.send(kept[-1])
+        reader.recv().add_(1)
+        assert kept[-1][0] == 120
         del kept
         shared = [torch.full((size,), 3).share_memory_() for size in (1, 10_000) * 200]
         print(sum(tensor[-1].item() for tensor in shared))

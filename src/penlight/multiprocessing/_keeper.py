@@ -3,13 +3,18 @@
 A queue's pipe cannot carry descriptors, and the sender may be gone before the receiver reads. The keeper ends
 with the program that it serves. It is run by its path, and imports little, to start quickly.
 
-A connection brings one request: DEPOSIT and a key, with a descriptor, or CLAIM and a key. The answer is YES,
-with the descriptor if it was claimed, or NO.
+A connection brings one request, and the answer is YES or NO:
+
+    DEPOSIT, ticket   with a descriptor, and perhaps that of the pipe that the message goes through
+    CLAIM, ticket     YES comes with the descriptor. A ticket starts with its file's key, and serves once
+    PARK, key         with a descriptor under a shared flock, from a process that has no room to keep it
+    REOPEN, key       YES comes with a new descriptor of the parked file
 """
 
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import resource
 import select
@@ -17,37 +22,52 @@ import signal
 import socket
 import struct
 import sys
+import time
 
-DEPOSIT, CLAIM, YES, NO = b"+", b"-", b"y", b"n"
+DEPOSIT, CLAIM, PARK, REOPEN, YES, NO = b"+", b"-", b"p", b"r", b"y", b"n"
+KEY_BYTES = 16
 _DESCRIPTOR, _CREDENTIALS = struct.Struct("i"), struct.Struct("iII")
-_MILLISECONDS_BETWEEN_CHECKS = 100
+_MILLISECONDS_BETWEEN_CHECKS = 50
+# A reader may close its pipe and only then unpickle what it read.
+_SECONDS_OF_GRACE, _SECONDS_OF_GRACE_WHILE_SENDER_RUNS = 0.1, 10.0
+_MOST_SHARE_OF_TIME_FOR_SWEEPS = 0.01
 _MOST_CLIENTS = 8  # at once; the rest wait to be accepted
-_SPARE_DESCRIPTORS = _MOST_CLIENTS + 8
+_SPARE_DESCRIPTORS = _MOST_CLIENTS + 16
 
 
-def send(connection: socket.socket, message: bytes, descriptor: int | None = None) -> None:
-    """Sends one packet, with a copy of the descriptor."""
-    rights = (
-        [] if descriptor is None else [(socket.SOL_SOCKET, socket.SCM_RIGHTS, _DESCRIPTOR.pack(descriptor))]
-    )
+def send(connection: socket.socket, message: bytes, *descriptors: int) -> None:
+    """Sends one packet, with copies of the descriptors."""
+    packed = b"".join(map(_DESCRIPTOR.pack, descriptors))
+    rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, packed)] if packed else []
     connection.sendmsg([message], rights, socket.MSG_NOSIGNAL)
 
 
-def receive(connection: socket.socket, most_bytes: int = 64) -> tuple[bytes, int | None]:
-    """One packet and its descriptor. The packet is empty if the other end has closed."""
-    room = socket.CMSG_LEN(_DESCRIPTOR.size)
+def _receive(connection: socket.socket, most_bytes: int, most_descriptors: int) -> tuple[bytes, list[int]]:
+    room = socket.CMSG_LEN(most_descriptors * _DESCRIPTOR.size)
     message, rights, flags, _ = connection.recvmsg(most_bytes, room, socket.MSG_CMSG_CLOEXEC)
     if flags & socket.MSG_CTRUNC:
         raise RuntimeError(
             "too many files are open to receive shared memory; close some, or raise `ulimit -n`"
         )
-    return message, _DESCRIPTOR.unpack(rights[0][2])[0] if rights else None
+    return message, [each for (each,) in _DESCRIPTOR.iter_unpack(rights[0][2])] if rights else []
+
+
+def receive(connection: socket.socket, most_bytes: int = 64) -> tuple[bytes, int | None]:
+    """One packet and its descriptor. The packet is empty if the other end has closed."""
+    message, descriptors = _receive(connection, most_bytes, 1)
+    return message, descriptors[0] if descriptors else None
+
+
+def _peer(connection: socket.socket) -> tuple[int, ...]:
+    """The other end's process, user and group."""
+    return _CREDENTIALS.unpack(
+        connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    )
 
 
 def is_same_user(connection: socket.socket) -> bool:
     """Whether the other end is this user's, or root's."""
-    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-    return _CREDENTIALS.unpack(credentials)[1] in (os.geteuid(), 0)
+    return _peer(connection)[1] in (os.geteuid(), 0)
 
 
 def parent_if_running(status: int) -> int | None:
@@ -59,30 +79,106 @@ def parent_if_running(status: int) -> int | None:
     return None if state in b"ZX" else int(parent)
 
 
+def _reopened(descriptor: int, flags: int) -> int:
+    """A descriptor of the same file that shares no lock and no state with the given one."""
+    return os.open(f"/proc/self/fd/{descriptor}", flags)
+
+
+class _Pipe:
+    """A pipe with messages under way. It is held by its path alone: a writer would keep readers waiting."""
+
+    def __init__(self, end: int) -> None:
+        self.path = _reopened(end, os.O_PATH)
+        self.senders: dict[bytes, int] = {}  # by ticket
+        self.last_readable = time.monotonic()
+
+    def _has_reader(self) -> bool:
+        probe = _reopened(self.path, os.O_WRONLY | os.O_NONBLOCK)
+        events = select.poll()
+        events.register(probe, 0)  # an error is always reported
+        has_reader = not events.poll(0)
+        os.close(probe)
+        return has_reader
+
+    def is_abandoned(self, now: float) -> bool:
+        if self._has_reader():
+            self.last_readable = now
+            return False
+        sender_runs = any(os.path.exists(f"/proc/{pid}") for pid in set(self.senders.values()))
+        grace = _SECONDS_OF_GRACE_WHILE_SENDER_RUNS if sender_runs else _SECONDS_OF_GRACE
+        return now - self.last_readable > grace
+
+
 class _Shelf:
-    """A descriptor for each key, and the number of claims that are due on it."""
+    """The files in transit and those parked, with one descriptor for each."""
 
     def __init__(self, room: int) -> None:
         self._room = room
-        self._held: dict[bytes, tuple[int, int]] = {}
+        self._held: dict[bytes, tuple[int, set[bytes]]] = {}  # by key, with the tickets that are due
+        self._parked: dict[bytes, int] = {}
+        self._pipes: dict[int, _Pipe] = {}  # by inode
+        self._routes: dict[bytes, int] = {}  # each ticket's pipe
+        self._next_sweep = 0.0
 
     def answer(self, client: socket.socket) -> None:
-        request, given = receive(client)
-        verb, key = request[:1], request[1:]
-        descriptor, due = self._held.get(key, (given, 0))
-        if given is not None and (due or verb != DEPOSIT or len(self._held) >= self._room):
-            os.close(given)
-            descriptor = descriptor if due else None
-        if descriptor is None:
-            send(client, NO)
-        elif verb == DEPOSIT:
-            self._held[key] = (descriptor, due + 1)
-            send(client, YES)
-        else:
-            send(client, YES, descriptor)
-            self._held[key] = (descriptor, due - 1)
-            if due == 1:
-                os.close(self._held.pop(key)[0])
+        request, given = _receive(client, 64, 2)
+        verb, key, ticket = request[:1], request[1 : 1 + KEY_BYTES], request[1:]
+        has_room = len(self._held) + len(self._parked) + len(self._pipes) < self._room
+        try:
+            if verb == DEPOSIT and given and has_room:
+                self._deposit(ticket, _peer(client)[0], *given)
+                send(client, YES)
+            elif verb == CLAIM and key in self._held and ticket in self._held[key][1]:
+                send(client, YES, self._held[key][0])
+                self._cancel(ticket)
+            elif verb == PARK and given and has_room:
+                if key not in self._parked:
+                    self._parked[key] = _reopened(given[0], os.O_RDWR)
+                send(client, YES)
+            elif verb == REOPEN and key in self._parked:
+                given.append(_reopened(self._parked[key], os.O_RDWR))
+                send(client, YES, given[-1])
+            else:
+                send(client, NO)
+        finally:
+            for descriptor in given:
+                os.close(descriptor)
+
+    def _deposit(self, ticket: bytes, sender: int, descriptor: int, pipe: int | None = None) -> None:
+        if ticket[:KEY_BYTES] not in self._held:
+            self._held[ticket[:KEY_BYTES]] = os.dup(descriptor), set()
+        self._held[ticket[:KEY_BYTES]][1].add(ticket)
+        if pipe is not None:
+            with contextlib.suppress(OSError):  # a pipe that cannot be watched counts as open
+                if (inode := os.fstat(pipe).st_ino) not in self._pipes:
+                    self._pipes[inode] = _Pipe(pipe)
+                self._pipes[inode].senders[ticket] = sender
+                self._routes[ticket] = inode
+
+    def _cancel(self, ticket: bytes) -> None:
+        due = self._held[ticket[:KEY_BYTES]][1]
+        due.remove(ticket)
+        if not due:
+            os.close(self._held.pop(ticket[:KEY_BYTES])[0])
+        if (inode := self._routes.pop(ticket, None)) is not None:
+            del self._pipes[inode].senders[ticket]
+            if not self._pipes[inode].senders:
+                os.close(self._pipes.pop(inode).path)
+
+    def sweep(self) -> None:
+        """Lets go of the messages that nobody can read, and of the parked files that nobody maps."""
+        now, work_before = time.monotonic(), time.process_time()
+        if now < self._next_sweep:
+            return
+        for pipe in list(self._pipes.values()):
+            with contextlib.suppress(OSError):
+                for ticket in list(pipe.senders) if pipe.is_abandoned(now) else ():
+                    self._cancel(ticket)
+        for key, descriptor in list(self._parked.items()):
+            with contextlib.suppress(BlockingIOError):  # a lock lasts as long as a mapping made under it
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                os.close(self._parked.pop(key))
+        self._next_sweep = now + (time.process_time() - work_before) / _MOST_SHARE_OF_TIME_FOR_SWEEPS
 
 
 def _serve(listener: socket.socket, owner_status: int) -> None:
@@ -93,6 +189,7 @@ def _serve(listener: socket.socket, owner_status: int) -> None:
     clients: dict[int, socket.socket] = {}
     events = select.poll()
     while parent_if_running(owner_status) is not None:
+        shelf.sweep()
         events.register(listener, select.POLLIN if len(clients) < _MOST_CLIENTS else 0)
         for ready, _ in events.poll(_MILLISECONDS_BETWEEN_CHECKS):
             with contextlib.suppress(OSError, RuntimeError):  # one client's trouble is not the others'

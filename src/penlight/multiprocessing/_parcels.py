@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import fcntl
 import hashlib
 import itertools
 import multiprocessing
@@ -11,6 +12,7 @@ import os
 import socket
 import subprocess
 import time
+from collections.abc import Callable
 from multiprocessing.spawn import get_executable
 
 from penlight._shared_memory import FIRST_PID, LOCK
@@ -67,25 +69,25 @@ def _start_keeper(address: bytes, owner: int) -> None:
             os.close(status)
 
 
-def _ask(address: bytes, request: bytes, descriptor: int | None = None) -> tuple[bytes, int | None]:
+def _ask(address: bytes, request: bytes, *descriptors: int) -> tuple[bytes, int | None]:
     """The keeper's answer, which is empty if no keeper is there."""
     with contextlib.suppress(ConnectionError), _new_socket() as connection:
         connection.connect(address)
         if not _keeper.is_same_user(connection):
             raise PermissionError("tensors are shared only among the processes of one user")
-        _keeper.send(connection, request, descriptor)
+        _keeper.send(connection, request, *descriptors)
         return _keeper.receive(connection)
     return b"", None
 
 
-def deposit(key: bytes, descriptor: int) -> bytes:
-    """Leaves a copy of the descriptor for one `claim`, and returns the address to claim it at."""
+def _leave(request: bytes, *descriptors: int) -> bytes:
+    """Makes the request of a keeper that has room, and returns its address."""
     secret = hashlib.sha256(multiprocessing.current_process().authkey).hexdigest()[:24]
     failures, number = itertools.count(1), 0
     while True:
         owner = _owner()
         address = f"\0penlight-{secret}-{owner}-{number}".encode()  # abstract, so no file stands for it
-        answer = _ask(address, _keeper.DEPOSIT + key, descriptor)[0]
+        answer = _ask(address, request, *descriptors)[0]
         if answer == _keeper.YES:
             return address
         if answer == _keeper.NO:  # it is at its own limit on open files
@@ -96,12 +98,33 @@ def deposit(key: bytes, descriptor: int) -> bytes:
             raise RuntimeError("cannot send a tensor, because the process that would hold it does not answer")
 
 
-def claim(address: bytes, key: bytes) -> int:
+def deposit(key: bytes, descriptor: int, pipe: int | None) -> tuple[bytes, bytes]:
+    """Leaves a copy of the descriptor for one `claim`, and returns that call's arguments.
+
+    `pipe` is to carry them. Once nobody can read from it, the keeper lets go.
+    """
+    ticket = key + os.urandom(_keeper.KEY_BYTES)
+    return _leave(_keeper.DEPOSIT + ticket, descriptor, *([] if pipe is None else [pipe])), ticket
+
+
+def park(key: bytes, descriptor: int) -> Callable[[], int]:
+    """Has a keeper hold a file for as long as this opening of it is mapped. The result opens it again."""
+    fcntl.flock(descriptor, fcntl.LOCK_SH)
+    address = _leave(_keeper.PARK + key, descriptor)
+    return lambda: _fetch(address, _keeper.REOPEN + key)
+
+
+def claim(address: bytes, ticket: bytes) -> int:
     """A descriptor that `deposit` left. The caller closes it."""
-    descriptor = _ask(address, _keeper.CLAIM + key)[1]
+    return _fetch(address, _keeper.CLAIM + ticket)
+
+
+def _fetch(address: bytes, request: bytes) -> int:
+    descriptor = _ask(address, request)[1]
     if descriptor is None:
         raise RuntimeError(
-            "a tensor's shared memory is gone: it was received already, its program has ended, or it was sent"
-            " from another machine; use pickle.dumps() or save() to send the values themselves"
+            "a tensor's shared memory is gone: it was received already, its queue was closed, its program has"
+            " ended, or it was sent from another machine;"
+            " use pickle.dumps() or save() to send the values themselves"
         )
     return descriptor

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from multiprocessing.connection import Connection
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
@@ -47,17 +49,31 @@ def reduce_storage(storage: UntypedStorage) -> Any:
     return Segment.storage_at, (region.segment, region.offset, storage.nbytes())
 
 
-def _claim_segment(address: bytes, key: bytes, nbytes: int) -> Segment:
-    return _shared_memory.adopt(_parcels.claim(address, key), nbytes, key)
+def _claim_segment(address: bytes, ticket: bytes, key: bytes, nbytes: int) -> Segment:
+    return _shared_memory.adopt(_parcels.claim(address, ticket), nbytes, key)
+
+
+def _outgoing_pipe() -> int | None:
+    """The descriptor that `multiprocessing` will write the pickle to that it is now making, if it is a pipe.
+
+    A pickler is not told where its bytes go, but the function that called it knows.
+    """
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code is not ForkingPickler.dumps.__code__:
+        frame = frame.f_back
+    caller = frame.f_back
+    if caller is None or not caller.f_globals.get("__name__", "").startswith("multiprocessing."):
+        return None
+    # The thread that feeds a Queue has a method of the connection. A SimpleQueue or a connection is `self`.
+    sender = getattr(caller.f_locals.get("send_bytes"), "__self__", caller.f_locals.get("self"))
+    end = getattr(sender, "_writer", sender)
+    return end.fileno() if isinstance(end, Connection) and not (end.closed or end.readable) else None
 
 
 def reduce_segment(segment: Segment) -> tuple[Any, ...]:
-    assert segment.descriptor is not None
-    return _claim_segment, (
-        _parcels.deposit(segment.key, segment.descriptor),
-        segment.key,
-        len(segment.memory),
-    )
+    with segment.opened() as descriptor:
+        address, ticket = _parcels.deposit(segment.key, descriptor, _outgoing_pipe())
+    return _claim_segment, (address, ticket, segment.key, len(segment.memory))
 
 
 def reduce_shared(value: Any) -> Any:
