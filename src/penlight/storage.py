@@ -179,8 +179,7 @@ class UntypedStorage(_Elements, _C.StorageBase):
                     descriptor, 0, nbytes
                 )  # a hole would kill the process if the disk were full
             if shared:
-                segment = _shared_memory.adopt(os.dup(descriptor), nbytes)
-                segment.filename = os.fspath(filename)
+                segment = _shared_memory.adopt(os.dup(descriptor), nbytes, path=os.fspath(filename))
                 return segment.storage_at(0, nbytes)
             storage = _C.map_file(descriptor, nbytes, False).untyped_storage()
             storage._is_private_map = True

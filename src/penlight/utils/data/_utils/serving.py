@@ -86,9 +86,9 @@ class _Server:
         self._channel.send_descriptor(pickle.dumps((Reply.SLAB, number, nbytes)), descriptor)
 
     def _pass_on(self, segment: Segment) -> None:
-        assert segment.descriptor is not None
         message = pickle.dumps((Reply.SEGMENT, segment.key, len(segment.memory)))
-        self._channel.send_descriptor(message, segment.descriptor)
+        with segment.opened() as descriptor:
+            self._channel.send_descriptor(message, descriptor)
 
     def new_batch(self, shape: Ints, dtype: dtype) -> Tensor:
         nbytes = math.prod(shape) * dtype.itemsize
