@@ -92,8 +92,13 @@ class ElementwiseOptimizer(Optimizer):
                     f"the saved state has no {missing}, so it is not that of {type(self).__name__}"
                 )
         super().__setstate__(state)
+        # The `defaults` of a whole optimizer that an early release pickled lack the later options too.
+        ours: Any = next(
+            cls for cls in type(self).__mro__ if cls.__module__.startswith(("penlight.", "torch."))
+        )
+        options = {*self.defaults, *ours.__init__.__code__.co_varnames}
         for group in self.param_groups:
-            for name in _LATER_OPTIONS.keys() & self.defaults.keys():
+            for name in _LATER_OPTIONS.keys() & options:
                 group.setdefault(name, _LATER_OPTIONS[name])
             for own in filter(None, map(self.state.get, group["params"])):
                 own.update(
