@@ -140,6 +140,11 @@ class Tensor(_Base):
 
         return reduce_tensor(self)
 
+    def __setstate__(self, state: Any) -> None:
+        from penlight._utils import restore_state
+
+        restore_state(self, state)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         from penlight._utils import deep_copy_tensor
 
@@ -294,3 +299,6 @@ def _rebuild_from_type_v2(rebuild: Callable[..., Tensor], cls: type, args: Seque
         raise TypeError(f"{rebuild!r} is not a function that rebuilds a tensor")
     plain = rebuild(*args)
     return set_attributes(Tensor._make_subclass(cls, plain, plain.requires_grad), state)
+
+
+_rebuild_from_type = _rebuild_from_type_v2  # its name in PyTorch 1.8 and 1.9

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import namedtuple
 from typing import Any
 
+import penlight
+
 _FIELDS = {
     "aminmax": "min max",
     "frexp": "mantissa exponent",
@@ -49,7 +51,8 @@ def _new(kind: Any, *fields: Any, **named: Any) -> Any:
 def __getattr__(name: str) -> Any:
     if name not in _FIELDS:
         raise AttributeError(f"{__name__} has no {name!r}")
-    kind: Any = namedtuple(name, _FIELDS[name], module=__name__)  # type: ignore[misc]
+    module = f"{penlight.Tensor.__module__}.return_types"  # under the alias, pickles name `torch`
+    kind: Any = namedtuple(name, _FIELDS[name], module=module)  # type: ignore[misc]
     methods = {"_from_fields": kind.__new__, "__new__": _new, "__reduce__": _reduce, "__repr__": _describe}
     for method, function in methods.items():
         setattr(kind, method, function)

@@ -104,7 +104,7 @@ class Distribution:
 
     def expand(self, batch_shape: Shape, _instance: Any = None) -> Self:
         """The same distributions, repeated to a larger batch shape without copying their parameters."""
-        family = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("penlight."))
+        family = next(cls for cls in type(self).__mro__ if cls.__module__.startswith(("penlight.", "torch.")))
         if family in (Distribution, ExponentialFamily):
             self._lacks("expand()")
         new, batch_shape = self._get_checked_instance(family, _instance), Size(batch_shape)
