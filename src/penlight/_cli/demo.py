@@ -21,9 +21,12 @@ PROMPT_CHARACTERS = 32
 def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="penlight demo", description=__doc__)
     parser.add_argument("--text", type=Path, metavar="FILE", help="default: Python's own documentation")
+    parser.add_argument("--encoding", metavar="NAME", help="that of FILE, such as cp1252 (default: detected)")
     parser.add_argument("--seconds", type=float, default=50, help="the longest time to train (default: 50)")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
+    if options.encoding and not options.text:
+        parser.error("--encoding describes the file of --text")
     if not 0 < options.seconds < math.inf:
         parser.error(f"--seconds must be a positive number, not {options.seconds}")
     if not 0 <= options.seed < 2**63:
@@ -36,7 +39,7 @@ def main(arguments: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # the text may have characters that the terminal lacks
         sys.stdout.reconfigure(errors="replace", line_buffering=True)
     try:
-        text, source = read_text(options.text) if options.text else python_documentation()
+        text, source = read_text(options.text, options.encoding) if options.text else python_documentation()
     except UnusableText as error:
         raise UsageError(str(error)) from None
 

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import codecs
+import math
 import re
 import unicodedata
 from pathlib import Path
+from typing import Any
+
+import charset_normalizer
 
 MIN_CHARACTERS = 2_000
 MAX_BYTES = 8_000_000  # more than the model can read in a minute
 MAX_CONTROL_SHARE = 0.01  # a ninth of random bytes are control codes; text has next to none
 
-# UTF-32 comes first: its little-endian mark begins with UTF-16's.
-_BYTE_ORDER_MARKS = {
-    "UTF-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "UTF-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-    "UTF-8": (codecs.BOM_UTF8,),
-}
+_COLOUR_CODES = re.compile("\x1b\\[[0-9;]*m")
 _CONTROL_CODES = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 
 
@@ -35,11 +33,20 @@ def python_documentation() -> tuple[str, str]:
     return "\n\n".join(paragraphs), "Python's documentation"
 
 
-def read_text(path: Path) -> tuple[str, str]:
+def _start_of(data: bytes) -> bytes:
+    """At most MAX_BYTES, cut before a blank so that no character is split."""
+    if len(data) <= MAX_BYTES:
+        return data
+    unit = 4 if b"\0" in data else 1  # in wide characters, a byte that looks blank can be any part of one
+    ends = (at for at in range(MAX_BYTES // unit * unit, MAX_BYTES // 2, -unit) if data[at] in b"\0\n\r ")
+    return data[: next(ends, MAX_BYTES)]
+
+
+def read_text(path: Path, encoding: str | None = None) -> tuple[str, str]:
     """A file's text, with composed accents and "\\n" ending its lines, and a description of it."""
     try:
         with path.open("rb") as file:
-            data, whole = file.read(MAX_BYTES), not file.read(1)
+            data = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
         raise UnusableText(f"{path} does not exist") from None
     except IsADirectoryError:
@@ -47,27 +54,22 @@ def read_text(path: Path) -> tuple[str, str]:
     except OSError as error:
         raise UnusableText(f"{path} cannot be read: {error.strerror}") from None
 
-    text, encoding = _decode(data, whole, path)
-    if len(_CONTROL_CODES.findall(text)) > MAX_CONTROL_SHARE * len(text):
-        raise UnusableText(f"{path} is binary, not text; unpack it, or save it as plain text in UTF-8")
+    start = _start_of(data)
+    named: dict[str, Any] = {"cp_isolation": [encoding], "threshold": math.inf} if encoding else {}
+    match = charset_normalizer.from_bytes(start, **named).best()
+    text = _COLOUR_CODES.sub("", str(match))
+    if match is None or len(_CONTROL_CODES.findall(text)) > MAX_CONTROL_SHARE * len(text):
+        raise UnusableText(
+            f"{path} is binary, damaged or not in {encoding or 'an encoding that can be recognised'}; "
+            "unpack it, save it as plain text in UTF-8, or name its --encoding"
+        )
     text = _CONTROL_CODES.sub("", text).replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
-    text = unicodedata.normalize("NFC", text)
+    text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
     if not text.strip():
         raise UnusableText(f"{path} is empty; at least {MIN_CHARACTERS:,} characters of text are needed")
     if len(text) < MIN_CHARACTERS:
         raise UnusableText(
             f"{path} is too short: {len(text):,} characters, where {MIN_CHARACTERS:,} are needed"
         )
-    extent = "" if whole else f", the first {MAX_BYTES:,} bytes"
-    return text, f"{path} ({encoding}{extent})"
-
-
-def _decode(data: bytes, whole: bool, path: Path) -> tuple[str, str]:
-    """The text and its encoding. Data that is not `whole` may stop in the middle of a character."""
-    marked = [encoding for encoding, marks in _BYTE_ORDER_MARKS.items() if data.startswith(marks)]
-    for encoding in marked[:1] or ["UTF-8", "Windows-1252", "Latin-1"]:
-        try:
-            return codecs.getincrementaldecoder(encoding)().decode(data, final=whole), encoding
-        except UnicodeDecodeError:
-            continue
-    raise UnusableText(f"{path} is binary or damaged: it starts as {marked[0]} text but does not go on so")
+    extent = "" if len(start) == len(data) else f", the first {len(start):,} bytes"
+    return text, f"{path} ({match.encoding}{extent})"
