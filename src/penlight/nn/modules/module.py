@@ -25,6 +25,7 @@ from penlight.nn.modules._hooks import (
     register_module_module_registration_hook,
     register_module_parameter_registration_hook,
 )
+from penlight.nn.modules._later_settings import add_later_settings
 from penlight.nn.modules._members import TABLES
 from penlight.nn.modules._state import _EXTRA_STATE_KEY_SUFFIX, State, _IncompatibleKeys, _WrappedHook
 from penlight.nn.parameter import is_lazy
@@ -108,6 +109,7 @@ class Module(Hooks, State):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(_blank_attributes() | state)  # older files lack the newer kinds of hook
+        add_later_settings(type(self), self.__dict__, is_early="_non_persistent_buffers_set" not in state)
 
     def train(self, mode: bool = True) -> Self:
         """Switches this module and all below it to training, or with False to evaluation."""

@@ -165,8 +165,8 @@ class RNNBase(Module):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        derived = ("_flat_weights", "_flat_weight_refs", "_was_flat")
-        super().__setstate__({"proj_size": 0} | {name: state[name] for name in state if name not in derived})
+        derived = ("_flat_weights", "_flat_weight_refs", "_was_flat", "all_weights")
+        super().__setstate__({name: state[name] for name in state if name not in derived})
         self._flat_weights_names = [name for names in self._all_weights for name in names]
         if state.get("_was_flat"):
             flatten(self._stored_weights())

@@ -96,7 +96,8 @@ class TransformerEncoderLayer(_Layer):
 
     def __getstate__(self) -> dict[str, Any]:
         # PyTorch picks a fused kernel by this number, and needs it in a pickle.
-        kernel = 1 if self.activation is F.relu else 2 if self.activation is F.gelu else 0
+        activation = getattr(self, "activation", None)
+        kernel = 1 if activation is F.relu else 2 if activation is F.gelu else 0
         return super().__getstate__() | {"activation_relu_or_gelu": kernel}
 
     def forward(

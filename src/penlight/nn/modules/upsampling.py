@@ -18,8 +18,6 @@ __all__ = ["Upsample", "UpsamplingBilinear2d", "UpsamplingNearest2d"]
 class Upsample(Module):
     """Resizes to `size`, or by `scale_factor`, with `F.interpolate`."""
 
-    recompute_scale_factor: bool | None = None  # for pickles that predate it
-
     def __init__(
         self,
         size: Ints | None = None,

@@ -1,0 +1,1 @@
+"""Only what pickles of early releases name."""
