@@ -14,21 +14,36 @@ from penlight import _C
 from penlight._dtypes import DTYPES, dtype, uint8
 from penlight._ops.complex_views import CONJUGATED, NEGATED
 from penlight._tensor import Tensor, _rebuild_from_type_v2
-from penlight._types import Ints
-from penlight.storage import STORAGE_TYPES, TypedStorage, UntypedStorage
+from penlight._types import DeviceLike, Ints
+from penlight.storage import STORAGE_TYPES, PickledStorage, TypedStorage, UntypedStorage
 
 _SIGNS = {"conj": CONJUGATED, "neg": NEGATED}
 
 
+def restore_state(tensor: Tensor, state: Any) -> None:
+    """`Tensor.__setstate__`: takes what `__getstate__` gave, or a tuple from a release before PyTorch 0.4."""
+    match state:
+        case (TypedStorage() as storage, offset, size, stride):
+            tensor.data = _rebuild_tensor(storage, offset, size, stride)
+        case (Tensor() as data, _, _, requires_grad, _):  # with its gradient, hooks and `volatile`
+            tensor.requires_grad = False
+            tensor.data = data
+            tensor.requires_grad = bool(requires_grad)
+        case (requires_grad, _, _):
+            tensor.requires_grad = bool(requires_grad)
+        case (dict() | None as attributes, dict() as slots):
+            vars(tensor).update(attributes or {})
+            for name, value in slots.items():
+                setattr(tensor, name, value)
+        case dict():
+            vars(tensor).update(state)
+        case _:
+            raise RuntimeError(f"a {type(state).__name__} of this form is not the state of a tensor")
+
+
 def set_attributes(tensor: Tensor, state: Any) -> Tensor:
-    """Restores what `__getstate__` gave: a dict, or that and the values of slots."""
-    if state and hasattr(tensor, "__setstate__"):
+    if state:
         tensor.__setstate__(state)
-    elif state:
-        attributes, slots = state if isinstance(state, tuple) else (state, {})
-        vars(tensor).update(attributes or {})
-        for name, value in slots.items():
-            setattr(tensor, name, value)
     return tensor
 
 
@@ -57,28 +72,36 @@ def deep_copy_tensor(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
     return set_attributes(twin, copy.deepcopy(_attributes(tensor), memo))
 
 
-def _reduce_values(tensor: Tensor, typed_as: dict[UntypedStorage, dtype]) -> tuple[Any, tuple[Any, ...]]:
+def _stored(tensor: Tensor, typed_as: dict[UntypedStorage, dtype] | None) -> TypedStorage | UntypedStorage:
+    """The storage as a file has it, where it has one element type: that of its first tensor, if it can."""
+    storage = tensor.untyped_storage()
+    fits = tensor.dtype in STORAGE_TYPES and storage.nbytes() % tensor.element_size() == 0
+    wanted = tensor.dtype if fits else uint8
+    if typed_as is None:
+        return PickledStorage.of(storage, wanted)
+    return tensor.storage() if typed_as.setdefault(storage, wanted) is tensor.dtype else storage
+
+
+def _reduce_values(tensor: Tensor, typed_as: dict[UntypedStorage, dtype] | None) -> tuple[Any, ...]:
     geometry = (tuple(tensor.size()), tensor.stride(), tensor.requires_grad)
     if tensor.is_meta:
         return _rebuild_meta_tensor_no_storage, (tensor.dtype, *geometry)
-    storage = tensor.untyped_storage()
-    _C.tensor_over(storage, tensor.dtype, tensor.storage_offset(), *geometry[:2])  # raises if it has shrunk
-    common: tuple[Any, ...] = (tensor.storage_offset(), *geometry, OrderedDict())
+    storage, offset = _stored(tensor, typed_as), tensor.storage_offset()
+    _C.tensor_over(storage.untyped(), tensor.dtype, offset, *geometry[:2])  # raises if it has shrunk
+    common: tuple[Any, ...] = (storage, offset, *geometry, OrderedDict())
     signs = ({name: True for name, bit in _SIGNS.items() if tensor._lazy & bit},) if tensor._lazy else ()
-    # A file gives each storage one element type. A tensor that views it as another names its own.
-    fits = tensor.dtype in STORAGE_TYPES and storage.nbytes() % tensor.element_size() == 0
-    if fits and typed_as.setdefault(storage, tensor.dtype) is tensor.dtype:
-        return _rebuild_tensor_v2, (tensor.storage(), *common, *signs)
-    typed_as.setdefault(storage, uint8)
-    return _rebuild_tensor_v3, (storage, *common, tensor.dtype, *signs)
+    if isinstance(storage, TypedStorage) and storage.dtype is tensor.dtype:
+        return _rebuild_tensor_v2, (*common, *signs)
+    return _rebuild_tensor_v3, (*common, tensor.dtype, *signs)
 
 
 def reduce_tensor(tensor: Tensor, typed_as: dict[UntypedStorage, dtype] | None = None) -> tuple[Any, ...]:
+    """For a plain pickle, or with `typed_as` for `save`, which keeps each storage's element type there."""
     state = _attributes(tensor)
     if type(tensor) is penlight.nn.Parameter:
         args: tuple[Any, ...] = (tensor.data, tensor.requires_grad, OrderedDict())
         return (_rebuild_parameter_with_state, (*args, state)) if state else (_rebuild_parameter, args)
-    rebuild, args = _reduce_values(tensor, {} if typed_as is None else typed_as)
+    rebuild, args = _reduce_values(tensor, typed_as)
     if type(tensor) is Tensor and not state:
         return rebuild, args
     return _rebuild_from_type_v2, (rebuild, type(tensor), args, state)
@@ -116,6 +139,19 @@ def _rebuild_tensor_v2(
 
 def _rebuild_tensor(storage: TypedStorage, storage_offset: int, size: Ints, stride: Ints) -> Tensor:
     return _rebuild_tensor_v2(storage, storage_offset, size, stride, False, None)
+
+
+def _rebuild_device_tensor_from_cpu_tensor(
+    data: Any, dtype: dtype, device: DeviceLike, requires_grad: bool
+) -> Tensor:
+    """A tensor from a device with no storages of its own, such as XLA. `data` is a tensor or an array."""
+    values = data if isinstance(data, Tensor) else penlight.from_numpy(data)
+    if values.nbytes > values.untyped_storage().nbytes():  # converting it could take any amount of memory
+        raise RuntimeError("a tensor from another device has more elements than its data")
+    return values.detach().to(device, dtype).requires_grad_(requires_grad)
+
+
+_rebuild_device_tensor_from_numpy = _rebuild_xla_tensor = _rebuild_device_tensor_from_cpu_tensor
 
 
 def _rebuild_meta_tensor_no_storage(dtype: dtype, size: Ints, stride: Ints, requires_grad: bool) -> Tensor:

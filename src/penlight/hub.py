@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 import sys
+import tempfile
 from typing import Any
 from urllib.parse import urlparse as urlparse
 from urllib.request import Request, urlopen
@@ -14,6 +15,7 @@ from tqdm import tqdm
 
 from penlight._discovery import submodule
 from penlight.serialization import load as _load
+from penlight.serialization._archive import unpack_only_file
 from penlight.serialization._atomic import replacing
 
 HASH_REGEX = re.compile(r"-([a-f0-9]*)\.")  # in `resnet18-bfd8deac.pth`, the start of the file's SHA-256
@@ -71,6 +73,7 @@ def load_state_dict_from_url(
 ) -> Any:
     """Loads a checkpoint, which is downloaded into `model_dir` unless it is there already.
 
+    It may be the only file in a zip archive.
     With `check_hash`, a download must have the hash in its name, which reads `NAME-HASH.EXTENSION`.
     """
     folder = os.path.join(get_dir(), "checkpoints") if model_dir is None else model_dir
@@ -85,7 +88,10 @@ def load_state_dict_from_url(
             print(f"{name} has no hash in its name, so it cannot be checked", file=sys.stderr)
         print(f"Downloading {url} to {path}", file=sys.stderr)
         download_url_to_file(url, path, named_hash[1] if named_hash else None, progress)
-    return _load(path, map_location, weights_only=weights_only)
+    with tempfile.TemporaryFile(dir=folder if os.access(folder, os.W_OK) else None) as unpacked:
+        is_zipped = unpack_only_file(path, unpacked)
+        unpacked.seek(0)
+        return _load(unpacked if is_zipped else path, map_location, weights_only=weights_only)
 
 
 def __getattr__(name: str) -> Any:

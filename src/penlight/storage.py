@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
+from weakref import WeakValueDictionary
 
 from penlight import _C, _dtypes, _shared_memory, _types
 from penlight._defaults import is_meta
@@ -214,7 +215,9 @@ class UntypedStorage(_Elements, _C.StorageBase):
     def __reduce__(self) -> tuple[Any, ...]:
         if not self._is_meta and (shared := _shared_memory.reduce_if_sent(self)):
             return shared
-        return _rebuild_storage, (self.nbytes() if self._is_meta else bytes(self._memory()),)
+        if self._is_meta:
+            return _rebuild_storage, (self.nbytes(),)
+        return getattr, (PickledStorage.of(self, _dtypes.uint8), "_untyped_storage")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> UntypedStorage:
         return self.clone()
@@ -277,7 +280,32 @@ class TypedStorage(_Elements, metaclass=_MatchesByDtype):
         return TypedStorage(wrap_storage=storage, dtype=self.dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild_typed_storage, (self._untyped_storage, self.dtype)
+        return TypedStorage, (), {"dtype": self.dtype, "_untyped_storage": self._untyped_storage}
+
+
+class PickledStorage(TypedStorage):
+    """What writes a storage's bytes into a plain pickle, as PyTorch reads them.
+
+    A pickler keeps what it has written, and writes it once. So one of these serves all views of a storage.
+    """
+
+    _living: ClassVar[WeakValueDictionary[int, PickledStorage]] = WeakValueDictionary()
+
+    @classmethod
+    def of(cls, storage: UntypedStorage, dtype: _dtypes.dtype) -> PickledStorage:
+        """The storage's living one, of whatever dtype, or else a new one."""
+        found = cls._living.get(id(storage))
+        if found is None or storage.nbytes() % found.element_size():
+            found = cls._living[id(storage)] = cls(wrap_storage=storage, dtype=dtype)
+        return found
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if _shared_memory.reduce_if_sent(self.untyped()):
+            return super().__reduce__()
+        from penlight.serialization._legacy import storage_bytes
+
+        content = storage_bytes(STORAGE_TYPES[self.dtype], self.size(), self.untyped()._memory())
+        return _load_from_bytes, (content,)
 
 
 STORAGE_TYPES: dict[_dtypes.dtype, type[TypedStorage]] = {}
@@ -319,7 +347,7 @@ def _rebuild_typed_storage(storage: UntypedStorage, dtype: _dtypes.dtype) -> Typ
 
 
 def _load_from_bytes(content: bytes) -> Any:
-    """A storage in a plain pickle that PyTorch wrote."""
+    """A storage in a plain pickle."""
     import io
 
     from penlight.serialization import load

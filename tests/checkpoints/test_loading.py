@@ -3,6 +3,7 @@ import gc
 import io
 import pickle
 import random
+import types
 import weakref
 import zipfile
 
@@ -31,6 +32,13 @@ def rewritten(content, change, compression=zipfile.ZIP_STORED):
 
 def load(content, *args, **options):
     return torch.load(io.BytesIO(content), *args, **options)
+
+
+def zip_of(*names):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        for name in names:
+            archive.writestr(zipfile.ZipInfo(name), b"")
+    return stream.getvalue()
 
 
 def load_pickle(pickled):
@@ -134,7 +142,13 @@ def test_tensors_cannot_reach_beyond_their_data():
         (b"\x80\0\0\0\0\0\0\0" + b'{"weight": {}}', "safetensors"),
         (pickle.dumps(list(range(30))), "plain pickle"),
         (b"", "empty"),
+        (zip_of("m/archive_format", "m/models/model.json", "m/data/weights/weight_0"), r"\.pt2 program"),
+        (zip_of("serialized_exported_program.json", "serialized_state_dict.pt"), r"\.pt2 program"),
+        (zip_of("m/.data/extern_modules", "m/model/data.pkl"), "torch.package"),
+        (zip_of("a.npy", "b.npy"), "numpy.load"),
+        (zip_of("README", "weights.pth"), "unpack it"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_other_files_are_refused_by_name(content, name):
     with pytest.raises(REFUSALS, match=name):
@@ -238,3 +252,29 @@ def test_tensors_that_penlight_lacks_are_refused_by_kind(weights_only):
         changed = rewritten(content, lambda data, old=old, new=new: data.replace(old, new))
         with pytest.raises(REFUSALS, match=kind):
             load(changed, weights_only=weights_only)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_copy_that_map_location_makes_has_the_values(zipped):
+    loaded = load(saved(torch.arange(900.0) + 0.25, zipped), lambda storage, _: storage.clone())
+    assert loaded.equal(torch.arange(900.0) + 0.25)
+
+
+@pytest.mark.parametrize("base", [pickle.Unpickler, pickle._Unpickler])
+@pytest.mark.parametrize("by_super", [True, False])
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_users_unpickler_is_shown_the_names_in_the_file(base, by_super, zipped):
+    allowed, asked = {("collections", "OrderedDict"), ("torch._utils", "_rebuild_tensor_v2")}, set()
+
+    class Strict(base):
+        def find_class(self, module, name):
+            asked.add((module, name))
+            if (module, name) not in allowed:
+                raise AttributeError(f"{module}.{name} is not allowed")
+            return super().find_class(module, name) if by_super else base.find_class(self, module, name)
+
+    options = {"pickle_module": types.SimpleNamespace(Unpickler=Strict), "weights_only": False}
+    assert load(saved({"w": torch.ones(2)}, zipped), **options)["w"].tolist() == [1, 1]
+    assert asked == allowed
+    with pytest.raises(AttributeError, match=r"torch\.nn\.modules\.linear\.Linear is not allowed"):
+        load(saved(nn.Linear(1, 1), zipped), **options)

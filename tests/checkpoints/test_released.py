@@ -3,6 +3,7 @@
 To add a release's files: python -m tests.checkpoints.test_released VERSION
 """
 
+import pickle
 import sys
 from pathlib import Path
 
@@ -51,6 +52,21 @@ def write(release):
     torch.save(state, FOLDER / f"{release}-legacy.pt", _use_new_zipfile_serialization=False)
     torch.save(training, FOLDER / f"{release}.whole")
     torch.save([train_step(*training) for _ in range(2)], FOLDER / f"{release}.next")
+    write_pickle(release)
+
+
+def write_pickle(release):
+    training = build()
+    train_step(*training)
+    base = torch.arange(12.0).view(3, 4)
+    parts = {
+        "training": pickle.dumps(training),
+        "next": [train_step(*training) for _ in range(2)],
+        "views": [base, base.t()[1:, ::2], base.view(torch.int32), base.storage(), base.untyped_storage()],
+        "dtypes": [torch.arange(3).to(dtype) for dtype in (*DTYPES, torch.uint16)],
+        "others": [base.max(0), base.shape, base.device, torch.empty(2, device="meta").untyped_storage()],
+    }
+    (FOLDER / f"{release}.pickle").write_bytes(pickle.dumps(parts))
 
 
 def assert_goes_on_as_it_did(training, release):
@@ -60,6 +76,7 @@ def assert_goes_on_as_it_did(training, release):
 
 def test_there_are_files():
     assert {"0.1.0-zip.pt", "0.1.0-legacy.pt"} <= {path.name for path in FILES}
+    assert (FOLDER / "0.1.0.pickle").exists()
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
@@ -85,6 +102,24 @@ def test_whole_objects_open(path):
     assert model[4].weight is model[3].weight
     assert len({weight.untyped_storage().data_ptr() for weight in model[2].parameters()}) == 1
     assert_goes_on_as_it_did(training, path.stem)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.pickle")), ids=lambda path: path.name)
+def test_plain_pickles_open_whole(path):
+    parts = pickle.loads(path.read_bytes())
+    training = pickle.loads(parts["training"])
+    assert training[0][4].weight is training[0][3].weight
+    outputs = [train_step(*training) for _ in parts["next"]]
+    torch.testing.assert_close(outputs, parts["next"], rtol=1e-3, atol=1e-3)
+    base, view, bits, typed, untyped = parts["views"]
+    base += 1
+    assert view.tolist() == [[2, 10], [3, 11], [4, 12]] and bits.view(torch.float32).equal(base)
+    assert typed.tolist() == list(range(1, 13)) and untyped.data_ptr() == base.data_ptr()
+    for saved, dtype in zip(parts["dtypes"], (*DTYPES, torch.uint16), strict=True):
+        assert (saved.dtype, saved.tolist()) == (dtype, torch.arange(3).to(dtype).tolist())
+    largest, shape, device, meta = parts["others"]
+    assert (largest.values.tolist(), shape, device) == ([8, 9, 10, 11], (3, 4), torch.device("cpu"))
+    assert (meta.device.type, meta.nbytes()) == ("meta", 8)
 
 
 if __name__ == "__main__":

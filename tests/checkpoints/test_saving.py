@@ -66,6 +66,16 @@ def test_files_name_torch_in_every_protocol(tmp_path, protocol):
     assert torch.load(tmp_path / "model.pt", weights_only=False)(torch.ones(2)).shape == (2,)
 
 
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_methods_are_named_through_their_class(protocol):
+    optimizer = torch.optim.SGD([nn.Parameter(torch.ones(1))])
+    values = [torch.Tensor.sum, torch.optim.lr_scheduler.CyclicLR(optimizer, 0.1, 0.2)]
+    torch.save(values, stream := io.BytesIO(), pickle_protocol=protocol)
+    assert b"penlight" not in stream.getvalue()
+    method, scheduler = torch.load(io.BytesIO(stream.getvalue()), weights_only=False)
+    assert method is torch.Tensor.sum and scheduler.scale_fn(3) == 1
+
+
 def test_streams_that_cannot_seek_or_start_elsewhere():
     class Pipe(io.RawIOBase):
         content = b""
@@ -152,12 +162,21 @@ def test_bad_destinations(tmp_path):
 
 def test_zip64_records(tmp_path, monkeypatch):
     """Past this limit, entries and the directory take the forms that files over 4 GB need."""
-    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 1000)
+    monkeypatch.setattr("penlight.serialization._archive_writer.LARGEST_PLAIN", 1000)
     torch.save([torch.arange(500), torch.arange(700)], tmp_path / "state.pt")
+    assert b"PK\x06\x06" in (tmp_path / "state.pt").read_bytes()
+    assert zipfile.ZipFile(tmp_path / "state.pt").testzip() is None
     for mmap in (False, True):
         first, second = torch.load(tmp_path / "state.pt", mmap=mmap)
         assert (first.tolist(), second.tolist()) == (list(range(500)), list(range(700)))
         assert second.untyped_storage().resizable() is not mmap
+
+
+def test_protocol_0_is_refused_because_nothing_could_read_it(tmp_path):
+    torch.save(1, tmp_path / "state.pt", pickle_protocol=0)
+    with pytest.raises(ValueError, match="protocol 0"):
+        torch.save(torch.ones(1), tmp_path / "state.pt", pickle_protocol=0)
+    assert torch.load(tmp_path / "state.pt", weights_only=False) == 1
 
 
 def test_writes_to_a_mapped_checkpoint_stay_private(tmp_path):

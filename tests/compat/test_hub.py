@@ -3,6 +3,7 @@
 import hashlib
 import io
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.error import HTTPError
 
@@ -59,6 +60,19 @@ def test_a_bad_download_leaves_nothing(served, tmp_path, name, error):
     with pytest.raises(error):
         torch.hub.load_state_dict_from_url(f"{served[0]}/{name}", check_hash=True)
     assert list((tmp_path / "hub/checkpoints").iterdir()) == []
+
+
+@pytest.mark.parametrize("others", [[], ["net/", "__MACOSX/net/._weights.pth", "net/.DS_Store"]])
+@pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_a_download_that_its_publisher_zipped_is_unpacked(tmp_path, others, compression):
+    torch.save({"w": torch.ones(2)}, content := io.BytesIO())
+    with zipfile.ZipFile(tmp_path / "weights.zip", "w", compression) as archive:
+        archive.writestr("net/weights.pth" if others else "weights.pth", content.getvalue())
+        for name in others:
+            archive.writestr(name, b"")
+    for _ in range(2):
+        state = torch.hub.load_state_dict_from_url((tmp_path / "weights.zip").as_uri(), tmp_path / "cache")
+        assert state["w"].tolist() == [1.0, 1.0]
 
 
 def test_a_wrong_hash_keeps_the_old_file(served, tmp_path):

@@ -28,6 +28,12 @@ def test_safetensors_both_ways(tmp_path):
     torch.testing.assert_close(safetensors.torch.load(safetensors.torch.save(halves)), halves)
 
 
+def test_load_reads_a_safetensors_path(tmp_path):
+    state = {"w": torch.ones(2), "half": torch.arange(3).bfloat16()}
+    safetensors.torch.save_file(state, tmp_path / "m.safetensors")
+    torch.testing.assert_close(torch.load(tmp_path / "m.safetensors"), state, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("name", ["llama", "mixtral"])
 def test_generation_with_a_cache_is_generation_without(name):
     config = tiny.shrunk(transformers.AutoConfig.for_model(name))

@@ -175,9 +175,12 @@ def main(verb, path):
     priors = [torch.distributions.Normal(0.5, 2.0), torch.distributions.Categorical(torch.rand(3))]
     if verb == "write":
         outputs = [(layer, repr(layer), run(layer, inputs)) for layer, inputs in own]
-        torch.save([outputs, schedulers, priors], path)
+        with open(path, "wb") as file:
+            (pickle.dump if path.endswith(".pickle") else torch.save)([outputs, schedulers, priors], file)
         return
-    outputs, loaded_schedulers, loaded_priors = torch.load(path, weights_only=False)
+    with open(path, "rb") as file:
+        content = pickle.load(file) if path.endswith(".pickle") else torch.load(file, weights_only=False)
+    outputs, loaded_schedulers, loaded_priors = content
     for prior, loaded in zip(priors, loaded_priors, strict=True):
         assert torch.allclose(loaded.log_prob(value := loaded.sample((3,))), prior.log_prob(value)), prior
     for (layer, inputs), (loaded, text, output) in zip(own, outputs, strict=True):

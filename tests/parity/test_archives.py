@@ -1,6 +1,7 @@
 """Files that only PyTorch can write: TorchScript archives, and checkpoints from a GPU."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import pytest
 import penlight
 from penlight._cli.inspect import summary
 from penlight.serialization._names import to_torch
+from tests.checkpoints import early
 
 WRITE = """
 import enum
@@ -27,6 +29,17 @@ model[0].mode = Mode.FAST
 torch.jit.script(model).save("script.pt")
 torch.jit.trace(model, torch.ones(1, 2, 4, 4)).save("trace.pt")
 torch.save(torch.ones(3).to(torch.float8_e4m3fn), "float8.pt")
+
+torch.export.save(torch.export.export(model[3], (torch.ones(1, 12),)), "program.pt2")
+torch.jit.freeze(torch.jit.script(model[3])).save("frozen.pt")
+torch.save({"a": torch.eye(2).to_sparse()}, "sparse.pt")
+quantized = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(2, 2)))
+torch.save(quantized.state_dict(), "quantized.pt")
+torch.save(quantized, "quantized-whole.pt")
+torch.jit.script(quantized).save("quantized-script.pt")
+layer = nn.Linear(2, 2)
+layer.register_buffer("graph", torch.eye(2).to_sparse())
+torch.jit.script(layer).save("sparse-script.pt")
 
 torch.serialization.register_package(0, lambda storage: "cuda:1", lambda storage, location: None)
 torch.save(model.state_dict(), "gpu.pt")
@@ -63,6 +76,42 @@ def test_a_file_from_a_gpu_is_mapped(folder, name, place):
 def test_a_file_from_a_gpu_asks_for_map_location(folder):
     with pytest.raises(RuntimeError, match="map_location"):
         penlight.load(folder / "gpu.pt")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("program.pt2", "torch.export"),
+        ("frozen.pt", "constants of its code"),
+        *((f"sparse{form}.pt", "sparse tensors") for form in ("", "-script")),
+        *((f"quantized{form}.pt", "quantized tensors") for form in ("", "-whole", "-script")),
+    ],
+)
+def test_what_penlight_lacks_is_named(folder, name, cause):
+    with pytest.raises(RuntimeError, match=cause) as refusal:
+        penlight.load(folder / name, weights_only=False)
+    assert not re.search("corrupt|damage", repr(refusal.value), re.I)
+
+
+def test_pytorch_reads_the_handmade_files_alike(peer, tmp_path):
+    """So the tests of early files, which run without PyTorch, are of the real formats."""
+    contents = {"tar": early.tar_checkpoint(), "big": early.big_endian_checkpoint()}
+    contents |= {name: early.holding(pickled) for name, (pickled, _) in early.TENSORS.items()}
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+    show = "import sys, torch\nfor name in sys.argv[1:]: print(torch.load(name, weights_only=False))"
+    ours, theirs = (
+        subprocess.check_output([*python, "-c", show, *contents], cwd=tmp_path, text=True)
+        for python in ([sys.executable, "-m", "penlight", "run"], [peer])
+    )
+    assert ours == theirs
+
+
+def test_pytorch_reads_zip64_records(peer, tmp_path, monkeypatch):
+    monkeypatch.setattr("penlight.serialization._archive_writer.LARGEST_PLAIN", 1000)
+    penlight.save([penlight.arange(500), penlight.arange(700)], tmp_path / "x.pt")
+    show = "import torch; print([int(x.sum()) for m in (0, 1) for x in torch.load('x.pt', mmap=bool(m))])"
+    assert json.loads(subprocess.check_output([peer, "-c", show], cwd=tmp_path)) == [124750, 244650] * 2
 
 
 def test_float8_is_listed_although_it_cannot_be_loaded(folder):

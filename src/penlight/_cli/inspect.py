@@ -13,9 +13,9 @@ from typing import Any
 from penlight import Tensor
 from penlight._cli import UsageError
 from penlight._ops.strided import Placement
-from penlight.serialization._load import Reader
+from penlight.serialization._load import read_path
+from penlight.serialization._reader import Reader
 from penlight.serialization._stand_ins import named_tensors
-from penlight.serialization._streams import Source
 
 MOST_RUNS = 1 << 24  # past this, a tensor counts as using everything between its first and last elements
 
@@ -49,9 +49,8 @@ def _used_bytes(tensors: list[Tensor]) -> int:
 
 
 def summary(path: str) -> dict[str, Any]:
-    reader = Reader("nothing", "meta", encoding="latin1")
-    with open(path, "rb") as stream:
-        named = list(named_tensors(reader.read(Source(stream))))
+    root, reader = read_path(path, lambda: Reader("nothing", "meta", encoding="latin1"))
+    named = list(named_tensors(root))
     keys = {storage: key for key, storage in reader.storages.items()}
     users: dict[str | None, list[tuple[str, Tensor]]] = {}
     tensors = []

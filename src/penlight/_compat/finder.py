@@ -10,6 +10,10 @@ from __future__ import annotations
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from types import FunctionType
+
+import penlight
+from penlight._compat import moved
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,9 +21,57 @@ if TYPE_CHECKING:
     from types import CodeType, ModuleType
     from typing import Any
 
+_PICKLED_BY_NAME = (type, FunctionType, type(penlight.add), type(penlight.Tensor.sum))
+
 
 def _torch_name(name: str) -> str:
     return "torch" + name.removeprefix("penlight")
+
+
+def _is_ours(value: Any) -> bool:
+    return str(getattr(value, "__module__", "")).partition(".")[0] == "penlight"
+
+
+def _rename(value: Any, home: str) -> None:
+    try:
+        value.__module__ = home
+    except (TypeError, AttributeError):  # a native class
+        return
+    for member in vars(value).values() if isinstance(value, type) else ():
+        # A scheduler holds one of its static methods, which is found through the class.
+        if type(member) is staticmethod and type(function := member.__func__) is FunctionType:
+            if function.__qualname__.startswith(f"{value.__qualname__}."):
+                function.__module__ = home
+
+
+def _rename_members(namespace: Any) -> None:
+    """Makes classes and functions say that they live in `torch`, so that PyTorch opens any pickle of them."""
+    for value in list(vars(namespace).values()):
+        if issubclass(type(value), _PICKLED_BY_NAME) and _is_ours(value):
+            _rename(value, _torch_name(value.__module__))
+
+
+def _give_torch_name(name: str, module: ModuleType) -> None:
+    sys.modules[_torch_name(name)] = module
+    _rename_members(module)
+
+
+class _MovedLoader:
+    """Makes a module that only PyTorch's pickles name, whose members penlight has elsewhere."""
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        name = module.__name__
+        home = import_module(moved.HOMES[name])
+
+        def member(wanted: str) -> Any:
+            if wanted.startswith("__"):
+                raise AttributeError(wanted)
+            return getattr(home, moved.name_at_home(name, wanted))
+
+        vars(module)["__getattr__"] = member
 
 
 class _TwoNameLoader:
@@ -36,7 +88,7 @@ class _TwoNameLoader:
         self._spec.loader = module.__loader__ = self._loader
         self._loader.exec_module(module)
         name = self._spec.name
-        sys.modules[_torch_name(name)] = sys.modules.get(name, module)
+        _give_torch_name(name, sys.modules.get(name, module))
 
 
 class _AliasLoader:
@@ -79,6 +131,8 @@ class _Finder:
         real = self._real_spec(real_name, path)
         if real is None and real_name in sys.modules:  # made by its package, with no file of its own
             real = ModuleSpec(real_name, None)
+        if real is None and name in moved.HOMES:
+            return ModuleSpec(name, _MovedLoader())  # type: ignore[arg-type]
         if real is None:
             # Libraries probe for optional parts with importlib.util.find_spec, which must answer None.
             if sys._getframe(3).f_code.co_name != "_find_and_load_unlocked":
@@ -99,4 +153,7 @@ def alias_modules() -> None:
         sys.meta_path.insert(0, _FINDER)
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == "penlight":
-            sys.modules[_torch_name(name)] = module
+            _give_torch_name(name, module)
+    _rename_members(penlight.Tensor)
+    # PyTorch's pickles look in its native module for these, and take it for a package.
+    vars(penlight._C).update(Generator=penlight.Generator, _VariableFunctionsClass=penlight, __path__=[])

@@ -8,7 +8,8 @@ from penlight.serialization._allowed import (
     get_safe_globals,
     safe_globals,
 )
-from penlight.serialization._load import default_restore_location, get_unsafe_globals_in_checkpoint, load
+from penlight.serialization._load import get_unsafe_globals_in_checkpoint, load
+from penlight.serialization._placement import default_restore_location
 from penlight.serialization._save import save
 
 __all__ = [

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pickle import UnpicklingError
 from typing import Any
 
+import penlight
 from penlight import _dtypes, _legacy_types, _tensor, _types, _utils
 from penlight._compat import constants
 from penlight.nn.parameter import Parameter
@@ -68,7 +69,8 @@ _BUILT_IN: dict[str, Any] = {
         for value in vars(_legacy_types).values()
         if isinstance(value, _legacy_types.tensortype)
     },
-    **{_full_name(value): value for name, value in vars(_utils).items() if name.startswith("_rebuild")},
+    **{f"torch._utils.{name}": value for name, value in vars(_utils).items() if name.startswith("_rebuild")},
+    _full_name(_tensor._rebuild_from_type_v2): _tensor._rebuild_from_type_v2,
     **{
         _full_name(kind): kind
         for kind in (_tensor.Tensor, Parameter, _types.device, UntypedStorage, *STORAGE_TYPES.values())
@@ -80,6 +82,9 @@ _BUILT_IN: dict[str, Any] = {
 def find_allowed(module: str, name: str) -> Any:
     """The object, or None if it is not allowed."""
     full_name = f"{to_torch(module)}.{name}"
+    if full_name.startswith("torch.cuda.") and full_name.endswith("Tensor"):  # its module is slow to import
+        kind = getattr(penlight.cuda, full_name.removeprefix("torch.cuda."), None)
+        return kind if isinstance(kind, _legacy_types.tensortype) else None
     return _added[full_name][0] if full_name in _added else _BUILT_IN.get(full_name)
 
 

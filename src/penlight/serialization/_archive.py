@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import Future
+from typing import IO
 
 from zlib_ng.zlib_ng import crc32
 
 from penlight import _C
 from penlight._defaults import get_num_threads
 from penlight.serialization._helpers import Helpers
+from penlight.serialization._refusals import kind_of_zip, not_a_checkpoint
 from penlight.serialization._streams import CHUNK_BYTES, CorruptCheckpoint, Source
 from penlight.storage import UntypedStorage
 
@@ -40,6 +43,33 @@ def _as_corruption(what: str) -> Iterator[None]:
         raise CorruptCheckpoint(f"{what} is truncated or damaged ({error})") from error
 
 
+def unpack_only_file(path: str, destination: IO[bytes]) -> bool:
+    """Copies out the file in a zip archive that has just one, which no checkpoint has."""
+    with open(path, "rb") as stream:
+        if stream.read(len(MAGIC)) != MAGIC:
+            return False
+        with _as_corruption("the zip archive"):
+            archive = zipfile.ZipFile(stream)
+        files = [
+            entry
+            for entry in archive.infolist()
+            if not entry.is_dir() and "__MACOSX/" not in entry.filename
+            if not entry.filename.endswith(".DS_Store")
+        ]
+        if len(files) != 1:
+            return False
+        if files[0].file_size > MOST_EXPANSION * os.fstat(stream.fileno()).st_size:
+            raise CorruptCheckpoint(f"{files[0].filename} expands more than {MOST_EXPANSION} times")
+        with _as_corruption(files[0].filename):
+            member = archive.open(files[0])
+        while True:
+            with _as_corruption(files[0].filename):  # but an error in writing is not the archive's
+                chunk = member.read(CHUNK_BYTES)
+            if not chunk:
+                return True
+            destination.write(chunk)
+
+
 class Archive:
     """Reads entries, and checks their sizes before it allocates and their checksums after."""
 
@@ -54,13 +84,9 @@ class Archive:
         entries = self._zip.infolist()
         if sum(entry.compress_size for entry in entries) > source.size:
             raise CorruptCheckpoint("the zip archive's entries declare more bytes than the file has")
-        pickles = sorted(
-            (entry.filename for entry in entries if entry.filename.endswith("/data.pkl")), key=len
-        )
-        if not pickles:
-            raise CorruptCheckpoint(
-                "this zip archive has no data.pkl, so it is no checkpoint that can be read"
-            )
+        if kind := kind_of_zip(self._zip.namelist()):
+            raise not_a_checkpoint(kind)
+        pickles = sorted((name for name in self._zip.namelist() if f"/{name}".endswith("/data.pkl")), key=len)
         folder = pickles[0].removesuffix("data.pkl")
         self.entries = {
             entry.filename.removeprefix(folder): entry
@@ -76,8 +102,10 @@ class Archive:
             if name.startswith("data/") and entry.compress_type == zipfile.ZIP_STORED
             if entry.file_size >= CHUNK_BYTES
         }
-        if "byteorder" in self.entries and self.read("byteorder") != b"little":
-            raise CorruptCheckpoint("the checkpoint's numbers are big-endian, which is not supported")
+        order = self.read("byteorder") if "byteorder" in self.entries else b"little"
+        if order not in (b"little", b"big"):
+            raise CorruptCheckpoint(f"the checkpoint gives its byte order as {order[:16]!r}")
+        self.is_big_endian = order == b"big"
 
     def close(self) -> None:
         self._helpers.close()

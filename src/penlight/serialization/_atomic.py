@@ -1,4 +1,4 @@
-"""Replaces a file all at once or not at all."""
+"""Replaces a file's content all at once or not at all."""
 
 from __future__ import annotations
 
@@ -6,25 +6,28 @@ import contextlib
 import errno
 import os
 import stat
+import tempfile
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from penlight.serialization._access import take_over_access
+from penlight.serialization._holders import is_held
+from penlight.serialization._in_place import draft_name, draft_of, overwrite
 
-def _spare_name(folder: str) -> str:
-    return os.path.join(folder, f".penlight-{os.urandom(8).hex()}.tmp")
+_CANNOT_BE_RENAMED_OVER = (errno.EBUSY, errno.EPERM)  # a mount point, or another's file in a sticky folder
 
 
 def _open_draft(folder: str, mode: int) -> tuple[int, str | None]:
     """A new file and its name. Where the system allows, it has none, so that a kill leaves nothing behind."""
     if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
         with contextlib.suppress(OSError):
-            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, mode), None
-    name = _spare_name(folder)
-    return os.open(name, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode), name
+            return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode), None
+    name = draft_name(folder)
+    return os.open(name, os.O_CREAT | os.O_EXCL | os.O_RDWR, mode), name
 
 
 def _give_name(descriptor: int, folder: str) -> str:
-    name = _spare_name(folder)
+    name = draft_name(folder)
     table = os.open("/proc/self/fd", os.O_RDONLY)
     try:
         os.link(str(descriptor), name, src_dir_fd=table, follow_symlinks=True)
@@ -33,13 +36,9 @@ def _give_name(descriptor: int, folder: str) -> str:
     return name
 
 
-def _take_over_access(descriptor: int, old: os.stat_result) -> None:
-    for owner in (old.st_uid, -1):  # only root can give a file away, but anyone may keep its group
-        with contextlib.suppress(OSError):
-            os.fchown(descriptor, owner, old.st_gid)
-            break
-    with contextlib.suppress(OSError):  # some file systems have no modes
-        os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+def _remove(draft: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(draft)
 
 
 def _sync_folder(folder: str) -> None:
@@ -65,6 +64,32 @@ def _filling(path: str) -> Iterator[BinaryIO]:
         raise
 
 
+def _commit(draft: str, path: str, in_place: bool, has_name: bool) -> None:
+    """Gives the file the draft's content. Only a file that is rewritten in place keeps handles and locks."""
+    target = os.path.realpath(path)
+    if in_place:
+        _sync_folder(os.path.dirname(draft))
+        try:
+            if overwrite(path, draft):
+                _remove(draft)
+                return
+        except BaseException as error:
+            if not has_name or draft_of(path) != draft:
+                raise
+            os.replace(draft, target)  # the old content is gone, and the new is whole
+            if isinstance(error, OSError):
+                return
+            raise
+    if not has_name:
+        raise OSError(errno.EBUSY, "it has no name, and tensors are mapped from it")
+    try:
+        os.replace(draft, target)
+    except OSError as error:
+        if in_place or error.errno not in _CANNOT_BE_RENAMED_OVER:
+            raise
+        _commit(draft, path, True, has_name)
+
+
 @contextlib.contextmanager
 def replacing(path: str) -> Iterator[BinaryIO]:
     """A stream whose content becomes the file at `path`, following symlinks, if the block succeeds."""
@@ -76,8 +101,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
         with open(path, "wb") as device:
             yield device
         return
-    # Whoever holds a temporary file open would not see a new one, and /proc/self/fd/N may lead to no name.
-    if old is not None and (old.st_size == 0 or not os.path.exists(os.path.realpath(path))):
+    if old is not None and old.st_size == 0:  # nor has an empty file
         with _filling(path) as placeholder:
             yield placeholder
         return
@@ -86,20 +110,27 @@ def replacing(path: str) -> Iterator[BinaryIO]:
     if not os.path.basename(path):
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
     target = os.path.realpath(path)
-    folder = os.path.dirname(target)
+    has_name = old is None or os.path.exists(target)  # /proc/self/fd/N may lead to none
+    folder = os.path.dirname(target) if has_name else tempfile.gettempdir()
     descriptor, draft = _open_draft(folder, 0o666 if old is None else 0o600)
     try:
         with open(descriptor, "wb") as stream:
             yield stream
             stream.flush()
-            if old is not None:
-                _take_over_access(descriptor, old)
+            in_place, abandoned = not has_name, None
+            with contextlib.suppress(FileNotFoundError):
+                if old is not None and has_name:
+                    old, abandoned = os.stat(target), draft_of(target)
+                    is_alike = take_over_access(descriptor, target, old)
+                    # Another hard link is somebody's copy of the old content.
+                    in_place = old.st_nlink == 1 and (not is_alike or is_held(target, old))
             os.fsync(descriptor)
             draft = draft or _give_name(descriptor, folder)
-        os.replace(draft, target)
+        _commit(draft, path, in_place, has_name)
     except BaseException:
-        if draft is not None:
-            with contextlib.suppress(OSError):
-                os.unlink(draft)
+        if draft is not None and draft_of(path) != draft:
+            _remove(draft)
         raise
     _sync_folder(folder)
+    if abandoned is not None:
+        _remove(abandoned)

@@ -4,26 +4,23 @@ from __future__ import annotations
 
 from _compat_pickle import IMPORT_MAPPING, NAME_MAPPING
 
-# Where PyTorch's functions and classes say that they live, and what they call themselves.
-_MOVED = {
-    "torch._C._nn": "penlight.nn.functional",
-    "torch._C._fft": "penlight.fft",
-    "torch._C._linalg": "penlight.linalg",
-    "torch._C._special": "penlight.special",
-    "torch._C": "penlight",
-    "torch.functional": "penlight",
-    "torch.nn.functional": "penlight.nn.functional",
-}
-_RENAMED = {
-    "_threshold": "threshold",
-    "log_sigmoid": "logsigmoid",
-    "TensorBase": "Tensor",
-    "_TensorBase": "Tensor",
-}
+from penlight._compat import moved
+
+# How the full names start that only a kind of tensor which penlight lacks can need.
 _LACKING = {
-    "sparse": ("_rebuild_sparse",),
-    "nested": ("_rebuild_nested",),
-    "quantized": ("_rebuild_qtensor", "QInt", "QUInt"),
+    "sparse": ("torch._utils._rebuild_sparse", "torch.sparse.", "torch.cuda.sparse."),
+    "nested": ("torch._utils._rebuild_nested", "torch.nested."),
+    "wrapper-subclass": ("torch._utils._rebuild_wrapper_subclass",),
+    "quantized": (
+        "torch._utils._rebuild_qtensor",
+        "torch.QInt",
+        "torch.QUInt",
+        "torch.per_tensor_",
+        "torch.per_channel_",
+        "torch.ao.nn.",
+        "torch.nn.quantized.",
+        "torch.nn.intrinsic.quantized.",
+    ),
 }
 
 
@@ -32,22 +29,23 @@ def to_torch(module: str) -> str:
     return f"torch{dot}{rest}" if root == "penlight" else module
 
 
+def is_torch(module: str) -> bool:
+    return module.partition(".")[0] == "torch"
+
+
 def from_torch(module: str, name: str) -> tuple[str, str]:
-    if home := _MOVED.get(module):
-        return home, _RENAMED.get(name) or name.removeprefix(f"{home.removeprefix('penlight.')}_")
+    if module in moved.HOMES:
+        return moved.HOMES[module], moved.name_at_home(module, name)
     if module == "torch.cuda" and name.endswith("Storage"):
         return "penlight", name
-    root, dot, rest = module.partition(".")
-    return f"penlight{dot}{rest}" if root == "torch" else module, name
+    if module == "torch.tensor":  # its name before PyTorch 1.9
+        return "penlight._tensor", name
+    return "penlight" + module.removeprefix("torch") if is_torch(module) else module, name
 
 
-def lacking(module: str, name: str) -> str | None:
+def lacking(full_name: str) -> str | None:
     """The kind of tensor that this name belongs to, if penlight has no such kind."""
-    if module in ("torch", "torch._utils"):
-        for kind, marks in _LACKING.items():
-            if name.startswith(marks):
-                return kind
-    return None
+    return next((kind for kind, starts in _LACKING.items() if full_name.startswith(starts)), None)
 
 
 def modern(module: str, name: str) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import pickle
+import pkgutil
 from types import FunctionType
 from typing import IO, Any
 
@@ -61,8 +62,11 @@ def _pickler_class(pickle_module: Any) -> type:
         def save_global(self, obj: Any, name: str | None = None) -> None:
             module = getattr(obj, "__module__", None) or ""
             name = name or obj.__qualname__
-            if to_torch(module) == module or "." in name:
+            owner, _, member = name.rpartition(".")
+            if to_torch(module) == module or "<locals>" in name:
                 return super().save_global(obj, name)
+            if owner:
+                return self.save_reduce(getattr, (pkgutil.resolve_name(f"{module}:{owner}"), member), obj=obj)
             self.write(pickle.GLOBAL + f"{to_torch(module)}\n{name}\n".encode())
             self.memoize(obj)
 
@@ -78,6 +82,7 @@ def save(
     pickle_module: Any = pickle,
     pickle_protocol: int = 2,
     _use_new_zipfile_serialization: bool = True,
+    _disable_byteorder_record: bool = False,
 ) -> None:
     """Writes `obj` to a path or a binary file. A path keeps its old content until the new is on disk."""
     is_path = isinstance(f, str | bytes | os.PathLike)
@@ -88,11 +93,13 @@ def save(
     pickled = io.BytesIO()
     pickler = _pickler_class(pickle_module)(pickled, pickle_protocol, _use_new_zipfile_serialization)
     pickler.dump(obj)
+    if pickler.keys and pickle_protocol == 0:
+        raise ValueError("pickle protocol 0 cannot refer to a tensor's data, so no load could read the file")
     contents = {key: storage._memory() for storage, key in pickler.keys.items()}
 
     def write(stream: Any) -> None:
         if _use_new_zipfile_serialization:
-            _archive_writer.write(stream, pickled.getbuffer(), contents)
+            _archive_writer.write(stream, pickled.getbuffer(), contents, not _disable_byteorder_record)
         else:
             _legacy.write(stream, pickled.getbuffer(), contents, pickler.item_sizes)
 

@@ -17,7 +17,7 @@ _NEVER_IN_WEIGHTS = {"INST", "OBJ", "EXT1", "EXT2", "EXT4"}
 
 
 class _Value:
-    """What is known of one object. `name` is that of a global, and `text` the value of a string."""
+    """What is known of one object. `name` is that of a global, and `text` the value of a string or of ()."""
 
     __slots__ = ("depth", "items", "name", "text")
 
@@ -44,13 +44,16 @@ class _Scanner:
             raise UnpicklingError(
                 f"the checkpoint would modify {parts[0].name} itself, which no set of weights does"
             )
-        if self.weights_only and name in _CALLS_FIRST and _ALLOCATES.fullmatch(parts[0].name or ""):
+        is_sized = name in _CALLS_FIRST and [part.text for part in parts[1:]] != [()]  # or it is empty
+        if self.weights_only and is_sized and _ALLOCATES.fullmatch(parts[0].name or ""):
             raise UnpicklingError(f"the checkpoint would call {parts[0].name}, which no set of weights does")
         if name in _CALLS_FIRST and (parts[0].name or "").endswith(" _get_layout"):
             return _Value(name="a layout")  # the whole process shares it
         if name == "STACK_GLOBAL":
             return _Value(name=f"{parts[0].text} {parts[1].text}")
         result = parts.pop(0) if name in _CHANGES_FIRST else _Value()
+        if name == "TUPLE" and not parts:
+            result.text = ()
         is_hashed = name.startswith("TUPLE") or name == "FROZENSET"
         if is_hashed or self.weights_only:  # a trusted file may hold a long chain of linked objects
             result.depth = max([result.depth, *(part.depth + 1 for part in parts)])
@@ -88,6 +91,8 @@ class _Scanner:
             parts = self.take(opcode)
             if opcode.stack_after:
                 self.stack.append(self.combine(name, parts))
+        elif name == "EMPTY_TUPLE":
+            self.stack.append(_Value(text=()))
         elif opcode.stack_after:
             self.stack.append(_Value(name=argument) if name == "GLOBAL" else _Value(text=argument))
 

@@ -11,6 +11,7 @@ from typing import Any
 from penlight import _dtypes, _utils
 from penlight._tensor import Tensor, _rebuild_from_type_v2
 from penlight.serialization._archive import Archive
+from penlight.serialization._refusals import Unloadable, check_provided
 
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 
@@ -62,6 +63,7 @@ def _rebuild_with_any_dtype(storage: Any, *args: Any) -> Tensor:
 STAND_IN_FUNCTIONS = {
     "torch._tensor._rebuild_from_type_v2": _rebuild_without_class,
     "torch._utils._rebuild_tensor_v3": _rebuild_with_any_dtype,
+    "torch._utils._rebuild_device_tensor_from_numpy": stand_in_class("numpy", "ndarray"),
 }
 
 
@@ -134,7 +136,10 @@ def script_weights(root: Any, archive: Archive) -> OrderedDict[str, Tensor]:
             )
         children = []
         for name, value in module.state.items():
-            if isinstance(value, Tensor) and name in declared.get(module.full_name, (name,)):
+            is_weight = name in declared.get(module.full_name, (name,))
+            if isinstance(value, StandIn) and is_weight:
+                check_provided(value.full_name)
+            if isinstance(value, Tensor) and is_weight:
                 if dtype := vars(value).get("stored_dtype"):
                     raise RuntimeError(f"{prefix}{name} is of {dtype}, which penlight does not provide")
                 weights[f"{prefix}{name}"] = value.detach()
@@ -146,4 +151,10 @@ def script_weights(root: Any, archive: Archive) -> OrderedDict[str, Tensor]:
             ):
                 children.append((f"{prefix}{name}.", value, (*ancestors, id(value))))
         pending += reversed(children)
+    if not weights:
+        has_tensors = any(name.startswith(("data/", "constants/")) for name in archive.entries)
+        cause = "its tensors are constants of its code, as after freezing" if has_tensors else "only code"
+        raise Unloadable(
+            f"the TorchScript program has no parameters or buffers ({cause}), and penlight cannot run it"
+        )
     return weights

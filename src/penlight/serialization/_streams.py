@@ -1,10 +1,12 @@
-"""Binary streams as the two formats need them."""
+"""Binary streams as the formats need them."""
 
 from __future__ import annotations
 
 import io
 import os
 from typing import IO, Any
+
+from penlight.storage import UntypedStorage
 
 CHUNK_BYTES = 1 << 20  # small enough to stay in the processor's cache between the checksum and the copy
 
@@ -81,6 +83,16 @@ class Source:
 
     def readline(self) -> bytes:
         return self._stream.readline()
+
+    def storage_at(self, position: int, nbytes: int, device: str) -> UntypedStorage:
+        """Reads bytes into a new storage, and leaves the stream past them."""
+        if position + nbytes > self.size:
+            raise CorruptCheckpoint("the file ends in the middle of a tensor's data: it is truncated")
+        storage = UntypedStorage(nbytes, device=device)
+        if device != "meta":
+            self.fill(storage._memory("write"), position)
+        self.seek(position + nbytes)
+        return storage
 
     def fill(self, memory: memoryview, position: int | None = None) -> None:
         """Several threads can read a file at once, if each gives its `position`."""

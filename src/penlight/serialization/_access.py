@@ -1,0 +1,57 @@
+"""Carries a file's owner, mode, access list and attributes over to the file that will replace it."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import stat
+import sys
+
+from penlight.serialization._holders import own
+
+_TIED_TO_CONTENT = {"security.capability", "security.evm", "security.ima"}  # any write ends them
+_GET_FLAGS = 0x80086601  # FS_IOC_GETFLAGS
+_CHOSEN_FLAGS = 0x008000FF  # of those that `chattr` sets; the rest are the file system's own
+
+
+def _attributes(file: int | str) -> dict[str, bytes]:
+    """The extended attributes. The access list is one of them."""
+    try:
+        return {name: os.getxattr(file, name) for name in os.listxattr(file) if name not in _TIED_TO_CONTENT}
+    except OSError:  # some file systems have none
+        return {}
+
+
+def _flags(descriptor: int) -> int:
+    try:
+        return (
+            int.from_bytes(fcntl.ioctl(descriptor, _GET_FLAGS, bytes(8))[:4], sys.byteorder) & _CHOSEN_FLAGS
+        )
+    except OSError:
+        return 0
+
+
+def take_over_access(descriptor: int, path: str, old: os.stat_result) -> bool:
+    """Does what it may, and says whether the two files are then alike."""
+    for owner in (old.st_uid, -1):  # only root can give a file away, but anyone may keep its group
+        with contextlib.suppress(OSError):
+            os.fchown(descriptor, owner, old.st_gid)
+            break
+    wanted = _attributes(path)
+    for name in _attributes(descriptor).keys() - wanted.keys():  # such as the folder's default access list
+        with contextlib.suppress(OSError):
+            os.removexattr(descriptor, name)
+    for name, value in wanted.items():
+        with contextlib.suppress(OSError):
+            os.setxattr(descriptor, name, value)
+    with contextlib.suppress(OSError):  # some file systems have no modes
+        os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+    new = os.fstat(descriptor)
+    try:
+        with open(path, "rb", buffering=0) as file, own(file.fileno()):
+            has_flags = _flags(file.fileno()) == _flags(descriptor)
+    except PermissionError:  # a file that cannot be read cannot be restored either, so it is replaced
+        return True
+    has_mode = (new.st_uid, new.st_gid, new.st_mode) == (old.st_uid, old.st_gid, old.st_mode)
+    return has_flags and has_mode and _attributes(descriptor) == wanted

@@ -1,0 +1,138 @@
+"""Gives a file new content without making it another file, and reads a file to which that can happen.
+
+The content is whole in a draft beside the file before the copy starts. Until the copy ends, the file begins
+with a notice that names the draft, so a reader goes there, during the save or after a kill.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, TypeVar
+
+from penlight.serialization._holders import is_mapped, own
+from penlight.serialization._streams import CHUNK_BYTES
+
+Result = TypeVar("Result")
+
+_NOTICE = b"A save to this file has not ended. Its whole content is in "
+_NAMES_DRAFT = re.compile(re.escape(_NOTICE) + rb"(\.penlight-[0-9a-f]{16}\.tmp)\n")
+_NOTICE_BYTES = 128
+_MOST_READINGS = 20
+
+
+def draft_name(folder: str) -> str:
+    return os.path.join(folder, f".penlight-{os.urandom(8).hex()}.tmp")
+
+
+def named_draft(head: bytes) -> str | None:
+    """The draft's name, if these first bytes of a file are a notice."""
+    found = _NAMES_DRAFT.match(head)
+    return found[1].decode() if found else None
+
+
+def draft_of(path: str) -> str | None:
+    """The path of the draft that an unfinished save left for this file."""
+    with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file, own(file.fileno()):
+        if name := named_draft(file.read(_NOTICE_BYTES)):
+            return os.path.join(os.path.dirname(os.path.realpath(path)), name)
+    return None
+
+
+@contextlib.contextmanager
+def _alone(folder: str, status: os.stat_result) -> Iterator[None]:
+    """Keeps other saves to the file waiting. A lock on the file itself is the user's to take."""
+    name = os.path.join(folder, f".penlight-{status.st_ino}.lock")
+    while True:
+        with open(os.open(name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666), "rb", buffering=0) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                if os.fstat(lock.fileno()).st_nlink:  # or else the save before this one has removed it
+                    try:
+                        yield
+                    finally:
+                        os.unlink(name)
+                    return
+            finally:
+                fcntl.flock(lock, fcntl.LOCK_UN)  # closing would leave it to a child forked meanwhile
+
+
+def _write_head(file: BinaryIO, head: bytes) -> None:
+    os.pwrite(file.fileno(), head, 0)
+    os.fsync(file.fileno())
+
+
+def _reserve(file: BinaryIO, nbytes: int) -> None:
+    try:
+        os.posix_fallocate(file.fileno(), 0, nbytes)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+
+
+def overwrite(path: str, draft: str) -> bool:
+    """Copies `draft` into the file, unless that would change the memory of a process that maps it.
+
+    After an error the file is as it was, or else `draft_of(path)` is `draft`.
+    """
+    target = os.path.realpath(path)
+    with (
+        open(path, "r+b") as file,
+        own(file.fileno()),
+        open(draft, "rb") as source,
+        _alone(os.path.dirname(draft), os.fstat(file.fileno())),
+    ):
+        old, old_head = os.fstat(file.fileno()), os.pread(file.fileno(), _NOTICE_BYTES, 0)
+        if is_mapped(target, old):
+            return False
+        size, head = os.fstat(source.fileno()).st_size, source.read(_NOTICE_BYTES)
+        may_copy = False
+        try:
+            _write_head(file, _NOTICE + os.path.basename(draft).encode() + b"\n")
+            _reserve(file, size)
+            may_copy = not is_mapped(target, old)  # by a load that came just before the notice
+        finally:
+            if not may_copy:
+                file.truncate(old.st_size)
+                _write_head(file, old_head)
+        if may_copy:
+            file.seek(len(head))
+            shutil.copyfileobj(source, file, CHUNK_BYTES)
+            file.truncate(max(size, _NOTICE_BYTES))  # the notice stays whole
+            os.fsync(file.fileno())
+            _write_head(file, head)
+            file.truncate(size)
+        return may_copy
+
+
+def _version(file: BinaryIO) -> tuple[str | None, int, int]:
+    name = named_draft(os.pread(file.fileno(), _NOTICE_BYTES, 0))
+    status = os.fstat(file.fileno())
+    return name, status.st_size, status.st_mtime_ns
+
+
+def read_whole(path: str, read: Callable[[BinaryIO], Result]) -> Result:
+    """What `read` makes of one save's content. It starts again if the file is written under it."""
+    for _ in range(_MOST_READINGS):
+        with open(path, "rb") as file, own(file.fileno()):
+            if not file.seekable():
+                return read(file)
+            version = _version(file)
+            try:
+                draft = version[0] and os.path.join(os.path.dirname(os.path.realpath(path)), version[0])
+                if draft and os.path.isfile(draft):
+                    with open(draft, "rb") as whole:
+                        return read(whole)
+                result = read(file)
+                if _version(file) == version:
+                    return result
+                del result
+            except Exception:
+                if _version(file) == version:
+                    raise
+    raise RuntimeError(f"{path} changed during each of {_MOST_READINGS} readings: something keeps writing it")
