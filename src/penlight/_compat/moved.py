@@ -7,10 +7,8 @@ HOMES = {
     "torch._C._special": "penlight.special",
     "torch._C": "penlight",
     "torch.functional": "penlight",
-    "torch.nn.functional": "penlight.nn.functional",
 }
 _RENAMED = {
-    "_threshold": "threshold",
     "log_sigmoid": "logsigmoid",
     "TensorBase": "Tensor",
     "_TensorBase": "Tensor",

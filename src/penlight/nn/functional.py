@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from penlight._stubs.functional import *
 else:
     globals().update(EXPORTS["functional"])
+    _threshold = EXPORTS["functional"]["threshold"]  # its name in PyTorch's pickles
 
 
 _discovery.explain_gaps(__name__)
