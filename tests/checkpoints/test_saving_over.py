@@ -174,6 +174,16 @@ def test_a_disk_with_no_room_for_the_rewrite_keeps_the_old_bytes(path, monkeypat
         assert (holder.read(), os.listdir(path.parent)) == (old, ["state.pt"])
 
 
+def test_a_file_system_without_locks_still_saves(path, monkeypatch):
+    def unsupported(*args):
+        raise OSError(errno.ENOLCK, "no locks")
+
+    monkeypatch.setattr(fcntl, "flock", unsupported)
+    with open(path, "rb"):
+        torch.save(1, path)
+    assert (torch.load(path), os.listdir(path.parent)) == (1, ["state.pt"])
+
+
 def test_an_interrupted_rewrite_leaves_the_new_file_whole(path, monkeypatch):
     def interrupted(source, file, size):
         file.write(source.read(1000))

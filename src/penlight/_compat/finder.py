@@ -39,9 +39,9 @@ def _rename(value: Any, home: str) -> None:
         return
     for member in vars(value).values() if isinstance(value, type) else ():
         # A scheduler holds one of its static methods, which is found through the class.
-        if type(member) is staticmethod and type(function := member.__func__) is FunctionType:
-            if function.__qualname__.startswith(f"{value.__qualname__}."):
-                function.__module__ = home
+        function = member.__func__ if type(member) is staticmethod else None
+        if type(function) is FunctionType and function.__qualname__.startswith(f"{value.__qualname__}."):
+            function.__module__ = home
 
 
 def _rename_members(namespace: Any) -> None:

@@ -15,6 +15,7 @@ from penlight.serialization._holders import is_held
 from penlight.serialization._in_place import draft_name, draft_of, overwrite
 
 _CANNOT_BE_RENAMED_OVER = (errno.EBUSY, errno.EPERM)  # a mount point, or another's file in a sticky folder
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
 def _open_draft(folder: str, mode: int) -> tuple[int, str | None]:
@@ -74,9 +75,11 @@ def _commit(draft: str, path: str, in_place: bool, has_name: bool) -> None:
                 _remove(draft)
                 return
         except BaseException as error:
-            if not has_name or draft_of(path) != draft:
+            # The draft takes the name if the old content is gone, or if no copy could ever be safe here.
+            has_no_locks = getattr(error, "errno", None) in _NO_LOCKS
+            if not has_name or not (has_no_locks or draft_of(path) == draft):
                 raise
-            os.replace(draft, target)  # the old content is gone, and the new is whole
+            os.replace(draft, target)
             if isinstance(error, OSError):
                 return
             raise

@@ -50,7 +50,11 @@ def _alone(folder: str, status: os.stat_result) -> Iterator[None]:
     name = os.path.join(folder, f".penlight-{status.st_ino}.lock")
     while True:
         with open(os.open(name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666), "rb", buffering=0) as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            except OSError:
+                os.unlink(name)
+                raise
             try:
                 if os.fstat(lock.fileno()).st_nlink:  # or else the save before this one has removed it
                     try:
