@@ -22,16 +22,27 @@ def test_casts_are_the_cpus(source):
 
 
 def test_rounding_to_half_types_is_the_cpus():
-    values = torch.cat([torch.randn(1000), torch.tensor([1e-7, -1e-40, 65520, 3.4e38, math.inf, math.nan, -0.0])])
+    values = torch.cat(
+        [torch.randn(1000), torch.tensor([1e-7, -1e-40, 65520, 3.4e38, math.inf, math.nan, -0.0])]
+    )
     for kind in (torch.float16, torch.bfloat16):
         assert_same_bits(values.cuda().to(kind).float(), values.to(kind).float())
 
 
 def test_copies_between_devices_of_any_layout():
     values = torch.randn(2, 3, 4, 2, 3, 5, dtype=torch.complex64)
-    for view in (values.permute(5, 3, 1, 4, 2, 0), values[:, 1:, ::2].conj(), values.conj().imag, values[0, :0]):
+    for view in (
+        values.permute(5, 3, 1, 4, 2, 0),
+        values[:, 1:, ::2].conj(),
+        values.conj().imag,
+        values[0, :0],
+    ):
         there = torch.empty(view.shape, dtype=torch.complex128, device="cuda").copy_(view)
-        back = torch.empty(2, *view.shape, dtype=torch.complex64).conj().copy_(there.transpose(0, 1).contiguous().transpose(0, 1))
+        back = (
+            torch.empty(2, *view.shape, dtype=torch.complex64)
+            .conj()
+            .copy_(there.transpose(0, 1).contiguous().transpose(0, 1))
+        )
         assert torch.equal(back, view.to(torch.complex64).expand_as(back))
 
 
@@ -39,7 +50,9 @@ def test_special_values_are_the_cpus():
     values = torch.tensor([0.0, -0.0, 1e-40, 0.1, -1, 1, 2.5, -3e38, math.inf, -math.inf, math.nan])
     unary = "abs sign relu sigmoid tanh exp log log1p sqrt rsqrt reciprocal round erf erfinv isinf signbit"
     for name in unary.split():
-        torch.testing.assert_close(getattr(values.cuda(), name)().cpu(), getattr(values, name)(), equal_nan=True)
+        torch.testing.assert_close(
+            getattr(values.cuda(), name)().cpu(), getattr(values, name)(), equal_nan=True
+        )
     for name in ("maximum", "minimum", "remainder", "floor_divide", "logaddexp", "pow", "copysign", "le"):
         found = getattr(values.cuda()[:, None], name)(values.cuda()).cpu()
         torch.testing.assert_close(found, getattr(values[:, None], name)(values), equal_nan=True, msg=name)
@@ -88,11 +101,17 @@ def test_reductions(shape, dims):
 @pytest.mark.parametrize("kind", FLOATS, ids=str)
 @pytest.mark.parametrize("shape", [(19, 70), (3, 1500)])
 def test_rows(kind, shape):
-    x, weight, bias = torch.randn(shape).to(kind), torch.randn(shape[1]).to(kind), torch.randn(shape[1]).to(kind)
+    x, weight, bias = (
+        torch.randn(shape).to(kind),
+        torch.randn(shape[1]).to(kind),
+        torch.randn(shape[1]).to(kind),
+    )
     assert_like_the_cpu(lambda x: (x.softmax(1), x.log_softmax(1), x.softmax(0)), x, factor=4)
     assert_like_the_cpu(lambda x, *affine: F.layer_norm(x, shape[1:], *affine), x, weight, bias)
     assert_like_the_cpu(lambda x, weight: F.rms_norm(x, shape[1:], weight, 1e-6), x, weight)
-    assert_like_the_cpu(F.cross_entropy, x, torch.randint(shape[1], shape[:1]).index_fill(0, torch.tensor(1), -100))
+    assert_like_the_cpu(
+        F.cross_entropy, x, torch.randint(shape[1], shape[:1]).index_fill(0, torch.tensor(1), -100)
+    )
 
 
 def test_norms_of_huge_values_and_of_many_rows():

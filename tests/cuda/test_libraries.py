@@ -86,7 +86,9 @@ def test_batch_norm_runs_on_cudnn(shape, affine, library_calls):
 
 
 @pytest.mark.parametrize("kind", [torch.float16, torch.bfloat16], ids=str)
-@pytest.mark.parametrize(("is_causal", "queries", "keys"), [(False, 40, 72), (True, 128, 128), (True, 70, 70)])
+@pytest.mark.parametrize(
+    ("is_causal", "queries", "keys"), [(False, 40, 72), (True, 128, 128), (True, 70, 70)]
+)
 def test_attention_runs_on_cudnn(kind, is_causal, queries, keys, library_calls):
     operands = [torch.randn(2, length, 3, 64).to(kind).transpose(1, 2) for length in (queries, keys, keys)]
     assert_like_the_cpu(lambda *qkv: F.scaled_dot_product_attention(*qkv, is_causal=is_causal), *operands)
@@ -140,7 +142,9 @@ def test_tied_and_computed_weights_are_packed_for_each_call(library_calls):
     nn.utils.parametrizations.weight_norm(layer, "weight_ih_l1")
     assert_like_the_cpu(layer, torch.randn(5, 3, 8))
     assert layer.weight_hh_l1 is layer.weight_hh_l0
-    assert len(weight_buffers(library_calls)) == 1 and weight_buffers(library_calls) != [layer.weight_ih_l0.data_ptr()]
+    assert len(weight_buffers(library_calls)) == 1 and weight_buffers(library_calls) != [
+        layer.weight_ih_l0.data_ptr()
+    ]
 
 
 def test_packed_sequences_and_a_second_backward_pass():
@@ -163,5 +167,7 @@ def test_packed_sequences_and_a_second_backward_pass():
 def test_cudnn_can_be_switched_off(library_calls):
     with torch.backends.cudnn.flags(enabled=False):
         assert_like_the_cpu(nn.GRU(6, 8), torch.randn(3, 2, 6))
-        assert_like_the_cpu(nn.Sequential(nn.Conv2d(2, 3, 2, bias=False), nn.BatchNorm2d(3)), torch.randn(2, 2, 4, 4))
+        assert_like_the_cpu(
+            nn.Sequential(nn.Conv2d(2, 3, 2, bias=False), nn.BatchNorm2d(3)), torch.randn(2, 2, 4, 4)
+        )
     assert not [name for name, _ in library_calls if name.startswith("cudnn") and "Destroy" not in name]

@@ -45,7 +45,9 @@ def scatter_rule(name: str, input: Tensor, dim: int, index: Tensor, src: Operand
 
 def _coordinates(xp: ArrayModule, name: str, input: Array, dim: int, index: Array) -> tuple[Array, ...]:
     check_range(name, index, input.shape[dim], RuntimeError)
-    coordinates = [xp.arange(size).reshape(-1, *[1] * (index.ndim - 1 - at)) for at, size in enumerate(index.shape)]
+    coordinates = [
+        xp.arange(size).reshape(-1, *[1] * (index.ndim - 1 - at)) for at, size in enumerate(index.shape)
+    ]
     coordinates[dim] = index
     return tuple(coordinates)
 

@@ -42,7 +42,11 @@ def _svd(xp: ArrayModule, A: Array, full: bool, vectors: bool) -> tuple[Array, A
             raise LinAlgError("linalg.svd cannot decompose a matrix that holds NaN")
         A = xp.where(finite[..., None, None], A, 0)
     try:
-        U, S, Vh = xp.linalg.svd(A, full) if vectors else (xp.empty(0), xp.linalg.svd(A, compute_uv=False), xp.empty(0))
+        U, S, Vh = (
+            xp.linalg.svd(A, full)
+            if vectors
+            else (xp.empty(0), xp.linalg.svd(A, compute_uv=False), xp.empty(0))
+        )
     except xp.linalg.LinAlgError:
         raise LinAlgError("linalg.svd did not converge") from None
     return U, xp.where(finite[..., None], S, xp.nan), Vh

@@ -89,7 +89,10 @@ class GradScaler:
         with penlight.no_grad():
             # A GPU is waited for once, not once for each gradient.
             peaks = [gradient.norm(math.inf) for gradient in gradients if gradient.numel()]
-            overflowed = bool(peaks) and not penlight.stack([peak.to(peaks[0].device) for peak in peaks]).amax().isfinite()
+            overflowed = (
+                bool(peaks)
+                and not penlight.stack([peak.to(peaks[0].device) for peak in peaks]).amax().isfinite()
+            )
             for gradient in gradients:
                 gradient.mul_(1 / scale.item())
         self._per_optimizer_states[id(optimizer)] = _Progress(overflowed)

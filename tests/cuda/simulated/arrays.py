@@ -90,7 +90,9 @@ def _checked(function, model, *bound):
 
 def _check_types(ufunc, args):
     kinds = [each.dtype for each in args if isinstance(each, ndarray)]
-    if not any(all(map(np.can_cast, kinds, loop.partition("-")[0])) for loop in ufunc.types if "E" not in loop):
+    if not any(
+        all(map(np.can_cast, kinds, loop.partition("-")[0])) for loop in ufunc.types if "E" not in loop
+    ):
         raise TypeError(f"CuPy's {ufunc.name} does not take {kinds}")
 
 

@@ -47,7 +47,13 @@ _FLOATING = {
     **{"isinf": "fabs({}) == infinity()", "isfinite": "fabs({}) < infinity()", "signbit": "signbit({})"},
     **{"logaddexp": "logaddexp({}, {})"},
 }
-_POWERS: dict[float, str] = {1: "{0}", 2: "{0} * {0}", 3: "{0} * {0} * {0}", -1: "1 / {0}", -2: "1 / ({0} * {0})"}
+_POWERS: dict[float, str] = {
+    1: "{0}",
+    2: "{0} * {0}",
+    3: "{0} * {0} * {0}",
+    -1: "1 / {0}",
+    -2: "1 / ({0} * {0})",
+}
 # The functions of one number that portable kernels apply by element.
 _BY_ELEMENT = {"erf": "erf", "erfc": "erfc", "_log_gamma": "lgamma", "inv_cdf": "normcdfinv"}
 

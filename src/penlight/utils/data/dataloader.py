@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import copy
+import os
 import warnings
-from collections.abc import MutableMapping
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from itertools import repeat
 from typing import Any, Generic, Self, TypeVar
 
