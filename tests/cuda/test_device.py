@@ -47,7 +47,7 @@ MIXES = {
 @pytest.mark.parametrize("mix", MIXES.values(), ids=MIXES)
 def test_mixed_devices_are_refused(mix):
     there, here = torch.ones(3, 3, device="cuda"), torch.ones(3, 3)
-    with pytest.raises(RuntimeError, match="device|cuda"):
+    with pytest.raises(RuntimeError, match=r"device|cuda"):
         mix(there, here)
     assert there.tolist() == here.tolist() == [[1] * 3] * 3
 

@@ -88,8 +88,16 @@ def test_every_fused_chain_is_one_kernel(monkeypatch):
 
 @pytest.mark.parametrize(
     ("shape", "dims"),
-    [((20011,), (0,)), ((700, 37), (0,)), ((3, 5000), (1,)), ((300, 3), (1,)), ((9, 5, 23, 21), (0, 2, 3))]
-    + [((4, 130, 3), (1,)), ((2, 3, 4, 5, 6), (0, 2, 4)), ((3, 4, 5, 6), (0, 2))],
+    [
+        ((20011,), (0,)),
+        ((700, 37), (0,)),
+        ((3, 5000), (1,)),
+        ((300, 3), (1,)),
+        ((9, 5, 23, 21), (0, 2, 3)),
+        ((4, 130, 3), (1,)),
+        ((2, 3, 4, 5, 6), (0, 2, 4)),
+        ((3, 4, 5, 6), (0, 2)),
+    ],
 )
 def test_reductions(shape, dims):
     def reduced(x):
@@ -122,8 +130,14 @@ def test_norms_of_huge_values_and_of_many_rows():
 
 @pytest.mark.parametrize(
     "layer",
-    [nn.MaxPool2d(3, 2, 1), nn.MaxPool2d(2, 3, 1, 2, ceil_mode=True), nn.AvgPool2d(3, 2, 1, True, False)]
-    + [nn.MaxPool3d((2, 3, 2), 2), nn.AvgPool3d(2, 1, 1), nn.AdaptiveAvgPool2d(1)],
+    [
+        nn.MaxPool2d(3, 2, 1),
+        nn.MaxPool2d(2, 3, 1, 2, ceil_mode=True),
+        nn.AvgPool2d(3, 2, 1, True, False),
+        nn.MaxPool3d((2, 3, 2), 2),
+        nn.AvgPool3d(2, 1, 1),
+        nn.AdaptiveAvgPool2d(1),
+    ],
     ids=str,
 )
 def test_pooling(layer):

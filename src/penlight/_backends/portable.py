@@ -193,13 +193,18 @@ class PortableKernel:
     def _compute(
         self, place: device, args: Sequence[Any], specs: Sequence[Spec], single: bool
     ) -> list[Tensor]:
-        arrays, results = ARRAYS[CPU if self.needs_host else place], []
+        def new(spec: Spec, shape: Sequence[int]) -> Tensor:
+            return _C.empty(shape, spec.strides, spec.dtype, place)
+
+        # A result that is too large is refused before any work is done.
+        results: list[Any] = [None if spec.shape is None else new(spec, spec.shape) for spec in specs]
+        arrays = ARRAYS[CPU if self.needs_host else place]
         with arrays.running(self.uses_blas):
             returned = self.call(arrays, args, specs[0])
-            for values, spec in zip(map(arrays.borrow, (returned,) if single else returned), specs):
-                shape = values.shape if spec.shape is None else spec.shape
-                results.append(_C.empty(shape, spec.strides, spec.dtype, place))
-                _C.assign(results[-1], None, values)
+            for at, values in enumerate(map(arrays.borrow, (returned,) if single else returned)):
+                if results[at] is None:
+                    results[at] = new(specs[at], values.shape)
+                _C.assign(results[at], None, values)
         return results
 
     def run(self, *args: Any) -> Any:

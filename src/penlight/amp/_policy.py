@@ -1,4 +1,4 @@
-"""Which type autocast runs each op in, on each device. An op that is not listed takes its operands as they are."""
+"""Which type autocast runs each op in, on each device. One that is not listed casts nothing."""
 
 from __future__ import annotations
 

@@ -67,7 +67,7 @@ class _Casting(overrides.TorchFunctionMode):
             case Policy.REFUSED:
                 if any(isinstance(each, Tensor) and each.is_cuda for each in (*args, *kwargs.values())):
                     raise RuntimeError(
-                        f"the gradient of {func.__name__} can overflow under autocast; use its form with logits"
+                        f"{func.__name__} can overflow under autocast; use its form with logits"
                     )
                 return func(*args, **kwargs)
             case Policy.PARTS:

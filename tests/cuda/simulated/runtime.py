@@ -3,7 +3,7 @@
 import ctypes
 import time
 import weakref
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import cupy
@@ -36,15 +36,6 @@ def _pin(size):
     block = np.empty(size, np.uint8)
     _pinned[block.ctypes.data] = block
     return block
-
-
-@contextmanager
-def _using_allocator(allocator):
-    """NumPy allocates the arrays here, so the allocator hears only of what is too large."""
-    try:
-        yield
-    except MemoryError:
-        allocator(2 * memory.CAPACITY)
 
 
 class _Stream(nullcontext):
@@ -90,7 +81,7 @@ CUDA = _like(
     MemoryPool=memory.MemoryPool,
     UnownedMemory=lambda ptr, size, owner, device_id: SimpleNamespace(ptr=ptr, owner=owner),
     MemoryPointer=lambda block, offset: SimpleNamespace(ptr=block.ptr + offset, mem=block),
-    using_allocator=_using_allocator,
+    using_allocator=lambda allocator: nullcontext(),
     alloc_pinned_memory=_pin,
     Stream=_like(cupy.cuda.Stream, null=_Stream()),
     Event=_Event,
