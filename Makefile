@@ -16,6 +16,7 @@ PIP := -m pip --disable-pip-version-check --quiet
 RECORDED := .cache/conformance
 REPLAY := $(PY) -m tests.parity.conformance.check
 NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.h')
+GPU_KERNELS := $(wildcard src/penlight/_backends/cuda/kernels/* tests/cuda/simulated/*.h)
 
 .PHONY: help build demo test lint stubs parity replay-core-ops replay-ops replay-modules replay-reference \
         bench sanitize libraries cuda coverage check-install clean FORCE
@@ -46,7 +47,7 @@ lint: .venv/has-dev .venv/has-test  ## check style and types
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
-	@echo clang-format csrc && .venv/bin/clang-format --dry-run --Werror $(NATIVE)
+	@echo clang-format && .venv/bin/clang-format --dry-run --Werror $(NATIVE) $(GPU_KERNELS)
 
 stubs: build .venv/has-dev  ## write the type stubs again
 	PATH="$(CURDIR)/.venv/bin:$$PATH" $(PY) tools/stubs.py

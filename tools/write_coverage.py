@@ -22,8 +22,8 @@ A public name is a constant, or a documented function, class or method, of PyTor
 compute.
 
 Asking for a missing name raises `AttributeError` or `ImportError`, so `hasattr` is false. A name marked *
-exists, but cannot be used: it is import-only, or a dtype or layout that no tensor has. `cuda` and
-`accelerator` answer that there is no device, and what needs one raises.
+exists, but cannot be used: it is import-only, or a dtype or layout that no tensor has. Without a
+[GPU](cuda.md), `cuda` and `accelerator` answer that there is no device, and what needs one raises.
 
 | Namespace | Present | Missing |
 |---|---|---|

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import scipy.linalg
+import threadpoolctl
 
 import penlight
 from penlight import linalg
-from tests.ops.harness import assert_close, gradients, tensors, weighted_sum
+from tests.ops.harness import assert_close, assert_same_bits, gradients, tensors, weighted_sum
 from tests.ops.matrices import regular
 from tests.ops.table import call, data
 from tests.ops.test_ops import check_slopes
@@ -170,3 +171,24 @@ def test_results_are_named_and_can_go_to_out():
 
 def test_the_error_type_pickles():
     assert type(pickle.loads(pickle.dumps(linalg.LinAlgError("x")))) is linalg.LinAlgError
+
+
+@pytest.mark.beyond_torch
+def test_bits_do_not_follow_the_threads_of_numpy():
+    a, z = (
+        penlight.randn(400, 400, dtype=penlight.float64),
+        penlight.randn(300, 333, dtype=penlight.complex64),
+    )
+    square = a @ a.T + penlight.eye(400)
+
+    def results(threads):
+        with threadpoolctl.threadpool_limits(threads, "blas"):
+            found = [linalg.inv(a), z @ z.mH, linalg.cholesky(square), linalg.eigh(square)]
+            found += [linalg.qr(a), linalg.svdvals(z), linalg.slogdet(a), (a / 20).matrix_exp()]
+            found += [linalg.lu_factor(a), linalg.solve_triangular(square, a, upper=True)]
+            found.append(penlight.conv1d(z[None], z.view(333, 300, 1)))
+            pools = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+            assert {pool["num_threads"] for pool in pools} == {threads}
+        return found
+
+    assert_same_bits(results(2), results(1))

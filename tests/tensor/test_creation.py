@@ -40,9 +40,13 @@ def test_a_default_device_holds_for_one_block_and_one_thread():
     assert [*seen, torch.ones(1).is_meta] == [False, True, False, False]
 
 
-def test_there_is_no_pinned_memory():
-    for mistake in (torch.ones(1).pin_memory, lambda: torch.ones(1, pin_memory=True)):
-        with pytest.raises(RuntimeError, match="accelerator"):
+def test_what_needs_a_gpu_names_the_extra():
+    x = torch.ones(1)
+    for mistake in (
+        *(x.cuda, x.pin_memory, torch.nn.Linear(1, 1).cuda, torch.cuda.synchronize, torch.cuda.Event),
+        *(lambda: torch.ones(1, device="cuda"), lambda: torch.ones(1, pin_memory=True)),
+    ):
+        with pytest.raises(RuntimeError, match=r"penlight\[cuda\]"):
             mistake()
 
 

@@ -11,10 +11,10 @@ struct Index {
 };
 static Index threadIdx, blockIdx, blockDim, gridDim;
 
-#define ONE(name)                                            \
+#define ONE(name)                                               \
   inline float name(float x) { return __builtin_##name##f(x); } \
   inline double name(double x) { return __builtin_##name(x); }
-#define TWO(name)                                                        \
+#define TWO(name)                                                           \
   inline float name(float x, float y) { return __builtin_##name##f(x, y); } \
   inline double name(double x, double y) { return __builtin_##name(x, y); }
 // clang-format off
@@ -142,7 +142,9 @@ bool launch(const unsigned* shape, void** values, const long* sizes) {
 
 }  // namespace simulation
 
-inline void __syncthreads() { swapcontext(&simulation::contexts[simulation::current], &simulation::scheduler); }
+inline void __syncthreads() {
+  swapcontext(&simulation::contexts[simulation::current], &simulation::scheduler);
+}
 
 template <class T>
 T __shfl_xor_sync(unsigned, T value, int mask) {

@@ -85,7 +85,8 @@ struct Batched {
   DEVICE Place<kOperands> locate() const {
     int found = 0;
 #pragma unroll
-    for (int half = kSets / 2; half; half /= 2) found += sets[found + half].first_block <= blockIdx.x ? half : 0;
+    for (int half = kSets / 2; half; half /= 2)
+      found += sets[found + half].first_block <= blockIdx.x ? half : 0;
     Place<kOperands> place;
     place.index = (thread_number() - sets[found].first_block * kThreads) * kLanes;
     place.count = maximum<int64>(minimum<int64>(sets[found].size - place.index, kLanes), 0);

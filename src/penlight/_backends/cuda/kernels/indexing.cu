@@ -7,8 +7,8 @@ KERNEL find_stray(int64 count, const int64* indices, int64 size, int64 ignored, 
 }
 
 // `table` is (outer, rows, width), and `result` is (outer, picked, width).
-KERNEL read_rows(int64 count, const Element* table, const int64* indices, int64 rows, int64 picked, int64 width,
-                 Element* result) {
+KERNEL read_rows(int64 count, const Element* table, const int64* indices, int64 rows, int64 picked,
+                 int64 width, Element* result) {
   int64 rest = thread_number();
   if (rest >= count) return;
   const int64 column = take_digit(rest, width), row = indices[take_digit(rest, picked)];

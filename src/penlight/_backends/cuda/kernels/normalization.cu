@@ -20,13 +20,14 @@ KERNEL normalize(int64 rows, int64 length, const Element* input, const Element* 
   const Moments found{float(origin + shift), float(1 / sqrt(variance + eps))};
   if (threadIdx.x == 0) moments[row_number()] = found;
   FOR_EACH_COLUMN(at, length) {
-    const float scaled = (widen(input[start + at]) - found.mean) * found.scale * (weight ? widen(weight[at]) : 1);
+    const float scaled =
+        (widen(input[start + at]) - found.mean) * found.scale * (weight ? widen(weight[at]) : 1);
     result[start + at] = convert<Element>(bias ? scaled + widen(bias[at]) : scaled);
   }
 }
 
-KERNEL input_gradient(int64 rows, int64 length, const Element* input, const Element* grad, const Element* weight,
-                      int64 centres, const Moments* moments, Element* result) {
+KERNEL input_gradient(int64 rows, int64 length, const Element* input, const Element* grad,
+                      const Element* weight, int64 centres, const Moments* moments, Element* result) {
   if (row_number() >= rows) return;
   const int64 start = row_number() * length;
   const Moments own = moments[row_number()];

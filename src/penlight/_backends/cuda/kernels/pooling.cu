@@ -23,7 +23,8 @@ struct Point {
 DEVICE Point point_in(const int64 (&sizes)[3]) {
   Point point{thread_number()};
 #pragma unroll
-  for (int axis = 2; axis >= 0; --axis) point.at[axis] = sizes[axis] > 1 ? take_digit(point.plane, sizes[axis]) : 0;
+  for (int axis = 2; axis >= 0; --axis)
+    point.at[axis] = sizes[axis] > 1 ? take_digit(point.plane, sizes[axis]) : 0;
   return point;
 }
 
@@ -53,7 +54,8 @@ DEVICE void for_each_reader(const Sizes& sizes, Point point, Visit visit, int po
     constexpr Window own = window<kAxis>();
     const int count = sizes.output[kAxis], padded = point.at[kAxis] + own.padding;
     const int beyond = padded - (own.kernel - 1) * own.dilation;
-    for (int at = beyond > 0 ? (beyond - 1) / own.stride + 1 : 0; at < count && at * own.stride <= padded; ++at) {
+    for (int at = beyond > 0 ? (beyond - 1) / own.stride + 1 : 0; at < count && at * own.stride <= padded;
+         ++at) {
       point.at[kAxis] = at;
       if ((padded - at * own.stride) % own.dilation == 0) {
         for_each_reader<kAxis + 1>(sizes, point, visit, position * count + at);
@@ -77,7 +79,8 @@ KERNEL max_pool(int64 count, Sizes sizes, const Element* input, Element* result,
   positions[thread_number()] = found;
 }
 
-KERNEL max_pool_backward(int64 count, Sizes sizes, const Element* grad, const int32* positions, Element* result) {
+KERNEL max_pool_backward(int64 count, Sizes sizes, const Element* grad, const int32* positions,
+                         Element* result) {
   if (thread_number() >= count) return;
   const Point point = point_in(sizes.input);
   const int64 start = point.plane * volume(sizes.output);
@@ -112,8 +115,8 @@ KERNEL average_pool(int64 count, Sizes sizes, const Element* input, int64 counts
   result[thread_number()] = convert<Element>(total / divisor_of(sizes, point, counts_padding, divisor));
 }
 
-KERNEL average_pool_backward(int64 count, Sizes sizes, const Element* grad, int64 counts_padding, int64 divisor,
-                             Element* result) {
+KERNEL average_pool_backward(int64 count, Sizes sizes, const Element* grad, int64 counts_padding,
+                             int64 divisor, Element* result) {
   if (thread_number() >= count) return;
   const Point point = point_in(sizes.input);
   const Element* plane = grad + point.plane * volume(sizes.output);

@@ -56,7 +56,8 @@ KERNEL integers(int64 count, uint64 key, int64 low, int64 last, Element* result)
 }
 
 // A thread takes the four elements that one counter serves.
-KERNEL drop(int64, int64 count, uint64 key, double chance, double scale, const Element* input, Element* result) {
+KERNEL drop(int64, int64 count, uint64 key, double chance, double scale, const Element* input,
+            Element* result) {
   const Bits bits = philox(key, thread_number());
   const uint64 least = chance * 0x1p32;
 #pragma unroll

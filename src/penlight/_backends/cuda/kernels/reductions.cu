@@ -12,7 +12,9 @@ struct Adding {
 // A reducer's `term` and `result` also get the first element of their reduction.
 struct Sum : Adding {
   static DEVICE Totals term(double x, double) { return {x, 0}; }
-  static DEVICE Totals result(Totals total, double, double, double divisor) { return {total.first / divisor, 0}; }
+  static DEVICE Totals result(Totals total, double, double, double divisor) {
+    return {total.first / divisor, 0};
+  }
 };
 
 struct Length : Adding {
@@ -66,7 +68,8 @@ KERNEL reduce(Shape shape, const Element* input, Totals* partial, Element* first
   __shared__ Totals shared[kThreads];
   const int width = shape.width, lane_step = shape.lane_step, per_block = kThreads / width;
   const int lane = threadIdx.x / lane_step % width;
-  const int64 at = int64{blockIdx.x} * per_block + (lane_step == 1 ? threadIdx.x / width : threadIdx.x % lane_step);
+  const int64 at =
+      int64{blockIdx.x} * per_block + (lane_step == 1 ? threadIdx.x / width : threadIdx.x % lane_step);
   Totals total = REDUCER::empty();
   if (at < shape.results) {
     const Element* start = input + shape.start_of(at);
@@ -101,8 +104,8 @@ KERNEL reduce(Shape shape, const Element* input, Totals* partial, Element* first
 }
 
 // A warp for each result.
-KERNEL finish(int64 count, Shape shape, const Element* input, const Totals* partial, int64 shares, Element* first,
-              Element* second) {
+KERNEL finish(int64 count, Shape shape, const Element* input, const Totals* partial, int64 shares,
+              Element* first, Element* second) {
   const int64 at = thread_number() / kWarp;
   if (thread_number() >= count) return;
   Totals total = REDUCER::empty();
@@ -110,7 +113,8 @@ KERNEL finish(int64 count, Shape shape, const Element* input, const Totals* part
     total = REDUCER::join(total, partial[at * shares + share]);
   }
   for (int half = kWarp / 2; half; half /= 2) {
-    total = REDUCER::join(total, {__shfl_xor_sync(~0u, total.first, half), __shfl_xor_sync(~0u, total.second, half)});
+    total = REDUCER::join(
+        total, {__shfl_xor_sync(~0u, total.first, half), __shfl_xor_sync(~0u, total.second, half)});
   }
   if (threadIdx.x % kWarp == 0) deliver(total, at, shape, input, first, second);
 }

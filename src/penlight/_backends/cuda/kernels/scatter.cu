@@ -22,8 +22,8 @@ DEVICE Complex<T> multiply(Complex<T> a, Complex<T> b) {
 }
 
 // `order` sorts `places` stably. Row `i` of `values` goes to row `places[i]` of `target`.
-KERNEL write_rows(int64 count, Element* target, const int64* places, const int64* order, int64 rows, int64 width,
-                  const Element* values) {
+KERNEL write_rows(int64 count, Element* target, const int64* places, const int64* order, int64 rows,
+                  int64 width, const Element* values) {
   int64 first = thread_number();
   if (first >= count) return;
   const int64 column = take_digit(first, width), place = places[order[first]];

@@ -47,7 +47,8 @@ KERNEL class_loss(int64 rows, int64 length, const Element* scores, const int64* 
   losses[row] = shares[row] = 0;
   if (targets[row] == ignored) return;
   shares[row] = weights ? weights[targets[row]] : 1;
-  losses[row] = shares[row] * (log(scale.total) - (widen(scores[row * length + targets[row]]) - scale.largest));
+  losses[row] =
+      shares[row] * (log(scale.total) - (widen(scores[row * length + targets[row]]) - scale.largest));
 }
 
 // `slopes` has the gradient of each row's unweighted loss.
