@@ -11,7 +11,7 @@ import textwrap
 from pathlib import Path
 
 import penlight
-from penlight._ops.registry import EXPORTS, Op
+from penlight._dispatch.registry import EXPORTS, Op
 
 FOLDER = Path(penlight.__file__).parent / "_stubs"
 HEADER = """\

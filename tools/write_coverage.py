@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from penlight._compat import import_only_names as table
+from penlight._names import import_only_table as table
 from penlight._compat.coverage import find_gap, recorded_names
 
 PAGE = Path(__file__).parent.parent / "docs/coverage.md"
@@ -31,7 +31,7 @@ exists, but cannot be used: it is import-only, or a dtype or layout that no tens
 
 ## Import-only names
 
-These exist so that other libraries import. The table is `src/penlight/_compat/import_only_names.py`.
+These exist so that other libraries import. The table is `src/penlight/_names/import_only_table.py`.
 
 Calling one of these raises `NotImplementedError`. The classes serve in `isinstance`, in annotations and as
 bases.

@@ -4,7 +4,7 @@ import os
 import sys
 
 from penlight._cpu import supported
-from penlight._quotas import quotas
+from penlight._platform.quotas import quotas
 
 _name = os.environ.get("PENLIGHT_ISA") or supported()[0]
 if _name not in supported():

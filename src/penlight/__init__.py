@@ -4,70 +4,21 @@ import importlib
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING, Any
 
-from penlight import _C, _backends, _discovery, _ops, autograd, overrides
-from penlight._compat import import_only as _import_only
-from penlight._defaults import (
-    OutOfMemoryError,
-    get_default_device,
-    get_default_dtype,
-    get_num_threads,
-    set_default_device,
-    set_default_dtype,
-    set_num_threads,
-)
-from penlight._dtypes import (
-    bfloat16,
-    bool,
-    cdouble,
-    cfloat,
-    complex64,
-    complex128,
-    double,
-    dtype,
-    float,
-    float16,
-    float32,
-    float64,
-    half,
-    int,
-    int8,
-    int16,
-    int32,
-    int64,
-    long,
-    short,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)  # fmt: skip
-from penlight._interop import from_numpy
-from penlight._limits import finfo, iinfo
-from penlight._tensor import Tensor, is_tensor
-from penlight._types import (
-    Size,
-    channels_last,
-    channels_last_3d,
-    contiguous_format,
-    device,
-    layout,
-    memory_format,
-    preserve_format,
-    strided,
-)
+from penlight import _C, _backends, _ops, autograd, overrides
+from penlight._names import discovery as _discovery
+from penlight._names import import_only as _import_only
+from penlight._core.defaults import OutOfMemoryError, get_default_device, get_default_dtype, get_num_threads, set_default_device, set_default_dtype, set_num_threads
+from penlight._core.dtypes import bfloat16, bool, cdouble, cfloat, complex64, complex128, double, dtype, float, float16, float32, float64, half, int, int8, int16, int32, int64, long, short, uint8, uint16, uint32, uint64
+from penlight._core.interop import from_numpy
+from penlight._core.limits import finfo, iinfo
+from penlight._core.tensor import Tensor, is_tensor
+from penlight._core.value_types import Size, channels_last, channels_last_3d, contiguous_format, device, layout, memory_format, preserve_format, strided
 from penlight.autograd.anomaly_mode import (
     is_anomaly_check_nan_enabled,
     is_anomaly_enabled,
     set_anomaly_enabled,
 )
-from penlight.autograd.grad_mode import (
-    enable_grad,
-    inference_mode,
-    is_grad_enabled,
-    is_inference_mode_enabled,
-    no_grad,
-    set_grad_enabled,
-)
+from penlight._core.grad_mode import enable_grad, inference_mode, is_grad_enabled, is_inference_mode_enabled, no_grad, set_grad_enabled
 from penlight.random import (
     Generator,
     default_generator,
@@ -106,14 +57,14 @@ _import_only.install(_C, Tensor)
 if TYPE_CHECKING:
     from penlight import nn, optim
     from penlight._compat.alias import install_as_torch
-    from penlight._legacy_types import *
-    from penlight._printing import set_printoptions
+    from penlight._ops.creation.legacy_types import *
+    from penlight._core.printing import set_printoptions
     from penlight._stubs.torch import *
-    from penlight._switches import *
+    from penlight._core.switches import *
     from penlight.compiler import compile
     from penlight.serialization import load, save
     from penlight.torch_version import __version__
-    from penlight.utils.dlpack import from_dlpack, to_dlpack
+    from penlight._core.dlpack import from_dlpack, to_dlpack
 else:
     globals().update(_ops.registry.EXPORTS["torch"])
 
@@ -122,14 +73,14 @@ _LAZY = {
     "load": "penlight.serialization",
     "save": "penlight.serialization",
     "install_as_torch": "penlight._compat.alias",
-    "set_printoptions": "penlight._printing",
+    "set_printoptions": "penlight._core.printing",
     "__version__": "penlight.torch_version",
     "compile": "penlight.compiler",
     **dict.fromkeys(("autocast", "GradScaler"), "penlight.amp"),
     **dict.fromkeys(("from_dlpack", "to_dlpack"), "penlight.utils.dlpack"),
-    **dict.fromkeys(("set_default_tensor_type", "typename"), "penlight._legacy_types"),
+    **dict.fromkeys(("set_default_tensor_type", "typename"), "penlight._ops.creation.legacy_types"),
     **{
-        f"{stem}Tensor": "penlight._legacy_types"
+        f"{stem}Tensor": "penlight._ops.creation.legacy_types"
         for stem in ("Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double")
     },
 }
@@ -142,12 +93,12 @@ _LAZY_FAMILIES = {
         get_autocast_dtype get_autocast_gpu_dtype is_autocast_cache_enabled is_autocast_cpu_enabled
         is_autocast_enabled set_autocast_cache_enabled set_autocast_dtype set_autocast_enabled
     """,
-    "penlight._switches": """
+    "penlight._core.switches": """
         are_deterministic_algorithms_enabled get_deterministic_debug_mode get_float32_matmul_precision
         get_num_interop_threads is_deterministic_algorithms_warn_only_enabled set_deterministic_debug_mode
         set_float32_matmul_precision set_flush_denormal set_num_interop_threads use_deterministic_algorithms
     """,
-    "penlight._compat.constants": """
+    "penlight._core.absent_types": """
         chalf complex32 float4_e2m1fn_x2 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz
         float8_e8m0fnu jagged legacy_contiguous_format qint8 qint32 quint2x4 quint4x2 quint8 sparse_bsc
         sparse_bsr sparse_coo sparse_csc sparse_csr

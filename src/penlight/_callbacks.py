@@ -5,23 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from penlight import _C, _types
-from penlight._defaults import resolve_device
-from penlight._dtypes import DTYPES
-from penlight._ops._spellings import call_respelt
-from penlight._ops.from_data import as_tensor
-from penlight._ops.registry import OPS, signature_of
-from penlight._ops.subscript import getitem, setitem
-from penlight._ops.writes import call_open_op, store_in_out, store_in_place
-from penlight._tensor import Tensor
-from penlight._types import Size
+from penlight import _C
+from penlight._core import value_types
+from penlight._core.defaults import resolve_device
+from penlight._core.dtypes import DTYPES
+from penlight._dispatch.spellings import call_respelt
+from penlight._ops.creation.from_data import as_tensor
+from penlight._dispatch.registry import OPS, signature_of
+from penlight._ops.indexing.subscript import getitem, setitem
+from penlight._dispatch.writes import call_open_op, store_in_out, store_in_place
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import Size
 from penlight.autograd.anomaly_mode import check_gradients, note_origin, note_running
 from penlight.autograd.engine import copy_for_leaf, differentiate_definition, fit_gradient, zero_gradient
 from penlight.autograd.graph import AccumulateGrad, node_type_named
 from penlight.autograd.saved import pack_saved
 from penlight.autograd.views import catch_up_with_base, record_view_write
-from penlight.overrides import disabled_torch_function, handle_torch_function
-from penlight.storage import UntypedStorage
+from penlight._dispatch.overrides import disabled_torch_function, handle_torch_function
+from penlight._core.storage import UntypedStorage
 
 __all__ = [  # noqa: RUF022
     "DTYPES", "MEMORY_FORMATS", "AccumulateGrad", "Size", "UntypedStorage",
@@ -34,10 +35,10 @@ __all__ = [  # noqa: RUF022
 ]  # fmt: skip
 
 MEMORY_FORMATS = (
-    _types.contiguous_format,
-    _types.preserve_format,
-    _types.channels_last,
-    _types.channels_last_3d,
+    value_types.contiguous_format,
+    value_types.preserve_format,
+    value_types.channels_last,
+    value_types.channels_last_3d,
 )
 
 
@@ -57,12 +58,12 @@ def call_override(op: _C.Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     return handle_torch_function(op, (*args, *kwargs.values()), *args, **kwargs)
 
 
-def plain_number(value: Any) -> _types.Number | None:
+def plain_number(value: Any) -> value_types.Number | None:
     """The Python number that `value` stands for, if any."""
     if isinstance(value, Tensor):
         loses_gradient = value.requires_grad and _C.is_grad_enabled()
         return value.item() if value.numel() == 1 and not loses_gradient else None
-    kinds: tuple[Callable[[Any], _types.Number], ...] = (int, float, complex)
+    kinds: tuple[Callable[[Any], value_types.Number], ...] = (int, float, complex)
     for kind in kinds:
         if isinstance(value, kind):  # type: ignore[arg-type]
             return kind(value)

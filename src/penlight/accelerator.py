@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from penlight import _discovery, _types
+from penlight._names import discovery as _discovery
+from penlight._core import value_types as _types
 from penlight.cuda import (
     current_device,
     current_stream,

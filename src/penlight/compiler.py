@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import nullcontext
 from typing import Any
 
-from penlight._discovery import submodule
+from penlight._names.discovery import submodule
 from penlight.onnx import is_in_onnx_export
 
 

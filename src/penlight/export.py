@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from penlight._discovery import submodule
+from penlight._names.discovery import submodule
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from urllib.request import Request, urlopen
 
 from tqdm import tqdm
 
-from penlight._discovery import submodule
+from penlight._names.discovery import submodule
 from penlight.serialization import load as _load
 from penlight.serialization._archive import unpack_only_file
 from penlight.serialization._atomic import replacing

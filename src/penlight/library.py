@@ -8,7 +8,7 @@ from functools import partial, update_wrapper
 from typing import Any
 
 import penlight
-from penlight._discovery import submodule
+from penlight._names.discovery import submodule
 from penlight.autograd import Function
 from penlight.ops import _defined
 from penlight.utils._pytree import tree_leaves

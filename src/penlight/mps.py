@@ -1,5 +1,5 @@
 """What programs ask about Apple's GPUs. penlight uses none."""
 
-from penlight._no_accelerator import device_count, empty_cache, is_available, manual_seed
+from penlight._core.absent_devices import device_count, empty_cache, is_available, manual_seed
 
 __all__ = ["device_count", "empty_cache", "is_available", "manual_seed"]

@@ -9,8 +9,9 @@ from typing import Any
 import numpy
 
 import penlight
-from penlight import Tensor, _discovery
-from penlight._types import DeviceLike, Ints
+from penlight import Tensor
+from penlight._names import discovery as _discovery
+from penlight._core.value_types import DeviceLike, Ints
 
 __all__ = ["assert_allclose", "assert_close", "make_tensor"]
 

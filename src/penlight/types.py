@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from typing import IO, TypeAlias
 
-from penlight._dtypes import dtype
-from penlight._tensor import Tensor as Tensor
-from penlight._types import Size, device, layout
+from penlight._core.dtypes import dtype
+from penlight._core.tensor import Tensor as Tensor
+from penlight._core.value_types import Size, device, layout
 
 Number: TypeAlias = int | float | bool
 Device: TypeAlias = device | str | int | None

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import penlight as torch
-from penlight._compat import import_only_names as table
+from penlight._names import import_only_table as table
 from penlight._compat.coverage import Gap, find_gap, recorded_names
 
 ROOT = Path(__file__).parents[2]

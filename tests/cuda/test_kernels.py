@@ -7,7 +7,7 @@ import pytest
 import penlight as torch
 import penlight.nn.functional as F
 from penlight import nn
-from penlight._dtypes import DTYPES
+from penlight._core.dtypes import DTYPES
 from tests.cuda.helpers import assert_like_the_cpu
 from tests.ops.harness import assert_close, assert_same_bits
 
@@ -68,7 +68,7 @@ def test_numbers_keep_their_kind_and_sign():
 
 def test_every_fused_chain_is_one_kernel(monkeypatch):
     from penlight._backends.cuda.elementwise import Plan
-    from penlight._ops.registry import ELEMENTWISE
+    from penlight._dispatch.registry import ELEMENTWISE
 
     def argument(annotation):
         tensor = torch.rand(5, device="cuda")

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import penlight as torch
 import penlight.distributed as dist
-from penlight._dtypes import DTYPES
+from penlight._core.dtypes import DTYPES
 from penlight.distributed import ReduceOp
 from tests.distributed.jobs import on_ranks
 

@@ -8,7 +8,7 @@ import pytest
 
 import penlight
 from penlight import _C
-from penlight._ops.convolution_primitives import _conv_forward, _conv_transposed, _conv_weight_gradient
+from penlight._ops.nn.convolution_primitives import _conv_forward, _conv_transposed, _conv_weight_gradient
 from penlight.nn import functional as F
 from tests.ops import harness
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import penlight
-from penlight._ops.registry import EXPORTS
+from penlight._dispatch.registry import EXPORTS
 from tests.ops import harness, samples
 from tests.ops.harness import Arguments, assert_close, assert_same_bits, gradients, tensors, weighted_sum
 from tests.ops.table import ENTRIES

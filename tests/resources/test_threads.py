@@ -2,7 +2,7 @@
 
 import pytest
 
-from penlight._quotas import quotas
+from penlight._platform.quotas import quotas
 from tests.resources.processes import in_fresh_process
 
 

@@ -3,7 +3,7 @@
 namespace penlight::kernels {
 namespace {
 
-// The same as in src/penlight/_ops/binary_losses.py.
+// The same as in src/penlight/_ops/nn/binary_losses.py.
 constexpr double kLeastLog = -100, kLeastVariance = 1e-12;
 
 [[gnu::constructor]] void define_losses() {

@@ -8,7 +8,7 @@
 
 namespace penlight {
 
-// The same bits as in penlight/_ops/signature.py, which reads them off the annotations.
+// The same bits as in penlight/_dispatch/signature.py, which reads them off the annotations.
 enum Accepts {
   kTensor = 1,
   kInt = 2,

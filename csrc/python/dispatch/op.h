@@ -1,4 +1,4 @@
-// An op as the dispatcher knows it. penlight/_ops/registry.py fills these in.
+// An op as the dispatcher knows it. penlight/_dispatch/registry.py fills these in.
 #pragma once
 
 #include "python/dispatch/arguments.h"

@@ -29,7 +29,7 @@ double as_double(const Number& number) {
 }
 
 // The type in which `operand` is compared with the elements of a tensor: their common one, unless it would
-// wrap there, overflow or vanish. `comparison_type` in _ops/rules.py is the definition.
+// wrap there, overflow or vanish. `comparison_type` in _dispatch/rules.py is the definition.
 DType type_to_compare(PyObject* operand, DType common) {
   const bool is_whole = category(common) == Category::Integer;
   if (is_tensor(operand)) {

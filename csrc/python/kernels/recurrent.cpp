@@ -1,4 +1,4 @@
-// Stacks of recurrent layers. See _ops/recurrent.py for what the operands mean.
+// Stacks of recurrent layers. See _ops/nn/recurrent.py for what the operands mean.
 #include "kernels/recurrent.h"
 
 #include "python/bind.h"

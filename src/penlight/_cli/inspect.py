@@ -12,7 +12,7 @@ from typing import Any
 
 from penlight import Tensor
 from penlight._cli import UsageError
-from penlight._ops.strided import Placement
+from penlight._ops.shape.strided import Placement
 from penlight.serialization._load import read_path
 from penlight.serialization._reader import Reader
 from penlight.serialization._stand_ins import named_tensors

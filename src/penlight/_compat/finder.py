@@ -13,7 +13,7 @@ from importlib.machinery import ModuleSpec
 from types import FunctionType
 
 import penlight
-from penlight._compat import moved
+from penlight._names import pickled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,12 +64,12 @@ class _MovedLoader:
 
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
-        home = import_module(moved.HOMES[name])
+        home = import_module(pickled.HOMES[name])
 
         def member(wanted: str) -> Any:
             if wanted.startswith("__"):
                 raise AttributeError(wanted)
-            return getattr(home, moved.name_at_home(name, wanted))
+            return getattr(home, pickled.name_at_home(name, wanted))
 
         vars(module)["__getattr__"] = member
 
@@ -131,7 +131,7 @@ class _Finder:
         real = self._real_spec(real_name, path)
         if real is None and real_name in sys.modules:  # made by its package, with no file of its own
             real = ModuleSpec(real_name, None)
-        if real is None and name in moved.HOMES:
+        if real is None and name in pickled.HOMES:
             return ModuleSpec(name, _MovedLoader())  # type: ignore[arg-type]
         if real is None:
             # Libraries probe for optional parts with importlib.util.find_spec, which must answer None.

@@ -9,8 +9,8 @@ from types import ModuleType
 from typing import Any
 
 import penlight
-from penlight._tensor import Tensor
-from penlight._types import DeviceLike
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import DeviceLike
 
 Message = Callable[[], str] | None
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from penlight import _dtypes
+from penlight._core import dtypes
 from penlight.amp import GradScaler, autocast
 
 
 class DeviceAutocast(autocast):
-    _defaults: tuple[str, _dtypes.dtype]
+    _defaults: tuple[str, dtypes.dtype]
 
     def __init__(
-        self, enabled: bool = True, dtype: _dtypes.dtype | None = None, cache_enabled: bool = True
+        self, enabled: bool = True, dtype: dtypes.dtype | None = None, cache_enabled: bool = True
     ) -> None:
         super().__init__(self._defaults[0], dtype or self._defaults[1], enabled, cache_enabled)
 

@@ -6,9 +6,10 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from penlight import _C, _dtypes, _types, overrides
-from penlight._dtypes import bfloat16, float16, float32, float64
-from penlight._tensor import Tensor
+from penlight import _C, overrides
+from penlight._core import dtypes, value_types
+from penlight._core.dtypes import bfloat16, float16, float32, float64
+from penlight._core.tensor import Tensor
 from penlight.amp._policy import Policy, policy_of
 from penlight.autograd.saved import map_nested
 
@@ -31,7 +32,7 @@ def is_eligible(tensor: Tensor, kind: str) -> bool:
     return tensor.is_floating_point() and tensor.dtype is not float64 and tensor.device.type == kind
 
 
-def _cast(tensor: Tensor, dtype: _dtypes.dtype, kind: str) -> Tensor:
+def _cast(tensor: Tensor, dtype: dtypes.dtype, kind: str) -> Tensor:
     if tensor.dtype is dtype or not is_eligible(tensor, kind):
         return tensor
     is_weight = tensor.requires_grad and tensor.is_leaf and tensor._base is None
@@ -45,7 +46,7 @@ def _cast(tensor: Tensor, dtype: _dtypes.dtype, kind: str) -> Tensor:
     return entry[3]
 
 
-def _widest(values: Any, kind: str) -> _dtypes.dtype:
+def _widest(values: Any, kind: str) -> dtypes.dtype:
     tensors: list[Tensor] = []
     map_nested(Tensor, tensors.append, values)
     found = {tensor.dtype for tensor in tensors if is_eligible(tensor, kind)}
@@ -90,7 +91,7 @@ _CASTINGS = {kind: _Casting(kind) for kind in ("cpu", "cuda")}
 
 def is_autocast_available(device_type: str) -> bool:
     """Whether autocast has settings for this kind of device."""
-    return _types.device(device_type).type in _DEFAULT_DTYPES
+    return value_types.device(device_type).type in _DEFAULT_DTYPES
 
 
 def _kind(device_type: str) -> str:
@@ -98,7 +99,7 @@ def _kind(device_type: str) -> str:
         return device_type
     if not is_autocast_available(device_type):
         raise RuntimeError(f"there is no autocast for {device_type!r} devices")
-    return _types.device(device_type).type
+    return value_types.device(device_type).type
 
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
@@ -122,14 +123,14 @@ def set_autocast_enabled(device_type: str | bool, enabled: bool | None = None) -
     overrides._set_modes((_CASTINGS[kind], *others) if value else others)
 
 
-def get_autocast_dtype(device_type: str) -> _dtypes.dtype:
+def get_autocast_dtype(device_type: str) -> dtypes.dtype:
     """The type that autocast runs products and convolutions in."""
     return _settings.dtypes[_kind(device_type)]
 
 
-def set_autocast_dtype(device_type: str, dtype: _dtypes.dtype) -> None:
+def set_autocast_dtype(device_type: str, dtype: dtypes.dtype) -> None:
     """Sets the type that autocast runs products and convolutions in."""
-    if not isinstance(dtype, _dtypes.dtype):
+    if not isinstance(dtype, dtypes.dtype):
         raise TypeError(f"autocast needs a dtype, but got {dtype!r}")
     _settings.dtypes[_kind(device_type)] = dtype
 
@@ -166,11 +167,11 @@ def is_autocast_cpu_enabled() -> bool:
     return is_autocast_enabled("cpu")
 
 
-def get_autocast_cpu_dtype() -> _dtypes.dtype:
+def get_autocast_cpu_dtype() -> dtypes.dtype:
     """`get_autocast_dtype("cpu")`."""
     return get_autocast_dtype("cpu")
 
 
-def get_autocast_gpu_dtype() -> _dtypes.dtype:
+def get_autocast_gpu_dtype() -> dtypes.dtype:
     """`get_autocast_dtype("cuda")`."""
     return get_autocast_dtype("cuda")

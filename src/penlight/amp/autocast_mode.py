@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any, Self, TypeVar, cast
 
-from penlight import _dtypes
+from penlight._core import dtypes as _dtypes
 from penlight._backends import cuda
-from penlight._tensor import Tensor
+from penlight._core.tensor import Tensor
 from penlight.amp import _state
 from penlight.amp._state import is_autocast_available
 from penlight.autograd.saved import map_nested

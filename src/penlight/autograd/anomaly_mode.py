@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 from penlight import _C
-from penlight._tensor import Tensor
+from penlight._core.tensor import Tensor
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _state = {"enabled": False, "check_nan": True}

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from penlight import _C, overrides
-from penlight._dtypes import dtype
-from penlight._tensor import Tensor
-from penlight._types import Ints, device
+from penlight._core.dtypes import dtype
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import Ints, device
 from penlight.autograd.anomaly_mode import show_failed_origin
 
 Tensors: TypeAlias = Tensor | Sequence[Tensor]
@@ -156,7 +156,7 @@ def grad(
         )
     inputs = _targets(inputs)
     if is_grads_batched:
-        from penlight._ops.joins import stack
+        from penlight._ops.shape.joins import stack
 
         unused = allow_unused or materialize_grads
         rows = [

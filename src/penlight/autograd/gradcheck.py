@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import penlight
-from penlight._tensor import Tensor
+from penlight._core.tensor import Tensor
 from penlight.autograd.engine import grad
 
 

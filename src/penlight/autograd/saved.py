@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from penlight import _C
-from penlight._tensor import Tensor
+from penlight._core.tensor import Tensor
 
 HookPair: TypeAlias = tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]]
 

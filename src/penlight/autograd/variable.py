@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from penlight._tensor import Tensor
+from penlight._core.tensor import Tensor
 
 
 class _EveryTensor(type):

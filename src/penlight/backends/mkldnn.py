@@ -1,5 +1,5 @@
 """oneDNN, which penlight does not use."""
 
-from penlight._no_accelerator import is_available
+from penlight._core.absent_devices import is_available
 
 __all__ = ["is_available"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from penlight._discovery import submodule
+from penlight._names.discovery import submodule
 
 
 def is_available() -> bool:

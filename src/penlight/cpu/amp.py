@@ -2,7 +2,7 @@
 
 import sys
 
-from penlight._dtypes import bfloat16
+from penlight._core.dtypes import bfloat16
 from penlight.amp._per_device import DeviceAutocast, DeviceGradScaler
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from penlight import _dtypes
-from penlight._defaults import OutOfMemoryError
-from penlight._discovery import submodule
-from penlight._legacy_types import define_type
-from penlight._no_accelerator import is_current_stream_capturing
+from penlight._core import dtypes
+from penlight._core.defaults import OutOfMemoryError
+from penlight._names.discovery import submodule
+from penlight._ops.creation.legacy_types import define_type
+from penlight._core.absent_devices import is_current_stream_capturing
 from penlight.cuda._device import (
     current_device,
     device,
@@ -52,16 +52,16 @@ from penlight.random import default_cuda_generator
 
 reset_max_memory_allocated = reset_peak_memory_stats
 
-BoolTensor = define_type(_dtypes.bool, is_cuda=True)
-ByteTensor = define_type(_dtypes.uint8, is_cuda=True)
-CharTensor = define_type(_dtypes.int8, is_cuda=True)
-ShortTensor = define_type(_dtypes.int16, is_cuda=True)
-IntTensor = define_type(_dtypes.int32, is_cuda=True)
-LongTensor = define_type(_dtypes.int64, is_cuda=True)
-HalfTensor = define_type(_dtypes.float16, is_cuda=True)
-BFloat16Tensor = define_type(_dtypes.bfloat16, is_cuda=True)
-FloatTensor = define_type(_dtypes.float32, is_cuda=True)
-DoubleTensor = define_type(_dtypes.float64, is_cuda=True)
+BoolTensor = define_type(dtypes.bool, is_cuda=True)
+ByteTensor = define_type(dtypes.uint8, is_cuda=True)
+CharTensor = define_type(dtypes.int8, is_cuda=True)
+ShortTensor = define_type(dtypes.int16, is_cuda=True)
+IntTensor = define_type(dtypes.int32, is_cuda=True)
+LongTensor = define_type(dtypes.int64, is_cuda=True)
+HalfTensor = define_type(dtypes.float16, is_cuda=True)
+BFloat16Tensor = define_type(dtypes.bfloat16, is_cuda=True)
+FloatTensor = define_type(dtypes.float32, is_cuda=True)
+DoubleTensor = define_type(dtypes.float64, is_cuda=True)
 
 
 def ipc_collect() -> None:

@@ -6,14 +6,14 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
 
-from penlight import _types
+from penlight._core import value_types
 from penlight._backends import cuda as backend
-from penlight._defaults import resolve_device
+from penlight._core.defaults import resolve_device
 
 
 def runtime(device: Any = None) -> Any:
     """CuPy's face of the CUDA runtime. It raises unless `device` is the GPU."""
-    named = _types.device(f"cuda:{device}" if isinstance(device, int) else device or "cuda")
+    named = value_types.device(f"cuda:{device}" if isinstance(device, int) else device or "cuda")
     if named.type != "cuda":
         raise ValueError(f"expected a CUDA device, but got {named}")
     resolve_device(named)

@@ -4,7 +4,7 @@ import sys
 from functools import partial
 
 from penlight import amp
-from penlight._dtypes import float16
+from penlight._core.dtypes import float16
 from penlight.amp._per_device import DeviceAutocast, DeviceGradScaler
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from penlight import _C, _discovery
+from penlight import _C
+from penlight._names import discovery as _discovery
 from penlight.cuda._device import is_initialized, runtime
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from penlight import _discovery
-from penlight._tensor import Tensor
+from penlight._names import discovery as _discovery
+from penlight._core.tensor import Tensor
 from penlight.cuda._device import device_count, runtime
 from penlight.random import default_cuda_generator
 

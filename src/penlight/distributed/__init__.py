@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from penlight._discovery import submodule
+from penlight._names.discovery import submodule
 from penlight.distributed._buckets import GradBucket
 from penlight.distributed._collectives import (
     all_gather,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import penlight
 from penlight import _C, Tensor
-from penlight._types import META
+from penlight._core.value_types import META
 from penlight.distributed._collectives import broadcast
 from penlight.distributed._groups import ProcessGroup
 

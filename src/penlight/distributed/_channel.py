@@ -11,9 +11,10 @@ import pickle
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from penlight import _C, _dtypes
-from penlight._tensor import Tensor
-from penlight._types import CPU
+from penlight import _C
+from penlight._core import dtypes
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import CPU
 from penlight.distributed._types import DistBackendError
 from penlight.distributed._work import Steps
 
@@ -142,6 +143,6 @@ class Channel:
         awaited = [rank for at, rank in enumerate(self.ranks) if at != self.rank and peer in (None, at)]
         yield from _finish(request, awaited, status)
         label, nbytes, data_tag = pickle.loads(announcement)
-        flat = _C.empty((nbytes,), None, _dtypes.uint8, CPU)
+        flat = _C.empty((nbytes,), None, dtypes.uint8, CPU)
         yield from _finish(self.comm.Irecv(self._memory(flat, "write"), status.source, data_tag))
         return label, flat, status.source

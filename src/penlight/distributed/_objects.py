@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from penlight import _C
-from penlight._types import DeviceLike
+from penlight._core.value_types import DeviceLike
 from penlight.distributed._collectives import is_root
 from penlight.distributed._groups import Group, ProcessGroup, member_of
 from penlight.distributed._messages import check_route

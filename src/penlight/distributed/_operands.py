@@ -7,7 +7,7 @@ from math import prod
 from typing import Any, TypeAlias
 
 from penlight import _C
-from penlight._tensor import Tensor
+from penlight._core.tensor import Tensor
 from penlight.distributed._groups import ProcessGroup
 from penlight.distributed._types import DistBackendError
 

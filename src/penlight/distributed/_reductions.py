@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import penlight
-from penlight import Tensor, _dtypes
+from penlight import Tensor
+from penlight._core import dtypes
 from penlight.distributed._groups import Group, ProcessGroup, member_of
 from penlight.distributed._operands import (
     cut,
@@ -29,7 +30,7 @@ _EXTREMES = (ReduceOp.MIN, ReduceOp.MAX)
 class _Arithmetic:
     """A reduction of one dtype, in terms of the numbers and the operations that MPI has."""
 
-    def __init__(self, name: str, op: ReduceOp, dtype: _dtypes.dtype) -> None:
+    def __init__(self, name: str, op: ReduceOp, dtype: dtypes.dtype) -> None:
         if not isinstance(op, ReduceOp):
             raise TypeError(f"{name} needs a ReduceOp as op, but got {op!r}")
         if dtype.is_complex and op not in (ReduceOp.SUM, ReduceOp.AVG):
@@ -39,7 +40,7 @@ class _Arithmetic:
             raise RuntimeError(f"{name} cannot reduce {dtype} by {op.name}")
         self.op, self.dtype = op, dtype
         self.mpi_op = {"AVG": "SUM", "PRODUCT": "PROD"}.get(op.name, op.name)
-        if dtype is _dtypes.bool:
+        if dtype is dtypes.bool:
             self.mpi_op = {"SUM": "BOR", "MAX": "BOR", "PROD": "BAND", "MIN": "BAND"}.get(
                 self.mpi_op, op.name
             )
@@ -48,11 +49,11 @@ class _Arithmetic:
         self.width = 2 if self.flags_nans or dtype.is_complex else 1
 
     def encode(self, flat: Tensor) -> Tensor:
-        if self.dtype is _dtypes.bool:
-            return flat.view(_dtypes.uint8)
+        if self.dtype is dtypes.bool:
+            return flat.view(dtypes.uint8)
         if self.dtype.is_complex:
             return penlight.view_as_real(flat).view(-1)
-        numbers = flat.float() if self.dtype in _dtypes.HALVES else flat
+        numbers = flat.float() if self.dtype in dtypes.HALVES else flat
         if not self.flags_nans:
             return numbers
         flags = numbers.isnan().to(numbers.dtype) * (1 if self.op is ReduceOp.MAX else -1)
@@ -61,8 +62,8 @@ class _Arithmetic:
     def decode(self, numbers: Tensor, ranks: int) -> Tensor:
         if self.op is ReduceOp.AVG:
             numbers.div_(ranks)
-        if self.dtype is _dtypes.bool:
-            return numbers.view(_dtypes.bool)
+        if self.dtype is dtypes.bool:
+            return numbers.view(dtypes.bool)
         if self.dtype.is_complex:
             return penlight.view_as_complex(numbers.view(len(numbers) // 2, 2))
         return numbers[::2].masked_fill(numbers[1::2] != 0, float("nan")) if self.flags_nans else numbers

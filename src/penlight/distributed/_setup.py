@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Any
 from urllib.parse import SplitResult, parse_qs, urlsplit
 
-from penlight._types import DeviceLike, device
+from penlight._core.value_types import DeviceLike, device
 from penlight.distributed import _work
 from penlight.distributed._channel import Channel
 from penlight.distributed._groups import Group, GroupMember, ProcessGroup, resolve

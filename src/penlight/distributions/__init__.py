@@ -2,7 +2,7 @@
 
 import sys
 
-from penlight import _discovery
+from penlight._names import discovery
 from penlight.distributions import _cross_divergences, _divergences, constraints, relaxed, transforms
 from penlight.distributions.categorical import (
     Categorical,
@@ -61,4 +61,4 @@ for _value in vars(transforms).values():
         _value.__module__ = transforms.__name__
 
 
-_discovery.explain_gaps(__name__)
+discovery.explain_gaps(__name__)

@@ -7,7 +7,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
-from penlight._ops.rejection import log_gamma_numbers
+from penlight._ops.random.rejection import log_gamma_numbers
 from penlight.autograd.function import Function, once_differentiable
 
 # The trapezoid rule in t, where u = exp(t - exp(-t)), for integrals over u > 0 that decay like exp(-u).

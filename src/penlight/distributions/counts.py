@@ -6,7 +6,7 @@ import math
 
 import penlight
 from penlight import Tensor
-from penlight._ops.rejection import draw_binomial
+from penlight._ops.random.rejection import draw_binomial
 from penlight.distributions import constraints
 from penlight.distributions._chances import BINARY, WithChances, either
 from penlight.distributions._sampling import draw_log_gamma

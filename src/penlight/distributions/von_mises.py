@@ -6,7 +6,7 @@ import math
 
 import penlight
 from penlight import Tensor, special
-from penlight._ops.rejection import by_rejection
+from penlight._ops.random.rejection import by_rejection
 from penlight.distributions import constraints
 from penlight.distributions.distribution import Distribution, Shape
 from penlight.distributions.utils import Real

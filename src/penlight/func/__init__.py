@@ -1,6 +1,6 @@
 """Transforms of functions: derivatives, mapping over a batch, and modules as functions of their state."""
 
-from penlight import _discovery
+from penlight._names import discovery
 from penlight.func._derivatives import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, linearize, vjp
 from penlight.func._modules import functional_call, stack_module_state
 from penlight.func._vmap import vmap
@@ -11,4 +11,4 @@ __all__ = [
 ]  # fmt: skip
 
 
-_discovery.explain_gaps(__name__)
+discovery.explain_gaps(__name__)

@@ -4,7 +4,7 @@
 from typing import Any
 from typing import Final as Final
 
-from penlight._discovery import submodule
+from penlight._names.discovery import submodule
 
 
 class TracerWarning(Warning):

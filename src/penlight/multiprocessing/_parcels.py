@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 from multiprocessing.spawn import get_executable
 
-from penlight._shared_memory import FIRST_PID, LOCK
+from penlight._platform.shared_memory import FIRST_PID, LOCK
 from penlight.multiprocessing import _keeper
 
 _MOST_ATTEMPTS = 100

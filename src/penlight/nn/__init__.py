@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from penlight._discovery import submodule
+from penlight._names.discovery import submodule
 from penlight.nn import functional as functional
 from penlight.nn import init as init
 from penlight.nn import utils as utils

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from penlight import _discovery
+from penlight._names import discovery
 from penlight.onnx import errors
 from penlight.onnx._export import OperatorExportTypes, TrainingMode, export, require_onnx
-from penlight.onnx._state import is_in_onnx_export
+from penlight._dispatch.exporting import is_in_onnx_export
 from penlight.onnx.errors import OnnxExporterError
 
 if TYPE_CHECKING:
@@ -24,5 +24,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name == "ONNXProgram":
         require_onnx()
-        return _discovery.submodule(__name__, "_program").ONNXProgram
-    return _discovery.submodule(__name__, name)
+        return discovery.submodule(__name__, "_program").ONNXProgram
+    return discovery.submodule(__name__, name)

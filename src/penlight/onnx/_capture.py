@@ -19,7 +19,7 @@ from penlight.onnx._guards import Guards
 from penlight.onnx._inputs import Input, Sizes, axes_of, chosen_names
 from penlight.onnx._program import ONNXProgram, assemble
 from penlight.onnx._stand_ins import standing_in
-from penlight.onnx._state import state
+from penlight._dispatch.exporting import state
 from penlight.onnx._symbols import Symbol, hint
 from penlight.onnx._tracer import Tracer
 from penlight.onnx._trees import replaced, walk

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import penlight
-from penlight.onnx._state import is_in_onnx_export
+from penlight._dispatch.exporting import is_in_onnx_export
 from penlight.onnx.errors import OnnxExporterError, OnnxExporterWarning
 
 if TYPE_CHECKING:

@@ -14,8 +14,9 @@ from functools import partial, reduce
 from typing import Any
 
 import penlight
-from penlight import _C, Tensor, _legacy_types
-from penlight._ops import from_data
+from penlight import _C, Tensor
+from penlight._ops.creation import legacy_types
+from penlight._ops.creation import from_data
 from penlight.onnx._symbols import Symbol, hint, maximum, minimum
 from penlight.onnx._traced import Traced
 
@@ -91,7 +92,7 @@ _STAND_INS: dict[tuple[Any, str], Callable[[Function], Function]] = {
     (_C, "full"): _full,
     (_C, "strides_like"): lambda plain: lambda shape, *others: plain(tuple(map(hint, shape)), *others),
     (from_data, "construct"): _construct,
-    (_legacy_types, "construct"): _construct,
+    (legacy_types, "construct"): _construct,
     **{(Tensor, name): partial(_method, name) for name in ("size", "numel", "item", "tolist")},
 }
 _lock, _users, _undo = threading.Lock(), 0, contextlib.ExitStack()

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from penlight import _types
+from penlight._core import value_types
 from penlight.onnx._guards import Origin
 
 Bounds: TypeAlias = tuple[float, float]
@@ -71,7 +71,7 @@ def _comparison(text: str, opposite: str, function: Callable[[Any, Any], bool]) 
     return compare
 
 
-class Symbol(_types.SymbolicNumber):
+class Symbol(value_types.SymbolicNumber):
     hint: Any
     text: str
     origins: frozenset[Origin]

@@ -11,8 +11,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from penlight import _C, Tensor, _types, overrides
-from penlight._types import META
+from penlight import _C, Tensor, overrides
+from penlight._core import value_types
+from penlight._core.value_types import META
 from penlight.onnx._arguments import leaves, mapped
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._guards import Guards
@@ -96,7 +97,7 @@ class Traced(Tensor):
     __slots__ = ()
     _record: Record
 
-    device = _types.CPU
+    device = value_types.CPU
     is_cpu, is_meta = True, False
 
     item, tolist, numpy, data_ptr = map(_leaving, ("item", "tolist", "numpy", "data_ptr"))
@@ -125,8 +126,8 @@ class Traced(Tensor):
         traced._record.guards.fail(f"{func.__name__} runs outside the trace, as on another thread")
 
     @property
-    def shape(self) -> _types.Size:  # type: ignore[override]
-        return _types.Size(self._record.shape)
+    def shape(self) -> value_types.Size:  # type: ignore[override]
+        return value_types.Size(self._record.shape)
 
     def size(self, dim: int | None = None) -> Any:
         if dim is None:

@@ -10,9 +10,9 @@ from typing import Any
 
 import penlight
 from penlight import _C, Tensor
-from penlight._ops._spellings import call_respelt
-from penlight._ops.registry import OPS
-from penlight._ops.writes import store_in_out, store_in_place
+from penlight._dispatch.spellings import call_respelt
+from penlight._dispatch.registry import OPS
+from penlight._dispatch.writes import store_in_out, store_in_place
 from penlight.onnx._arguments import bound, is_primitive, leaves, mapped, tensors
 from penlight.onnx._graph import Graph, Unsupported, Value, require_real
 from penlight.onnx._guards import Guards, Origin

@@ -8,7 +8,7 @@ from functools import wraps
 
 from penlight import _C, Tensor
 from penlight.optim import _state_dict
-from penlight.utils.hooks import RemovableHandle
+from penlight._core.hooks import RemovableHandle
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

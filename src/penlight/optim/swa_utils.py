@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import penlight
 from penlight import Tensor
-from penlight._types import DeviceLike
+from penlight._core.value_types import DeviceLike
 from penlight.nn import Module
 from penlight.nn.modules.batchnorm import _BatchNorm
 from penlight.optim.lr_scheduler._base import LRScheduler, per_group

@@ -1,6 +1,6 @@
 """Where a program's time goes, op by op, and which tensors were copied only to change their layout."""
 
-from penlight import _discovery
+from penlight._names import discovery
 from penlight.profiler._copies import LayoutCopy
 from penlight.profiler._events import DeviceType, FunctionEvent, FunctionEventAvg
 from penlight.profiler._profile import (
@@ -21,4 +21,4 @@ __all__ = [
 ]  # fmt: skip
 
 
-_discovery.explain_gaps(__name__)
+discovery.explain_gaps(__name__)

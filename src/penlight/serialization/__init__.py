@@ -1,6 +1,6 @@
 """Checkpoints in PyTorch's formats. docs/checkpoints.md gives the guarantees and the limits."""
 
-from penlight import _discovery
+from penlight._names import discovery
 from penlight.serialization._allowed import (
     _get_layout,  # noqa: F401  pickles name it here
     add_safe_globals,
@@ -24,4 +24,4 @@ __all__ = [
 ]
 
 
-_discovery.explain_gaps(__name__)
+discovery.explain_gaps(__name__)

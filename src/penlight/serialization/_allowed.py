@@ -9,8 +9,10 @@ from pickle import UnpicklingError
 from typing import Any
 
 import penlight
-from penlight import _dtypes, _legacy_types, _tensor, _types, _utils
-from penlight._compat import constants
+from penlight._core import dtypes, tensor, value_types
+from penlight._ops.creation import legacy_types
+from penlight import _utils
+from penlight._core import absent_types
 from penlight.nn.parameter import Parameter
 from penlight.serialization._names import to_torch
 from penlight.storage import STORAGE_TYPES, UntypedStorage
@@ -35,10 +37,10 @@ def _latin1(text: str, encoding: str) -> bytes:
     return text.encode("latin1")
 
 
-def _get_layout(name: str) -> _types.layout:
+def _get_layout(name: str) -> value_types.layout:
     """What PyTorch's pickles call for a layout."""
     found = _BUILT_IN.get(name)
-    if not isinstance(found, _types.layout):
+    if not isinstance(found, value_types.layout):
         raise UnpicklingError(f"the checkpoint takes {name!r} for a layout")
     return found
 
@@ -56,24 +58,24 @@ _BUILT_IN: dict[str, Any] = {
     **{_full_name(kind): _from_literals(kind, bytes) for kind in (bytes, bytearray)},
     **{
         _full_name(kind): _from_literals(kind, list, tuple, dict)
-        for kind in (set, frozenset, OrderedDict, Counter, _types.Size)
+        for kind in (set, frozenset, OrderedDict, Counter, value_types.Size)
     },
     _full_name(_get_layout): _get_layout,
     **{
         repr(value): value
-        for value in (*_dtypes.DTYPES, *vars(_types).values(), *vars(constants).values())
-        if isinstance(value, _dtypes.dtype | _types.memory_format | _types.layout)
+        for value in (*dtypes.DTYPES, *vars(value_types).values(), *vars(absent_types).values())
+        if isinstance(value, dtypes.dtype | value_types.memory_format | value_types.layout)
     },
     **{
         _full_name(value): value
-        for value in vars(_legacy_types).values()
-        if isinstance(value, _legacy_types.tensortype)
+        for value in vars(legacy_types).values()
+        if isinstance(value, legacy_types.tensortype)
     },
     **{f"torch._utils.{name}": value for name, value in vars(_utils).items() if name.startswith("_rebuild")},
-    _full_name(_tensor._rebuild_from_type_v2): _tensor._rebuild_from_type_v2,
+    _full_name(tensor._rebuild_from_type_v2): tensor._rebuild_from_type_v2,
     **{
         _full_name(kind): kind
-        for kind in (_tensor.Tensor, Parameter, _types.device, UntypedStorage, *STORAGE_TYPES.values())
+        for kind in (tensor.Tensor, Parameter, value_types.device, UntypedStorage, *STORAGE_TYPES.values())
     },
     **{f"torch.cuda.{kind.__name__}": kind for kind in STORAGE_TYPES.values()},
 }
@@ -84,7 +86,7 @@ def find_allowed(module: str, name: str) -> Any:
     full_name = f"{to_torch(module)}.{name}"
     if full_name.startswith("torch.cuda.") and full_name.endswith("Tensor"):  # its module is slow to import
         kind = getattr(penlight.cuda, full_name.removeprefix("torch.cuda."), None)
-        return kind if isinstance(kind, _legacy_types.tensortype) else None
+        return kind if isinstance(kind, legacy_types.tensortype) else None
     return _added[full_name][0] if full_name in _added else _BUILT_IN.get(full_name)
 
 

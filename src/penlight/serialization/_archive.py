@@ -14,7 +14,7 @@ from typing import IO
 from zlib_ng.zlib_ng import crc32
 
 from penlight import _C
-from penlight._defaults import get_num_threads
+from penlight._core.defaults import get_num_threads
 from penlight.serialization._helpers import Helpers
 from penlight.serialization._refusals import kind_of_zip, not_a_checkpoint
 from penlight.serialization._streams import CHUNK_BYTES, CorruptCheckpoint, Source

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from _compat_pickle import IMPORT_MAPPING, NAME_MAPPING
 
-from penlight._compat import moved
+from penlight._names import pickled
 
 # How the full names start that only a kind of tensor which penlight lacks can need.
 _LACKING = {
@@ -34,8 +34,8 @@ def is_torch(module: str) -> bool:
 
 
 def from_torch(module: str, name: str) -> tuple[str, str]:
-    if module in moved.HOMES:
-        return moved.HOMES[module], moved.name_at_home(module, name)
+    if module in pickled.HOMES:
+        return pickled.HOMES[module], pickled.name_at_home(module, name)
     if module == "torch.cuda" and name.endswith("Storage"):
         return "penlight", name
     if module == "torch.tensor":  # its name before PyTorch 1.9

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from penlight import _types
-from penlight._defaults import resolve_device
+from penlight._core import value_types
+from penlight._core.defaults import resolve_device
 from penlight.storage import UntypedStorage
 
-MapLocation: TypeAlias = Callable[[Any, str], Any] | _types.device | str | dict[str, str] | None
+MapLocation: TypeAlias = Callable[[Any, str], Any] | value_types.device | str | dict[str, str] | None
 
 
 def _available(location: str) -> str:
@@ -30,7 +30,7 @@ class Placement:
     """Applies a `map_location`."""
 
     def __init__(self, mapping: MapLocation) -> None:
-        if not (callable(mapping) or isinstance(mapping, _types.device | str | dict | None)):
+        if not (callable(mapping) or isinstance(mapping, value_types.device | str | dict | None)):
             raise TypeError(f"map_location is a device, a dict or a function, not {type(mapping).__name__}")
         self._mapping = mapping
         self.in_callers_code = False  # an error there is no sign of damage

@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from penlight import _utils
-from penlight._dtypes import uint8
-from penlight._tensor import Tensor
+from penlight._core.dtypes import uint8
+from penlight._core.tensor import Tensor
 from penlight.serialization import _archive, _legacy, _safetensors, _tar, _unpicklers
 from penlight.serialization._in_place import named_draft
 from penlight.serialization._placement import MapLocation, Placement

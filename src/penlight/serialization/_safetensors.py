@@ -9,22 +9,22 @@ import json
 import math
 from typing import NamedTuple
 
-from penlight import _dtypes
-from penlight._compat import constants
+from penlight._core import dtypes
+from penlight._core import absent_types
 from penlight.serialization._refusals import Unloadable
 from penlight.serialization._streams import CorruptCheckpoint, Source
 
 MOST_TABLE_BYTES = 100_000_000
 _MOST_DIMENSIONS = 64
 _DTYPES = {
-    "BOOL": _dtypes.bool,
-    **{f"U{bits}": getattr(_dtypes, f"uint{bits}") for bits in (8, 16, 32, 64)},
-    **{f"I{bits}": getattr(_dtypes, f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"F{bits}": getattr(_dtypes, f"float{bits}") for bits in (16, 32, 64)},
-    "BF16": _dtypes.bfloat16,
-    "C64": _dtypes.complex64,
-    "F8_E4M3": constants.float8_e4m3fn,
-    "F8_E5M2": constants.float8_e5m2,
+    "BOOL": dtypes.bool,
+    **{f"U{bits}": getattr(dtypes, f"uint{bits}") for bits in (8, 16, 32, 64)},
+    **{f"I{bits}": getattr(dtypes, f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"F{bits}": getattr(dtypes, f"float{bits}") for bits in (16, 32, 64)},
+    "BF16": dtypes.bfloat16,
+    "C64": dtypes.complex64,
+    "F8_E4M3": absent_types.float8_e4m3fn,
+    "F8_E5M2": absent_types.float8_e5m2,
 }
 
 
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     start: int
     end: int
     name: str
-    dtype: _dtypes.dtype
+    dtype: dtypes.dtype
     shape: tuple[int, ...]
 
     @property

@@ -9,9 +9,9 @@ import pkgutil
 from types import FunctionType
 from typing import IO, Any
 
-from penlight._dtypes import dtype
-from penlight._tensor import Tensor
-from penlight._types import layout
+from penlight._core.dtypes import dtype
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import layout
 from penlight._utils import reduce_tensor
 from penlight.serialization import _archive_writer, _legacy
 from penlight.serialization._allowed import _get_layout

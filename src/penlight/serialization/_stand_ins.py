@@ -8,8 +8,9 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
-from penlight import _dtypes, _utils
-from penlight._tensor import Tensor, _rebuild_from_type_v2
+from penlight._core import dtypes
+from penlight import _utils
+from penlight._core.tensor import Tensor, _rebuild_from_type_v2
 from penlight.serialization._archive import Archive
 from penlight.serialization._refusals import Unloadable, check_provided
 
@@ -52,9 +53,9 @@ def _rebuild_without_class(rebuild: Any, cls: type, args: Any, state: Any) -> An
 def _rebuild_with_any_dtype(storage: Any, *args: Any) -> Tensor:
     """A float8 tensor, or another that penlight lacks, as integers of the same size."""
     offset, size, stride, _, _, dtype, *_ = args
-    if dtype in _dtypes.DTYPES:
+    if dtype in dtypes.DTYPES:
         return _utils._rebuild_tensor_v3(storage, *args)
-    integers = {1: _dtypes.uint8, 4: _dtypes.int32}[dtype.itemsize]
+    integers = {1: dtypes.uint8, 4: dtypes.int32}[dtype.itemsize]
     tensor = _utils._over(storage.untyped(), integers, offset, size, stride, 0)
     vars(tensor)["stored_dtype"] = dtype
     return tensor

@@ -11,7 +11,8 @@ from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import penlight
-from penlight import Tensor, _discovery
+from penlight import Tensor
+from penlight._names import discovery as _discovery
 from penlight.amp.autocast_mode import current_autocast
 from penlight.autograd import Function, engine
 from penlight.autograd.saved import SavedTensor, SavedVariable, map_nested, saved_tensors_hooks

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 import penlight as torch
-from penlight._ops.recurrent import _recurrent
+from penlight._ops.nn.recurrent import _recurrent
 from tests.cuda.simulated import memory
 from tests.cuda.simulated.cudnn_graph import TYPES, Graphs
 from tests.cuda.simulated.library import factor, store

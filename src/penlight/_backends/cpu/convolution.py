@@ -1,9 +1,9 @@
 """The kernels of csrc/kernels/conv/."""
 
 from penlight import _C
-from penlight._dtypes import HALVES, float32
-from penlight._ops.convolution_primitives import _conv_forward, _conv_transposed, _conv_weight_gradient
-from penlight._ops.registry import tuned
+from penlight._core.dtypes import HALVES, float32
+from penlight._ops.nn.convolution_primitives import _conv_forward, _conv_transposed, _conv_weight_gradient
+from penlight._dispatch.kernels import tuned
 
 tuned(_conv_forward, float32, *HALVES)(_C.conv_forward)
 tuned(_conv_transposed, float32, *HALVES)(_C.conv_transposed)

@@ -5,26 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from penlight import _C, _dtypes
-from penlight._ops import (
-    diagonals,
-    embedding,
-    grids,
-    joins,
-    rearranging,
-    resizing,
-    scans,
-    scatters,
-    searching,
-    selections,
-    sorting,
-    subscript,
-)
-from penlight._ops.comparison import masked_fill
-from penlight._ops.registry import Op, derivative, fused, tuned, tuned_in_place
-from penlight._ops.rules import check_fill, overflows
-from penlight._tensor import Operand, Tensor
-from penlight._types import CPU, Number
+from penlight import _C
+from penlight._core import dtypes
+from penlight._ops.shape import diagonals, joins, rearranging
+from penlight._ops.nn import embedding, grid_sampling, interpolation
+from penlight._ops.reductions import scans
+from penlight._ops.indexing import scatters, searching, selections, sorting, subscript
+from penlight._ops.pointwise.comparison import masked_fill
+from penlight._dispatch.registry import Op
+from penlight._dispatch.definitions import derivative
+from penlight._dispatch.kernels import fused, tuned, tuned_in_place
+from penlight._dispatch.rules import check_fill, overflows
+from penlight._core.tensor import Operand, Tensor
+from penlight._core.value_types import CPU, Number
 
 tuned(joins.cat)(_C.cat)
 tuned(joins.stack)(_C.stack)
@@ -35,7 +28,7 @@ tuned(diagonals.triu)(_C.triu)
 tuned(sorting._ranking)(_C.ranking)
 tuned(scans.cumsum)(_C.cumsum)
 tuned(scans.cumprod)(_C.cumprod)
-tuned(resizing._blend, _dtypes.float32, _dtypes.float64)(_C.blend)
+tuned(interpolation._blend, dtypes.float32, dtypes.float64)(_C.blend)
 tuned(searching.argwhere)(_C.argwhere)
 
 tuned(selections.index_select)(_C.index_select)
@@ -43,16 +36,16 @@ tuned(embedding._embedding)(_C.embedding)
 tuned(subscript._index)(_C.index)
 tuned(scatters.gather)(_C.gather)
 
-tuned(grids._read_bilinear, _dtypes.float32)(_C.bilinear)
+tuned(grid_sampling._read_bilinear, dtypes.float32)(_C.bilinear)
 
 
-@fused(grids._read_bilinear, _dtypes.float32)
+@fused(grid_sampling._read_bilinear, dtypes.float32)
 def _(images: Tensor, rows: Tensor, columns: Tensor) -> Any:
     result = _C.bilinear(images, rows, columns)
     return result if result is NotImplemented else (result, None)
 
 
-@derivative(grids._read_bilinear, "images", "rows", "columns")
+@derivative(grid_sampling._read_bilinear, "images", "rows", "columns")
 def _(grad: Tensor, images: Tensor, rows: Tensor, columns: Tensor, needs: Sequence[bool]) -> Any:
     return _C.bilinear_backward(grad, images, rows, columns, needs[0], needs[1] or needs[2])
 
@@ -78,7 +71,7 @@ _tuned_update(subscript._index_put)(_C.index_put)
 @_tuned_update(selections.index_add)
 def _(target: Tensor, input: Tensor, dim: int, index: Tensor, source: Tensor, alpha: Number) -> Any:
     if alpha != 1:
-        if source.dtype not in (_dtypes.float32, _dtypes.float64):
+        if source.dtype not in (dtypes.float32, dtypes.float64):
             return NotImplemented
         source = source * alpha
     return _C.index_add(target, input, dim, index, source)
@@ -103,7 +96,7 @@ _choose, _choose_into = _C.pointwise_kernel("_where")
 def _is_plain_fill(input: Tensor, mask: Tensor, value: Operand) -> bool:
     """Whether `where` gives the input's dtype, with nothing to check."""
     is_number = type(value) in (float, int) and not overflows(value, input.dtype)
-    return is_number and mask.dtype is _dtypes.bool and input.is_floating_point()
+    return is_number and mask.dtype is dtypes.bool and input.is_floating_point()
 
 
 @tuned(masked_fill)

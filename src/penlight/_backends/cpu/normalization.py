@@ -6,18 +6,12 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from penlight import _C
-from penlight._dtypes import float32, float64
-from penlight._ops.normalization import (
-    _batch_norm,
-    _channel_statistics,
-    batch_norm,
-    group_norm,
-    layer_norm,
-    rms_norm,
-)
-from penlight._ops.registry import derivative, fused, tuned
-from penlight._tensor import Tensor
-from penlight._types import Ints
+from penlight._core.dtypes import float32, float64
+from penlight._ops.nn.normalization import _batch_norm, _channel_statistics, batch_norm, group_norm, layer_norm, rms_norm
+from penlight._dispatch.definitions import derivative
+from penlight._dispatch.kernels import fused, tuned
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import Ints
 
 Needs: TypeAlias = Sequence[bool]
 Gradients: TypeAlias = tuple[Tensor | None, ...]

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from penlight import _C
-from penlight._dtypes import float32
-from penlight._ops.recurrent import _recurrent
-from penlight._ops.registry import derivative, fused, tuned
-from penlight._tensor import Tensor
-from penlight._types import Ints
+from penlight._core.dtypes import float32
+from penlight._ops.nn.recurrent import _recurrent
+from penlight._dispatch.definitions import derivative
+from penlight._dispatch.kernels import fused, tuned
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import Ints
 
 tuned(_recurrent, float32)(_C.recurrent)
 

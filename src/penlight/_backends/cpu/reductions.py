@@ -3,20 +3,21 @@
 from math import inf
 from typing import Any
 
-from penlight import _C, _dtypes
-from penlight._ops import reductions, statistics
-from penlight._ops.registry import tuned
-from penlight._tensor import Tensor
-from penlight._types import Ints
+from penlight import _C
+from penlight._core import dtypes
+from penlight._ops.reductions import basic, statistics
+from penlight._dispatch.kernels import tuned
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import Ints
 
-tuned(reductions.sum)(_C.sum)
-tuned(reductions.mean)(_C.mean)
-tuned(reductions.amax)(_C.amax)
-tuned(reductions.amin)(_C.amin)
-tuned(reductions.argmax)(_C.argmax)
-tuned(reductions.argmin)(_C.argmin)
-tuned(reductions._max_along)(_C.max_along)
-tuned(reductions._min_along)(_C.min_along)
+tuned(basic.sum)(_C.sum)
+tuned(basic.mean)(_C.mean)
+tuned(basic.amax)(_C.amax)
+tuned(basic.amin)(_C.amin)
+tuned(basic.argmax)(_C.argmax)
+tuned(basic.argmin)(_C.argmin)
+tuned(basic._max_along)(_C.max_along)
+tuned(basic._min_along)(_C.min_along)
 tuned(statistics._var)(_C.var)
 tuned(statistics._std)(_C.std)
 
@@ -29,10 +30,10 @@ def _(input: Tensor, order: float, dim: Ints | None, keepdim: bool) -> Any:
 
 
 def _tune_logic(op: _C.Op, extreme: Any) -> None:
-    @tuned(op, _dtypes.bool)
+    @tuned(op, dtypes.bool)
     def _(input: Tensor, dim: Ints | None, keepdim: bool) -> Any:
         return extreme(input, dim, keepdim) if dim != () else NotImplemented
 
 
-_tune_logic(reductions.any, _C.amax)
-_tune_logic(reductions.all, _C.amin)
+_tune_logic(basic.any, _C.amax)
+_tune_logic(basic.all, _C.amin)

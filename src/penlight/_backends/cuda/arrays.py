@@ -10,12 +10,13 @@ import cupy
 import cupyx
 import numpy
 
-from penlight import _C, _dtypes
-from penlight._backends import portable
+from penlight import _C
+from penlight._core import dtypes
+from penlight._dispatch import portable
 from penlight._backends.cuda import indexing, memory
-from penlight._backends.portable import Array
-from penlight._tensor import Tensor
-from penlight._types import CUDA
+from penlight._dispatch.spec import Array
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import CUDA
 
 
 class _Extended:
@@ -68,7 +69,7 @@ class _CupyArrays(portable.DeviceArrays):
 
     def borrow(self, array: Array) -> Tensor:
         array = cupy.asarray(array, order="C")
-        return _C.borrow_device_memory(array.data.ptr, array.shape, getattr(_dtypes, array.dtype.name), array)
+        return _C.borrow_device_memory(array.data.ptr, array.shape, getattr(dtypes, array.dtype.name), array)
 
     @contextmanager
     def running(self, uses_blas: bool) -> Iterator[None]:

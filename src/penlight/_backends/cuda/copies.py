@@ -11,9 +11,9 @@ import numpy
 from penlight import _C
 from penlight._backends.cuda.elementwise import Formula, Plan
 from penlight._backends.cuda.memory import address
-from penlight._dtypes import dtype, uint64
-from penlight._tensor import Operand, Tensor
-from penlight._types import CPU, CUDA, META, Ints
+from penlight._core.dtypes import dtype, uint64
+from penlight._core.tensor import Operand, Tensor
+from penlight._core.value_types import CPU, CUDA, META, Ints
 
 _runtime = cupy.cuda.runtime
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from penlight._backends.cuda.launch import THREADS, Kernel, c_type, ceil_div, source_of, words
 from penlight._backends.cuda.memory import address
-from penlight._dtypes import dtype
-from penlight._tensor import Tensor
-from penlight._types import Ints
+from penlight._core.dtypes import dtype
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import Ints
 
 LANES = 4  # as in elementwise.cuh
 _USUAL_RANK = 4  # one kernel serves every rank up to this

@@ -8,11 +8,12 @@ from typing import Any
 from penlight import _C
 from penlight._backends.cuda.launch import kernel
 from penlight._backends.cuda.memory import address, conforms, empty
-from penlight._dtypes import DTYPES, int32, int64
-from penlight._ops import embedding, selections, sorting
-from penlight._ops.registry import tuned, tuned_in_place
-from penlight._tensor import Tensor
-from penlight._types import CUDA, Ints, Number
+from penlight._core.dtypes import DTYPES, int32, int64
+from penlight._ops.nn import embedding
+from penlight._ops.indexing import selections, sorting
+from penlight._dispatch.kernels import tuned, tuned_in_place
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import CUDA, Ints, Number
 
 
 def is_in_range(indices: Tensor, size: int, ignored: int = 0) -> bool:

@@ -11,11 +11,11 @@ from typing import Any
 import cupy
 import numpy
 
-from penlight import _dtypes
+from penlight._core import dtypes
 from penlight._backends.cuda.memory import call_with_memory
 
 THREADS = 256
-FLOATS = (_dtypes.float32, _dtypes.float64, *_dtypes.HALVES)
+FLOATS = (dtypes.float32, dtypes.float64, *dtypes.HALVES)
 # As on the CPU, arithmetic is not contracted. CuPy's own route to NVRTC would flush subnormal numbers.
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false")
 
@@ -66,7 +66,7 @@ def c_type(kind: Any) -> str:
 
 
 @cache
-def kernel(files: str, name: str, element: _dtypes.dtype, **settings: object) -> Kernel:
+def kernel(files: str, name: str, element: dtypes.dtype, **settings: object) -> Kernel:
     """A function of some files in kernels/, compiled with `Element` and each setting defined."""
     macros = {"Element": c_type(element), **settings}
     return Kernel(

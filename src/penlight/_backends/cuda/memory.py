@@ -7,11 +7,12 @@ from typing import Any
 import cupy
 import numpy
 
-from penlight import _C, _dtypes
-from penlight._defaults import OutOfMemoryError
-from penlight._dtypes import dtype
-from penlight._tensor import Tensor
-from penlight._types import CUDA, Ints
+from penlight import _C
+from penlight._core import dtypes
+from penlight._core.defaults import OutOfMemoryError
+from penlight._core.dtypes import dtype
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import CUDA, Ints
 
 # cuBLAS and cuDNN choose kernels by alignment up to this, and so would give other bits for another offset.
 ALIGNMENT = 16
@@ -43,7 +44,7 @@ def empty(shape: Ints, kind: dtype) -> Tensor:
 
 
 def workspace(size: int) -> Tensor:
-    return empty((size,), _dtypes.uint8)
+    return empty((size,), dtypes.uint8)
 
 
 def conforms(tensor: Tensor) -> bool:

@@ -11,11 +11,12 @@ from penlight import _C
 from penlight._backends.cuda.launch import FLOATS
 from penlight._backends.cuda.libraries import Library, returned, scalar
 from penlight._backends.cuda.memory import empty
-from penlight._dtypes import bfloat16, float16, float32, float64
-from penlight._ops import products
-from penlight._ops.registry import Op, tuned
-from penlight._tensor import Tensor
-from penlight._types import CUDA, Ints, Number
+from penlight._core.dtypes import bfloat16, float16, float32, float64
+from penlight._ops.linalg import products
+from penlight._dispatch.registry import Op
+from penlight._dispatch.kernels import tuned
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import CUDA, Ints, Number
 
 cublas = Library(
     "cublas",

@@ -7,10 +7,11 @@ from typing import Any
 from penlight import _C
 from penlight._backends.cuda.launch import ceil_div, kernel
 from penlight._backends.cuda.memory import conforms, empty
-from penlight._ops import dropout, random_fills
-from penlight._ops.registry import tuned
-from penlight._tensor import Tensor
-from penlight._types import CUDA
+from penlight._ops.nn import dropout
+from penlight._ops.random import fills
+from penlight._dispatch.kernels import tuned
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import CUDA
 
 
 def _replace(on_host: Any, name: str, kind: type) -> None:
@@ -21,7 +22,7 @@ def _replace(on_host: Any, name: str, kind: type) -> None:
         if values is not target:
             _C.assign(target, None, values)
 
-    random_fills.CUDA_FILLS[on_host] = fill
+    fills.CUDA_FILLS[on_host] = fill
 
 
 _replace(_C.fill_uniform, "uniform", float)

@@ -9,12 +9,14 @@ from typing import Any
 
 from penlight._backends.cuda.launch import FLOATS, THREADS, ceil_div, kernel, power_of_two, words
 from penlight._backends.cuda.memory import conformed, empty
-from penlight._dtypes import HALVES, dtype, float32, float64
-from penlight._ops import normalization, reductions, statistics
-from penlight._ops._reducing import reduced_dims, reduced_shape, term_count
-from penlight._ops.registry import Op, tuned
-from penlight._tensor import Tensor
-from penlight._types import CUDA, Ints
+from penlight._core.dtypes import HALVES, dtype, float32, float64
+from penlight._ops.nn import normalization
+from penlight._ops.reductions import basic, statistics
+from penlight._ops.reductions.common import reduced_dims, reduced_shape, term_count
+from penlight._dispatch.registry import Op
+from penlight._dispatch.kernels import tuned
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import CUDA, Ints
 
 _WARP = 32
 _TERMS_A_THREAD = 16
@@ -72,10 +74,10 @@ def _tune(op: Op, reducer: str, averages: bool = False) -> None:
         return reduce(reducer, input, dim, keepdim, term_count(input.shape, dim) if averages else 1)[0]
 
 
-_tune(reductions.sum, "Sum")
-_tune(reductions.mean, "Sum", averages=True)
-_tune(reductions.amax, "Largest")
-_tune(reductions.amin, "Smallest")
+_tune(basic.sum, "Sum")
+_tune(basic.mean, "Sum", averages=True)
+_tune(basic.amax, "Largest")
+_tune(basic.amin, "Smallest")
 
 # The squares of these types fit in float64, with digits to spare.
 _NARROW = (float32, *HALVES)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from penlight._backends.cuda.launch import THREADS, ceil_div, kernel
-from penlight._tensor import Tensor
+from penlight._core.tensor import Tensor
 
 _WARP = 32
 _LONGEST_FOR_A_WARP = 1024

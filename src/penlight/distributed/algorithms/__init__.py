@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from penlight._discovery import submodule
+from penlight._names.discovery import submodule
 
 
 def __getattr__(name: str) -> Any:

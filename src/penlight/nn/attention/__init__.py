@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
-from penlight._discovery import submodule
+from penlight._names.discovery import submodule
 
 WARN_FOR_UNFUSED_KERNELS = False
 

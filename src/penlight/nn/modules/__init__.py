@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from penlight._discovery import explain_gaps
+from penlight._names.discovery import explain_gaps
 from penlight.nn.modules._sync_batchnorm import SyncBatchNorm as SyncBatchNorm
 from penlight.nn.modules.activation import *  # noqa: F403
 from penlight.nn.modules.adaptive import *  # noqa: F403

@@ -9,7 +9,7 @@ from typing import Any
 import penlight
 from penlight.nn.modules import _members
 from penlight.nn.modules._members import Members
-from penlight.utils.hooks import RemovableHandle
+from penlight._core.hooks import RemovableHandle
 
 Hook = Callable[..., Any]
 HookTable = OrderedDict[int, Any]

@@ -8,7 +8,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
-from penlight._ops.strided import Placement
+from penlight._ops.shape.strided import Placement
 from penlight.nn.modules._state import _EXTRA_STATE_KEY_SUFFIX, State, _IncompatibleKeys
 from penlight.nn.parameter import Parameter, is_lazy
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from penlight import Tensor
-from penlight._ops.recurrent import run_cell
+from penlight._ops.nn.recurrent import run_cell
 from penlight.nn import init
 from penlight.nn.modules.module import Module
 from penlight.nn.modules.utils import changed_settings, new_parameter, require_rank

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from penlight import Tensor
-from penlight._ops import multi_head
+from penlight._ops.nn import multi_head
 from penlight.nn import functional as F
 from penlight.nn import init
 from penlight.nn.common_types import Device, DType

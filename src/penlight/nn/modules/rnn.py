@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import penlight
 from penlight import Tensor
-from penlight._ops.recurrent import GATE_COUNTS, run_layers
+from penlight._ops.nn.recurrent import GATE_COUNTS, run_layers
 from penlight.nn.modules._flat import flatten, has_other_holders, is_flat
 from penlight.nn.modules._rnn_cells import (
     PLAIN_MODES,

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from penlight._discovery import submodule
+from penlight._names.discovery import submodule
 from penlight.nn.parallel.data_parallel import DataParallel as DataParallel
 
 if TYPE_CHECKING:

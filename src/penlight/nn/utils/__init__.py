@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from penlight._discovery import submodule
+from penlight._names.discovery import submodule
 from penlight.nn.utils.clip_grad import (
     clip_grad_norm,
     clip_grad_norm_,

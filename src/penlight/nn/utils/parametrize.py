@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import penlight
-from penlight import Tensor, _discovery
+from penlight import Tensor
+from penlight._names import discovery as _discovery
 from penlight.nn.modules.container import ModuleDict, ModuleList
 from penlight.nn.modules.module import Module
 from penlight.nn.parameter import Parameter

@@ -1,8 +1,8 @@
 """How ops become ONNX, a file per family. `table.py` describes the two kinds of entry."""
 
-from penlight import _discovery
+from penlight._names import discovery
 from penlight.onnx._rules.table import DEFINITIONS, MAY_COPY, RESHAPES, RULES
 
 __all__ = ["DEFINITIONS", "MAY_COPY", "RESHAPES", "RULES"]
 
-_discovery.import_all(__name__)
+discovery.import_all(__name__)

@@ -8,7 +8,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
-from penlight._types import Ints
+from penlight._core.value_types import Ints
 from penlight.onnx._arguments import leaves
 from penlight.onnx._graph import CODES, Graph, Value
 from penlight.onnx._rules.table import definition, rule

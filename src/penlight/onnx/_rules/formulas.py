@@ -8,7 +8,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor, where
-from penlight._ops.rules import floating
+from penlight._dispatch.rules import floating
 from penlight.nn.functional import logsigmoid
 from penlight.onnx._rules.table import definition
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from penlight._ops.registry import EXPORTS, OPS, Function
+from penlight._dispatch.registry import EXPORTS, OPS, Function
 
 F = TypeVar("F", bound=Function)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
-from penlight._types import Ints
+from penlight._core.value_types import Ints
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._rules.shapes import padded
 from penlight.onnx._rules.table import definition, rule

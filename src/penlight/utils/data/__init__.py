@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from penlight._discovery import submodule
+from penlight._names.discovery import submodule
 from penlight.utils.data._utils.collate import default_collate, default_convert
 from penlight.utils.data._utils.worker import get_worker_info
 from penlight.utils.data.dataloader import DataLoader, _DatasetKind

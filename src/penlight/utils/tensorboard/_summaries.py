@@ -14,8 +14,8 @@ from tensorboard.plugins.scalar.metadata import create_summary_metadata as scala
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.util.tensor_util import make_tensor_proto
 
-from penlight._dtypes import bfloat16
-from penlight._tensor import Tensor
+from penlight._core.dtypes import bfloat16
+from penlight._core.tensor import Tensor
 
 _GRID_COLUMNS = 8
 _FINE_EDGES = 1e-12 * 1.1 ** np.arange(774)  # each a tenth above the last, up to 1e20

@@ -6,15 +6,16 @@ from functools import lru_cache
 from math import inf, sqrt
 from typing import Any
 
-from penlight import _dtypes
+from penlight._core import dtypes
 from penlight._backends.cuda.cudnn.graph import Graph, Value
 from penlight._backends.cuda.cudnn.library import is_enabled
 from penlight._backends.cuda.memory import empty
-from penlight._dtypes import HALVES, dtype, float32
-from penlight._ops.attention import are_moderate, scaled_dot_product_attention
-from penlight._ops.registry import derivative, fused, tuned
-from penlight._tensor import Tensor
-from penlight._types import CUDA, Ints
+from penlight._core.dtypes import HALVES, dtype, float32
+from penlight._ops.nn.attention import are_moderate, scaled_dot_product_attention
+from penlight._dispatch.definitions import derivative
+from penlight._dispatch.kernels import fused, tuned
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import CUDA, Ints
 
 _WIDTH_STEP, _WIDEST = 8, 128
 
@@ -23,8 +24,8 @@ def _scores(graph: Graph, query: Value, keys_transposed: Value, scale: Value, is
     scores = graph.pointwise("MUL", graph.matmul(query, keys_transposed), scale)
     if not is_causal:
         return scores
-    rows, columns = (graph.pointwise("GEN_INDEX", scores, into=_dtypes.int32, axis=axis) for axis in (2, 3))
-    visible = graph.pointwise("CMP_GE", rows, columns, into=_dtypes.bool)
+    rows, columns = (graph.pointwise("GEN_INDEX", scores, into=dtypes.int32, axis=axis) for axis in (2, 3))
+    visible = graph.pointwise("CMP_GE", rows, columns, into=dtypes.bool)
     return graph.pointwise("BINARY_SELECT", scores, graph.number(-inf), visible)
 
 

@@ -9,12 +9,13 @@ from penlight import _C
 from penlight._backends.cuda.cudnn.library import MOST_ELEMENTS, cudnn, handle, is_enabled, tensor_descriptor
 from penlight._backends.cuda.libraries import scalar
 from penlight._backends.cuda.memory import empty
-from penlight._dtypes import float32, float64
-from penlight._ops.normalization import _batch_norm
-from penlight._ops.registry import derivative, fused, tuned
-from penlight._ops.rules import format_of
-from penlight._tensor import Tensor
-from penlight._types import CUDA
+from penlight._core.dtypes import float32, float64
+from penlight._ops.nn.normalization import _batch_norm
+from penlight._dispatch.definitions import derivative
+from penlight._dispatch.kernels import fused, tuned
+from penlight._dispatch.rules import format_of
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import CUDA
 
 _LARGEST_BATCH = 65535
 

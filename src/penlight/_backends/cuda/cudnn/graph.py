@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from penlight import _dtypes
+from penlight._core import dtypes
 from penlight._backends.cuda.cudnn.library import DATA_TYPES, Descriptor, cudnn, handle
 from penlight._backends.cuda.libraries import LibraryError
 from penlight._backends.cuda.memory import ALIGNMENT, call_with_memory, workspace
-from penlight._dtypes import dtype, float32
-from penlight._ops.rules import format_strides
-from penlight._tensor import Tensor
-from penlight._types import Ints, contiguous_format
+from penlight._core.dtypes import dtype, float32
+from penlight._dispatch.rules import format_strides
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import Ints, contiguous_format
 
 _ELEMENTS: dict[str, Any] = {
     **{"INT64": ctypes.c_int64, "BOOLEAN": ctypes.c_bool, "FLOAT": ctypes.c_float, "DOUBLE": ctypes.c_double},
@@ -115,7 +115,7 @@ class Graph:
         settings = Part(
             "POINTWISE",
             MODE=("POINTWISE_MODE", cudnn.constants[f"POINTWISE_{mode}"]),
-            MATH_PREC=("DATA_TYPE", DATA_TYPES[_dtypes.bool if into is _dtypes.bool else float32]),
+            MATH_PREC=("DATA_TYPE", DATA_TYPES[dtypes.bool if into is dtypes.bool else float32]),
             **({} if axis is None else {"AXIS": ("INT64", axis)}),
         )
         named = dict(zip(("XDESC", "BDESC", "TDESC"), operands))

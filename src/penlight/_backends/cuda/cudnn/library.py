@@ -8,21 +8,21 @@ from functools import cache, lru_cache
 from typing import Any
 
 import penlight
-from penlight import _dtypes
+from penlight._core import dtypes
 from penlight._backends.cuda.cudnn.interface import CONSTANTS, SIGNATURES
 from penlight._backends.cuda.libraries import Library, returned
-from penlight._ops.rules import format_strides
-from penlight._types import Ints, contiguous_format
+from penlight._dispatch.rules import format_strides
+from penlight._core.value_types import Ints, contiguous_format
 
 cudnn = Library("cudnn", SIGNATURES, CONSTANTS)
 
 DATA_TYPES = {
-    _dtypes.float32: cudnn.DATA_FLOAT,
-    _dtypes.float64: cudnn.DATA_DOUBLE,
-    _dtypes.float16: cudnn.DATA_HALF,
-    _dtypes.bfloat16: cudnn.DATA_BFLOAT16,
-    _dtypes.int32: cudnn.DATA_INT32,
-    _dtypes.bool: cudnn.DATA_BOOLEAN,
+    dtypes.float32: cudnn.DATA_FLOAT,
+    dtypes.float64: cudnn.DATA_DOUBLE,
+    dtypes.float16: cudnn.DATA_HALF,
+    dtypes.bfloat16: cudnn.DATA_BFLOAT16,
+    dtypes.int32: cudnn.DATA_INT32,
+    dtypes.bool: cudnn.DATA_BOOLEAN,
 }
 MOST_ELEMENTS = 2**31 - 1
 
@@ -46,8 +46,8 @@ def allows_tf32() -> bool:
     return {"tf32": True, "ieee": False}.get(flags.fp32_precision, bool(flags.allow_tf32))
 
 
-def compute_type(kind: _dtypes.dtype) -> int:
-    return cudnn.DATA_DOUBLE if kind is _dtypes.float64 else cudnn.DATA_FLOAT
+def compute_type(kind: dtypes.dtype) -> int:
+    return cudnn.DATA_DOUBLE if kind is dtypes.float64 else cudnn.DATA_FLOAT
 
 
 def ints(values: Sequence[int]) -> Any:
@@ -71,7 +71,7 @@ class Descriptor:
 
 
 @lru_cache(maxsize=1024)
-def tensor_descriptor(shape: Ints, kind: _dtypes.dtype) -> Descriptor:
+def tensor_descriptor(shape: Ints, kind: dtypes.dtype) -> Descriptor:
     """Of a contiguous tensor."""
     descriptor, strides = Descriptor("Tensor"), format_strides(shape, contiguous_format)
     cudnn.SetTensorNdDescriptor(descriptor, DATA_TYPES[kind], len(shape), ints(shape), ints(strides))

@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from penlight._discovery import submodule
+from penlight._names.discovery import submodule
 
 
 def __getattr__(name: str) -> ModuleType:

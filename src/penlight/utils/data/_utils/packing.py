@@ -8,9 +8,11 @@ from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
-from penlight import _C, Tensor, UntypedStorage, _dtypes, _shared_memory
-from penlight._shared_memory import Segment
-from penlight._types import CPU
+from penlight import _C, Tensor, UntypedStorage
+from penlight._core import dtypes
+from penlight._platform import shared_memory
+from penlight._platform.shared_memory import Segment
+from penlight._core.value_types import CPU
 from penlight.multiprocessing.reductions import reduce_tensor
 from penlight.utils.data._utils import worker
 
@@ -20,8 +22,8 @@ _UNUSED_BYTES = 4096  # a view is sent with its whole storage, unless that is th
 def _storage_over(buffer: Any) -> UntypedStorage:
     values = _C.borrow_memory(buffer)
     if isinstance(buffer, bytes | bytearray):
-        return _C.copy_as(values, _dtypes.uint8, None, CPU).untyped_storage()
-    return _shared_memory.mark(values.untyped_storage(), _shared_memory.LENT)
+        return _C.copy_as(values, dtypes.uint8, None, CPU).untyped_storage()
+    return shared_memory.mark(values.untyped_storage(), shared_memory.LENT)
 
 
 class _Pickler(ForkingPickler):
@@ -36,8 +38,8 @@ class _Pickler(ForkingPickler):
         super().__init__(file, 5, True, in_band)
         self._pass_on = pass_on
 
-    def _stays_shared(self, storage: UntypedStorage) -> _shared_memory.Region | None:
-        return _shared_memory.region_of(storage) if self._pass_on else None
+    def _stays_shared(self, storage: UntypedStorage) -> shared_memory.Region | None:
+        return shared_memory.region_of(storage) if self._pass_on else None
 
     def _values(self, tensor: Tensor) -> Tensor:
         values = _C.alias_as(tensor, Tensor)
@@ -59,7 +61,7 @@ class _Pickler(ForkingPickler):
             return reduce_tensor(value, self._values(value))
         if type(value) is Segment and self._pass_on:
             self._pass_on(value)
-            return _shared_memory.known_segment, (value.key,)
+            return shared_memory.known_segment, (value.key,)
         if type(value) is not UntypedStorage or value.device is not CPU:
             return NotImplemented
         if region := self._stays_shared(value):

@@ -11,7 +11,7 @@ import weakref
 from collections import deque
 from typing import Any
 
-from penlight import _shared_memory
+from penlight._platform import shared_memory
 from penlight.multiprocessing._lifeline import describe_exit
 from penlight.utils.data._utils import slabs
 from penlight.utils.data._utils.channel import Channel
@@ -44,7 +44,7 @@ class RemoteWorker:
         self._unwanted = 0  # answers to an abandoned epoch
         self._starts_epoch, self._is_dismissed = True, False
         self._slabs = slabs.Borrower()
-        self._segments: list[_shared_memory.Segment] = []
+        self._segments: list[shared_memory.Segment] = []
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self.channel = Channel(ours, blocking=False)
         with theirs, contextlib.ExitStack() as on_failure:
@@ -99,7 +99,7 @@ class RemoteWorker:
         if kind == Reply.SLAB:
             self._slabs.add(fields[0], fields[1], descriptor)
         elif kind == Reply.SEGMENT:
-            self._segments.append(_shared_memory.adopt(descriptor, fields[1], fields[0], keep=False))
+            self._segments.append(shared_memory.adopt(descriptor, fields[1], fields[0], keep=False))
         else:
             dropped, lent, content = fields
             for number in dropped:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from penlight import _C, Tensor
-from penlight._shared_memory import map_shared
+from penlight._platform.shared_memory import map_shared
 
 SMALLEST = 32 << 10  # less than this is copied through the socket
 _MOST_SLABS = 8192  # a process may have only some 65,000 mappings

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from penlight import _C, Tensor
-from penlight._dtypes import dtype
-from penlight._types import CPU
+from penlight._core.dtypes import dtype
+from penlight._core.value_types import CPU
 
 if TYPE_CHECKING:
-    from penlight._types import Ints
+    from penlight._core.value_types import Ints
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,330 @@
+"""The Tensor class. Its fields are in the compiled core, and the op registry adds a method for each op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import penlight
+from penlight import _C
+from penlight._core import value_types
+from penlight._platform.shared_memory import reduce_if_sent
+from penlight._core.value_types import Number
+
+if TYPE_CHECKING:
+    from penlight._stubs.Tensor import Methods as _Base
+    from penlight._core.storage import TypedStorage, UntypedStorage
+    from penlight._core.hooks import RemovableHandle
+else:
+    _Base = _C.TensorBase
+
+
+class _HookAttribute:
+    def __init__(self, after_accumulation: bool) -> None:
+        self.after_accumulation = after_accumulation
+
+    def __get__(self, tensor: Tensor | None, owner: type) -> Any:
+        return self if tensor is None else penlight.autograd.graph.hooks_on(tensor, self.after_accumulation)
+
+    def __set__(self, tensor: Tensor, hooks: Any) -> None:
+        penlight.autograd.graph.set_hooks_on(tensor, self.after_accumulation, hooks)
+
+
+class Tensor(_Base):
+    """An array of numbers that views a storage and can record how it was computed."""
+
+    __module__ = "penlight"
+    __slots__ = ()
+    __array_priority__ = 1000  # NumPy leaves mixed arithmetic to the tensor
+
+    layout = value_types.strided
+    is_mps = is_xpu = is_xla = is_ipu = is_maia = is_mtia = is_vulkan = False
+    is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = False
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        from penlight._ops.creation.from_data import construct
+
+        tensor = construct(None, *args, **kwargs)
+        return tensor if cls is Tensor else tensor.as_subclass(cls)
+
+    @staticmethod
+    def _make_subclass(cls: type, data: Tensor, require_grad: bool = False) -> Any:
+        tensor = _C.alias_as(data, cls)
+        tensor.requires_grad = bool(require_grad)
+        return tensor
+
+    def as_subclass(self, cls: type) -> Any:
+        """The same tensor, with its history, as an instance of `cls`."""
+        return _C.stand_in_as(self, cls)
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Sequence[type], args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        from penlight._dispatch.overrides import call_for_subclass
+
+        return call_for_subclass(cls, func, types, args, kwargs or {})
+
+    @property
+    def itemsize(self) -> int:
+        return self.element_size()
+
+    @property
+    def nbytes(self) -> int:
+        return self.numel() * self.element_size()
+
+    # Programs assign to these, and without them would only make attributes that nothing reads.
+    _grad, _grad_fn = _C.TensorBase.grad, _C.TensorBase.grad_fn
+    _backward_hooks, _post_accumulate_grad_hooks = _HookAttribute(False), _HookAttribute(True)
+
+    ndimension = _C.TensorBase.dim
+    nelement = _C.TensorBase.numel
+
+    def is_signed(self) -> bool:
+        """Whether the dtype has negative numbers."""
+        return self.dtype.is_signed
+
+    def get_device(self) -> int:
+        """The GPU's index, or -1 off it."""
+        return 0 if self.is_cuda else -1
+
+    def cuda(
+        self,
+        device: value_types.DeviceLike | None = None,
+        non_blocking: bool = False,
+        memory_format: value_types.memory_format = value_types.preserve_format,
+    ) -> Tensor:
+        """The tensor on the GPU."""
+        place = value_types.device(f"cuda:{device}" if isinstance(device, int) else device or "cuda")
+        if place.type != "cuda":
+            raise RuntimeError(f"cuda() takes a CUDA device, not {place}; use to()")
+        return self.to(place, memory_format=memory_format)
+
+    def xpu(self, device: value_types.DeviceLike | None = None, non_blocking: bool = False) -> Tensor:
+        """Raises, because there is no XPU device."""
+        return self.to("xpu")
+
+    def is_distributed(self) -> bool:
+        """Whether the elements are spread over processes. They never are."""
+        return False
+
+    def to_dense(self, dtype: value_types.dtype | None = None, *, masked_grad: bool = True) -> Tensor:
+        """The tensor in `dtype`, since every tensor is dense."""
+        return self.to(dtype=dtype)
+
+    const_data_ptr = _C.TensorBase.data_ptr
+
+    def apply_(self, callable: Callable[[Any], Any]) -> Tensor:
+        """Replaces each element with what a Python function makes of it."""
+        return self.map_(self, lambda element, _: callable(element))
+
+    def map_(self, tensor: Tensor, callable: Callable[[Any, Any], Any]) -> Tensor:
+        """Replaces each element with what a Python function makes of it and of `tensor`'s."""
+        if self.requires_grad or tensor.requires_grad:
+            raise RuntimeError("autograd cannot follow a Python function of elements; use detach()")
+        if self.is_meta:
+            return self
+        pairs = zip(self.flatten().tolist(), tensor.expand_as(self).flatten().tolist())
+        return self.copy_(self.new_tensor([callable(*pair) for pair in pairs]).view(self.shape))
+
+    def _is_view(self) -> bool:
+        return self._base is not None
+
+    def pin_memory(self, device: value_types.DeviceLike | None = None) -> Tensor:
+        """The tensor in host memory that the GPU can read directly."""
+        return self if self.is_pinned() else penlight.empty_like(self, pin_memory=True).copy_(self)
+
+    def untyped_storage(self) -> UntypedStorage:
+        """The bytes that this tensor views."""
+        return _C.untyped_storage(self)
+
+    def storage(self) -> TypedStorage:
+        """The storage as elements of this tensor's dtype."""
+        return penlight.storage.TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
+
+    _typed_storage = storage  # many a `collate_fn` calls it
+
+    def share_memory_(self) -> Tensor:
+        """Moves the storage to memory that other processes can map."""
+        self.untyped_storage().share_memory_()
+        return self
+
+    def is_shared(self) -> bool:
+        """Whether the storage is in memory that other processes can map."""
+        return self.untyped_storage().is_shared()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if shared := reduce_if_sent(self):
+            return shared
+        from penlight._utils import reduce_tensor
+
+        return reduce_tensor(self)
+
+    def __setstate__(self, state: Any) -> None:
+        from penlight._utils import restore_state
+
+        restore_state(self, state)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        from penlight._utils import deep_copy_tensor
+
+        return deep_copy_tensor(self, memo)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Tensor:
+        """Sets whether gradients are computed for this leaf."""
+        self.requires_grad = requires_grad
+        return self
+
+    def detach_(self) -> Tensor:
+        """Drops the tensor's history, which makes it a leaf."""
+        _C.detach_in_place(self)
+        return self
+
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+        inputs: Tensor | Sequence[Tensor] | None = None,
+    ) -> None:
+        """Adds this tensor's gradient to the `.grad` of each leaf that it depends on."""
+        penlight.autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """Has `hook` see, and if it likes replace, each gradient of this tensor."""
+        return penlight.autograd.graph.add_tensor_hook(self, hook)
+
+    def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], None]) -> RemovableHandle:
+        """Has `hook` called with this leaf each time its `.grad` has been updated."""
+        return penlight.autograd.graph.add_accumulation_hook(self, hook)
+
+    def retain_grad(self) -> None:
+        """Has `.grad` filled in although this is no leaf."""
+        penlight.autograd.graph.retain_gradient(self)
+
+    @property
+    def retains_grad(self) -> bool:
+        return self._hooks is not None and self._hooks.retaining is not None
+
+    @property
+    def grad_dtype(self) -> Any:
+        return self.dtype
+
+    @grad_dtype.setter
+    def grad_dtype(self, dtype: Any) -> None:
+        if dtype is not self.dtype:
+            raise NotImplementedError(f"a gradient has its tensor's {self.dtype}; it cannot be made {dtype}")
+
+    def numpy(self, *, force: bool = False) -> Any:
+        """A NumPy array over the same memory. With `force`, a tensor with history or lazy signs will do."""
+        from penlight._core.interop import to_numpy
+
+        return to_numpy(self, force)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        import numpy
+
+        return numpy.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:
+        from penlight._core.interop import from_ufunc
+
+        return from_ufunc(array)
+
+    def __dlpack__(
+        self, *, stream: Any = -1, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        from penlight._core.dlpack import export
+
+        return export(self, stream, max_version, dl_device, copy)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        from penlight._core.interop import cuda_array_interface
+
+        return cuda_array_interface(self)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        from penlight._core.dlpack import device_of
+
+        return device_of(self)
+
+    def __bool__(self) -> bool:
+        if self.numel() != 1:
+            raise RuntimeError(
+                f"a tensor of {self.numel()} elements is neither true nor false; use any() or all()"
+            )
+        return bool(self.item())
+
+    def _number(self) -> Any:
+        if self.numel() != 1:
+            raise ValueError(
+                f"only a tensor of one element converts to a number; this one has {self.numel()}"
+            )
+        return self.item()
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __complex__(self) -> complex:
+        return complex(self._number())
+
+    # Python 2's names, which some libraries still call.
+    __div__ = _C.TensorBase.__truediv__
+    __rdiv__ = _C.TensorBase.__rtruediv__
+    __idiv__ = _C.TensorBase.__itruediv__
+    __long__, __nonzero__ = __int__, __bool__
+
+    def __index__(self) -> int:
+        if self.numel() != 1 or self.is_floating_point() or self.is_complex():
+            raise TypeError("only an integer tensor of one element can serve as an index")
+        return int(self.item())
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if self.ndim == 0:
+            raise TypeError("a 0-d tensor cannot be iterated over")
+        return iter(self.unbind(0))
+
+    def __reversed__(self) -> Tensor:
+        return self.flip(0) if self.ndim else self
+
+    def __contains__(self, element: object) -> bool:
+        if not isinstance(element, Tensor | Number):
+            raise RuntimeError(f"a tensor holds numbers, so `in` cannot look for {type(element).__name__}")
+        return bool((self == element).any())
+
+    def __format__(self, spec: str) -> str:
+        if self.ndim == 0 and not self.is_meta:
+            return format(self.item(), spec)
+        return object.__format__(self, spec)
+
+    def __repr__(self) -> str:
+        from penlight._core.printing import tensor_text
+
+        return tensor_text(self)
+
+
+_C.set_tensor_class(Tensor)
+
+Operand: TypeAlias = Tensor | Number
+
+
+def is_tensor(obj: object) -> bool:
+    """Whether `obj` is a tensor."""
+    return isinstance(obj, Tensor)
+
+
+def _rebuild_from_type_v2(rebuild: Callable[..., Tensor], cls: type, args: Sequence[Any], state: Any) -> Any:
+    """What pickles call for a tensor that has a class or attributes of its own."""
+    from penlight._utils import set_attributes
+
+    if not rebuild.__name__.startswith("_rebuild"):
+        raise TypeError(f"{rebuild!r} is not a function that rebuilds a tensor")
+    plain = rebuild(*args)
+    return set_attributes(Tensor._make_subclass(cls, plain, plain.requires_grad), state)
+
+
+_rebuild_from_type = _rebuild_from_type_v2  # its name in PyTorch 1.8 and 1.9

@@ -1,0 +1,238 @@
+"""Runs a primitive by its rule and its portable kernel. On the meta device there is only the rule to run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from penlight import _C
+from penlight._core.dtypes import HALVES, dtype, float32
+from penlight._dispatch.signature import parameter_names
+from penlight._core.tensor import Operand, Tensor
+from penlight._core.value_types import CPU, META, device
+
+# Annotations for portable kernels. An ArrayOperand is a tensor or a number, which arrives as an array of
+# the common type. A PromotedArray does too, but must be a tensor.
+ArrayModule: TypeAlias = Any
+Array: TypeAlias = Any
+ArrayOperand: TypeAlias = Any
+PromotedArray: TypeAlias = Any
+
+
+class Spec:
+    """What a rule says of one result.
+
+    `shape` is None if it depends on the data. `strides` are contiguous unless given. `operands` is the dtype
+    that `ArrayOperand` arguments are converted to. Half types always reach a kernel as float32, and results
+    are cast.
+    """
+
+    __slots__ = ("dtype", "operands", "shape", "strides")
+
+    def __init__(
+        self,
+        shape: Sequence[int] | None,
+        dtype: dtype,
+        *,
+        strides: Sequence[int] | None = None,
+        operands: dtype | None = None,
+    ) -> None:
+        self.shape, self.dtype, self.strides, self.operands = shape, dtype, strides, operands or dtype
+
+
+def widened_type(kind: dtype) -> dtype:
+    return float32 if kind in HALVES else kind
+
+
+class Arrays:
+    """How tensors reach a portable kernel."""
+
+    xp: ArrayModule
+
+    def read(self, tensor: Tensor) -> Array:
+        """The values, with a half type widened."""
+        raise NotImplementedError
+
+    def converted(self, value: Operand, kind: dtype) -> Array:
+        """The same, after rounding to `kind`."""
+        raise NotImplementedError
+
+    def running(self, uses_blas: bool) -> AbstractContextManager[Any]:
+        """The block in which a kernel runs."""
+        raise NotImplementedError
+
+
+class DeviceArrays(Arrays):
+    """Arrays in one device's memory."""
+
+    device: device
+
+    def view(self, tensor: Tensor, access: str) -> Array:
+        """Over the memory of a tensor that is on the device, to `read` or to `write`."""
+        raise NotImplementedError
+
+    def borrow(self, array: Array) -> Tensor:
+        raise NotImplementedError
+
+    def read(self, tensor: Tensor) -> Array:
+        """Contiguous, because the order of summation follows the layout."""
+        if (
+            tensor.dtype in HALVES
+            or tensor.device is not self.device
+            or tensor._lazy
+            or not tensor.is_contiguous()
+        ):
+            source, tensor = tensor, _C.empty(tensor.shape, None, widened_type(tensor.dtype), self.device)
+            _C.assign(tensor, None, source)
+        return self.view(tensor, "read")
+
+    def converted(self, value: Operand, kind: dtype) -> Array:
+        if not isinstance(value, Tensor):
+            return self.read(_C.full((), value, kind, self.device))
+        return self.read(value if value.dtype is kind else _C.copy_as(value, kind, None, self.device))
+
+
+class _NumpyArrays(DeviceArrays):
+    device = CPU
+
+    @cached_property
+    def xp(self) -> ArrayModule:
+        import numpy
+
+        return numpy
+
+    def view(self, tensor: Tensor, access: str) -> Array:
+        return self.xp.asarray(_C.export_memory(tensor, access))
+
+    def borrow(self, array: Array) -> Tensor:
+        return _C.borrow_memory(self.xp.asarray(array, order="C"))
+
+    def running(self, uses_blas: bool) -> AbstractContextManager[Any]:
+        quiet = self.xp.errstate(all="ignore")
+        if not uses_blas:
+            return quiet
+        from penlight._backends.cpu.blas import on_one_thread
+
+        return on_one_thread(quiet)
+
+
+ARRAYS: dict[device, DeviceArrays] = {CPU: _NumpyArrays()}
+# What `write_at` does for a type of array other than NumPy's.
+WRITERS: dict[type, Callable[[Array, Any, Array, str | None], None]] = {}
+
+
+def write_at(xp: ArrayModule, array: Array, index: Any, values: Array, combine: str | None = None) -> None:
+    """`array[index] = values`, or with `combine` a ufunc of both. Repeated indices are taken in order."""
+    if writer := WRITERS.get(type(array)):
+        writer(array, index, values, combine)
+    elif combine:
+        getattr(xp, combine).at(array, index, values)
+    else:
+        array[index] = values
+
+
+def _operand(arrays: Arrays, value: Any, spec: Spec) -> Array:
+    # Half arithmetic keeps all the digits of its operands, but a comparison sees them rounded.
+    return arrays.converted(
+        value, widened_type(spec.operands) if spec.dtype is spec.operands else spec.operands
+    )
+
+
+def _converted(arrays: Arrays, value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return arrays.read(value)
+    return tuple(_converted(arrays, item) for item in value) if type(value) is tuple else value
+
+
+def _device_of(name: str, args: Sequence[Any]) -> device:
+    """Where an op runs. A 0-d tensor on the CPU counts as a number, and meta takes indices from the CPU."""
+    items = (item for value in args for item in (value if type(value) is tuple else (value,)))
+    tensors = [item for item in items if isinstance(item, Tensor)]
+    place = next((tensor.device for tensor in tensors if not tensor.is_cpu), CPU)
+    for tensor in tensors if place is not CPU else ():
+        is_guest = tensor.is_cpu and (not tensor.ndim or (place is META and not tensor.is_floating_point()))
+        if tensor.device is not place and not is_guest:
+            _C.refuse_devices(name, place, tensor.device)
+    return place
+
+
+class PortableKernel:
+    def __init__(
+        self, function: Callable[..., Any], rule: Callable[..., Any], updates: bool, needs: str
+    ) -> None:
+        self.function, self.rule, self.updates = function, rule, updates
+        self.uses_blas, self.needs_host = "blas" in needs.split(), "host" in needs.split()
+        self.name = function.__name__
+
+    @cached_property
+    def _parameters(self) -> list[tuple[str, bool]]:
+        """Each name, and whether the argument is converted to the common type."""
+        annotations = self.function.__annotations__
+        return [
+            (name, "ArrayOperand" in annotations[name] or "PromotedArray" in annotations[name])
+            for name in parameter_names(self.function)[1:]
+        ]
+
+    def call(self, arrays: Arrays, args: Sequence[Any], spec: Spec, target: Array = None) -> Any:
+        named: dict[str, Any] = {}
+        for (name, is_operand), value in zip(self._parameters, args):
+            if target is not None and not named:
+                named[name] = target
+            else:
+                is_operand = is_operand and value is not None
+                named[name] = _operand(arrays, value, spec) if is_operand else _converted(arrays, value)
+        return self.function(arrays.xp, **named)
+
+    def _write(self, target: Tensor, args: Sequence[Any], spec: Spec) -> None:
+        arrays = ARRAYS[target.device]
+        with arrays.running(self.uses_blas):
+            self.call(arrays, args, spec, arrays.view(target, "write"))
+
+    def _compute(
+        self, place: device, args: Sequence[Any], specs: Sequence[Spec], single: bool
+    ) -> list[Tensor]:
+        def new(spec: Spec, shape: Sequence[int]) -> Tensor:
+            return _C.empty(shape, spec.strides, spec.dtype, place)
+
+        # A result that is too large is refused before any work is done.
+        results: list[Any] = [None if spec.shape is None else new(spec, spec.shape) for spec in specs]
+        arrays = ARRAYS[CPU if self.needs_host else place]
+        with arrays.running(self.uses_blas):
+            returned = self.call(arrays, args, specs[0])
+            for at, values in enumerate(map(arrays.borrow, (returned,) if single else returned)):
+                if results[at] is None:
+                    results[at] = new(specs[at], values.shape)
+                _C.assign(results[at], None, values)
+        return results
+
+    def run(self, *args: Any) -> Any:
+        ruling = self.rule(*args)
+        specs = (ruling,) if isinstance(ruling, Spec) else ruling
+        place = _device_of(self.name, args)
+        on_meta = place is META
+        if on_meta and any(spec.shape is None for spec in specs):
+            raise NotImplementedError(
+                f"{self.name}: the result's shape depends on values, and meta tensors have none"
+            )
+        if on_meta or (
+            not self.updates and all(spec.shape is not None and 0 in spec.shape for spec in specs)
+        ):
+            results = [_C.empty(spec.shape, spec.strides, spec.dtype, place) for spec in specs]
+        elif self.updates:
+            target = _C.copy_as(args[0], widened_type(ruling.dtype), ruling.strides, place)
+            self._write(target, args, ruling)
+            results = [
+                target if target.dtype is ruling.dtype else _C.copy_as(target, ruling.dtype, None, place)
+            ]
+        else:
+            results = self._compute(place, args, specs, isinstance(ruling, Spec))
+        return results[0] if isinstance(ruling, Spec) else tuple(results)
+
+    def update(self, target: Tensor, *args: Any) -> Any:
+        place = _device_of(self.name, args)
+        if target.dtype in HALVES or target._lazy or place is META or place is not target.device:
+            return NotImplemented
+        self._write(target, args, self.rule(*args))
+        return None

@@ -1,0 +1,56 @@
+"""Finds a package's modules, so that a new file needs no listing."""
+
+import importlib
+import os
+import sys
+from functools import partial
+from typing import Any
+
+from penlight._platform import forking  # noqa: F401
+from penlight._names import import_only
+
+# Libraries ask `hasattr` on every step, and a search of the disk is slow.
+_absent: set[str] = set()
+
+
+def import_all(package: str) -> None:
+    folder = os.path.dirname(importlib.import_module(package).__file__ or "")
+    for file in sorted(os.listdir(folder)):
+        if file.endswith(".py") and not file.startswith("_"):
+            importlib.import_module(f"{package}.{file[:-3]}")
+
+
+def submodule(package: str, name: str) -> Any:
+    """For a module's `__getattr__`: the submodule or import-only name, or an error that it is missing."""
+    path = f"{package}.{name}"
+    if path not in _absent and name.isidentifier() and not name.startswith("__"):
+        try:
+            return importlib.import_module(path)
+        except ModuleNotFoundError as error:
+            if error.name != path:
+                raise
+        try:
+            return import_only.provide(sys.modules[package], name)
+        except KeyError:
+            _absent.add(path)
+    raise AttributeError(f"{package} has no {name!r}; if PyTorch has it, penlight does not provide it")
+
+
+def explain_gaps(module: str) -> None:
+    """Makes a module say so when it is asked for a name that it lacks.
+
+    A package also finds its submodules this way after an interrupted import: it is then run again, and Python
+    does not bind in it those that had loaded.
+    """
+    vars(sys.modules[module])["__getattr__"] = partial(submodule, module)
+
+
+def _from_successor(name: str) -> Any:
+    """After an interrupted `import penlight`, the modules that had loaded hold a package left half made."""
+    if sys.modules.get("penlight", _first_package) is _first_package:
+        raise AttributeError(f"penlight has no {name!r} until it has finished loading")
+    return getattr(sys.modules["penlight"], name)
+
+
+_first_package = sys.modules["penlight"]
+vars(_first_package).setdefault("__getattr__", _from_successor)  # an import that finishes replaces it

@@ -1,0 +1,227 @@
+"""The singular value decomposition, and what follows from it: ranks, pseudo-inverses and least squares."""
+
+from __future__ import annotations
+
+from penlight import _C
+from penlight._core import dtypes, return_types
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._core.limits import finfo
+from penlight._ops.linalg.common import LinAlgError, diagonals, divide_by_gaps, divide_unless_unused, holds_vectors, require_free_phase, require_matrices, require_success, will_differentiate
+from penlight._ops.linalg.eigenvalues import eigh, eigvalsh
+from penlight._ops.linalg.linear_systems import solve_triangular
+from penlight._ops.linalg.products import require_one_dtype
+from penlight._ops.linalg.qr import qr
+from penlight._dispatch.definitions import composite, derivative, named, primitive
+from penlight._dispatch.rules import require_kind
+from penlight._core.tensor import Tensor
+
+
+def _svd_rule(A: Tensor, full: bool, vectors: bool) -> tuple[Spec, Spec, Spec]:
+    require_matrices("linalg.svd", A)
+    *batch, rows, columns = A.shape
+    count = min(rows, columns)
+    U = Spec((*batch, rows, rows if full else count) if vectors else (0,), A.dtype)
+    Vh = Spec((*batch, columns if full else count, columns) if vectors else (0,), A.dtype)
+    return U, Spec((*batch, count), A.dtype.to_real()), Vh
+
+
+@primitive(_svd_rule, needs="blas")
+def _svd(xp: ArrayModule, A: Array, full: bool, vectors: bool) -> tuple[Array, Array, Array]:
+    finite = xp.isfinite(A).all((-2, -1))
+    if not finite.all():  # LAPACK might never return
+        if xp.isnan(A).any():
+            raise LinAlgError("linalg.svd cannot decompose a matrix that holds NaN")
+        A = xp.where(finite[..., None, None], A, 0)
+    try:
+        U, S, Vh = (
+            xp.linalg.svd(A, full)
+            if vectors
+            else (xp.empty(0), xp.linalg.svd(A, compute_uv=False), xp.empty(0))
+        )
+    except xp.linalg.LinAlgError:
+        raise LinAlgError("linalg.svd did not converge") from None
+    return U, xp.where(finite[..., None], S, xp.nan), Vh
+
+
+@derivative(_svd, "A")
+def _(grad: tuple[Tensor, Tensor, Tensor], result: tuple[Tensor, Tensor, Tensor]) -> Tensor:
+    S = result[1]
+    count, across, down = S.shape[-1], S.unsqueeze(-2), S.unsqueeze(-1)
+    (U, V), (U_grad, V_grad) = ((u[..., :count], vh.mH[..., :count]) for u, _, vh in (result, grad))
+    left, right = U.mH @ U_grad, V.mH @ V_grad
+    require_free_phase("linalg.svd", left + right)
+    turns = divide_by_gaps((left - left.mH) * across + down * (right - right.mH), S)
+    core = divide_unless_unused(turns, across + down) + grad[1].diag_embed()
+    if U.is_complex():
+        core = core + (1j * divide_unless_unused(diagonals(left).imag, S)).diag_embed()
+    # The vectors of the longer side can also turn out of the space that they span.
+    if V.shape[-2] > count:
+        return U @ (core @ V.mH + divide_unless_unused(V_grad - V @ right, across).mH)
+    if U.shape[-2] > count:
+        return (U @ core + divide_unless_unused(U_grad - U @ left, across)) @ V.mH
+    return U @ core @ V.mH
+
+
+def _refuse_driver(driver: str | None) -> None:
+    if driver is not None:
+        raise RuntimeError(f"driver={driver!r} chooses among CUDA's methods for an SVD; leave it out")
+
+
+@composite("linalg")
+def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """`A = U @ diag(S) @ Vh`, with S descending. The vectors that `full_matrices` adds pass no gradient."""
+    _refuse_driver(driver)
+    return return_types.linalg_svd(*_svd(A, full_matrices, True))
+
+
+@composite("linalg")
+def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
+    """The singular values, descending."""
+    _refuse_driver(driver)
+    return _svd(A, False, will_differentiate(A))[1]
+
+
+@named(
+    "svd",
+    "The older form of `linalg.svd`. It gives V for Vh, and square matrices of zeros if not `compute_uv`.",
+    "torch Tensor",
+)
+def _(input: Tensor, some: bool = True, compute_uv: bool = True) -> tuple[Tensor, Tensor, Tensor]:
+    if compute_uv:
+        U, S, Vh = svd(input, not some)
+        return return_types.svd(U, S, Vh.mH.clone())
+    S = svdvals(input)
+    U, V = (input.new_zeros(*input.shape[:-2], size, size) for size in input.shape[-2:])
+    return return_types.svd(U, S, V)
+
+
+def _tolerance(value: float | Tensor, A: Tensor) -> Tensor:
+    if not isinstance(value, Tensor):
+        return _C.full((), value, dtypes.float64, A.device)
+    require_kind("a tolerance", value.dtype, "bool int float")
+    return value.detach().double()
+
+
+def _counted(sizes: Tensor, A: Tensor, atol: float | Tensor | None, rtol: float | Tensor | None) -> Tensor:
+    """Which singular values are over both tolerances. A positive `atol` turns the default `rtol` off."""
+    absolute = _tolerance(0.0 if atol is None else atol, A)
+    if rtol is None:
+        rtol = (absolute <= 0).double() * (finfo(A.dtype).eps * max(A.shape[-2:]))
+    largest = sizes.amax(-1) if sizes.shape[-1] else sizes.sum(-1)
+    return sizes > absolute.maximum(_tolerance(rtol, A) * largest).unsqueeze(-1)
+
+
+@composite("linalg")
+def matrix_rank(
+    input: Tensor,
+    tol: float | Tensor | None = None,
+    hermitian: bool = False,
+    *,
+    atol: float | Tensor | None = None,
+    rtol: float | Tensor | None = None,
+) -> Tensor:
+    """How many singular values exceed both `atol` and `rtol` times the largest. `tol` is `atol` alone."""
+    if tol is not None:
+        if atol is not None or rtol is not None:
+            raise TypeError("linalg.matrix_rank takes either tol, or atol and rtol")
+        atol, rtol = tol, 0.0
+    sizes = eigvalsh(input.detach()).abs() if hermitian else svdvals(input.detach())
+    return _counted(sizes, input, atol, rtol).sum(-1)
+
+
+def _decomposed(A: Tensor, hermitian: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """An SVD with no gradient, whose values may have either sign and any order."""
+    if not hermitian:
+        return svd(A.detach(), False)
+    values, vectors = eigh(A.detach())
+    return vectors, values, vectors.mH
+
+
+@primitive(lambda A, known: Spec(known.shape, known.dtype))
+def _as_pseudo_inverse(xp: ArrayModule, A: Array, known: Array) -> Array:
+    """Gives `known` the derivative of A's pseudo-inverse, which unlike the SVD's allows equal values."""
+    return known
+
+
+@derivative(_as_pseudo_inverse, "A")
+def _(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
+    out_of_range, out_of_domain = grad.mH @ (result @ result.mH), (result.mH @ result) @ grad.mH
+    within = result.mH @ (grad @ result.mH)
+    return out_of_range - A @ (result @ out_of_range) + out_of_domain - (out_of_domain @ result) @ A - within
+
+
+def _pseudo_inverse(
+    A: Tensor, atol: float | Tensor | None, rtol: float | Tensor | None, hermitian: bool
+) -> tuple[Tensor, Tensor]:
+    """With the rank."""
+    U, S, Vh = _decomposed(A, hermitian)
+    counted = _counted(S.abs(), A, atol, rtol)
+    known = (Vh.mH * S.reciprocal().where(counted | S.isnan(), 0).unsqueeze(-2)) @ U.mH
+    return _as_pseudo_inverse(A, known) if will_differentiate(A) else known, counted.sum(-1)
+
+
+@composite("linalg")
+def pinv(
+    input: Tensor,
+    rcond: float | Tensor | None = None,
+    hermitian: bool = False,
+    *,
+    atol: float | Tensor | None = None,
+    rtol: float | Tensor | None = None,
+) -> Tensor:
+    """The pseudo-inverse, from the singular values that `matrix_rank` counts. `rcond` is `rtol` alone."""
+    if rcond is not None and (atol is not None or rtol is not None):
+        raise TypeError("linalg.pinv takes either rcond, or atol and rtol")
+    return _pseudo_inverse(input, atol, rtol if rcond is None else rcond, hermitian)[0]
+
+
+@composite()
+def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
+    """`linalg.pinv` with a relative tolerance of `rcond`."""
+    return pinv(input, rcond)
+
+
+def _solve_full_rank(A: Tensor, B: Tensor) -> Tensor:
+    tall = A.shape[-2] >= A.shape[-1]
+    Q, R = qr(A if tall else A.mH)
+    require_success(
+        "linalg.lstsq", (diagonals(R) == 0).sum(-1), "not of full rank, as the driver 'gels' needs"
+    )
+    return solve_triangular(R, Q.mH @ B, upper=True) if tall else Q @ solve_triangular(R.mH, B, upper=False)
+
+
+@composite("linalg")
+def lstsq(
+    input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The smallest X that minimises `norm(input @ X - b)`, its squared residuals, rank and singular values.
+
+    The driver `"gels"` assumes full rank and gives no rank. `"gelsy"`, the default, gives no residuals. Only
+    `"gelsd"` and `"gelss"` give singular values. Residuals need every matrix to be tall and of full rank.
+    """
+    require_matrices("linalg.lstsq", input)
+    require_one_dtype("linalg.lstsq", input, b)
+    vectors = holds_vectors(input, b)
+    B, driver = b.unsqueeze(-1) if vectors else b, "gelsy" if driver is None else str(driver).lower()
+    if B.ndim != input.ndim or B.shape[-2] != input.shape[-2]:
+        raise RuntimeError(
+            f"linalg.lstsq: for matrices of shape {tuple(input.shape)}, b needs as many rows and dimensions, "
+            f"or one dimension less, but its shape is {tuple(b.shape)}"
+        )
+    if driver not in ("gels", "gelsy", "gelsd", "gelss"):
+        raise RuntimeError(f"linalg.lstsq: driver must be gels, gelsy, gelsd or gelss, but got {driver!r}")
+    residuals, values = (input.new_empty(0, dtype=input.dtype.to_real()) for _ in range(2))
+    rows, columns = input.shape[-2:]
+    if driver == "gels":
+        X, rank = _solve_full_rank(input, B), input.new_empty(0, dtype=dtypes.int64)
+    else:
+        # To LAPACK's drivers by SVD, a negative rcond means the machine's precision.
+        rtol = finfo(input.dtype).eps if rcond is not None and rcond < 0 else rcond
+        inverse, rank = _pseudo_inverse(input, None, rtol, False)
+        X = inverse @ B
+    if driver in ("gelsd", "gelss"):
+        values = svdvals(input.detach())
+    if driver != "gelsy" and rows > columns and (input.is_meta or (rank == columns).all()):
+        errors = input @ X - B
+        residuals = (errors * errors.conj()).real.sum(-2)
+    return return_types.linalg_lstsq(X.squeeze(-1).clone() if vectors else X, residuals, rank, values)

@@ -1,0 +1,121 @@
+"""Lookup tables."""
+
+from __future__ import annotations
+
+from penlight import _C
+from penlight._core import dtypes
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.indexing.checks import OutOfRangeError, check_range, require_index_type, zeros_of
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._ops.indexing.selections import index_add, index_select
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import Ints
+from penlight._core.grad_mode import no_grad
+
+
+def _embedding_rule(weight: Tensor, indices: Tensor, padding_idx: int, scale_grad_by_freq: bool) -> Spec:
+    require_index_type("embedding", indices)
+    if weight.ndim != 2:
+        raise RuntimeError(f"embedding: the weight must be a matrix, but its shape is {tuple(weight.shape)}")
+    return Spec((*indices.shape, weight.shape[1]), weight.dtype)
+
+
+@primitive(_embedding_rule)
+def _embedding(
+    xp: ArrayModule, weight: Array, indices: Array, padding_idx: int, scale_grad_by_freq: bool
+) -> Array:
+    check_range("embedding", indices, len(weight), OutOfRangeError)
+    return weight[indices]
+
+
+def occurrences(indices: Tensor, size: int) -> Tensor:
+    ones = _C.full(indices.shape, 1, dtypes.int64, indices.device)
+    return index_add.in_place(zeros_of((size,), ones), 0, indices, ones)
+
+
+@derivative(_embedding, "weight")
+def _(
+    grad: Tensor, weight_shape: Ints, indices: Tensor, padding_idx: int, scale_grad_by_freq: bool
+) -> Tensor:
+    rows, flat = grad.reshape(indices.numel(), weight_shape[1]), indices.reshape(-1)
+    if scale_grad_by_freq:
+        rows = rows / index_select(occurrences(flat, weight_shape[0]), 0, flat).unsqueeze(1)
+    total = index_add.in_place(zeros_of(weight_shape, grad), 0, flat, rows)
+    if padding_idx >= 0:
+        total[padding_idx].zero_()
+    return total
+
+
+@composite("torch")
+def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
+    """Scales down those rows at `indices` whose norm is above `max_norm`. Gradients do not see the scale."""
+    if input.is_meta:
+        return input
+    with no_grad():
+        used = indices.reshape(-1)
+        rows = _embedding(input, used, -1, False)
+        norms = rows.norm(norm_type, 1, True)
+        input.index_copy_(0, used, (rows * (max_norm / (norms + 1e-7))).where(norms > max_norm, rows))
+    return input
+
+
+def padding_row_of(weight: Tensor, padding_idx: int | None) -> int:
+    """The row counted from the front, or -1 for none."""
+    if padding_idx is None:
+        return -1
+    if not -len(weight) <= padding_idx < len(weight):
+        raise AssertionError(f"padding_idx {padding_idx} is out of range for {len(weight)} embeddings")
+    return padding_idx % len(weight)
+
+
+@composite("functional")
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """The rows of `weight` at the indices `input`.
+
+    The row `padding_idx` gets no gradient. With `max_norm`, longer rows are first shortened in `weight`.
+    """
+    if sparse and weight.requires_grad and _C.is_grad_enabled():
+        raise NotImplementedError("embedding: there are no sparse gradients; leave sparse=False")
+    padding_row = padding_row_of(weight, padding_idx)
+    if max_norm is not None:
+        embedding_renorm_(weight, input, max_norm, norm_type)
+    return _embedding(weight, input, padding_row, scale_grad_by_freq)
+
+
+@composite("torch:embedding")
+def _embedding_by_weight(
+    weight: Tensor,
+    indices: Tensor,
+    padding_idx: int = -1,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """`nn.functional.embedding` with the weight first. A negative `padding_idx` means none."""
+    return embedding(
+        indices, weight, None if padding_idx < 0 else padding_idx, None, 2.0, scale_grad_by_freq, sparse
+    )
+
+
+@composite("functional")
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """A new last dimension that is 1 at each class and 0 elsewhere. By default the largest sets its size."""
+    if tensor.dtype is not dtypes.int64:
+        raise RuntimeError(
+            f"one_hot: class indices must be int64, not {tensor.dtype}; convert them with long()"
+        )
+    if num_classes == -1 and tensor.numel():
+        num_classes = tensor.max().item() + 1
+    if num_classes < 1:
+        raise RuntimeError(
+            "one_hot needs one class or more; pass num_classes, and indices from 0 up to below it"
+        )
+    result = zeros_of((*tensor.shape, num_classes), tensor)
+    return result.scatter_(-1, tensor.unsqueeze(-1), 1)

@@ -1,0 +1,71 @@
+"""Samplers that take more than a change of variables. They work in float64."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from penlight import _C
+from penlight._ops.creation.factories import zeros_like
+from penlight._dispatch.definitions import composite
+from penlight._dispatch.rules import require_kind
+from penlight._ops.random.sampling import _depending_on, rand_like, randn_like
+from penlight._core.tensor import Tensor
+from penlight._core.generator import Generator, twister_of
+
+
+def by_rejection(propose: Callable[[Tensor], tuple[Tensor, Tensor]], parameter: Tensor) -> Tensor:
+    """Asks `propose(parameters)` for candidates and which of them to refuse, until each element has one."""
+    flat = parameter.flatten()
+    result, refused = propose(flat)
+    pending = refused.nonzero()[:, 0] if not flat.is_meta else flat[:0]
+    while len(pending):
+        result[pending], refused = propose(flat[pending])
+        pending = pending[refused]
+    return result.reshape(parameter.shape)
+
+
+def _propose_log_gamma(shape: Tensor, generator: Generator | None) -> tuple[Tensor, Tensor]:
+    """Marsaglia and Tsang's cube of a normal number, for shapes of at least 1."""
+    centre, normal = shape - 1 / 3, randn_like(shape, generator=generator)
+    step = normal / (9 * centre).sqrt()
+    log_cube = 3 * step.log1p()
+    log_ratio = normal.square() / 2 + centre * (log_cube - log_cube.expm1())
+    return centre.log() + log_cube, (step <= -1) | (rand_like(shape, generator=generator).log() > log_ratio)
+
+
+def log_gamma_numbers(shape: Tensor, generator: Generator | None = None) -> Tensor:
+    """The logarithms of gamma numbers of rate 1, which small shapes cannot underflow."""
+    small = shape < 1  # Gamma(a) is Gamma(a + 1) times U ** (1 / a)
+    log_x = by_rejection(partial(_propose_log_gamma, generator=generator), shape + small)
+    return log_x + ((-rand_like(log_x, generator=generator)).log1p() / shape).where(small, 0)
+
+
+def draw_binomial(count: Tensor, probs: Tensor, generator: Generator | None = None) -> Tensor:
+    """Counts the uniform numbers below `probs` by bisection: the median of those left is a beta number."""
+    left, chance = count.double().nan_to_num(0, 0, 0), probs.double()
+    successes = zeros_like(left)
+    while not left.is_meta and (live := left > 0).any():
+        rank = (left / 2).floor() + 1
+        lower, upper = (log_gamma_numbers(n, generator) for n in (rank, (left + 1 - rank).clamp(min=1)))
+        median = (lower - upper).sigmoid()
+        below = median < chance
+        successes += rank * (below & live)
+        left = (left - rank).where(below, rank - 1).where(live, 0)
+        chance = ((chance - median) / (1 - median)).where(below, chance / median)
+    return successes.to(probs.dtype)
+
+
+@composite("torch")
+def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Tensor:
+    """The successes in `count` trials that each have the probability `prob`. A count is rounded down."""
+    for parameter in (count, prob):
+        require_kind("binomial", parameter.dtype, "float", ValueError)
+    if count.dtype is not prob.dtype:
+        raise RuntimeError(f"binomial needs count and prob in one dtype, not {count.dtype} and {prob.dtype}")
+    twister_of(generator, count.device)  # refuses a wrong one even if nothing is drawn
+    shape = _C.broadcast_shapes([count.shape, prob.shape])
+    trials, chances = count.detach().floor().expand(shape), prob.detach().expand(shape)
+    result = draw_binomial(trials, chances, generator)
+    result = result.where((trials + chances).isfinite(), trials * chances.clamp(max=1))
+    return _depending_on(_depending_on(result.masked_fill((trials <= 0) | (chances <= 0), 0), count), prob)
