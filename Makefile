@@ -47,6 +47,7 @@ lint: .venv/has-dev .venv/has-test  ## check style and types
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	PYTHONPATH=src .venv/bin/lint-imports --no-cache
 	@echo clang-format && .venv/bin/clang-format --dry-run --Werror $(NATIVE) $(GPU_KERNELS)
 
 stubs: build .venv/has-dev  ## write the type stubs again

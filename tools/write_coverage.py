@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from penlight._names import import_only_table as table
 from penlight._compat.coverage import find_gap, recorded_names
+from penlight._names import import_only_table as table
 
 PAGE = Path(__file__).parent.parent / "docs/coverage.md"
 TEXT = """\

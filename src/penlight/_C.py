@@ -4,12 +4,10 @@ import os
 import sys
 
 from penlight._cpu import supported
-from penlight._platform.quotas import quotas
 
 _name = os.environ.get("PENLIGHT_ISA") or supported()[0]
 if _name not in supported():
     raise ImportError(f"PENLIGHT_ISA is {_name!r}, but this processor runs only: {', '.join(supported())}")
 __import__(f"penlight._C_{_name}")
 sys.modules[f"penlight._C_{_name}"].__name__ = __name__
-sys.modules[f"penlight._C_{_name}"].set_quotas(*quotas())
 sys.modules[__name__] = sys.modules[f"penlight._C_{_name}"]

@@ -1,7 +1,7 @@
 from typing import Any, overload
 
-from penlight import _types
-from penlight._tensor import Tensor
+from penlight._core import value_types as _types
+from penlight._core.tensor import Tensor
 
 instruction_set: str
 

@@ -4,22 +4,44 @@ import importlib
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING, Any
 
-from penlight import _C, _backends, _ops, autograd, overrides
-from penlight._names import discovery as _discovery
-from penlight._names import import_only as _import_only
-from penlight._core.defaults import OutOfMemoryError, get_default_device, get_default_dtype, get_num_threads, set_default_device, set_default_dtype, set_num_threads
-from penlight._core.dtypes import bfloat16, bool, cdouble, cfloat, complex64, complex128, double, dtype, float, float16, float32, float64, half, int, int8, int16, int32, int64, long, short, uint8, uint16, uint32, uint64
-from penlight._core.interop import from_numpy
-from penlight._core.limits import finfo, iinfo
-from penlight._core.tensor import Tensor, is_tensor
-from penlight._core.value_types import Size, channels_last, channels_last_3d, contiguous_format, device, layout, memory_format, preserve_format, strided
-from penlight.autograd.anomaly_mode import (
-    is_anomaly_check_nan_enabled,
-    is_anomaly_enabled,
-    set_anomaly_enabled,
+from penlight import _C, _ops, autograd
+from penlight._backends import cpu as _cpu_kernels
+from penlight._core.defaults import (
+    OutOfMemoryError,
+    get_default_device,
+    get_default_dtype,
+    get_num_threads,
+    set_default_device,
+    set_default_dtype,
+    set_num_threads,
 )
-from penlight._core.grad_mode import enable_grad, inference_mode, is_grad_enabled, is_inference_mode_enabled, no_grad, set_grad_enabled
-from penlight.random import (
+from penlight._core.dtypes import (
+    bfloat16,
+    bool,
+    cdouble,
+    cfloat,
+    complex64,
+    complex128,
+    double,
+    dtype,
+    float,
+    float16,
+    float32,
+    float64,
+    half,
+    int,
+    int8,
+    int16,
+    int32,
+    int64,
+    long,
+    short,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from penlight._core.generator import (
     Generator,
     default_generator,
     get_rng_state,
@@ -28,7 +50,17 @@ from penlight.random import (
     seed,
     set_rng_state,
 )
-from penlight.storage import (
+from penlight._core.grad_mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+from penlight._core.interop import from_numpy
+from penlight._core.limits import finfo, iinfo
+from penlight._core.storage import (
     BFloat16Storage,
     BoolStorage,
     ByteStorage,
@@ -45,28 +77,49 @@ from penlight.storage import (
     UntypedStorage,
     is_storage,
 )  # fmt: skip
+from penlight._core.tensor import Tensor, is_tensor
+from penlight._core.value_types import (
+    Size,
+    channels_last,
+    channels_last_3d,
+    contiguous_format,
+    device,
+    layout,
+    memory_format,
+    preserve_format,
+    strided,
+)
+from penlight._dispatch import registry as _registry
+from penlight._names import discovery as _discovery
+from penlight._names import import_only as _import_only
+from penlight._platform import forking as _forking
+from penlight._platform import quotas as _quotas
+from penlight.autograd.anomaly_mode import (
+    is_anomaly_check_nan_enabled,
+    is_anomaly_enabled,
+    set_anomaly_enabled,
+)
 
 newaxis = None
 torch = importlib.import_module(__name__)  # `torch.torch.Tensor` is a slip that works in PyTorch
 Storage = FloatStorage
 
-_discovery.import_all("penlight._ops")
-_discovery.import_all("penlight._backends.cpu")
+_C.set_quotas(*_quotas.quotas())
 _import_only.install(_C, Tensor)
 
 if TYPE_CHECKING:
     from penlight import nn, optim
     from penlight._compat.alias import install_as_torch
-    from penlight._ops.creation.legacy_types import *
+    from penlight._core.dlpack import from_dlpack, to_dlpack
     from penlight._core.printing import set_printoptions
-    from penlight._stubs.torch import *
     from penlight._core.switches import *
+    from penlight._ops.creation.legacy_types import *
+    from penlight._stubs.torch import *
     from penlight.compiler import compile
     from penlight.serialization import load, save
     from penlight.torch_version import __version__
-    from penlight._core.dlpack import from_dlpack, to_dlpack
 else:
-    globals().update(_ops.registry.EXPORTS["torch"])
+    globals().update(_registry.EXPORTS["torch"])
 
 # Names that load their module on first use, to keep the start quick. Submodules do so without being listed.
 _LAZY = {
@@ -77,7 +130,7 @@ _LAZY = {
     "__version__": "penlight.torch_version",
     "compile": "penlight.compiler",
     **dict.fromkeys(("autocast", "GradScaler"), "penlight.amp"),
-    **dict.fromkeys(("from_dlpack", "to_dlpack"), "penlight.utils.dlpack"),
+    **dict.fromkeys(("from_dlpack", "to_dlpack"), "penlight._core.dlpack"),
     **dict.fromkeys(("set_default_tensor_type", "typename"), "penlight._ops.creation.legacy_types"),
     **{
         f"{stem}Tensor": "penlight._ops.creation.legacy_types"

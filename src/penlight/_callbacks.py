@@ -9,20 +9,20 @@ from penlight import _C
 from penlight._core import value_types
 from penlight._core.defaults import resolve_device
 from penlight._core.dtypes import DTYPES
-from penlight._dispatch.spellings import call_respelt
-from penlight._ops.creation.from_data import as_tensor
-from penlight._dispatch.registry import OPS, signature_of
-from penlight._ops.indexing.subscript import getitem, setitem
-from penlight._dispatch.writes import call_open_op, store_in_out, store_in_place
+from penlight._core.storage import UntypedStorage
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Size
+from penlight._dispatch.overrides import disabled_torch_function, handle_torch_function
+from penlight._dispatch.registry import OPS, signature_of
+from penlight._dispatch.spellings import call_respelt
+from penlight._dispatch.writes import call_open_op, store_in_out, store_in_place
+from penlight._ops.creation.from_data import as_tensor
+from penlight._ops.indexing.subscript import getitem, setitem
 from penlight.autograd.anomaly_mode import check_gradients, note_origin, note_running
 from penlight.autograd.engine import copy_for_leaf, differentiate_definition, fit_gradient, zero_gradient
 from penlight.autograd.graph import AccumulateGrad, node_type_named
 from penlight.autograd.saved import pack_saved
 from penlight.autograd.views import catch_up_with_base, record_view_write
-from penlight._dispatch.overrides import disabled_torch_function, handle_torch_function
-from penlight._core.storage import UntypedStorage
 
 __all__ = [  # noqa: RUF022
     "DTYPES", "MEMORY_FORMATS", "AccumulateGrad", "Size", "UntypedStorage",

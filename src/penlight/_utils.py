@@ -12,10 +12,10 @@ from typing import Any
 import penlight
 from penlight import _C
 from penlight._core.dtypes import DTYPES, dtype, uint8
+from penlight._core.storage import STORAGE_TYPES, PickledStorage, TypedStorage, UntypedStorage
+from penlight._core.value_types import META, DeviceLike, Ints
 from penlight._ops.shape.complex_views import CONJUGATED, NEGATED
 from penlight._tensor import Tensor, _rebuild_from_type_v2
-from penlight._core.value_types import META, DeviceLike, Ints
-from penlight._core.storage import STORAGE_TYPES, PickledStorage, TypedStorage, UntypedStorage
 
 _SIGNS = {"conj": CONJUGATED, "neg": NEGATED}
 

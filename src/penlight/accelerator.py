@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from penlight._names import discovery as _discovery
 from penlight._core import value_types as _types
+from penlight._names import discovery as _discovery
 from penlight.cuda import (
     current_device,
     current_stream,

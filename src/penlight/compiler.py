@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import nullcontext
 from typing import Any
 
+from penlight._dispatch.exporting import is_in_onnx_export
 from penlight._names.discovery import submodule
-from penlight.onnx import is_in_onnx_export
 
 
 def _unchanged(fn: Any) -> Any:

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from penlight._dispatch.registry import EXPORTS
 from penlight._names import discovery as _discovery
 from penlight._ops.linalg.common import LinAlgError as LinAlgError
-from penlight._dispatch.registry import EXPORTS
 
 if TYPE_CHECKING:
     from penlight._stubs.linalg import *

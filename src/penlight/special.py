@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from penlight._names import discovery as _discovery
 from penlight._dispatch.registry import EXPORTS
+from penlight._names import discovery as _discovery
 
 if TYPE_CHECKING:
     from penlight._stubs.special import *

@@ -10,8 +10,8 @@ import numpy
 
 import penlight
 from penlight import Tensor
-from penlight._names import discovery as _discovery
 from penlight._core.value_types import DeviceLike, Ints
+from penlight._names import discovery as _discovery
 
 __all__ = ["assert_allclose", "assert_close", "make_tensor"]
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import penlight as torch
-from penlight._names import import_only_table as table
 from penlight._compat.coverage import Gap, find_gap, recorded_names
+from penlight._names import import_only_table as table
 
 ROOT = Path(__file__).parents[2]
 SPARSE = {"torch.Tensor.to_sparse", "torch.sparse_coo_tensor", "torch.spmm"}

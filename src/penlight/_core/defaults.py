@@ -7,9 +7,9 @@ import operator
 
 from penlight import _C
 from penlight._core import value_types
-from penlight._backends import cuda
 from penlight._core.dtypes import dtype
 from penlight._core.value_types import CPU, CUDA, META, DeviceLike
+from penlight._names import upcalls
 
 
 class NoSuchDevice(AssertionError, RuntimeError):
@@ -64,17 +64,17 @@ def resolve_device(device: DeviceLike | None) -> value_types.device:
     """What a `device=` argument means, as the object that tensors have. An absent device is an error."""
     if device is None:
         device = _defaults.devices[-1]
-    if device is CPU or device is META or (device is CUDA and cuda.is_started):
+    if device is CPU or device is META or (device is CUDA and upcalls.is_gpu_started()):
         return device
     named = value_types.device(device)
     if named.type in ("cpu", "meta"):
         return CPU if named.type == "cpu" else META
     if named.type != "cuda":
         raise NoSuchDevice(f"penlight has no {named.type} device; tensors live on 'cpu', 'cuda' or 'meta'")
-    if not cuda.is_started:
-        if reason := cuda.absence():
+    if not upcalls.is_gpu_started():
+        if reason := upcalls.gpu_absence():
             raise NoSuchDevice(f"there is no cuda device: {reason}")
-        cuda.start()
+        upcalls.start_gpu()
     if named.index:
         raise RuntimeError(
             f"a process has one GPU, cuda:0, and no {named}; choose it with CUDA_VISIBLE_DEVICES"

@@ -5,10 +5,10 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Any
 
-import penlight
 from penlight import _C
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import DeviceLike
+from penlight._names import upcalls
 
 _VERSION = (1, 0)
 _DEFAULT_STREAM = 1
@@ -43,7 +43,7 @@ def export(
     if tensor.is_conj() or tensor.is_neg():
         raise BufferError("DLPack has no lazy signs; call resolve_conj() and resolve_neg() first")
     if stream not in (None, -1, _DEFAULT_STREAM):
-        penlight.cuda.synchronize()  # the consumer's stream may not wait for ours
+        upcalls.synchronize_gpu()  # the consumer's stream may not wait for ours
     return _C.to_dlpack(tensor, max_version is not None and max_version[0] >= _VERSION[0], bool(copy))
 
 

@@ -65,3 +65,10 @@ def from_python_type(kind: Any) -> Any:
     if type(kind) is not type or kind.__module__ != "builtins":
         return kind
     return {"float": float64, "int": int64, "bool": bool, "complex": complex128}.get(kind.__name__, kind)
+
+
+def kind_of(type: dtype) -> str:
+    """`bool`, `int`, `float` or `complex`."""
+    if type.is_floating_point:
+        return "float"
+    return "complex" if type.is_complex else "bool" if type is bool else "int"

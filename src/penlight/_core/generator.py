@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from penlight import _C
-from penlight._names import discovery
 from penlight._core import dtypes, value_types
 from penlight._core.defaults import resolve_device
 from penlight._core.tensor import Tensor
@@ -207,6 +206,3 @@ def fork_rng(
         yield
     finally:
         restore_default_states(states)
-
-
-discovery.explain_gaps(__name__)

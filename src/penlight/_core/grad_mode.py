@@ -120,3 +120,7 @@ class set_grad_enabled(_Mode):
     def __call__(self, function: F) -> F:
         self._undo_creation()
         return super().__call__(function)
+
+
+for _mode in (no_grad, enable_grad, inference_mode, set_grad_enabled):
+    _mode.__module__ = "penlight.autograd.grad_mode"

@@ -11,6 +11,8 @@ _ids = itertools.count()
 class RemovableHandle:
     """Holds a fresh key, `id`, for a table of hooks. `remove()` takes it out of that and any extra tables."""
 
+    __module__ = "penlight.utils.hooks"
+
     def __init__(self, hooks_dict: dict[int, Any], *, extra_dict: Any = None) -> None:
         extras = [] if extra_dict is None else [extra_dict] if isinstance(extra_dict, dict) else extra_dict
         self._tables = [hooks_dict, *extras]

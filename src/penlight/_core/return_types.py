@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import namedtuple
 from typing import Any
 
-import penlight
+from penlight._core.tensor import Tensor
 
 _FIELDS = {
     "aminmax": "min max",
@@ -50,8 +50,8 @@ def _new(kind: Any, *fields: Any, **named: Any) -> Any:
 
 def __getattr__(name: str) -> Any:
     if name not in _FIELDS:
-        raise AttributeError(f"{__name__} has no {name!r}")
-    module = f"{penlight.Tensor.__module__}.return_types"  # under the alias, pickles name `torch`
+        raise AttributeError(f"penlight.return_types has no {name!r}")
+    module = f"{Tensor.__module__}.return_types"  # under the alias, pickles name `torch`
     kind: Any = namedtuple(name, _FIELDS[name], module=module)  # type: ignore[misc]
     methods = {"_from_fields": kind.__new__, "__new__": _new, "__reduce__": _reduce, "__repr__": _describe}
     for method, function in methods.items():

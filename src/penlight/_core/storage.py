@@ -9,10 +9,11 @@ from weakref import WeakValueDictionary
 
 from penlight import _C
 from penlight._core import dtypes, value_types
-from penlight._platform import shared_memory
 from penlight._core.defaults import resolve_device
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CPU
+from penlight._names import upcalls
+from penlight._platform import shared_memory
 
 
 class _Elements:
@@ -316,9 +317,7 @@ class PickledStorage(TypedStorage):
     def __reduce__(self) -> tuple[Any, ...]:
         if shared_memory.reduce_if_sent(self.untyped()):
             return super().__reduce__()
-        from penlight.serialization._legacy import storage_bytes
-
-        content = storage_bytes(
+        content = upcalls.storage_bytes(
             STORAGE_TYPES[self.dtype], self.size(), str(self.device), self.untyped()._memory()
         )
         return _load_from_bytes, (content,)
@@ -366,6 +365,8 @@ def _load_from_bytes(content: bytes) -> Any:
     """A storage in a plain pickle."""
     import io
 
-    from penlight.serialization import load
+    return upcalls.load(io.BytesIO(content))
 
-    return load(io.BytesIO(content))
+
+for _pickled in (UntypedStorage, TypedStorage, _rebuild_storage, _rebuild_typed_storage, _load_from_bytes):
+    _pickled.__module__ = "penlight.storage"

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import penlight
 from penlight import _C
 from penlight._core import value_types
-from penlight._platform.shared_memory import reduce_if_sent
 from penlight._core.value_types import Number
+from penlight._names import upcalls
+from penlight._platform.shared_memory import reduce_if_sent
 
 if TYPE_CHECKING:
-    from penlight._stubs.Tensor import Methods as _Base
-    from penlight._core.storage import TypedStorage, UntypedStorage
     from penlight._core.hooks import RemovableHandle
+    from penlight._core.storage import TypedStorage, UntypedStorage
+    from penlight._stubs.Tensor import Methods as _Base
 else:
     _Base = _C.TensorBase
 
@@ -24,10 +24,10 @@ class _HookAttribute:
         self.after_accumulation = after_accumulation
 
     def __get__(self, tensor: Tensor | None, owner: type) -> Any:
-        return self if tensor is None else penlight.autograd.graph.hooks_on(tensor, self.after_accumulation)
+        return self if tensor is None else upcalls.hooks_on(tensor, self.after_accumulation)
 
     def __set__(self, tensor: Tensor, hooks: Any) -> None:
-        penlight.autograd.graph.set_hooks_on(tensor, self.after_accumulation, hooks)
+        upcalls.set_hooks_on(tensor, self.after_accumulation, hooks)
 
 
 class Tensor(_Base):
@@ -42,9 +42,7 @@ class Tensor(_Base):
     is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = False
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        from penlight._ops.creation.from_data import construct
-
-        tensor = construct(None, *args, **kwargs)
+        tensor = upcalls.construct(None, *args, **kwargs)
         return tensor if cls is Tensor else tensor.as_subclass(cls)
 
     @staticmethod
@@ -61,9 +59,7 @@ class Tensor(_Base):
     def __torch_function__(
         cls, func: Callable[..., Any], types: Sequence[type], args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        from penlight._dispatch.overrides import call_for_subclass
-
-        return call_for_subclass(cls, func, types, args, kwargs or {})
+        return upcalls.call_for_subclass(cls, func, types, args, kwargs or {})
 
     @property
     def itemsize(self) -> int:
@@ -132,7 +128,7 @@ class Tensor(_Base):
 
     def pin_memory(self, device: value_types.DeviceLike | None = None) -> Tensor:
         """The tensor in host memory that the GPU can read directly."""
-        return self if self.is_pinned() else penlight.empty_like(self, pin_memory=True).copy_(self)
+        return self if self.is_pinned() else upcalls.empty_like(self, pin_memory=True).copy_(self)
 
     def untyped_storage(self) -> UntypedStorage:
         """The bytes that this tensor views."""
@@ -140,7 +136,9 @@ class Tensor(_Base):
 
     def storage(self) -> TypedStorage:
         """The storage as elements of this tensor's dtype."""
-        return penlight.storage.TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
+        from penlight._core.storage import TypedStorage
+
+        return TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
 
     _typed_storage = storage  # many a `collate_fn` calls it
 
@@ -156,19 +154,13 @@ class Tensor(_Base):
     def __reduce_ex__(self, protocol: Any) -> Any:
         if shared := reduce_if_sent(self):
             return shared
-        from penlight._utils import reduce_tensor
-
-        return reduce_tensor(self)
+        return upcalls.reduce_tensor(self)
 
     def __setstate__(self, state: Any) -> None:
-        from penlight._utils import restore_state
-
-        restore_state(self, state)
+        upcalls.restore_state(self, state)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        from penlight._utils import deep_copy_tensor
-
-        return deep_copy_tensor(self, memo)
+        return upcalls.deep_copy_tensor(self, memo)
 
     def requires_grad_(self, requires_grad: bool = True) -> Tensor:
         """Sets whether gradients are computed for this leaf."""
@@ -188,19 +180,19 @@ class Tensor(_Base):
         inputs: Tensor | Sequence[Tensor] | None = None,
     ) -> None:
         """Adds this tensor's gradient to the `.grad` of each leaf that it depends on."""
-        penlight.autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+        upcalls.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
 
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
         """Has `hook` see, and if it likes replace, each gradient of this tensor."""
-        return penlight.autograd.graph.add_tensor_hook(self, hook)
+        return upcalls.add_tensor_hook(self, hook)
 
     def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], None]) -> RemovableHandle:
         """Has `hook` called with this leaf each time its `.grad` has been updated."""
-        return penlight.autograd.graph.add_accumulation_hook(self, hook)
+        return upcalls.add_accumulation_hook(self, hook)
 
     def retain_grad(self) -> None:
         """Has `.grad` filled in although this is no leaf."""
-        penlight.autograd.graph.retain_gradient(self)
+        upcalls.retain_gradient(self)
 
     @property
     def retains_grad(self) -> bool:
@@ -315,16 +307,3 @@ Operand: TypeAlias = Tensor | Number
 def is_tensor(obj: object) -> bool:
     """Whether `obj` is a tensor."""
     return isinstance(obj, Tensor)
-
-
-def _rebuild_from_type_v2(rebuild: Callable[..., Tensor], cls: type, args: Sequence[Any], state: Any) -> Any:
-    """What pickles call for a tensor that has a class or attributes of its own."""
-    from penlight._utils import set_attributes
-
-    if not rebuild.__name__.startswith("_rebuild"):
-        raise TypeError(f"{rebuild!r} is not a function that rebuilds a tensor")
-    plain = rebuild(*args)
-    return set_attributes(Tensor._make_subclass(cls, plain, plain.requires_grad), state)
-
-
-_rebuild_from_type = _rebuild_from_type_v2  # its name in PyTorch 1.8 and 1.9

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex, TypeAlias, overload
 
 from penlight import _C
-from penlight._backends import cuda
 from penlight._core.dtypes import dtype as dtype
+from penlight._names import upcalls
 
 Number: TypeAlias = bool | int | float | complex
 Ints: TypeAlias = Sequence[int]
@@ -75,7 +75,7 @@ class device:
 
     def __init__(self, type: DeviceLike, index: int | None = None) -> None:
         if isinstance(type, int):
-            if cuda.absence():
+            if upcalls.gpu_absence():
                 raise RuntimeError(f"device {type} would be an accelerator, and there is none; use 'cpu'")
             type = f"cuda:{type}"
         if not isinstance(type, str | device):

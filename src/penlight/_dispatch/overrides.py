@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 from penlight import _C
-from penlight._names import discovery
 from penlight._core.tensor import Tensor
 
 
@@ -131,6 +130,3 @@ def is_tensor_like(inp: object) -> bool:
 
 _C._disabled_torch_function_impl = disabled_torch_function
 _C.DisableTorchFunctionSubclass = DisableTorchFunctionSubclass
-
-
-discovery.explain_gaps(__name__)

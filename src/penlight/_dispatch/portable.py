@@ -3,134 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 from penlight import _C
-from penlight._core.dtypes import HALVES, dtype, float32
-from penlight._dispatch.signature import parameter_names
-from penlight._core.tensor import Operand, Tensor
+from penlight._core.dtypes import HALVES
+from penlight._core.tensor import Tensor
 from penlight._core.value_types import CPU, META, device
-
-# Annotations for portable kernels. An ArrayOperand is a tensor or a number, which arrives as an array of
-# the common type. A PromotedArray does too, but must be a tensor.
-ArrayModule: TypeAlias = Any
-Array: TypeAlias = Any
-ArrayOperand: TypeAlias = Any
-PromotedArray: TypeAlias = Any
-
-
-class Spec:
-    """What a rule says of one result.
-
-    `shape` is None if it depends on the data. `strides` are contiguous unless given. `operands` is the dtype
-    that `ArrayOperand` arguments are converted to. Half types always reach a kernel as float32, and results
-    are cast.
-    """
-
-    __slots__ = ("dtype", "operands", "shape", "strides")
-
-    def __init__(
-        self,
-        shape: Sequence[int] | None,
-        dtype: dtype,
-        *,
-        strides: Sequence[int] | None = None,
-        operands: dtype | None = None,
-    ) -> None:
-        self.shape, self.dtype, self.strides, self.operands = shape, dtype, strides, operands or dtype
-
-
-def widened_type(kind: dtype) -> dtype:
-    return float32 if kind in HALVES else kind
-
-
-class Arrays:
-    """How tensors reach a portable kernel."""
-
-    xp: ArrayModule
-
-    def read(self, tensor: Tensor) -> Array:
-        """The values, with a half type widened."""
-        raise NotImplementedError
-
-    def converted(self, value: Operand, kind: dtype) -> Array:
-        """The same, after rounding to `kind`."""
-        raise NotImplementedError
-
-    def running(self, uses_blas: bool) -> AbstractContextManager[Any]:
-        """The block in which a kernel runs."""
-        raise NotImplementedError
-
-
-class DeviceArrays(Arrays):
-    """Arrays in one device's memory."""
-
-    device: device
-
-    def view(self, tensor: Tensor, access: str) -> Array:
-        """Over the memory of a tensor that is on the device, to `read` or to `write`."""
-        raise NotImplementedError
-
-    def borrow(self, array: Array) -> Tensor:
-        raise NotImplementedError
-
-    def read(self, tensor: Tensor) -> Array:
-        """Contiguous, because the order of summation follows the layout."""
-        if (
-            tensor.dtype in HALVES
-            or tensor.device is not self.device
-            or tensor._lazy
-            or not tensor.is_contiguous()
-        ):
-            source, tensor = tensor, _C.empty(tensor.shape, None, widened_type(tensor.dtype), self.device)
-            _C.assign(tensor, None, source)
-        return self.view(tensor, "read")
-
-    def converted(self, value: Operand, kind: dtype) -> Array:
-        if not isinstance(value, Tensor):
-            return self.read(_C.full((), value, kind, self.device))
-        return self.read(value if value.dtype is kind else _C.copy_as(value, kind, None, self.device))
-
-
-class _NumpyArrays(DeviceArrays):
-    device = CPU
-
-    @cached_property
-    def xp(self) -> ArrayModule:
-        import numpy
-
-        return numpy
-
-    def view(self, tensor: Tensor, access: str) -> Array:
-        return self.xp.asarray(_C.export_memory(tensor, access))
-
-    def borrow(self, array: Array) -> Tensor:
-        return _C.borrow_memory(self.xp.asarray(array, order="C"))
-
-    def running(self, uses_blas: bool) -> AbstractContextManager[Any]:
-        quiet = self.xp.errstate(all="ignore")
-        if not uses_blas:
-            return quiet
-        from penlight._backends.cpu.blas import on_one_thread
-
-        return on_one_thread(quiet)
-
-
-ARRAYS: dict[device, DeviceArrays] = {CPU: _NumpyArrays()}
-# What `write_at` does for a type of array other than NumPy's.
-WRITERS: dict[type, Callable[[Array, Any, Array, str | None], None]] = {}
-
-
-def write_at(xp: ArrayModule, array: Array, index: Any, values: Array, combine: str | None = None) -> None:
-    """`array[index] = values`, or with `combine` a ufunc of both. Repeated indices are taken in order."""
-    if writer := WRITERS.get(type(array)):
-        writer(array, index, values, combine)
-    elif combine:
-        getattr(xp, combine).at(array, index, values)
-    else:
-        array[index] = values
+from penlight._dispatch.arrays import ARRAYS, Arrays, widened_type
+from penlight._dispatch.signature import parameter_names
+from penlight._dispatch.spec import Array, Spec
 
 
 def _operand(arrays: Arrays, value: Any, spec: Spec) -> Array:

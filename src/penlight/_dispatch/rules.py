@@ -8,10 +8,10 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes, value_types
-from penlight._dispatch.spec import Spec
-from penlight._core.dtypes import HALVES, dtype
+from penlight._core.dtypes import HALVES, dtype, kind_of
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, memory_format
+from penlight._dispatch.spec import Spec
 
 wrap_dim: Callable[[int, int], int] = _C.wrap_dim
 
@@ -28,13 +28,6 @@ def wrap_dims(dims: int | Ints, rank: int) -> tuple[int, ...]:
     if len(set(wrapped)) < len(wrapped):
         raise RuntimeError(f"{dims} names a dimension more than once")
     return wrapped
-
-
-def kind_of(type: dtype) -> str:
-    """`bool`, `int`, `float` or `complex`."""
-    if type.is_floating_point:
-        return "float"
-    return "complex" if type.is_complex else "bool" if type is dtypes.bool else "int"
 
 
 def can_cast(from_: dtype, to: dtype) -> bool:
@@ -81,7 +74,9 @@ def comparison_type(values: Sequence[Any]) -> dtype:
         if isinstance(value, Tensor):
             if kind == "int" and not value.ndim and common not in (value.dtype, dtypes.uint64):
                 return dtypes.float64 if value.dtype is dtypes.uint64 else dtypes.int64
-        elif kind in ("int", "float") and (kept := _C.full((), value, common, value_types.CPU).item()) != value:
+        elif (
+            kind in ("int", "float") and (kept := _C.full((), value, common, value_types.CPU).item()) != value
+        ):
             if kind == "int":
                 return dtypes.float64 if common is dtypes.uint64 or value >= 2**63 else dtypes.int64
             if abs(kept) in (0, inf):

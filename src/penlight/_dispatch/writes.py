@@ -7,8 +7,8 @@ from typing import Any
 
 from penlight import _C
 from penlight._core.dtypes import int64
-from penlight._dispatch.rules import can_cast
 from penlight._core.tensor import Tensor
+from penlight._dispatch.rules import can_cast
 
 
 def _check_cast(result: Tensor, target: Tensor) -> None:

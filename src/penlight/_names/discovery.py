@@ -1,23 +1,14 @@
-"""Finds a package's modules, so that a new file needs no listing."""
+"""Loads a package's modules when they are first asked for, and says so when a name is missing."""
 
 import importlib
-import os
 import sys
 from functools import partial
 from typing import Any
 
-from penlight._platform import forking  # noqa: F401
 from penlight._names import import_only
 
 # Libraries ask `hasattr` on every step, and a search of the disk is slow.
 _absent: set[str] = set()
-
-
-def import_all(package: str) -> None:
-    folder = os.path.dirname(importlib.import_module(package).__file__ or "")
-    for file in sorted(os.listdir(folder)):
-        if file.endswith(".py") and not file.startswith("_"):
-            importlib.import_module(f"{package}.{file[:-3]}")
 
 
 def submodule(package: str, name: str) -> Any:

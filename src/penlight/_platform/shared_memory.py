@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from penlight import _C
+from penlight._names import upcalls
 
 if TYPE_CHECKING:
     from penlight._core.storage import UntypedStorage
@@ -81,9 +82,7 @@ class Segment:
             close(self.descriptor)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from penlight.multiprocessing.reductions import reduce_segment
-
-        return reduce_segment(self)
+        return upcalls.reduce_segment(self)
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[int]:
@@ -122,9 +121,7 @@ def known_segment(key: bytes) -> Segment:
 def _reopener(descriptor: int, key: bytes, path: str | None) -> Callable[[], int]:
     """A way back to an open file that needs no descriptor meanwhile."""
     if path is None:
-        from penlight.multiprocessing import _parcels
-
-        return _parcels.park(key, descriptor)
+        return upcalls.park(key, descriptor)
     path, status = os.path.abspath(path), os.fstat(descriptor)
 
     def reopen() -> int:
@@ -217,7 +214,4 @@ def reduce_if_sent(value: object) -> Any:
     if caller is None or caller.f_globals.get("__name__") != "multiprocessing.reduction":
         return None
     with LOCK:
-        # The package first: Python's import locks could cross those of a thread that imports it too.
-        from penlight.multiprocessing import reductions
-
-        return reductions.reduce_shared(value)
+        return upcalls.reduce_shared(value)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+from penlight._dispatch.registry import EXPORTS
 from penlight._ops.nn.attention import _attend
 from penlight._ops.nn.recurrent import _recurrent
-from penlight._dispatch.registry import EXPORTS
 
 
 class Policy(enum.Enum):

@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any, Self, TypeVar, cast
 
-from penlight._core import dtypes as _dtypes
 from penlight._backends import cuda
+from penlight._core import dtypes as _dtypes
 from penlight._core.tensor import Tensor
 from penlight.amp import _state
 from penlight.amp._state import is_autocast_available
@@ -33,7 +33,7 @@ class autocast:
             raise ValueError(f"autocast needs a string such as 'cpu', not {type(device_type).__name__}")
         current = _state.get_autocast_dtype(device_type)
         self.device, self.fast_dtype = device_type, current if dtype is None else dtype
-        if enabled and device_type.startswith("cuda") and cuda.absence():
+        if enabled and device_type.startswith("cuda") and cuda.gpu_absence():
             warnings.warn("there is no CUDA device, so this autocast is disabled", stacklevel=2)
             enabled = False
         elif enabled and self.fast_dtype not in _dtypes.HALVES and not device_type.startswith("cuda"):

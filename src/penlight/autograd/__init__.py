@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from penlight._core.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from penlight._names import discovery
 from penlight.autograd import graph
 from penlight.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from penlight.autograd.engine import backward, grad
 from penlight.autograd.function import Function
-from penlight._core.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from penlight.autograd.gradcheck import gradcheck, gradgradcheck
 from penlight.autograd.variable import Variable
 

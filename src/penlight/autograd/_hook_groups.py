@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from penlight import _C
+from penlight._core.hooks import RemovableHandle
 from penlight._core.tensor import Tensor
 from penlight.autograd.engine import current_pass
-from penlight._core.hooks import RemovableHandle
 
 
 def _reached(starts: list[Any], neighbours: Callable[[Any], list[Any]]) -> set[Any]:

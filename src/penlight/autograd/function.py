@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from penlight import _C
+from penlight._core.grad_mode import no_grad
 from penlight._core.tensor import Tensor
 from penlight.autograd.anomaly_mode import is_anomaly_enabled, note_origin
-from penlight._core.grad_mode import no_grad
 from penlight.autograd.graph import Gradients, Node
 from penlight.autograd.saved import SavedVariable
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMappin
 from typing import Any, TypeAlias
 
 from penlight import _C
-from penlight._names import discovery as _discovery
+from penlight._core.hooks import RemovableHandle
 from penlight._core.tensor import Tensor
+from penlight._names import discovery as _discovery
 from penlight.autograd._hook_groups import GroupHandle, GroupMember, HookGroup
 from penlight.autograd.saved import disable_saved_tensors_hooks as disable_saved_tensors_hooks
 from penlight.autograd.saved import save_on_cpu as save_on_cpu
 from penlight.autograd.saved import saved_tensors_hooks as saved_tensors_hooks
-from penlight._core.hooks import RemovableHandle
 
 Gradients: TypeAlias = tuple[Tensor | None, ...]
 Hook: TypeAlias = Callable[..., Any]

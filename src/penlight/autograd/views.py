@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from penlight import _C
-from penlight._ops.shape.complex_views import CONJUGATED, NEGATED, view_as_complex, view_as_real, with_signs
-from penlight._ops.shape.strided import Placement, carry_gradient
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import contiguous_format
+from penlight._ops.shape.complex_views import CONJUGATED, NEGATED, view_as_complex, view_as_real, with_signs
+from penlight._ops.shape.strided import Placement, carry_gradient
 from penlight.autograd.graph import Gradients, Node
 
 

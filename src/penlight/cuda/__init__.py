@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from penlight._core import dtypes
+from penlight._core.absent_devices import is_current_stream_capturing
 from penlight._core.defaults import OutOfMemoryError
+from penlight._core.generator import default_cuda_generator
 from penlight._names.discovery import submodule
 from penlight._ops.creation.legacy_types import define_type
-from penlight._core.absent_devices import is_current_stream_capturing
 from penlight.cuda._device import (
     current_device,
     device,
@@ -48,7 +49,6 @@ from penlight.cuda.random import (
     set_rng_state_all,
 )
 from penlight.cuda.streams import Event, Stream, current_stream, default_stream, stream
-from penlight.random import default_cuda_generator
 
 reset_max_memory_allocated = reset_peak_memory_stats
 

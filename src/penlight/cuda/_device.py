@@ -6,8 +6,8 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
 
-from penlight._core import value_types
 from penlight._backends import cuda as backend
+from penlight._core import value_types
 from penlight._core.defaults import resolve_device
 
 
@@ -24,12 +24,12 @@ def runtime(device: Any = None) -> Any:
 
 def is_available() -> bool:
     """Whether tensors can live on a GPU."""
-    return backend.absence() is None
+    return backend.gpu_absence() is None
 
 
 def is_initialized() -> bool:
     """Whether the GPU has been used."""
-    return backend.is_started
+    return backend.is_gpu_started()
 
 
 def init() -> None:

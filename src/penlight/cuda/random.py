@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from penlight._names import discovery as _discovery
+from penlight._core.generator import default_cuda_generator
 from penlight._core.tensor import Tensor
+from penlight._names import discovery as _discovery
 from penlight.cuda._device import device_count, runtime
-from penlight.random import default_cuda_generator
 
 
 def manual_seed(seed: int) -> None:

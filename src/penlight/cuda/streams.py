@@ -6,8 +6,8 @@ import threading
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
-from penlight._names import discovery as _discovery
 from penlight._core.value_types import CUDA
+from penlight._names import discovery as _discovery
 from penlight.cuda._device import runtime, synchronize
 
 

@@ -8,11 +8,11 @@ from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 from penlight import _C, _utils
-from penlight._platform import shared_memory as _shared_memory
 from penlight._core.dtypes import dtype
-from penlight._platform.shared_memory import Segment
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._platform import shared_memory as _shared_memory
+from penlight._platform.shared_memory import Segment
 from penlight.multiprocessing import _parcels
 from penlight.storage import UntypedStorage
 

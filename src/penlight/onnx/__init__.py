@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
+from penlight._dispatch.exporting import is_in_onnx_export
 from penlight._names import discovery
 from penlight.onnx import errors
 from penlight.onnx._export import OperatorExportTypes, TrainingMode, export, require_onnx
-from penlight._dispatch.exporting import is_in_onnx_export
 from penlight.onnx.errors import OnnxExporterError
 
 if TYPE_CHECKING:

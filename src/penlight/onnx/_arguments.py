@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 
 from penlight import _C, Tensor
-from penlight._dispatch import signature
 from penlight._core.value_types import Size, SymbolicNumber
+from penlight._dispatch import signature
 
 _SYNONYMS = {"axis": "dim", "keepdims": "keepdim"}
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.exporting import state
 from penlight.nn import Module
 from penlight.onnx._borrowing import named_state, untouched
 from penlight.onnx._checks import checked
@@ -19,7 +20,6 @@ from penlight.onnx._guards import Guards
 from penlight.onnx._inputs import Input, Sizes, axes_of, chosen_names
 from penlight.onnx._program import ONNXProgram, assemble
 from penlight.onnx._stand_ins import standing_in
-from penlight._dispatch.exporting import state
 from penlight.onnx._symbols import Symbol, hint
 from penlight.onnx._tracer import Tracer
 from penlight.onnx._trees import replaced, walk

@@ -15,8 +15,7 @@ from typing import Any
 
 import penlight
 from penlight import _C, Tensor
-from penlight._ops.creation import legacy_types
-from penlight._ops.creation import from_data
+from penlight._ops.creation import from_data, legacy_types
 from penlight.onnx._symbols import Symbol, hint, maximum, minimum
 from penlight.onnx._traced import Traced
 

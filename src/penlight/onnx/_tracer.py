@@ -10,8 +10,8 @@ from typing import Any
 
 import penlight
 from penlight import _C, Tensor
-from penlight._dispatch.spellings import call_respelt
 from penlight._dispatch.registry import OPS
+from penlight._dispatch.spellings import call_respelt
 from penlight._dispatch.writes import store_in_out, store_in_place
 from penlight.onnx._arguments import bound, is_primitive, leaves, mapped, tensors
 from penlight.onnx._graph import Graph, Unsupported, Value, require_real

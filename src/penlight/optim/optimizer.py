@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from functools import wraps
 
 from penlight import _C, Tensor
-from penlight.optim import _state_dict
 from penlight._core.hooks import RemovableHandle
+from penlight.optim import _state_dict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -9,10 +9,9 @@ from pickle import UnpicklingError
 from typing import Any
 
 import penlight
-from penlight._core import dtypes, tensor, value_types
-from penlight._ops.creation import legacy_types
 from penlight import _utils
-from penlight._core import absent_types
+from penlight._core import absent_types, dtypes, tensor, value_types
+from penlight._ops.creation import legacy_types
 from penlight.nn.parameter import Parameter
 from penlight.serialization._names import to_torch
 from penlight.storage import STORAGE_TYPES, UntypedStorage

@@ -9,8 +9,7 @@ import json
 import math
 from typing import NamedTuple
 
-from penlight._core import dtypes
-from penlight._core import absent_types
+from penlight._core import absent_types, dtypes
 from penlight.serialization._refusals import Unloadable
 from penlight.serialization._streams import CorruptCheckpoint, Source
 

@@ -8,8 +8,8 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
-from penlight._core import dtypes
 from penlight import _utils
+from penlight._core import dtypes
 from penlight._core.tensor import Tensor, _rebuild_from_type_v2
 from penlight.serialization._archive import Archive
 from penlight.serialization._refusals import Unloadable, check_provided

@@ -7,12 +7,13 @@ from math import pi
 from operator import index
 from typing import TypedDict, Unpack
 
-from penlight._core import dtypes as _dtypes, value_types as _types
+from penlight._core import dtypes as _dtypes
+from penlight._core import value_types as _types
 from penlight._core.defaults import get_default_dtype
+from penlight._core.tensor import Tensor
 from penlight._ops.creation.factories import finish
 from penlight._ops.creation.ranges import arange
 from penlight._ops.signal.windows import BLACKMAN, HANN, Shape, cosine_sum, kaiser_shape, sampled, triangle
-from penlight._core.tensor import Tensor
 
 __all__ = [
     "bartlett", "blackman", "cosine", "exponential", "gaussian", "general_cosine", "general_hamming",

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import penlight
 from penlight import Tensor
+from penlight._core.generator import default_states, restore_default_states
 from penlight._names import discovery as _discovery
 from penlight.amp.autocast_mode import current_autocast
 from penlight.autograd import Function, engine
@@ -61,14 +62,14 @@ class _Conditions:
     """What the first run saw of random numbers and autocast."""
 
     def __init__(self, preserve_rng_state: bool) -> None:
-        self._rng_state = penlight.random.default_states() if preserve_rng_state else None
+        self._rng_state = default_states() if preserve_rng_state else None
         self._autocasts = current_autocast("cpu"), current_autocast("cuda")
 
     @contextmanager
     def again(self) -> Iterator[None]:
         with penlight.random.fork_rng(enabled=self._rng_state is not None):
             if self._rng_state is not None:
-                penlight.random.restore_default_states(self._rng_state)
+                restore_default_states(self._rng_state)
             with penlight.enable_grad(), self._autocasts[0], self._autocasts[1]:
                 yield
 

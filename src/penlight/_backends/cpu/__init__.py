@@ -1,1 +1,15 @@
 """Registers the tuned kernels over the ops, a file per family."""
+
+from penlight._backends.cpu import (
+    arrays,
+    attention,
+    convolution,
+    indexing,
+    normalization,
+    pointwise,
+    pooling,
+    products,
+    recurrent,
+    reductions,
+    softmax,
+)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from penlight import _C
-from penlight._ops.nn.attention import scaled_dot_product_attention
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import derivative
 from penlight._dispatch.kernels import fused, tuned
-from penlight._core.tensor import Tensor
+from penlight._ops.nn.attention import scaled_dot_product_attention
 
 tuned(scaled_dot_product_attention)(_C.attention)
 fused(scaled_dot_product_attention)(_C.attention_forward)

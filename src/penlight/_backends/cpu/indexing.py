@@ -7,17 +7,17 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._ops.shape import diagonals, joins, rearranging
-from penlight._ops.nn import embedding, grid_sampling, interpolation
-from penlight._ops.reductions import scans
-from penlight._ops.indexing import scatters, searching, selections, sorting, subscript
-from penlight._ops.pointwise.comparison import masked_fill
-from penlight._dispatch.registry import Op
-from penlight._dispatch.definitions import derivative
-from penlight._dispatch.kernels import fused, tuned, tuned_in_place
-from penlight._dispatch.rules import check_fill, overflows
 from penlight._core.tensor import Operand, Tensor
 from penlight._core.value_types import CPU, Number
+from penlight._dispatch.definitions import derivative
+from penlight._dispatch.kernels import fused, tuned, tuned_in_place
+from penlight._dispatch.registry import Op
+from penlight._dispatch.rules import check_fill, overflows
+from penlight._ops.indexing import scatters, searching, selections, sorting, subscript
+from penlight._ops.nn import embedding, grid_sampling, interpolation
+from penlight._ops.pointwise.comparison import masked_fill
+from penlight._ops.reductions import scans
+from penlight._ops.shape import diagonals, joins, rearranging
 
 tuned(joins.cat)(_C.cat)
 tuned(joins.stack)(_C.stack)

@@ -7,11 +7,18 @@ from typing import Any, TypeAlias
 
 from penlight import _C
 from penlight._core.dtypes import float32, float64
-from penlight._ops.nn.normalization import _batch_norm, _channel_statistics, batch_norm, group_norm, layer_norm, rms_norm
-from penlight._dispatch.definitions import derivative
-from penlight._dispatch.kernels import fused, tuned
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import derivative
+from penlight._dispatch.kernels import fused, tuned
+from penlight._ops.nn.normalization import (
+    _batch_norm,
+    _channel_statistics,
+    batch_norm,
+    group_norm,
+    layer_norm,
+    rms_norm,
+)
 
 Needs: TypeAlias = Sequence[bool]
 Gradients: TypeAlias = tuple[Tensor | None, ...]

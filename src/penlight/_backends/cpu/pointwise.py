@@ -3,9 +3,22 @@
 from typing import Any
 
 from penlight import _C
-from penlight._ops.nn import activations, binary_losses, rectifiers, regression_losses, smooth_activations
-from penlight._ops.pointwise import arithmetic, bounds, comparison, division, error_functions, exponentials, gamma, logic, powers, rounding, signs, trigonometry
 from penlight._dispatch.kernels import tuned, tuned_pointwise
+from penlight._ops.nn import activations, binary_losses, rectifiers, regression_losses, smooth_activations
+from penlight._ops.pointwise import (
+    arithmetic,
+    bounds,
+    comparison,
+    division,
+    error_functions,
+    exponentials,
+    gamma,
+    logic,
+    powers,
+    rounding,
+    signs,
+    trigonometry,
+)
 
 # The ops that have a loop of their own name.
 _NAMESAKES = {

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 
 from penlight import _C
 from penlight._core.dtypes import float32, int64
-from penlight._ops.nn.pooling import Axes, _window_argmax, _window_max, _window_mean
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import derivative
 from penlight._dispatch.kernels import fused, tuned
-from penlight._core.tensor import Tensor
+from penlight._ops.nn.pooling import Axes, _window_argmax, _window_max, _window_mean
 
 # The shapes before and after, and the axes of the rows and the columns.
 Pass: TypeAlias = tuple[Sequence[int], Sequence[int], Sequence[int], Sequence[int]]

@@ -1,8 +1,8 @@
 """Matrix products in the floating-point types."""
 
 from penlight import _C
-from penlight._ops.linalg import products
 from penlight._dispatch.kernels import tuned
+from penlight._ops.linalg import products
 
 tuned(products.matmul)(_C.matmul)
 tuned(products.mm)(_C.mm)

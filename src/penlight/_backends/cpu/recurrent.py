@@ -7,11 +7,11 @@ from typing import Any
 
 from penlight import _C
 from penlight._core.dtypes import float32
-from penlight._ops.nn.recurrent import _recurrent
-from penlight._dispatch.definitions import derivative
-from penlight._dispatch.kernels import fused, tuned
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import derivative
+from penlight._dispatch.kernels import fused, tuned
+from penlight._ops.nn.recurrent import _recurrent
 
 tuned(_recurrent, float32)(_C.recurrent)
 

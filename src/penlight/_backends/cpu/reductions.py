@@ -5,10 +5,10 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._ops.reductions import basic, statistics
-from penlight._dispatch.kernels import tuned
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.kernels import tuned
+from penlight._ops.reductions import basic, statistics
 
 tuned(basic.sum)(_C.sum)
 tuned(basic.mean)(_C.mean)

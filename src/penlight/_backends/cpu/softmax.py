@@ -6,12 +6,12 @@ from typing import Any
 
 from penlight import _C
 from penlight._core.dtypes import float32, float64
-from penlight._ops.nn import softmax
-from penlight._ops.nn.class_losses import _cross_entropy_rows, _nll_rows
-from penlight._dispatch.definitions import derivative
-from penlight._dispatch.kernels import fused, tuned
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import derivative
+from penlight._dispatch.kernels import fused, tuned
+from penlight._ops.nn import softmax
+from penlight._ops.nn.class_losses import _cross_entropy_rows, _nll_rows
 
 tuned(softmax.softmax)(_C.softmax)
 tuned(softmax.log_softmax)(_C.log_softmax)

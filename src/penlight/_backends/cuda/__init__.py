@@ -13,11 +13,11 @@ _KERNELS = (
     *("random", "optimizers", "cudnn.convolution", "cudnn.batch_norm", "cudnn.attention", "cudnn.recurrent"),
 )
 
-is_started = False
+_is_started = False
 
 
 @cache
-def absence() -> str | None:
+def gpu_absence() -> str | None:
     """Why there is no device, or None if there is one."""
     if os.environ.get("PENLIGHT_CUDA") != "1":
         return "it is off unless PENLIGHT_CUDA=1 is set, and " + _NEEDS_EXTRA
@@ -39,9 +39,13 @@ def absence() -> str | None:
     return None
 
 
-def start() -> None:
+def start_gpu() -> None:
     """Readies a device that is not absent."""
-    global is_started
+    global _is_started
     for name in _KERNELS:
         importlib.import_module(f"{__name__}.{name}")
-    is_started = True
+    _is_started = True
+
+
+def is_gpu_started() -> bool:
+    return _is_started

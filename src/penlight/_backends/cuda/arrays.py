@@ -11,12 +11,12 @@ import cupyx
 import numpy
 
 from penlight import _C
-from penlight._core import dtypes
-from penlight._dispatch import portable
 from penlight._backends.cuda import indexing, memory
-from penlight._dispatch.spec import Array
+from penlight._core import dtypes
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CUDA
+from penlight._dispatch.arrays import ARRAYS, WRITERS, DeviceArrays
+from penlight._dispatch.spec import Array
 
 
 class _Extended:
@@ -49,7 +49,7 @@ def _vectorize(function: Callable[[float], float], otypes: Any) -> Callable[[Arr
     return lambda array: cupy.asarray(numpy.vectorize(function, otypes=otypes)(array.get()))
 
 
-class _CupyArrays(portable.DeviceArrays):
+class _CupyArrays(DeviceArrays):
     device = CUDA
     xp = _Extended(
         cupy,
@@ -81,7 +81,7 @@ class _CupyArrays(portable.DeviceArrays):
             yield
 
 
-_ARRAYS = portable.ARRAYS[CUDA] = _CupyArrays()
+_ARRAYS = ARRAYS[CUDA] = _CupyArrays()
 
 
 def _write_in_order(array: Array, index: Any, values: Array, combine: str | None) -> None:
@@ -95,4 +95,4 @@ def _write_in_order(array: Array, index: Any, values: Array, combine: str | None
         indexing.write_rows(array.data.ptr, _ARRAYS.borrow(places), _ARRAYS.borrow(values), combine)
 
 
-portable.WRITERS[cupy.ndarray] = _write_in_order
+WRITERS[cupy.ndarray] = _write_in_order

@@ -9,11 +9,11 @@ from penlight import _C
 from penlight._backends.cuda.launch import kernel
 from penlight._backends.cuda.memory import address, conforms, empty
 from penlight._core.dtypes import DTYPES, int32, int64
-from penlight._ops.nn import embedding
-from penlight._ops.indexing import selections, sorting
-from penlight._dispatch.kernels import tuned, tuned_in_place
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CUDA, Ints, Number
+from penlight._dispatch.kernels import tuned, tuned_in_place
+from penlight._ops.indexing import selections, sorting
+from penlight._ops.nn import embedding
 
 
 def is_in_range(indices: Tensor, size: int, ignored: int = 0) -> bool:

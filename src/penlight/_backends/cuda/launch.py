@@ -11,8 +11,8 @@ from typing import Any
 import cupy
 import numpy
 
-from penlight._core import dtypes
 from penlight._backends.cuda.memory import call_with_memory
+from penlight._core import dtypes
 
 THREADS = 256
 FLOATS = (dtypes.float32, dtypes.float64, *dtypes.HALVES)

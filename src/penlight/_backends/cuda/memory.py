@@ -33,6 +33,10 @@ def allocate(size: int) -> Any:
         ) from None
 
 
+def synchronize_gpu() -> None:
+    cupy.cuda.runtime.deviceSynchronize()
+
+
 def release_unused() -> None:
     global most_reserved
     most_reserved = max(most_reserved, pool.total_bytes())

@@ -10,12 +10,12 @@ from penlight._backends.cuda.launch import ceil_div, kernel
 from penlight._backends.cuda.memory import conformed, empty
 from penlight._backends.cuda.rows import over_rows
 from penlight._core.dtypes import HALVES, float32
-from penlight._ops.nn.normalization import layer_norm, rms_norm
-from penlight._dispatch.registry import Op
-from penlight._dispatch.definitions import derivative
-from penlight._dispatch.kernels import fused, result_of, tuned
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CUDA, Ints
+from penlight._dispatch.definitions import derivative
+from penlight._dispatch.kernels import fused, result_of, tuned
+from penlight._dispatch.registry import Op
+from penlight._ops.nn.normalization import layer_norm, rms_norm
 
 _BAND_ROWS = 32
 _FLOAT32_EPS = 2.0**-23

@@ -9,8 +9,8 @@ from penlight import _C
 from penlight._backends.cuda.elementwise import run_batched
 from penlight._backends.cuda.memory import address
 from penlight._backends.cuda.tracing import Trace, Untraceable
-from penlight._dispatch.arrays import widened_type
 from penlight._core.tensor import Tensor
+from penlight._dispatch.arrays import widened_type
 
 
 def _lie_alike(row: Sequence[Tensor]) -> bool:

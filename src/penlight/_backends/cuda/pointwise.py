@@ -8,12 +8,12 @@ from penlight import _C
 from penlight._backends.cuda.copies import layout_of
 from penlight._backends.cuda.elementwise import Formula, Plan
 from penlight._backends.cuda.tracing import Trace, Untraceable
-from penlight._ops.creation import ranges
-from penlight._dispatch.registry import ELEMENTWISE, Op
-from penlight._dispatch.kernels import tuned, tuned_in_place
-from penlight._dispatch.rules import can_cast
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CUDA
+from penlight._dispatch.kernels import tuned, tuned_in_place
+from penlight._dispatch.registry import ELEMENTWISE, Op
+from penlight._dispatch.rules import can_cast
+from penlight._ops.creation import ranges
 
 _MOST_PLANS = 8192
 _plans: dict[tuple[Any, ...], tuple[Plan, Tensor] | None] = {}

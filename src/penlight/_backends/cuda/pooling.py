@@ -9,11 +9,11 @@ from typing import Any
 from penlight._backends.cuda.launch import FLOATS, kernel, words
 from penlight._backends.cuda.memory import empty
 from penlight._core.dtypes import int32, int64
-from penlight._ops.nn.pooling import Axes, _window_argmax, _window_max, _window_mean
-from penlight._dispatch.definitions import derivative
-from penlight._dispatch.kernels import fused, result_of, tuned
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CUDA, Ints
+from penlight._dispatch.definitions import derivative
+from penlight._dispatch.kernels import fused, result_of, tuned
+from penlight._ops.nn.pooling import Axes, _window_argmax, _window_max, _window_mean
 
 _UNPOOLED = (1, 1, 1, 1, 0, 1)
 _LARGEST_PLANE = 2**30  # positions are int32

@@ -12,11 +12,11 @@ from penlight._backends.cuda.launch import FLOATS
 from penlight._backends.cuda.libraries import Library, returned, scalar
 from penlight._backends.cuda.memory import empty
 from penlight._core.dtypes import bfloat16, float16, float32, float64
-from penlight._ops.linalg import products
-from penlight._dispatch.registry import Op
-from penlight._dispatch.kernels import tuned
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CUDA, Ints, Number
+from penlight._dispatch.kernels import tuned
+from penlight._dispatch.registry import Op
+from penlight._ops.linalg import products
 
 cublas = Library(
     "cublas",

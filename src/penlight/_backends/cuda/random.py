@@ -7,11 +7,11 @@ from typing import Any
 from penlight import _C
 from penlight._backends.cuda.launch import ceil_div, kernel
 from penlight._backends.cuda.memory import conforms, empty
-from penlight._ops.nn import dropout
-from penlight._ops.random import fills
-from penlight._dispatch.kernels import tuned
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CUDA
+from penlight._dispatch.kernels import tuned
+from penlight._ops.nn import dropout
+from penlight._ops.random import fills
 
 
 def _replace(on_host: Any, name: str, kind: type) -> None:

@@ -10,13 +10,13 @@ from typing import Any
 from penlight._backends.cuda.launch import FLOATS, THREADS, ceil_div, kernel, power_of_two, words
 from penlight._backends.cuda.memory import conformed, empty
 from penlight._core.dtypes import HALVES, dtype, float32, float64
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import CUDA, Ints
+from penlight._dispatch.kernels import tuned
+from penlight._dispatch.registry import Op
 from penlight._ops.nn import normalization
 from penlight._ops.reductions import basic, statistics
 from penlight._ops.reductions.common import reduced_dims, reduced_shape, term_count
-from penlight._dispatch.registry import Op
-from penlight._dispatch.kernels import tuned
-from penlight._core.tensor import Tensor
-from penlight._core.value_types import CUDA, Ints
 
 _WARP = 32
 _TERMS_A_THREAD = 16

@@ -9,13 +9,13 @@ from penlight._backends.cuda.launch import FLOATS
 from penlight._backends.cuda.memory import empty
 from penlight._backends.cuda.rows import over_rows
 from penlight._core.dtypes import dtype, float32, float64
-from penlight._ops.nn import softmax
-from penlight._ops.nn.class_losses import _cross_entropy_rows, _nll_rows
-from penlight._dispatch.registry import Op
-from penlight._dispatch.definitions import derivative
-from penlight._dispatch.kernels import fused, result_of, tuned
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CUDA
+from penlight._dispatch.definitions import derivative
+from penlight._dispatch.kernels import fused, result_of, tuned
+from penlight._dispatch.registry import Op
+from penlight._ops.nn import softmax
+from penlight._ops.nn.class_losses import _cross_entropy_rows, _nll_rows
 
 
 def _along(name: str, dim: int, logarithm: bool, *operands: Tensor) -> Any:

@@ -15,15 +15,15 @@ import numpy
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from penlight import _C
-from penlight._dispatch import overrides
 from penlight._backends.cuda.elementwise import Formula
 from penlight._backends.cuda.launch import c_type
-from penlight._dispatch.arrays import Arrays, widened_type
-from penlight._dispatch.spec import Spec
 from penlight._core.dtypes import dtype
-from penlight._ops.shape.copies import _copy
 from penlight._core.tensor import Operand, Tensor
 from penlight._core.value_types import CPU, META
+from penlight._dispatch import overrides
+from penlight._dispatch.arrays import Arrays, widened_type
+from penlight._dispatch.spec import Spec
+from penlight._ops.shape.copies import _copy
 
 _SAME_NAME = "exp exp2 expm1 log log2 log10 log1p sqrt sin cos tan sinh cosh tanh floor ceil trunc rint"
 # What NumPy's functions are in CUDA C++: for any real type, and for floating-point ones alone.

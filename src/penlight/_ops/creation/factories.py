@@ -6,10 +6,19 @@ from penlight import _C
 from penlight._core import value_types
 from penlight._core.defaults import resolve_device
 from penlight._core.dtypes import dtype
+from penlight._core.tensor import Operand, Tensor
+from penlight._core.value_types import (
+    DeviceLike,
+    Ints,
+    Number,
+    layout,
+    memory_format,
+    preserve_format,
+    strided,
+)
 from penlight._dispatch.definitions import composite, named
 from penlight._dispatch.rules import check_fill, format_strides
-from penlight._core.tensor import Operand, Tensor
-from penlight._core.value_types import DeviceLike, Ints, Number, layout, memory_format, preserve_format, strided
+from penlight._names import upcalls
 
 
 def check_layout(layout: layout | None) -> None:
@@ -24,10 +33,8 @@ def pinned(tensor: Tensor) -> Tensor:
     if not tensor.is_cpu:
         raise RuntimeError(f"only the CPU's memory can be pinned, but the tensor is on {tensor.device}")
     resolve_device("cuda")
-    from penlight._backends.cuda.memory import pinned_bytes
-
     storage = tensor.untyped_storage()
-    _C.move_storage(storage, pinned_bytes(storage.nbytes()), None)
+    _C.move_storage(storage, upcalls.pinned_bytes(storage.nbytes()), None)
     return tensor
 
 

@@ -10,11 +10,11 @@ from penlight._core import dtypes
 from penlight._core.defaults import resolve_device
 from penlight._core.dtypes import dtype
 from penlight._core.interop import from_numpy
-from penlight._ops.creation.factories import allocate, check_layout, finish, pinned
-from penlight._dispatch.definitions import composite
+from penlight._core.storage import UntypedStorage, is_storage
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CPU, META, DeviceLike, Size, layout
-from penlight._core.storage import UntypedStorage, is_storage
+from penlight._dispatch.definitions import composite
+from penlight._ops.creation.factories import allocate, check_layout, finish, pinned
 
 _MOST_DIMS = 64
 _NUMBERS: tuple[type, ...] = (bool, int, float, complex)

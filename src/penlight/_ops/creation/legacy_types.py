@@ -6,9 +6,9 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes, value_types
-from penlight._backends import cuda
-from penlight._ops.creation.from_data import construct
 from penlight._core.tensor import Tensor
+from penlight._names import upcalls
+from penlight._ops.creation.from_data import construct
 
 __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor",
@@ -48,7 +48,7 @@ class tensortype(type):
     layout = value_types.strided
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Tensor:
-        if cls.is_cuda and (reason := cuda.absence()):
+        if cls.is_cuda and (reason := upcalls.gpu_absence()):
             raise TypeError(f"there is no cuda device: {reason}")
         return construct(cls.dtype, *args, **({"device": "cuda"} if cls.is_cuda else {}) | kwargs)
 

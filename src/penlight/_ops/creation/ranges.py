@@ -7,14 +7,13 @@ from collections.abc import Callable
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._core.dtypes import dtype
-from penlight._ops.creation.factories import allocate, finish
-from penlight._dispatch.registry import Op
-from penlight._dispatch.definitions import composite, named
-from penlight._dispatch.rules import floating, require_kind
-from penlight._core.dtypes import kind_of
+from penlight._core.dtypes import dtype, kind_of
 from penlight._core.tensor import Operand, Tensor
 from penlight._core.value_types import CPU, DeviceLike, Number, device, layout
+from penlight._dispatch.definitions import composite, named
+from penlight._dispatch.registry import Op
+from penlight._dispatch.rules import floating, require_kind
+from penlight._ops.creation.factories import allocate, finish
 
 # How a device fills a range by itself, with no copy from the host to wait for.
 PROGRESSION_FILLS: dict[device, Callable[[Tensor, float, float], None]] = {}

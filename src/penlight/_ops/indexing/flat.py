@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._dispatch.definitions import keep_out_apart
-from penlight._ops.indexing.checks import require_storable
-from penlight._dispatch.definitions import composite
-from penlight._ops.indexing.subscript import _index, _index_put, getitem
 from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite, keep_out_apart
+from penlight._ops.indexing.checks import require_storable
+from penlight._ops.indexing.subscript import _index, _index_put, getitem
 
 
 def _require_long(name: str, index: Tensor) -> None:

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._ops.indexing.checks import zeros_of
-from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._core.dtypes import kind_of
-from penlight._dispatch.rules import require_kind, widened, wrap_dim
-from penlight._ops.indexing.scatters import gather, scatter, scatter_add, scatter_rule, scatter_with, used_part
-from penlight._ops.indexing.selections import check_source
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Number
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.rules import require_kind, widened, wrap_dim
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.indexing.scatters import (
+    gather,
+    scatter,
+    scatter_add,
+    scatter_rule,
+    scatter_with,
+    used_part,
+)
+from penlight._ops.indexing.selections import check_source
 
 _REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
 _SYNONYMS = {"max": "amax", "min": "amin"}
@@ -53,7 +59,7 @@ def _(grad: Tensor, input: Tensor, dim: int, index: Tensor, src: Tensor, result:
     """A zero cannot be divided out of the product, so its slope is built from the other factors."""
 
     def totals(values: Tensor) -> Tensor:
-        return gather(scatter_add(zeros_of(input.shape, values), dim, index, values), dim, index)
+        return gather(scatter_add(values.new_zeros(input.shape), dim, index, values), dim, index)
 
     is_zero = src == 0
     nonzero, zeros, count = src.masked_fill(is_zero, 1), src.where(is_zero, 0), totals(is_zero.long())

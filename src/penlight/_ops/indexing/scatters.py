@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, Spec
-from penlight._dispatch.arrays import write_at
-from penlight._ops.indexing.flat import take
-from penlight._ops.indexing.checks import check_range, like, require_index_type, require_storable, zeros_of
-from penlight._dispatch.definitions import keep_out_apart
-from penlight._dispatch.definitions import composite, derivative, primitive
-from penlight._dispatch.rules import check_fill, wrap_dim
 from penlight._core.tensor import Operand, Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.arrays import write_at
+from penlight._dispatch.definitions import composite, derivative, keep_out_apart, primitive
+from penlight._dispatch.rules import check_fill, wrap_dim
+from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, Spec
+from penlight._ops.indexing.checks import check_range, like, require_index_type, require_storable
+from penlight._ops.indexing.flat import take
 
 
 def _check_index(name: str, input: Tensor, dim: int, index: Tensor) -> None:
@@ -80,7 +79,7 @@ def gather(xp: ArrayModule, input: Array, dim: int, index: Array, *, sparse_grad
 def _(grad: Tensor, input_shape: Ints, dim: int, index: Tensor, sparse_grad: bool) -> Tensor:
     if sparse_grad:
         raise NotImplementedError("gather: there are no sparse gradients; leave sparse_grad=False")
-    return scatter_add.in_place(zeros_of(input_shape, grad), dim, index, grad)
+    return scatter_add.in_place(grad.new_zeros(input_shape), dim, index, grad)
 
 
 keep_out_apart(gather)
@@ -122,7 +121,7 @@ def _(grad: Tensor, dim: int, index: Tensor, src_shape: Ints) -> Tensor:
     picked = gather(grad, dim, index)
     if picked.shape == src_shape:
         return picked
-    whole = zeros_of(src_shape, grad)
+    whole = grad.new_zeros(src_shape)
     used_part(whole, index).copy_(picked)
     return whole
 

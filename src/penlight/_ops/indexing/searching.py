@@ -6,12 +6,12 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, Spec
-from penlight._dispatch.definitions import composite, primitive
-from penlight._dispatch.rules import comparison_type, require_kind
 from penlight._core.dtypes import kind_of
 from penlight._core.tensor import Operand, Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import composite, primitive
+from penlight._dispatch.rules import comparison_type, require_kind
+from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, Spec
 
 
 @primitive(lambda input: Spec(None, dtypes.int64))

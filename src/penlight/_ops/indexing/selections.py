@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, Spec
-from penlight._dispatch.arrays import write_at
-from penlight._ops.indexing.checks import OutOfRangeError, check_range, like, require_index_type, require_storable, zeros_of
-from penlight._dispatch.definitions import keep_out_apart
-from penlight._dispatch.definitions import derivative, primitive
-from penlight._dispatch.rules import wrap_dim
 from penlight._core.tensor import Operand, Tensor
 from penlight._core.value_types import Ints, Number
+from penlight._dispatch.arrays import write_at
+from penlight._dispatch.definitions import derivative, keep_out_apart, primitive
+from penlight._dispatch.rules import wrap_dim
+from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, Spec
+from penlight._ops.indexing.checks import (
+    OutOfRangeError,
+    check_range,
+    like,
+    require_index_type,
+    require_storable,
+)
 
 
 def _selected_shape(name: str, input: Tensor, dim: int, index: Tensor) -> tuple[int, ...]:
@@ -51,7 +56,7 @@ def index_select(xp: ArrayModule, input: Array, dim: int, index: Array) -> Array
 
 @derivative(index_select, "input")
 def _(grad: Tensor, input_shape: Ints, dim: int, index: Tensor) -> Tensor:
-    return index_add.in_place(zeros_of(input_shape, grad), dim, index, grad)
+    return index_add.in_place(grad.new_zeros(input_shape), dim, index, grad)
 
 
 keep_out_apart(index_select)
@@ -133,5 +138,5 @@ def _(grad: Tensor, dim: int, index: Tensor) -> Tensor:
 
 @derivative(index_fill, "value")
 def _(grad: Tensor, dim: int, index: Tensor) -> Tensor:
-    filled = index_fill(zeros_of(grad.shape, grad).bool(), dim, index, True)
+    filled = index_fill(grad.new_zeros(grad.shape).bool(), dim, index, True)
     return grad.where(filled, 0).sum()

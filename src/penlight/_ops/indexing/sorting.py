@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from penlight._core import dtypes, return_types
-from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, primitive
 from penlight._dispatch.rules import require_kind, wrap_dim
+from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._ops.indexing.scatters import gather
-from penlight._core.tensor import Tensor
 
 
 def _ranking_rule(input: Tensor, dim: int, descending: bool, count: int) -> Spec:

@@ -11,15 +11,15 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._dispatch.arrays import write_at
-from penlight._ops.creation.from_data import tensor
-from penlight._ops.indexing.checks import INDEX_TYPES, broadcasts_to, check_range, like, require_storable, zeros_of
-from penlight._dispatch.definitions import composite, derivative, primitive, view
-from penlight._dispatch.rules import check_fill, overflows
-from penlight._ops.shape.slices import spread
 from penlight._core.tensor import Operand, Tensor
 from penlight._core.value_types import CPU, Ints
+from penlight._dispatch.arrays import write_at
+from penlight._dispatch.definitions import composite, derivative, primitive, view
+from penlight._dispatch.rules import check_fill, overflows
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.creation.from_data import tensor
+from penlight._ops.indexing.checks import INDEX_TYPES, broadcasts_to, check_range, like, require_storable
+from penlight._ops.shape.slices import spread
 
 _MASK_TYPES = (dtypes.bool, dtypes.uint8)
 _LONGEST_LIST_AS_TUPLE = 31
@@ -60,7 +60,7 @@ def _index(xp: ArrayModule, input: Array, dim: int, indices: Sequence[Array]) ->
 
 @derivative(_index, "input")
 def _(grad: Tensor, input_shape: Ints, dim: int, indices: Sequence[Tensor]) -> Tensor:
-    return _index_put.in_place(zeros_of(input_shape, grad), dim, indices, grad, True)
+    return _index_put.in_place(grad.new_zeros(input_shape), dim, indices, grad, True)
 
 
 def _index_put_rule(
@@ -85,7 +85,7 @@ def _index_put(
 
 @derivative(_index_put, "input")
 def _(grad: Tensor, dim: int, indices: Sequence[Tensor], accumulate: bool) -> Tensor:
-    return grad if accumulate else _index_put(grad, dim, indices, zeros_of((), grad), False)
+    return grad if accumulate else _index_put(grad, dim, indices, grad.new_zeros(()), False)
 
 
 @derivative(_index_put, "values")

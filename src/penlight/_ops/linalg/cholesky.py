@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 from penlight._core import dtypes, return_types
-from penlight._ops.linalg.elimination import factor_cholesky, factor_ldl, in_double, solve_ldl, substitute
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._ops.linalg.common import diagonals, identity_like, info_spec, require_matrices, require_success, require_system, solution_spec
-from penlight._ops.linalg.linear_systems import solve_triangular
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._dispatch.rules import require_kind
-from penlight._core.tensor import Tensor
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.linalg.common import (
+    diagonals,
+    identity_like,
+    info_spec,
+    require_matrices,
+    require_success,
+    require_system,
+    solution_spec,
+)
+from penlight._ops.linalg.elimination import factor_cholesky, factor_ldl, in_double, solve_ldl, substitute
+from penlight._ops.linalg.linear_systems import solve_triangular
 
 
 @primitive(lambda A: (Spec(A.shape, A.dtype), info_spec(A)), needs="blas")

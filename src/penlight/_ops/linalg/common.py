@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._dispatch.spec import Spec
-from penlight._ops.linalg.products import require_one_dtype
-from penlight._ops.creation.ranges import eye
 from penlight._core.tensor import Tensor
+from penlight._dispatch.spec import Spec
+from penlight._ops.creation.ranges import eye
+from penlight._ops.linalg.products import require_one_dtype
 
 _LAPACK_TYPES = (dtypes.float32, dtypes.float64, dtypes.complex64, dtypes.complex128)
 # How far from zero the gradient along a vector's phase may be, for rounding's sake.

@@ -7,12 +7,12 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._ops.linalg.products import matmul, require_broadcast_to, require_one_dtype, require_ranks
-from penlight._dispatch.definitions import composite
 from penlight._core.dtypes import kind_of
-from penlight._dispatch.rules import widened, wrap_dims
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, Number
+from penlight._dispatch.definitions import composite
+from penlight._dispatch.rules import widened, wrap_dims
+from penlight._ops.linalg.products import matmul, require_broadcast_to, require_one_dtype, require_ranks
 
 
 def contract(left: Tensor, right: Tensor, batch: int, summed: int) -> Tensor:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from math import nan
 
 from penlight._core import return_types
-from penlight._ops.linalg.elimination import in_double
+from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite, derivative, named, primitive
 from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._ops.linalg.common import require_matrices
+from penlight._ops.linalg.elimination import in_double
 from penlight._ops.linalg.linear_systems import inv_ex
-from penlight._dispatch.definitions import composite, derivative, named, primitive
-from penlight._core.tensor import Tensor
 
 
 def _per_matrix(numbers: Tensor) -> Tensor:

@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 from penlight._core import return_types
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._ops.linalg.common import LinAlgError, diagonals, divide_by_gaps, require_free_phase, require_matrices, will_differentiate
-from penlight._ops.linalg.linear_systems import solve_ex
-from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.linalg.common import (
+    LinAlgError,
+    diagonals,
+    divide_by_gaps,
+    require_free_phase,
+    require_matrices,
+    will_differentiate,
+)
+from penlight._ops.linalg.linear_systems import solve_ex
 
 
 def _eigh_rule(A: Tensor, UPLO: str, vectors: bool) -> tuple[Spec, Spec]:

@@ -9,9 +9,9 @@ from math import prod
 from operator import index
 from typing import Any, TypeAlias
 
-from penlight._ops.linalg.contractions import contract
-from penlight._dispatch.definitions import composite
 from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite
+from penlight._ops.linalg.contractions import contract
 
 # A label is a letter, or the place of a dimension under an ellipsis, counted from the back: "-1", "-2", ...
 Labels: TypeAlias = tuple[str, ...]

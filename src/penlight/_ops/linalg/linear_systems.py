@@ -5,13 +5,21 @@ from __future__ import annotations
 from math import prod
 
 from penlight._core import return_types
-from penlight._ops.linalg.elimination import factor_lu, in_double, row_order, substitute
-from penlight._dispatch.spec import Array, ArrayModule
-from penlight._ops.linalg.common import holds_vectors, identity_like, info_spec, require_matrices, require_success, require_system, solution_spec
-from penlight._dispatch.definitions import composite, derivative, primitive
-from penlight._dispatch.rules import can_cast, wrap_dims
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.rules import can_cast, wrap_dims
+from penlight._dispatch.spec import Array, ArrayModule
+from penlight._ops.linalg.common import (
+    holds_vectors,
+    identity_like,
+    info_spec,
+    require_matrices,
+    require_success,
+    require_system,
+    solution_spec,
+)
+from penlight._ops.linalg.elimination import factor_lu, in_double, row_order, substitute
 
 
 @primitive(lambda A, B, upper, unit: solution_spec(A, B), needs="blas")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from penlight._ops.linalg.common import require_matrices, require_shape
-from penlight._ops.linalg.qr import qr
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite
 from penlight._dispatch.rules import floating
-from penlight._ops.random.sampling import randn
+from penlight._ops.linalg.common import require_matrices, require_shape
+from penlight._ops.linalg.qr import qr
 from penlight._ops.linalg.svd import svd
-from penlight._core.tensor import Tensor
+from penlight._ops.random.sampling import randn
 
 _USUAL_RANK = 6
 

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 from penlight._core import dtypes, return_types
-from penlight._ops.linalg.elimination import factor_lu, row_order
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._ops.linalg.common import identity_like, info_spec, require_matrices, require_shape, require_success, require_system, solution_spec
-from penlight._ops.shape.joins import cat
-from penlight._ops.linalg.linear_systems import solve_triangular
-from penlight._dispatch.definitions import composite, derivative, named, primitive
 from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite, derivative, named, primitive
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.linalg.common import (
+    identity_like,
+    info_spec,
+    require_matrices,
+    require_shape,
+    require_success,
+    require_system,
+    solution_spec,
+)
+from penlight._ops.linalg.elimination import factor_lu, row_order
+from penlight._ops.linalg.linear_systems import solve_triangular
+from penlight._ops.shape.joins import cat
 
 
 def _pivots_shape(matrices: Tensor) -> tuple[int, ...]:

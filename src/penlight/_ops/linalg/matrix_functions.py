@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from functools import cache
 from math import comb, nan, perm
 
-from penlight._ops.linalg.elimination import in_double
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._ops.linalg.common import identity_like, require_shape
-from penlight._ops.shape.joins import cat, stack
-from penlight._ops.linalg.linear_systems import inv
-from penlight._ops.linalg.products import require_one_dtype
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, derivative, named, primitive
 from penlight._dispatch.rules import require_kind, widened
-from penlight._core.tensor import Tensor
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.linalg.common import identity_like, require_shape
+from penlight._ops.linalg.elimination import in_double
+from penlight._ops.linalg.linear_systems import inv
+from penlight._ops.linalg.products import require_one_dtype
+from penlight._ops.shape.joins import cat, stack
 
 # Padé's approximation of this degree is exact to double precision for norms under one half.
 _PADE_DEGREE = 7

@@ -5,15 +5,15 @@ from __future__ import annotations
 from math import inf
 
 from penlight._core.dtypes import dtype
-from penlight._ops.linalg.common import require_matrices, require_shape
-from penlight._ops.reductions.common import reduced_shape
-from penlight._ops.linalg.linear_systems import inv_ex
-from penlight._dispatch.definitions import composite, named
-from penlight._dispatch.rules import require_kind, wrap_dims
-from penlight._ops.linalg.svd import svdvals
-from penlight._ops.reductions.statistics import in_norm_type, vector_norm
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import composite, named
+from penlight._dispatch.rules import require_kind, wrap_dims
+from penlight._ops.linalg.common import require_matrices, require_shape
+from penlight._ops.linalg.linear_systems import inv_ex
+from penlight._ops.linalg.svd import svdvals
+from penlight._ops.reductions.common import reduced_shape
+from penlight._ops.reductions.statistics import in_norm_type, vector_norm
 
 _ORDERS = ("fro", "nuc", 1, -1, 2, -2, inf, -inf)
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from math import prod
 
 from penlight import _C
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._ops.pointwise.arithmetic import conjugate
-from penlight._dispatch.definitions import composite, derivative, primitive
-from penlight._dispatch.rules import require_kind
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, Number
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.rules import require_kind
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.pointwise.arithmetic import conjugate
 
 
 def require_ranks(name: str, tensors: tuple[Tensor, Tensor], ranks: tuple[int, int]) -> None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from penlight._core import return_types
+from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite, derivative, named, primitive
 from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._ops.linalg.common import diagonals, identity_like, require_matrices, require_shape
-from penlight._ops.shape.joins import cat
 from penlight._ops.linalg.linear_systems import solve_triangular
 from penlight._ops.linalg.products import require_one_dtype
-from penlight._dispatch.definitions import composite, derivative, named, primitive
-from penlight._core.tensor import Tensor
+from penlight._ops.shape.joins import cat
 
 
 def _qr_rule(A: Tensor, mode: str) -> tuple[Spec, Spec]:

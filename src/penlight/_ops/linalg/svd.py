@@ -4,16 +4,26 @@ from __future__ import annotations
 
 from penlight import _C
 from penlight._core import dtypes, return_types
-from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._core.limits import finfo
-from penlight._ops.linalg.common import LinAlgError, diagonals, divide_by_gaps, divide_unless_unused, holds_vectors, require_free_phase, require_matrices, require_success, will_differentiate
+from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite, derivative, named, primitive
+from penlight._dispatch.rules import require_kind
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.linalg.common import (
+    LinAlgError,
+    diagonals,
+    divide_by_gaps,
+    divide_unless_unused,
+    holds_vectors,
+    require_free_phase,
+    require_matrices,
+    require_success,
+    will_differentiate,
+)
 from penlight._ops.linalg.eigenvalues import eigh, eigvalsh
 from penlight._ops.linalg.linear_systems import solve_triangular
 from penlight._ops.linalg.products import require_one_dtype
 from penlight._ops.linalg.qr import qr
-from penlight._dispatch.definitions import composite, derivative, named, primitive
-from penlight._dispatch.rules import require_kind
-from penlight._core.tensor import Tensor
 
 
 def _svd_rule(A: Tensor, full: bool, vectors: bool) -> tuple[Spec, Spec, Spec]:

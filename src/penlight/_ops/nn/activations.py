@@ -7,13 +7,13 @@ from typing import Any
 from penlight import _C
 from penlight._core import dtypes
 from penlight._core.dtypes import HALVES
-from penlight._ops.nn import rectifiers, smooth_activations
-from penlight._ops.pointwise.comparison import _where
-from penlight._dispatch.registry import Op
-from penlight._dispatch.definitions import composite
-from penlight._dispatch.rules import check_fill, floating, require_kind, widened, wrap_dim
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CPU, Number
+from penlight._dispatch.definitions import composite
+from penlight._dispatch.registry import Op
+from penlight._dispatch.rules import check_fill, floating, require_kind, widened, wrap_dim
+from penlight._ops.nn import rectifiers, smooth_activations
+from penlight._ops.pointwise.comparison import _where
 
 # The constants with which SELU keeps a mean of zero and a variance of one (Klambauer et al., 2017).
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805

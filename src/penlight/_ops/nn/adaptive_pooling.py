@@ -6,16 +6,24 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import penlight
 from penlight._core.dtypes import dtype
-from penlight._ops.nn.pooling_windows import largest_positions, like_input, per_dimension, require_planes, taps_from, values_at, window_means
-from penlight._ops.nn.pooling import AVG_POOLS, MAX_POOLS, RANKS
-from penlight._dispatch.plans import remembered
-from penlight._dispatch.definitions import named
-from penlight._ops.nn.interpolation import _blend
-from penlight._dispatch.rules import widened
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, device
+from penlight._dispatch.definitions import named
+from penlight._dispatch.plans import remembered
+from penlight._dispatch.rules import widened
+from penlight._ops.creation.ranges import arange
+from penlight._ops.nn.interpolation import _blend
+from penlight._ops.nn.pooling import AVG_POOLS, MAX_POOLS, RANKS
+from penlight._ops.nn.pooling_windows import (
+    largest_positions,
+    like_input,
+    per_dimension,
+    require_planes,
+    taps_from,
+    values_at,
+    window_means,
+)
 
 
 def _output_sizes(name: str, input: Tensor, rank: int, output_size: Any, channels: bool) -> list[int]:
@@ -45,21 +53,21 @@ def _even_tables(input: Tensor, sizes: Sequence[int]) -> list[Tensor]:
     """Output `i` of `count` reads whatever its share [i, i + 1) * size / count touches."""
     tables = []
     for size, count in zip(input.shape[-len(sizes) :], sizes):
-        edges, parts = penlight.arange(count + 1, device=input.device) * size, max(count, 1)
+        edges, parts = arange(count + 1, device=input.device) * size, max(count, 1)
         tables.append(taps_from(edges[:-1] // parts, (edges[1:] + parts - 1) // parts, size // parts + 2))
     return tables
 
 
 @remembered
-def _window_sums(size: int, count: int, like: dtype, where: device) -> tuple[Tensor, Tensor, Tensor]:
+def _window_sums(size: int, count: int, like: dtype, place: device) -> tuple[Tensor, Tensor, Tensor]:
     """The positions and weights with which `_blend` adds up the windows, and the windows' lengths.
 
     Lengths differ by one at most. A short window reads its last element twice, half each time, since a weight
     of zero would turn an infinity into NaN.
     """
-    edges = penlight.arange(count + 1, device=where) * size
+    edges = arange(count + 1, device=place) * size
     first, last = edges[:-1] // count, (edges[1:] - 1) // count
-    steps = penlight.arange(-(-size // count) + 1, device=where).unsqueeze(1)
+    steps = arange(-(-size // count) + 1, device=place).unsqueeze(1)
     halved = (first + steps >= last) & (first + steps[-1] > last)
     return (first + steps).minimum(last), 1 - halved.to(like) / 2, (last + 1 - first).to(like)
 
@@ -121,7 +129,7 @@ def _define_adaptive_max_pool(rank: int) -> None:
 def _random_table(size: int, kernel: int, count: int, phases: Tensor) -> Tensor:
     """Windows from one end to the other, whose starts are a line with a phase per plane, rounded down."""
     slope, phases = (size - kernel) / max(count - 1, 1), phases.unsqueeze(-1)
-    steps = penlight.arange(count, device=phases.device)
+    steps = arange(count, device=phases.device)
     starts = ((steps + phases) * slope).long() - (phases * slope).long()
     return taps_from(starts.masked_fill(steps == count - 1, size - kernel), size, kernel)
 

@@ -7,12 +7,12 @@ from math import inf, sqrt
 from penlight import _C
 from penlight._core import dtypes
 from penlight._core.dtypes import HALVES
-from penlight._ops.nn.dropout import dropout
-from penlight._ops.shape.joins import stack
-from penlight._ops.linalg.products import matmul, require_broadcast_to, require_one_dtype
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite
 from penlight._dispatch.rules import require_kind, widened
-from penlight._core.tensor import Tensor
+from penlight._ops.linalg.products import matmul, require_broadcast_to, require_one_dtype
+from penlight._ops.nn.dropout import dropout
+from penlight._ops.shape.joins import stack
 
 _NAME = "scaled_dot_product_attention"
 _LARGEST_MODERATE = 1e15  # products of two such numbers, and their sums, stay finite

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from penlight import _C
-from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray
-from penlight._ops.nn.loss_reduction import chosen_reduction, reduce_loss
+from penlight._core.tensor import Operand, Tensor
 from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._dispatch.rules import pointwise, require_kind
+from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray
+from penlight._ops.nn.loss_reduction import chosen_reduction, reduce_loss
 from penlight._ops.nn.smooth_activations import logsigmoid
-from penlight._core.tensor import Operand, Tensor
 
 # They keep the loss and its gradient finite at probabilities of 0 and 1.
 _LEAST_LOG, _LEAST_VARIANCE = -100, 1e-12

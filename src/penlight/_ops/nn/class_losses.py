@@ -8,12 +8,12 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._core.dtypes import HALVES
-from penlight._ops.nn.loss_reduction import chosen_reduction, reduce_loss
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, primitive
 from penlight._dispatch.rules import require_kind, widened
-from penlight._core.tensor import Tensor
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.nn.loss_reduction import chosen_reduction, reduce_loss
 
 
 @primitive(lambda target, classes, ignore_index: Spec(target.shape, target.dtype))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from penlight._ops.nn.convolution_taps import per_axis, positions, reaches
-from penlight._ops.nn.convolution_primitives import _conv_forward, _conv_transposed
-from penlight._dispatch.definitions import composite, named
-from penlight._dispatch.rules import format_of
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, contiguous_format
+from penlight._dispatch.definitions import composite, named
+from penlight._dispatch.rules import format_of
+from penlight._ops.nn.convolution_primitives import _conv_forward, _conv_transposed
+from penlight._ops.nn.convolution_taps import per_axis, positions, reaches
 
 _LONG_ROW = 16
 

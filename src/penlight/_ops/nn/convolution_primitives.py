@@ -10,12 +10,12 @@ from math import prod
 from typing import Any
 
 from penlight._core import value_types
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._ops.nn.convolution_taps import taps
-from penlight._dispatch.definitions import derivative, primitive
-from penlight._dispatch.rules import format_strides, require_kind
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import derivative, primitive
+from penlight._dispatch.rules import format_strides, require_kind
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.nn.convolution_taps import taps
 
 
 def _spec(shape: Ints, channels_last: bool, first: Tensor, *others: Tensor | None) -> Spec:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._dispatch.arrays import write_at
-from penlight._ops.nn.loss_reduction import chosen_reduction, reduce_loss
-from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.arrays import write_at
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.nn.loss_reduction import chosen_reduction, reduce_loss
 
 
 def _states(xp: ArrayModule, log_probs: Array, targets: Array, lengths: Ints, blank: int) -> Array:

@@ -7,11 +7,11 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._dispatch.definitions import composite, derivative, native_primitive
-from penlight._dispatch.rules import require_kind, widened
+from penlight._core.generator import twister_of
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CPU, META, Ints
-from penlight._core.generator import twister_of
+from penlight._dispatch.definitions import composite, derivative, native_primitive
+from penlight._dispatch.rules import require_kind, widened
 
 # The value that SELU approaches for very negative inputs, which alpha dropout puts in place of zero.
 _SELU_FLOOR = -1.7580993408473766

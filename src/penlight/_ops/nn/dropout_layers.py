@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from penlight import _C
-from penlight._ops.nn import dropout as ops
-from penlight._dispatch.definitions import composite
 from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite
+from penlight._ops.nn import dropout as ops
 
 
 def _apply(op: _C.Op, input: Tensor, p: float, training: bool, inplace: bool) -> Tensor:

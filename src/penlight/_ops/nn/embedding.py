@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._ops.indexing.checks import OutOfRangeError, check_range, require_index_type, zeros_of
-from penlight._dispatch.definitions import composite, derivative, primitive
-from penlight._ops.indexing.selections import index_add, index_select
+from penlight._core.grad_mode import no_grad
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
-from penlight._core.grad_mode import no_grad
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.indexing.checks import OutOfRangeError, check_range, require_index_type
+from penlight._ops.indexing.selections import index_add, index_select
 
 
 def _embedding_rule(weight: Tensor, indices: Tensor, padding_idx: int, scale_grad_by_freq: bool) -> Spec:
@@ -30,7 +30,7 @@ def _embedding(
 
 def occurrences(indices: Tensor, size: int) -> Tensor:
     ones = _C.full(indices.shape, 1, dtypes.int64, indices.device)
-    return index_add.in_place(zeros_of((size,), ones), 0, indices, ones)
+    return index_add.in_place(ones.new_zeros((size,)), 0, indices, ones)
 
 
 @derivative(_embedding, "weight")
@@ -40,7 +40,7 @@ def _(
     rows, flat = grad.reshape(indices.numel(), weight_shape[1]), indices.reshape(-1)
     if scale_grad_by_freq:
         rows = rows / index_select(occurrences(flat, weight_shape[0]), 0, flat).unsqueeze(1)
-    total = index_add.in_place(zeros_of(weight_shape, grad), 0, flat, rows)
+    total = index_add.in_place(grad.new_zeros(weight_shape), 0, flat, rows)
     if padding_idx >= 0:
         total[padding_idx].zero_()
     return total
@@ -117,5 +117,5 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
         raise RuntimeError(
             "one_hot needs one class or more; pass num_classes, and indices from 0 up to below it"
         )
-    result = zeros_of((*tensor.shape, num_classes), tensor)
+    result = tensor.new_zeros((*tensor.shape, num_classes))
     return result.scatter_(-1, tensor.unsqueeze(-1), 1)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._ops.nn.embedding import embedding, occurrences, padding_row_of
-from penlight._ops.shape.padding import constant_pad_nd
-from penlight._ops.indexing.checks import require_index_type, require_storable, zeros_of
-from penlight._ops.creation.ranges import arange
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite
 from penlight._dispatch.rules import widened
+from penlight._ops.creation.ranges import arange
+from penlight._ops.indexing.checks import require_index_type, require_storable
 from penlight._ops.indexing.searching import searchsorted
 from penlight._ops.indexing.selections import index_add
-from penlight._core.tensor import Tensor
+from penlight._ops.nn.embedding import embedding, occurrences, padding_row_of
+from penlight._ops.shape.padding import constant_pad_nd
 
 _MODES = ("sum", "mean", "max")
 
@@ -36,7 +36,7 @@ def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> t
 def _first_maxima(values: Tensor, bags: Tensor, count: int) -> Tensor:
     """For each bag and column, the row of its first maximum, or `len(values)` for an empty bag."""
     shape, none = (count, values.shape[1]), len(values)
-    maxima = zeros_of(shape, values).index_reduce(0, bags, values, "amax", include_self=False)
+    maxima = values.new_zeros(shape).index_reduce(0, bags, values, "amax", include_self=False)
     wins = (values == maxima[bags]) | values.isnan()
     candidates = arange(none, device=values.device).unsqueeze(1).where(wins, none)
     return _C.full(shape, none, dtypes.int64, values.device).index_reduce(0, bags, candidates, "amin")
@@ -91,7 +91,7 @@ def embedding_bag(
     if mode == "max":  # of equal maxima only the first gets the gradient, and an empty bag gives zeros
         result = constant_pad_nd(rows, (0, 0, 0, 1)).gather(0, _first_maxima(rows.detach(), bags, count + 1))
     else:
-        result = index_add(zeros_of((count + 1, rows.shape[1]), rows), 0, bags, rows)
+        result = index_add(rows.new_zeros((count + 1, rows.shape[1])), 0, bags, rows)
     if mode == "mean":
         result = result / occurrences(bags, count + 1).clamp(min=1).unsqueeze(1)
     return result[:count].to(weight.dtype, copy=True)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from math import prod
 
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._ops.nn.convolution_taps import per_axis, positions, taps
-from penlight._dispatch.definitions import derivative, primitive
-from penlight._dispatch.rules import require_kind
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import derivative, primitive
+from penlight._dispatch.rules import require_kind
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.nn.convolution_taps import per_axis, positions, taps
 
 
 def _geometry(

@@ -9,14 +9,14 @@ from math import prod
 from operator import and_, mul
 from typing import Any, TypeAlias
 
-from penlight._ops.shape.broadcasting import meshgrid
-from penlight._ops.shape.joins import stack
-from penlight._ops.creation.ranges import arange
-from penlight._dispatch.definitions import composite, named
-from penlight._ops.nn.interpolation import cubic_weight
-from penlight._dispatch.rules import widened
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import composite, named
+from penlight._dispatch.rules import widened
+from penlight._ops.creation.ranges import arange
+from penlight._ops.nn.interpolation import cubic_weight
+from penlight._ops.shape.broadcasting import meshgrid
+from penlight._ops.shape.joins import stack
 
 _MODES = ("bilinear", "nearest", "bicubic")
 _PADDINGS = ("zeros", "border", "reflection")

@@ -9,17 +9,17 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._dispatch.arrays import write_at
 from penlight._core.dtypes import dtype
-from penlight._dispatch.plans import remembered
-from penlight._ops.creation.ranges import arange
-from penlight._dispatch.registry import OPS
-from penlight._dispatch.definitions import composite, derivative, primitive
-from penlight._dispatch.rules import format_of
-from penlight._ops.indexing.selections import index_select
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import contiguous_format, device
+from penlight._dispatch.arrays import write_at
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.plans import remembered
+from penlight._dispatch.registry import OPS
+from penlight._dispatch.rules import format_of
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.creation.ranges import arange
+from penlight._ops.indexing.selections import index_select
 
 _NEAREST_SHIFTS = {"nearest": 0.0, "nearest-exact": 0.5}
 _RANKS = {"linear": 1, "bilinear": 2, "trilinear": 3, "bicubic": 2, "lanczos": 2}

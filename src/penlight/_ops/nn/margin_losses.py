@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from penlight._core import dtypes
+from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite
+from penlight._dispatch.rules import require_kind
+from penlight._ops.creation.ranges import arange
 from penlight._ops.nn.loss_reduction import chosen_reduction, reduce_loss
 from penlight._ops.pointwise.comparison import _where
 from penlight._ops.reductions.distances import pairwise_distance
-from penlight._ops.creation.ranges import arange
-from penlight._dispatch.definitions import composite
-from penlight._dispatch.rules import require_kind
-from penlight._core.tensor import Tensor
 
 _LEAST_SQUARED_NORM = 1e-12  # added, so that a vector of zeros has a cosine of zero
 

@@ -5,10 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import penlight
-from penlight._ops.nn.attention import _attend
-from penlight._dispatch.definitions import composite
+from penlight._core import dtypes
 from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite
+from penlight._ops.creation.factories import zeros_like
+from penlight._ops.linalg.products import linear
+from penlight._ops.nn.attention import _attend, scaled_dot_product_attention
+from penlight._ops.shape.joins import cat
+from penlight._ops.shape.padding import pad
 
 
 class Projections:
@@ -35,16 +39,16 @@ class Projections:
             if weight is None:
                 raise AssertionError("attention needs in_proj_weight, or all of q, k and v_proj_weight")
             bias = None if self.bias is None else self._rows(self.bias, first, end)
-            results += penlight.nn.functional.linear(inputs[first], weight, bias).chunk(end - first, -1)
+            results += linear(inputs[first], weight, bias).chunk(end - first, -1)
         return results
 
     def _rows(self, tensor: Tensor, first: int, end: int) -> Tensor:
         return tensor if end - first == 3 else tensor[first * self.width : end * self.width]
 
 
-def _additive(name: str, mask: Tensor, dtype: penlight.dtype) -> Tensor:
-    if mask.dtype == penlight.bool:
-        return penlight.zeros_like(mask, dtype=dtype).masked_fill_(mask, -math.inf)
+def _additive(name: str, mask: Tensor, dtype: dtypes.dtype) -> Tensor:
+    if mask.dtype == dtypes.bool:
+        return zeros_like(mask, dtype=dtype).masked_fill_(mask, -math.inf)
     if not mask.is_floating_point():
         raise AssertionError(f"attention: {name} must be boolean or floating-point, not {mask.dtype}")
     return mask.to(dtype)
@@ -135,20 +139,17 @@ class Heads:
     def _append(self, key: Tensor, value: Tensor) -> None:
         def longer(sequence: Tensor, last: Tensor) -> Tensor:
             position = last.reshape(1, self.count, 1, self.width).expand(sequence.shape[0], -1, -1, -1)
-            return penlight.cat([sequence, position], 2)
+            return cat([sequence, position], 2)
 
         self.key, self.value, self.causal = longer(self.key, key), longer(self.value, value), False
         if self.bias is not None:
-            self.bias = penlight.nn.functional.pad(self.bias, (0, 1))
+            self.bias = pad(self.bias, (0, 1))
 
     def attend(self, dropout: float, need_weights: bool, average: bool) -> tuple[Tensor, Tensor | None]:
         """The mixed values in the inputs' layout, and the weights if they are needed."""
-        functional = penlight.nn.functional
         if not need_weights:
             bias = None if self.causal else self.bias
-            mixed = functional.scaled_dot_product_attention(
-                self.query, self.key, self.value, bias, dropout, self.causal
-            )
+            mixed = scaled_dot_product_attention(self.query, self.key, self.value, bias, dropout, self.causal)
             return self._merge(mixed), None
         mixed, weights = _attend(
             self.query * self.width**-0.5, self.key, self.value, self.bias, dropout, True
@@ -197,4 +198,4 @@ def multi_head_attention_forward(
     heads.mask(attn_mask, key_padding_mask, is_causal)
     heads.extend(bias_k, bias_v, add_zero_attn)
     mixed, weights = heads.attend(dropout_p if training else 0.0, need_weights, average_attn_weights)
-    return penlight.nn.functional.linear(mixed, out_proj_weight, out_proj_bias), weights
+    return linear(mixed, out_proj_weight, out_proj_bias), weights

@@ -5,11 +5,11 @@ from __future__ import annotations
 from math import prod
 
 from penlight._core.dtypes import dtype
-from penlight._ops.nn.normalization import layer_norm, normalize_batch, normalize_groups, unit_of
-from penlight._dispatch.definitions import composite
-from penlight._dispatch.rules import widened
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import composite
+from penlight._dispatch.rules import widened
+from penlight._ops.nn.normalization import layer_norm, normalize_batch, normalize_groups, unit_of
 
 
 def _statistics_type(input: Tensor, *parameters: Tensor | None) -> dtype:

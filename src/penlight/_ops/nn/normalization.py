@@ -8,11 +8,11 @@ from penlight import _C
 from penlight._core import dtypes
 from penlight._core.dtypes import HALVES
 from penlight._core.limits import finfo
-from penlight._ops.shape.joins import cat
-from penlight._dispatch.definitions import composite
-from penlight._dispatch.rules import floating, format_of, require_kind, widened
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, contiguous_format
+from penlight._dispatch.definitions import composite
+from penlight._dispatch.rules import floating, format_of, require_kind, widened
+from penlight._ops.shape.joins import cat
 
 _LARGEST_UNSCALED = 2.0**32
 

@@ -7,14 +7,23 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-import penlight
 from penlight._core import dtypes
-from penlight._ops.nn.pooling_windows import largest_positions, like_input, per_dimension, require_planes, taps_from, values_at, window_means
-from penlight._dispatch.registry import Op
-from penlight._dispatch.definitions import composite, named
-from penlight._dispatch.rules import widened
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import composite, named
+from penlight._dispatch.registry import Op
+from penlight._dispatch.rules import widened
+from penlight._ops.creation.factories import full_like
+from penlight._ops.creation.ranges import arange
+from penlight._ops.nn.pooling_windows import (
+    largest_positions,
+    like_input,
+    per_dimension,
+    require_planes,
+    taps_from,
+    values_at,
+    window_means,
+)
 
 # For each pooled dimension: input size, output size, kernel size, stride, padding and dilation.
 Axes: TypeAlias = tuple[tuple[int, int, int, int, int, int], ...]
@@ -56,7 +65,7 @@ def _axes(
 
 def _starts(input: Tensor, axis: Sequence[int]) -> Tensor:
     _, count, _, stride, padding, _ = axis
-    return penlight.arange(count, device=input.device) * stride - padding
+    return arange(count, device=input.device) * stride - padding
 
 
 def _tables(input: Tensor, axes: Axes) -> list[Tensor]:
@@ -81,7 +90,7 @@ def _window_mean(input: Tensor, axes: Axes, counts_padding: bool, divisor: int) 
         size, _, kernel, _, padding, _ = axis
         starts, margin = _starts(input, axis), padding if counts_padding else 0
         taps = (starts + kernel).clamp(max=size + margin) - starts.clamp(min=-margin)
-        counts.append(penlight.full_like(taps, 1 if at else divisor) if divisor else taps)
+        counts.append(full_like(taps, 1 if at else divisor) if divisor else taps)
     return window_means(input, _tables(input, axes), counts)
 
 

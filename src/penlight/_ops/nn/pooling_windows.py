@@ -11,10 +11,11 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import penlight
 from penlight._core import dtypes
-from penlight._dispatch.rules import format_of, require_kind
 from penlight._core.tensor import Tensor
+from penlight._dispatch.rules import format_of, require_kind
+from penlight._ops.creation.ranges import arange
+from penlight._ops.pointwise.comparison import where
 
 
 def per_dimension(name: str, what: str, values: Any, rank: int) -> tuple[int, ...]:
@@ -45,7 +46,7 @@ def like_input(result: Tensor, input: Tensor, rank: int) -> Tensor:
 
 def taps_from(starts: Tensor, ends: Tensor | int, count: int, dilation: int = 1) -> Tensor:
     """The table of `count` taps from each start, of which those in [0, end) are read."""
-    taps = starts.unsqueeze(-1) + penlight.arange(count, device=starts.device) * dilation
+    taps = starts.unsqueeze(-1) + arange(count, device=starts.device) * dilation
     return taps.masked_fill(
         (taps < 0) | (taps >= (ends if isinstance(ends, int) else ends.unsqueeze(-1))), -1
     )
@@ -67,11 +68,11 @@ def largest_positions(input: Tensor, tables: Sequence[Tensor]) -> Tensor:
         outer, inner = taps[..., :, None, :, None], table[..., None, :, None, :]
         taps = (outer * size + inner).masked_fill((outer < 0) | (inner < 0), -1).flatten(-4, -3).flatten(-2)
     last = taps.amax(-1, keepdim=True)
-    taps = penlight.where(taps < 0, last, taps)  # reading a tap twice changes no maximum
+    taps = where(taps < 0, last, taps)  # reading a tap twice changes no maximum
     values = _read(input.detach(), rank, taps.flatten(-2)).unflatten(-1, taps.shape[-2:])
-    first_largest = penlight.where(values == values.amax(-1, keepdim=True), taps, last).amin(-1)
-    last_nan = penlight.where(values != values, taps, -1).amax(-1)
-    positions = penlight.where(last_nan < 0, first_largest, last_nan)
+    first_largest = where(values == values.amax(-1, keepdim=True), taps, last).amin(-1)
+    last_nan = where(values != values, taps, -1).amax(-1)
+    positions = where(last_nan < 0, first_largest, last_nan)
     return positions.reshape(*input.shape[:-rank], *(table.shape[-2] for table in tables)).contiguous()
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from penlight._ops.nn.class_losses import cross_entropy
-from penlight._ops.linalg.products import linear
-from penlight._dispatch.definitions import composite
 from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite
+from penlight._ops.linalg.products import linear
+from penlight._ops.nn.class_losses import cross_entropy
 
 
 @composite("functional")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from penlight._core.tensor import Operand, Tensor
+from penlight._core.value_types import Number
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.rules import pointwise
 from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray
 from penlight._ops.pointwise.common import twin
 from penlight._ops.pointwise.comparison import _where
-from penlight._dispatch.definitions import composite, derivative, primitive
-from penlight._dispatch.rules import pointwise
-from penlight._core.tensor import Operand, Tensor
-from penlight._core.value_types import Number
 
 
 @primitive(pointwise("relu", kinds="int float"), inplace="torch Tensor functional")

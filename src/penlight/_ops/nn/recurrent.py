@@ -12,12 +12,12 @@ from itertools import pairwise
 from typing import Any
 
 from penlight._core.dtypes import HALVES
-from penlight._ops.shape.joins import cat, stack
-from penlight._dispatch.registry import OPS
-from penlight._dispatch.definitions import composite
-from penlight._dispatch.rules import require_kind, widened
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import composite
+from penlight._dispatch.registry import OPS
+from penlight._dispatch.rules import require_kind, widened
+from penlight._ops.shape.joins import cat, stack
 
 GATE_COUNTS = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from penlight._dispatch.spec import Array, ArrayModule, PromotedArray
-from penlight._ops.pointwise.common import common_type
-from penlight._ops.nn.loss_reduction import chosen_reduction, reduce_loss
-from penlight._ops.pointwise.comparison import _where
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._dispatch.rules import pointwise, widened
-from penlight._core.tensor import Tensor
+from penlight._dispatch.spec import Array, ArrayModule, PromotedArray
+from penlight._ops.nn.loss_reduction import chosen_reduction, reduce_loss
+from penlight._ops.pointwise.common import common_type
+from penlight._ops.pointwise.comparison import _where
 
 
 def _check_shapes(name: str, input: Tensor, target: Tensor, weight: Tensor | None = None) -> None:

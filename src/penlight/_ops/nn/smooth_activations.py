@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
+from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.rules import pointwise, widened
 from penlight._dispatch.spec import Array, ArrayModule
 from penlight._ops.pointwise.common import by_element, twin
 from penlight._ops.pointwise.comparison import _where
-from penlight._dispatch.definitions import composite, derivative, primitive
-from penlight._dispatch.rules import pointwise, widened
-from penlight._core.tensor import Tensor
 
 # GELU's tanh form is x sigmoid(x (_GELU_LINEAR + _GELU_CUBIC x^2)).
 _GELU_LINEAR = math.sqrt(8 / math.pi)

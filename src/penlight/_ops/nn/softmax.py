@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._core.dtypes import HALVES, dtype
-from penlight._ops.reductions.common import for_accumulation, reduced_dims
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._dispatch.rules import require_kind, widened, wrap_dim
-from penlight._core.tensor import Tensor
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.reductions.common import for_accumulation, reduced_dims
 
 
 def _softmax_rule(name: str) -> Callable[..., Spec]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray, Spec
-from penlight._dispatch.definitions import composite, derivative, primitive
-from penlight._dispatch.rules import can_cast, pointwise, require_kind
 from penlight._core.tensor import Operand, Tensor
 from penlight._core.value_types import Number
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.rules import can_cast, pointwise, require_kind
+from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray, Spec
 
 
 def conjugate(value: Operand) -> Operand:

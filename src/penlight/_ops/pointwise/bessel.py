@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite, derivative, named, primitive
+from penlight._dispatch.registry import Op
+from penlight._dispatch.rules import pointwise
 from penlight._dispatch.spec import Array, ArrayModule, PromotedArray
 from penlight._ops.pointwise.common import ORDERED, from_scipy, places
-from penlight._dispatch.registry import Op
-from penlight._dispatch.definitions import composite, derivative, named, primitive
-from penlight._dispatch.rules import pointwise
-from penlight._core.tensor import Tensor
 
 # With this many terms, the power series below the switch and the asymptotic one above it fill a float64.
 _SWITCH, _TERMS = 25, 45

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray, Spec
-from penlight._core.dtypes import dtype
+from penlight._core.dtypes import dtype, kind_of
 from penlight._core.limits import finfo, iinfo
+from penlight._core.tensor import Operand, Tensor
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.rules import pointwise
+from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray, Spec
 from penlight._ops.pointwise.common import ORDERED, places
 from penlight._ops.pointwise.comparison import _where, ge, le
-from penlight._dispatch.definitions import composite, derivative, primitive
-from penlight._core.dtypes import kind_of
-from penlight._dispatch.rules import pointwise
-from penlight._core.tensor import Operand, Tensor
 
 
 @primitive(pointwise("maximum", 2, kinds=ORDERED))

@@ -6,12 +6,12 @@ import importlib
 from collections.abc import Callable
 
 from penlight import _C
-from penlight._dispatch.spec import Array, ArrayModule
 from penlight._core.dtypes import dtype
-from penlight._dispatch.registry import Function, Op
-from penlight._dispatch.definitions import primitive
-from penlight._dispatch.rules import pointwise
 from penlight._core.tensor import Operand, Tensor
+from penlight._dispatch.definitions import primitive
+from penlight._dispatch.registry import Function, Op
+from penlight._dispatch.rules import pointwise
+from penlight._dispatch.spec import Array, ArrayModule
 
 ANY = "bool int float complex"
 ORDERED = "bool int float"
@@ -66,8 +66,3 @@ def tensor_like(value: Operand, like: Tensor) -> Tensor:
     if isinstance(value, Tensor):
         return value.to(like.dtype)
     return _C.full((), value, like.dtype, like.device)
-
-
-def no_slope(grad: Tensor) -> Tensor:
-    """The derivative of a function that is constant between its steps."""
-    return _C.full(grad.shape, 0, grad.dtype, grad.device)

@@ -6,11 +6,11 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray
-from penlight._ops.pointwise.common import ORDERED, places
+from penlight._core.tensor import Operand, Tensor
 from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._dispatch.rules import can_cast, check_fill, floating, pointwise
-from penlight._core.tensor import Operand, Tensor
+from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray
+from penlight._ops.pointwise.common import ORDERED, places
 
 
 @primitive(pointwise("eq", 2, promote="compare"), inplace=True)

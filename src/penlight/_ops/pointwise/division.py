@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray
 from penlight._core.dtypes import HALVES
-from penlight._ops.pointwise.common import common_type, no_slope, places, unary
-from penlight._ops.pointwise.arithmetic import true_divide
+from penlight._core.tensor import Operand, Tensor
 from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._dispatch.rules import pointwise
-from penlight._core.tensor import Operand, Tensor
+from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray
+from penlight._ops.pointwise.arithmetic import true_divide
+from penlight._ops.pointwise.common import common_type, places, unary
+from penlight._ops.shape.copies import zero_gradient
 
 _NUMBERS = "int float"
 
@@ -35,8 +36,8 @@ def _rounded_quotient(xp: ArrayModule, input: ArrayOperand, other: ArrayOperand,
 
 
 for _op in (floor_divide, _rounded_quotient):
-    derivative(_op, "input")(no_slope)
-    derivative(_op, "other")(no_slope)
+    derivative(_op, "input")(zero_gradient)
+    derivative(_op, "other")(zero_gradient)
 
 
 @composite(places("divide"), inplace=True)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
+from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.rules import floating, pointwise, widened
 from penlight._dispatch.spec import Array, ArrayModule, PromotedArray
 from penlight._ops.pointwise.common import ORDERED, by_element, unary
 from penlight._ops.pointwise.comparison import _where
-from penlight._dispatch.definitions import composite, derivative, primitive
-from penlight._dispatch.rules import floating, pointwise, widened
-from penlight._core.tensor import Tensor
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 

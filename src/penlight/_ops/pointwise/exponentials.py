@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
+from penlight._core.tensor import Operand, Tensor
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.rules import pointwise
 from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray
 from penlight._ops.pointwise.common import ORDERED, places, tensor_like, unary
 from penlight._ops.pointwise.comparison import _where
-from penlight._dispatch.definitions import composite, derivative, primitive
-from penlight._dispatch.rules import pointwise
-from penlight._core.tensor import Operand, Tensor
 
 _LN2, _LN10 = math.log(2), math.log(10)
 

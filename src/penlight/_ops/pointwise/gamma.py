@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray
-from penlight._ops.pointwise.common import ORDERED, by_element, from_scipy, places, tensor_like, unary
+from penlight._core.tensor import Operand, Tensor
 from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._dispatch.rules import floating, pointwise, require_kind, widened
-from penlight._core.tensor import Operand, Tensor
+from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray
+from penlight._ops.pointwise.common import ORDERED, by_element, from_scipy, places, tensor_like, unary
 
 # B(2), B(4), ...: enough terms of Stirling's series for float64, from _SERIES_START up.
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)

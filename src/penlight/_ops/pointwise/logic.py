@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand
 from penlight._dispatch.definitions import primitive
 from penlight._dispatch.rules import pointwise
+from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand
 
 _BITS = "bool int"
 

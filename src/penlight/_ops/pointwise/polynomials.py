@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from penlight._core.tensor import Operand, Tensor
+from penlight._dispatch.definitions import named, primitive
+from penlight._dispatch.registry import Op
+from penlight._dispatch.rules import pointwise
 from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand
 from penlight._ops.pointwise.common import ORDERED
-from penlight._dispatch.registry import Op
-from penlight._dispatch.definitions import named, primitive
-from penlight._dispatch.rules import pointwise
-from penlight._core.tensor import Operand, Tensor
 
 # Gives the polynomial of degree k + 1 from (x, k, that of degree k, that of degree k - 1).
 Step: TypeAlias = Callable[[Array, int, Array, Array], Array]

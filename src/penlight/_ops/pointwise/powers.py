@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from penlight._core import dtypes, return_types
-from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray, Spec
-from penlight._core.dtypes import dtype
-from penlight._ops.pointwise.common import common_type, no_slope, tensor_like, unary
-from penlight._ops.pointwise.comparison import _where
-from penlight._dispatch.definitions import composite, derivative, primitive
-from penlight._core.dtypes import kind_of
-from penlight._dispatch.rules import pointwise, require_kind
+from penlight._core.dtypes import dtype, kind_of
 from penlight._core.tensor import Operand, Tensor
 from penlight._core.value_types import Number
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.rules import pointwise, require_kind
+from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray, Spec
+from penlight._ops.pointwise.common import common_type, tensor_like, unary
+from penlight._ops.pointwise.comparison import _where
+from penlight._ops.shape.copies import zero_gradient
 
 
 @unary()
@@ -66,7 +66,7 @@ def _fixed_power(xp: ArrayModule, input: Array, exponent: Number) -> Array:
 @derivative(_fixed_power, "input")
 @composite()
 def _fixed_power_backward(grad: Tensor, input: Tensor, exponent: Number) -> Tensor:
-    return grad * (exponent * pow(input, exponent - 1)).conj() if exponent else no_slope(grad)
+    return grad * (exponent * pow(input, exponent - 1)).conj() if exponent else zero_gradient(grad)
 
 
 @primitive(pointwise("pow", 2))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array, ArrayModule, PromotedArray
 from penlight._core.dtypes import HALVES
-from penlight._ops.pointwise.common import common_type, no_slope, places, unary
-from penlight._ops.pointwise.comparison import _where
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._dispatch.rules import pointwise, require_kind, widened
-from penlight._core.tensor import Tensor
+from penlight._dispatch.spec import Array, ArrayModule, PromotedArray
+from penlight._ops.pointwise.common import common_type, places, unary
+from penlight._ops.pointwise.comparison import _where
+from penlight._ops.shape.copies import zero_gradient
 
 _NUMBERS = "int float"
 
@@ -38,7 +39,7 @@ def _round(xp: ArrayModule, input: Array) -> Array:
 
 
 for _op in (floor, ceil, trunc, _round):
-    derivative(_op, "input")(no_slope)
+    derivative(_op, "input")(zero_gradient)
 
 
 @composite(places(special="round"), inplace=places())
@@ -72,7 +73,7 @@ def _(grad: Tensor, input: Tensor, other: Tensor) -> Tensor:
     return _where(input == other, 0, grad)
 
 
-derivative(_nextafter, "other")(no_slope)
+derivative(_nextafter, "other")(zero_gradient)
 
 
 @composite(inplace=True)

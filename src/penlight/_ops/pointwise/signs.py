@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray, Spec
-from penlight._ops.pointwise.common import ORDERED, no_slope, unary
-from penlight._ops.pointwise.comparison import _where
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._dispatch.rules import floating, pointwise
-from penlight._core.tensor import Tensor
+from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray, Spec
+from penlight._ops.pointwise.common import ORDERED, unary
+from penlight._ops.pointwise.comparison import _where
+from penlight._ops.shape.copies import zero_gradient
 
 
 @unary("absolute", promote="real", kinds="int float complex")
@@ -29,7 +30,7 @@ def sign(xp: ArrayModule, input: Array) -> Array:
     return (input > 0).astype(xp.int8) - (input < 0)
 
 
-derivative(sign, "input")(no_slope)
+derivative(sign, "input")(zero_gradient)
 
 
 @primitive(pointwise("sgn"))
@@ -65,7 +66,7 @@ def _(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
     return grad * (sign(input) * sign(result))
 
 
-derivative(copysign, "other")(no_slope)
+derivative(copysign, "other")(zero_gradient)
 
 _pair = pointwise("heaviside", 2, kinds=ORDERED)
 
@@ -99,7 +100,7 @@ def angle(xp: ArrayModule, input: PromotedArray) -> Array:
 @derivative(angle, "input")
 def _(grad: Tensor, input: Tensor) -> Tensor:
     if not input.is_complex():
-        return no_slope(grad)
+        return zero_gradient(grad)
     return _where(input == 0, 0, grad * 1j * input / abs(input).square())
 
 

@@ -10,14 +10,14 @@ from typing import Any
 from penlight import _C
 from penlight._core import dtypes
 from penlight._core.dtypes import dtype
+from penlight._core.generator import Generator, twister_of
 from penlight._core.limits import finfo, iinfo
-from penlight._ops.shape.complex_views import view_as_real
-from penlight._ops.shape.copies import zeros_for
-from penlight._dispatch.definitions import composite, derivative, native_primitive
-from penlight._dispatch.rules import require_kind
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CPU
-from penlight._core.generator import Generator, twister_of
+from penlight._dispatch.definitions import composite, derivative, native_primitive
+from penlight._dispatch.rules import require_kind
+from penlight._ops.shape.complex_views import view_as_real
+from penlight._ops.shape.copies import zero_gradient
 
 # Integers from a range at least this long take two words of the stream each.
 _WIDE_RANGE = 2**28
@@ -41,7 +41,7 @@ def _drawn(core: Any, input: Tensor, kernel: Any, arguments: Any) -> Tensor:
 
 @derivative(_drawn, "input")
 def _(grad: Tensor) -> Tensor:
-    return zeros_for(grad)
+    return zero_gradient(grad)
 
 
 def draw(

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import partial
 
 from penlight import _C
-from penlight._ops.creation.factories import zeros_like
+from penlight._core.generator import Generator, twister_of
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite
 from penlight._dispatch.rules import require_kind
+from penlight._ops.creation.factories import zeros_like
 from penlight._ops.random.sampling import _depending_on, rand_like, randn_like
-from penlight._core.tensor import Tensor
-from penlight._core.generator import Generator, twister_of
 
 
 def by_rejection(propose: Callable[[Tensor], tuple[Tensor, Tensor]], parameter: Tensor) -> Tensor:

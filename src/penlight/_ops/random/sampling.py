@@ -9,15 +9,15 @@ from typing import Any
 from penlight import _C
 from penlight._core import dtypes
 from penlight._core.dtypes import dtype
-from penlight._ops.random import fills
-from penlight._ops.shape.copies import zeros_for
-from penlight._ops.creation.factories import allocate, allocate_like, empty, empty_like, finish
-from penlight._ops.random.fills import draw, draw_integers, exact_integers
-from penlight._dispatch.definitions import composite, derivative, named, native_primitive
-from penlight._dispatch.rules import require_kind
+from penlight._core.generator import Generator, twister_of
 from penlight._core.tensor import Operand, Tensor
 from penlight._core.value_types import DeviceLike, Ints, layout, memory_format
-from penlight._core.generator import Generator, twister_of
+from penlight._dispatch.definitions import composite, derivative, named, native_primitive
+from penlight._dispatch.rules import require_kind
+from penlight._ops.creation.factories import allocate, allocate_like, empty, empty_like, finish
+from penlight._ops.random import fills
+from penlight._ops.random.fills import draw, draw_integers, exact_integers
+from penlight._ops.shape.copies import zero_gradient
 
 
 def _define_forms(name: str, fill: Callable[..., Tensor], what: str) -> tuple[_C.Op, _C.Op]:
@@ -142,7 +142,7 @@ def _(grad: Tensor) -> Tensor:
 
 @derivative(_depending_on, "parameter")
 def _(grad: Tensor) -> Tensor:
-    return zeros_for(grad)
+    return zero_gradient(grad)
 
 
 @composite("torch")

@@ -7,16 +7,25 @@ from math import inf
 from typing import Any
 
 from penlight._core import dtypes, return_types
-from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._core.dtypes import dtype
-from penlight._ops.reductions.common import for_accumulation, reduced_dims, reduced_shape, require_terms, share_among_ties, term_count, total_type, with_kept_dims
-from penlight._dispatch.registry import Op
-from penlight._dispatch.definitions import composite, derivative, primitive
-from penlight._dispatch.rules import floating, require_kind, widened
-from penlight._ops.reductions.scans import products_before
-from penlight._dispatch.writes import call_open_op
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.registry import Op
+from penlight._dispatch.rules import floating, require_kind, widened
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._dispatch.writes import call_open_op
+from penlight._ops.reductions.common import (
+    for_accumulation,
+    reduced_dims,
+    reduced_shape,
+    require_terms,
+    share_among_ties,
+    term_count,
+    total_type,
+    with_kept_dims,
+)
+from penlight._ops.reductions.scans import products_before
 
 _ORDERED = "bool int float"
 

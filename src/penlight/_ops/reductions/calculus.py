@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from penlight import _C
-from penlight._core.dtypes import dtype
-from penlight._ops.shape.joins import cat
-from penlight._dispatch.definitions import composite
-from penlight._dispatch.rules import floating, require_kind, widened, wrap_dim, wrap_dims
-from penlight._core.dtypes import kind_of
+from penlight._core.dtypes import dtype, kind_of
 from penlight._core.tensor import Operand, Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import composite
+from penlight._dispatch.rules import floating, require_kind, widened, wrap_dim, wrap_dims
+from penlight._ops.shape.joins import cat
 
 
 def _steps(points: Tensor, dim: int) -> Tensor:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from math import prod
 
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array
-from penlight._core.dtypes import dtype
-from penlight._core.dtypes import kind_of
-from penlight._dispatch.rules import wrap_dims
+from penlight._core.dtypes import dtype, kind_of
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.rules import wrap_dims
+from penlight._dispatch.spec import Array
 
 _WIDEST = {"bool": "bool", "int": "int64", "float": "float64", "complex": "complex128"}
 

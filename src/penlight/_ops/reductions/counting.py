@@ -7,11 +7,11 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._ops.shape.joins import cat
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, primitive
 from penlight._dispatch.rules import require_kind
-from penlight._core.tensor import Tensor
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.shape.joins import cat
 
 
 @primitive(lambda rows: Spec(rows.shape[:1], dtypes.int64))

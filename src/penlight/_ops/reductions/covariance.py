@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from penlight import _C
-from penlight._ops.shape.complex_views import view_as_complex, view_as_real
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite
 from penlight._dispatch.rules import floating, require_kind, widened
-from penlight._core.tensor import Tensor
+from penlight._ops.shape.complex_views import view_as_complex, view_as_real
 
 
 def _check_weights(name: str, weights: Tensor, kinds: str, count: int) -> None:

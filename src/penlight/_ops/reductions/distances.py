@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from penlight import _C
-from penlight._ops.shape.joins import cat
-from penlight._ops.creation.ranges import triu_indices
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite
 from penlight._dispatch.rules import floating, require_kind, widened
+from penlight._ops.creation.ranges import triu_indices
 from penlight._ops.reductions.statistics import _norm, normalize
-from penlight._core.tensor import Tensor
+from penlight._ops.shape.joins import cat
 
 # cdist takes differences directly up to this many points, and at most this many differences at a time.
 _MOST_DIRECT_POINTS = 25

@@ -9,13 +9,12 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes, return_types
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._ops.indexing.checks import zeros_of
-from penlight._ops.creation.ranges import linspace
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, primitive
 from penlight._dispatch.rules import require_kind
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.creation.ranges import linspace
 from penlight._ops.indexing.searching import searchsorted
-from penlight._core.tensor import Tensor
 
 
 def _histc_rule(input: Tensor, bins: int, min: float, max: float) -> Spec:
@@ -85,7 +84,7 @@ def _histogram(
         inside = inside & (values >= cuts[0]) & (values <= cuts[-1])
         volumes = volumes.unsqueeze(-1) * cuts.diff()
     weights = (inside if weight is None else weight.reshape(-1).where(inside, 0)).double()
-    totals = zeros_of((prod(shape),), weights).index_add(0, cells, weights).view(shape)
+    totals = weights.new_zeros((prod(shape),)).index_add(0, cells, weights).view(shape)
     return (totals / totals.sum() / volumes if density else totals).to(points.dtype), edges
 
 

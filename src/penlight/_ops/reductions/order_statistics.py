@@ -6,13 +6,12 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes, return_types
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._dispatch.definitions import keep_out_apart
-from penlight._dispatch.definitions import composite, primitive
+from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite, keep_out_apart, primitive
 from penlight._dispatch.rules import require_kind, wrap_dim
+from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._ops.indexing.scatters import gather
 from penlight._ops.indexing.sorting import length_along, sorted_order
-from penlight._core.tensor import Tensor
 
 _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
 

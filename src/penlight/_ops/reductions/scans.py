@@ -7,15 +7,15 @@ from math import inf
 from typing import Any
 
 from penlight._core import dtypes, return_types
-from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._core.dtypes import dtype
-from penlight._ops.reductions.common import for_accumulation, total_type
-from penlight._ops.pointwise.exponentials import logaddexp
-from penlight._ops.shape.joins import cat
-from penlight._dispatch.registry import Op
-from penlight._dispatch.definitions import composite, derivative, primitive
-from penlight._dispatch.rules import require_kind, widened, wrap_dim
 from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.registry import Op
+from penlight._dispatch.rules import require_kind, widened, wrap_dim
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.pointwise.exponentials import logaddexp
+from penlight._ops.reductions.common import for_accumulation, total_type
+from penlight._ops.shape.joins import cat
 
 _LOWEST_FLOAT32 = -3.4e38
 

@@ -5,15 +5,23 @@ from __future__ import annotations
 from math import inf
 
 from penlight import _C
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._core.dtypes import dtype
-from penlight._ops.reductions.common import divide_or_zero, for_accumulation, reduced_dims, reduced_shape, require_terms, share_among_ties, term_count, with_kept_dims
-from penlight._dispatch.registry import Op
-from penlight._dispatch.definitions import composite, derivative, named, primitive
-from penlight._core.dtypes import kind_of
-from penlight._dispatch.rules import require_kind, widened, wrap_dim
+from penlight._core.dtypes import dtype, kind_of
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import composite, derivative, named, primitive
+from penlight._dispatch.registry import Op
+from penlight._dispatch.rules import require_kind, widened, wrap_dim
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.reductions.common import (
+    divide_or_zero,
+    for_accumulation,
+    reduced_dims,
+    reduced_shape,
+    require_terms,
+    share_among_ties,
+    term_count,
+    with_kept_dims,
+)
 
 _RENORM_MARGIN = 1e-7
 

@@ -7,9 +7,9 @@ from operator import index as as_integer
 from typing import Any
 
 from penlight import _C
-from penlight._dispatch.definitions import composite
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, Size
+from penlight._dispatch.definitions import composite
 
 
 def _tensors(name: str, arguments: Sequence[Any]) -> Sequence[Tensor]:

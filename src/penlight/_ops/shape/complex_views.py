@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._ops.shape.copies import clone
-from penlight._dispatch.definitions import composite, derivative, view
-from penlight._ops.shape.views import T, mT
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import contiguous_format
+from penlight._dispatch.definitions import composite, derivative, view
+from penlight._ops.shape.copies import clone
+from penlight._ops.shape.views import T, mT
 
 # The bits of Lazy in csrc/python/tensor.h.
 CONJUGATED, NEGATED = 1, 2

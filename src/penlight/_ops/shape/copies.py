@@ -8,10 +8,18 @@ from penlight import _C
 from penlight._core import dtypes
 from penlight._core.defaults import resolve_device
 from penlight._core.dtypes import dtype
+from penlight._core.tensor import Operand, Tensor
+from penlight._core.value_types import (
+    CPU,
+    DeviceLike,
+    Ints,
+    contiguous_format,
+    device,
+    memory_format,
+    preserve_format,
+)
 from penlight._dispatch.definitions import composite, derivative, native_primitive
 from penlight._dispatch.rules import check_fill, format_strides
-from penlight._core.tensor import Operand, Tensor
-from penlight._core.value_types import CPU, DeviceLike, Ints, contiguous_format, device, memory_format, preserve_format
 
 
 @native_primitive()
@@ -33,7 +41,7 @@ def _assign(core: Any, input: Tensor, src: Operand) -> Tensor:
 
 @derivative(_assign, "input")
 def _(grad: Tensor) -> Tensor:
-    return zeros_for(grad)
+    return zero_gradient(grad)
 
 
 @derivative(_assign, "src")
@@ -41,7 +49,7 @@ def _(grad: Tensor) -> Tensor:
     return grad
 
 
-def zeros_for(grad: Tensor) -> Tensor:
+def zero_gradient(grad: Tensor) -> Tensor:
     """A gradient of zeros like `grad`, which takes no memory."""
     return _C.expand(_C.full((), 0, grad.dtype, grad.device), grad.shape)
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from functools import reduce
 
 from penlight import _C
-from penlight._ops.creation.ranges import arange
-from penlight._dispatch.definitions import composite
-from penlight._dispatch.rules import wrap_dims
-from penlight._ops.shape.slices import sliced
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CPU, Ints, Number, contiguous_format
+from penlight._dispatch.definitions import composite
+from penlight._dispatch.rules import wrap_dims
+from penlight._ops.creation.ranges import arange
+from penlight._ops.shape.slices import sliced
 
 
 def _diagonal_numbers(name: str, input: Tensor) -> Tensor:

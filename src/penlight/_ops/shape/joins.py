@@ -9,11 +9,10 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._ops.shape.broadcasting import meshgrid, raised
-from penlight._dispatch.definitions import keep_out_apart
-from penlight._dispatch.definitions import composite, derivative, native_primitive
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import composite, derivative, keep_out_apart, native_primitive
+from penlight._ops.shape.broadcasting import meshgrid, raised
 
 
 @native_primitive("torch torch:concat torch:concatenate")

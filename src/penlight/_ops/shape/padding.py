@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from penlight._dispatch.plans import remembered
-from penlight._ops.creation.ranges import arange
-from penlight._dispatch.definitions import composite, derivative, native_primitive
-from penlight._dispatch.rules import check_fill, format_of
-from penlight._ops.indexing.selections import index_select
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, Number, contiguous_format, device
+from penlight._dispatch.definitions import composite, derivative, native_primitive
+from penlight._dispatch.plans import remembered
+from penlight._dispatch.rules import check_fill, format_of
+from penlight._ops.creation.ranges import arange
+from penlight._ops.indexing.selections import index_select
 
 
 @native_primitive("torch")

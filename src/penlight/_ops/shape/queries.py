@@ -6,12 +6,12 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._backends import cuda
 from penlight._core.dtypes import dtype
-from penlight._dispatch import rules
-from penlight._dispatch.definitions import composite
 from penlight._core.tensor import Operand, Tensor
 from penlight._core.value_types import META, DeviceLike, memory_format
+from penlight._dispatch import rules
+from penlight._dispatch.definitions import composite
+from penlight._names import upcalls
 
 
 @composite("torch")
@@ -108,8 +108,4 @@ def type(
 @composite("Tensor")
 def is_pinned(input: Tensor, device: DeviceLike | None = None) -> bool:
     """Whether the tensor is in host memory that the GPU can read directly."""
-    if not (cuda.is_started and input.is_cpu):
-        return False
-    from penlight._backends.cuda import memory
-
-    return memory.is_pinned(input)
+    return input.is_cpu and upcalls.is_gpu_started() and upcalls.is_pinned(input)

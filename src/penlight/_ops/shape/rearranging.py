@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from penlight._dispatch.spec import Array, ArrayModule, Spec
-from penlight._ops.shape.joins import cat
-from penlight._ops.indexing.checks import like, require_index_type
-from penlight._dispatch.definitions import composite, derivative, primitive
-from penlight._dispatch.rules import format_of, wrap_dim, wrap_dims
-from penlight._ops.indexing.selections import index_select
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, contiguous_format
+from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.rules import format_of, wrap_dim, wrap_dims
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.indexing.checks import like, require_index_type
+from penlight._ops.indexing.selections import index_select
+from penlight._ops.shape.joins import cat
 
 
 def _flip_rule(input: Tensor, dims: Ints) -> Spec:

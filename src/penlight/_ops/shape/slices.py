@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from penlight import _C
-from penlight._ops.shape.joins import cat, stack
-from penlight._dispatch.registry import Op
-from penlight._dispatch.definitions import composite, derivative, view
 from penlight._core.dtypes import kind_of
-from penlight._dispatch.rules import wrap_dim
-from penlight._ops.shape.views import alias
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import composite, derivative, view
+from penlight._dispatch.registry import Op
+from penlight._dispatch.rules import wrap_dim
+from penlight._ops.shape.joins import cat, stack
+from penlight._ops.shape.views import alias
 
 
 def spread(grad: Tensor, shape: Ints, part: Op, *args: Any) -> Tensor:

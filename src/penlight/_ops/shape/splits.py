@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from penlight._core import dtypes
-from penlight._dispatch.definitions import composite
-from penlight._ops.shape.slices import sliced
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import composite
+from penlight._ops.shape.slices import sliced
 
 
 @composite()

@@ -6,13 +6,14 @@ from itertools import product
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._dispatch.registry import Op
-from penlight._dispatch.definitions import composite, derivative, view
-from penlight._dispatch.rules import format_of, format_strides
-from penlight._ops.shape.views import alias
+from penlight._core.storage import TypedStorage, UntypedStorage
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import META, Ints, contiguous_format, memory_format, preserve_format
-from penlight._core.storage import TypedStorage, UntypedStorage
+from penlight._dispatch.definitions import composite, derivative, view
+from penlight._dispatch.registry import Op
+from penlight._dispatch.rules import format_of, format_strides
+from penlight._names import upcalls
+from penlight._ops.shape.views import alias
 
 
 class Placement:
@@ -83,9 +84,7 @@ def _restrided(form: Op, input: Tensor, size: Ints, stride: Ints, offset: int | 
         return form(input, old, new)
     if not base.requires_grad or (input._is_dense() and old.offset <= new.offset and new.end <= old.end):
         return form(input, old, new)
-    from penlight.autograd.views import BeyondInput
-
-    return BeyondInput(input, base).follow(form(input, old, new), base)
+    return upcalls.BeyondInput(input, base).follow(form(input, old, new), base)
 
 
 @composite()

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from penlight._ops.shape import complex_views, copies, slices, strided, views
-from penlight._ops.indexing.checks import OutOfRangeError
-from penlight._dispatch.definitions import named
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, contiguous_format
+from penlight._dispatch.definitions import named
+from penlight._ops.indexing.checks import OutOfRangeError
+from penlight._ops.shape import complex_views, copies, slices, strided, views
 
 
 def _dense(view: Tensor) -> Tensor:

@@ -6,12 +6,12 @@ from math import prod
 
 from penlight import _C
 from penlight._core.dtypes import dtype
-from penlight._ops.shape.copies import clone
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import META, Ints, contiguous_format
 from penlight._dispatch.definitions import composite, derivative
 from penlight._dispatch.definitions import view as view_op
 from penlight._dispatch.rules import wrap_dim, wrap_dims
-from penlight._core.tensor import Tensor
-from penlight._core.value_types import META, Ints, contiguous_format
+from penlight._ops.shape.copies import clone
 
 
 def alias(input: Tensor, shape: Ints, strides: Ints, offset: int) -> Tensor:

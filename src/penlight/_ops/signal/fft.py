@@ -10,16 +10,16 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from penlight._core import dtypes
-from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._core.dtypes import HALVES, dtype
-from penlight._ops.creation.factories import allocate, finish
-from penlight._ops.shape.joins import cat
-from penlight._ops.creation.ranges import arange
-from penlight._dispatch.registry import Op
-from penlight._dispatch.definitions import composite, derivative, named, primitive
-from penlight._dispatch.rules import floating, require_kind, wrap_dims
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import DeviceLike, Ints, layout
+from penlight._dispatch.definitions import composite, derivative, named, primitive
+from penlight._dispatch.registry import Op
+from penlight._dispatch.rules import floating, require_kind, wrap_dims
+from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.creation.factories import allocate, finish
+from penlight._ops.creation.ranges import arange
+from penlight._ops.shape.joins import cat
 
 Transform: TypeAlias = Callable[[Tensor, tuple[int, ...], list[int], str], Tensor]
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from penlight._ops.shape.complex_views import view_as_real
-from penlight._ops.signal.fft import fft, fitted, ifft, irfft, rfft
-from penlight._ops.shape.padding import pad
-from penlight._ops.creation.ranges import arange
+from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite
 from penlight._dispatch.rules import require_kind
-from penlight._core.tensor import Tensor
+from penlight._ops.creation.ranges import arange
+from penlight._ops.shape.complex_views import view_as_real
+from penlight._ops.shape.padding import pad
+from penlight._ops.signal.fft import fft, fitted, ifft, irfft, rfft
 
 # Where the windows' squares add up to less than this, the signal cannot be recovered.
 _LEAST_COVER = 1e-11

@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 
 from penlight._core import dtypes
 from penlight._core.dtypes import dtype
-from penlight._ops.pointwise.bessel import i0e
-from penlight._ops.creation.factories import allocate, finish
-from penlight._ops.creation.ranges import arange
-from penlight._dispatch.definitions import composite, named
-from penlight._dispatch.rules import require_kind
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import DeviceLike, layout
+from penlight._dispatch.definitions import composite, named
+from penlight._dispatch.rules import require_kind
+from penlight._ops.creation.factories import allocate, finish
+from penlight._ops.creation.ranges import arange
+from penlight._ops.pointwise.bessel import i0e
 
 Shape: TypeAlias = Callable[[Tensor], Tensor]
 

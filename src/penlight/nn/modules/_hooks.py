@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 import penlight
+from penlight._core.hooks import RemovableHandle
 from penlight.nn.modules import _members
 from penlight.nn.modules._members import Members
-from penlight._core.hooks import RemovableHandle
 
 Hook = Callable[..., Any]
 HookTable = OrderedDict[int, Any]

@@ -12,8 +12,8 @@ from penlight.nn.parameter import is_lazy
 
 if TYPE_CHECKING:
     from penlight import Tensor
-    from penlight.nn.modules._hooks import Hook
     from penlight._core.hooks import RemovableHandle
+    from penlight.nn.modules._hooks import Hook
 
 
 _EXTRA_STATE_KEY_SUFFIX = "_extra_state"

@@ -7,8 +7,8 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
-from penlight._ops.nn import normalization as ops
 from penlight._dispatch.rules import widened
+from penlight._ops.nn import normalization as ops
 from penlight.autograd.function import Function, once_differentiable
 from penlight.nn.common_types import Device, DType
 from penlight.nn.modules.batchnorm import _BatchNorm

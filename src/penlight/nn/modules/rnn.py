@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.exporting import is_in_onnx_export
+from penlight._names import upcalls
 from penlight._ops.nn.recurrent import GATE_COUNTS, run_layers
 from penlight.nn.modules._flat import flatten, has_other_holders, is_flat
 from penlight.nn.modules._rnn_cells import (
@@ -229,10 +231,8 @@ class RNNBase(Module):
     def _run(self, input: Tensor | PackedSequence, states: Sequence[Tensor] | None) -> tuple[Any, ...]:
         """The output, and then each final state."""
         if isinstance(input, PackedSequence):
-            if penlight.onnx.is_in_onnx_export() and not (self.proj_size or (self.training and self.dropout)):
-                from penlight.onnx._packing import run_layer
-
-                return run_layer(self, input, states)
+            if is_in_onnx_export() and not (self.proj_size or (self.training and self.dropout)):
+                return upcalls.run_layer(self, input, states)
             data, batch_sizes, order, inverse = input
             if states is not None and order is not None:
                 self.check_forward_args(data, states if self.mode == "LSTM" else states[0], batch_sizes)

@@ -7,6 +7,8 @@ from itertools import pairwise
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.exporting import is_in_onnx_export
+from penlight._names import upcalls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -144,10 +146,8 @@ def pack_padded_sequence(
         )
     if input.numel() == 0:
         raise RuntimeError(f"pack_padded_sequence: the input, of shape {tuple(input.shape)}, is empty")
-    if penlight.onnx.is_in_onnx_export():
-        from penlight.onnx._packing import pack
-
-        return pack(padded, given, enforce_sorted)
+    if is_in_onnx_export():
+        return upcalls.pack(padded, given, enforce_sorted)
     sizes: list[int] = given.tolist()
     if min(sizes) < 1 or max(sizes) > steps:
         raise RuntimeError(
@@ -172,10 +172,8 @@ def pad_packed_sequence(
     total_length: int | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Undoes `pack_padded_sequence`: gives the padded batch, in its original order, and the lengths."""
-    if penlight.onnx.is_in_onnx_export():
-        from penlight.onnx._packing import unpack
-
-        return unpack(sequence, batch_first, padding_value, total_length)
+    if is_in_onnx_export():
+        return upcalls.unpack(sequence, batch_first, padding_value, total_length)
     data, batch_sizes, order, inverse = sequence
     counts: list[int] = batch_sizes.tolist()
     if not counts or sum(counts) != len(data) or any(first < second for first, second in pairwise(counts)):

@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 import penlight
-from penlight._ops.nn.normalization import standardized_as_given
 from penlight._core.value_types import Ints
+from penlight._ops.nn.normalization import standardized_as_given
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._rules.table import definition, rule
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import penlight
 from penlight import _C, dtype
-from penlight._dispatch.rules import comparison_type
 from penlight._core.value_types import META
+from penlight._dispatch.rules import comparison_type
 from penlight.onnx._graph import Graph, Unsupported, Value
 from penlight.onnx._rules.table import rule
 from penlight.onnx._symbols import hint, same

@@ -8,9 +8,9 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.rules import widened
 from penlight._ops.nn.attention import attend_moderate
 from penlight._ops.nn.dropout import dropout
-from penlight._dispatch.rules import widened
 from penlight.onnx._graph import Graph, Value, broadcast
 from penlight.onnx._rules.table import definition, rule
 from penlight.onnx._symbols import same

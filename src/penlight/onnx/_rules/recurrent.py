@@ -7,9 +7,9 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
-from penlight._ops.nn.recurrent import _recurrent
-from penlight._dispatch.definitions import composite
 from penlight._core.value_types import Ints
+from penlight._dispatch.definitions import composite
+from penlight._ops.nn.recurrent import _recurrent
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._rules.table import rule
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
-from penlight._dispatch.rules import widened
 from penlight._core.value_types import Ints
+from penlight._dispatch.rules import widened
 from penlight.nn.functional import normalize
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._rules.table import definition, rule

@@ -6,16 +6,16 @@ from functools import lru_cache
 from math import inf, sqrt
 from typing import Any
 
-from penlight._core import dtypes
 from penlight._backends.cuda.cudnn.graph import Graph, Value
 from penlight._backends.cuda.cudnn.library import is_enabled
 from penlight._backends.cuda.memory import empty
+from penlight._core import dtypes
 from penlight._core.dtypes import HALVES, dtype, float32
-from penlight._ops.nn.attention import are_moderate, scaled_dot_product_attention
-from penlight._dispatch.definitions import derivative
-from penlight._dispatch.kernels import fused, tuned
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CUDA, Ints
+from penlight._dispatch.definitions import derivative
+from penlight._dispatch.kernels import fused, tuned
+from penlight._ops.nn.attention import are_moderate, scaled_dot_product_attention
 
 _WIDTH_STEP, _WIDEST = 8, 128
 

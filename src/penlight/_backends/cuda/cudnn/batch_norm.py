@@ -10,12 +10,12 @@ from penlight._backends.cuda.cudnn.library import MOST_ELEMENTS, cudnn, handle, 
 from penlight._backends.cuda.libraries import scalar
 from penlight._backends.cuda.memory import empty
 from penlight._core.dtypes import float32, float64
-from penlight._ops.nn.normalization import _batch_norm
+from penlight._core.tensor import Tensor
+from penlight._core.value_types import CUDA
 from penlight._dispatch.definitions import derivative
 from penlight._dispatch.kernels import fused, tuned
 from penlight._dispatch.rules import format_of
-from penlight._core.tensor import Tensor
-from penlight._core.value_types import CUDA
+from penlight._ops.nn.normalization import _batch_norm
 
 _LARGEST_BATCH = 65535
 

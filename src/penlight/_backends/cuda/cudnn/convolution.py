@@ -11,13 +11,13 @@ from penlight._backends.cuda.cudnn.graph import Graph, Part
 from penlight._backends.cuda.cudnn.library import MOST_ELEMENTS, allows_tf32, compute_type, cudnn, is_enabled
 from penlight._backends.cuda.launch import FLOATS
 from penlight._backends.cuda.memory import empty
-from penlight._dispatch.spec import Spec
 from penlight._core.dtypes import dtype, float32, float64
-from penlight._ops.nn.convolution_primitives import _conv_forward, _conv_transposed, _conv_weight_gradient
-from penlight._ops.shape.padding import constant_pad_nd
-from penlight._dispatch.kernels import tuned
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CUDA, Ints
+from penlight._dispatch.kernels import tuned
+from penlight._dispatch.spec import Spec
+from penlight._ops.nn.convolution_primitives import _conv_forward, _conv_transposed, _conv_weight_gradient
+from penlight._ops.shape.padding import constant_pad_nd
 
 # The prefix of each operation's attributes, and its names for the images, the weight and the outputs.
 _OPERATIONS = {

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from penlight._core import dtypes
 from penlight._backends.cuda.cudnn.library import DATA_TYPES, Descriptor, cudnn, handle
 from penlight._backends.cuda.libraries import LibraryError
 from penlight._backends.cuda.memory import ALIGNMENT, call_with_memory, workspace
+from penlight._core import dtypes
 from penlight._core.dtypes import dtype, float32
-from penlight._dispatch.rules import format_strides
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, contiguous_format
+from penlight._dispatch.rules import format_strides
 
 _ELEMENTS: dict[str, Any] = {
     **{"INT64": ctypes.c_int64, "BOOLEAN": ctypes.c_bool, "FLOAT": ctypes.c_float, "DOUBLE": ctypes.c_double},

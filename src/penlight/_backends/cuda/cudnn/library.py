@@ -8,11 +8,11 @@ from functools import cache, lru_cache
 from typing import Any
 
 import penlight
-from penlight._core import dtypes
 from penlight._backends.cuda.cudnn.interface import CONSTANTS, SIGNATURES
 from penlight._backends.cuda.libraries import Library, returned
-from penlight._dispatch.rules import format_strides
+from penlight._core import dtypes
 from penlight._core.value_types import Ints, contiguous_format
+from penlight._dispatch.rules import format_strides
 
 cudnn = Library("cudnn", SIGNATURES, CONSTANTS)
 

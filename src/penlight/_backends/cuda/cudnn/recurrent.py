@@ -23,11 +23,11 @@ from penlight._backends.cuda.cudnn.library import (
 from penlight._backends.cuda.libraries import returned
 from penlight._backends.cuda.memory import address, empty, workspace
 from penlight._core.dtypes import dtype, float16, float32, float64
-from penlight._ops.nn.recurrent import GATE_COUNTS, _check_operands, _recurrent, _row_counts
-from penlight._dispatch.definitions import derivative
-from penlight._dispatch.kernels import fused, tuned
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CUDA, Ints
+from penlight._dispatch.definitions import derivative
+from penlight._dispatch.kernels import fused, tuned
+from penlight._ops.nn.recurrent import GATE_COUNTS, _check_operands, _recurrent, _row_counts
 
 _PROJECTION = 8  # cuDNN's number for that matrix
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from penlight import _C, Tensor, UntypedStorage
 from penlight._core import dtypes
+from penlight._core.value_types import CPU
 from penlight._platform import shared_memory
 from penlight._platform.shared_memory import Segment
-from penlight._core.value_types import CPU
 from penlight.multiprocessing.reductions import reduce_tensor
 from penlight.utils.data._utils import worker
 

@@ -25,8 +25,8 @@ import numpy.random  # here, so that forked workers find it loaded
 import penlight
 from penlight import _C, Tensor
 from penlight._core.dtypes import dtype
-from penlight._platform.shared_memory import Segment
 from penlight._core.value_types import Ints
+from penlight._platform.shared_memory import Segment
 from penlight.multiprocessing._lifeline import signal_on_close
 from penlight.utils.data._utils import packing, slabs, worker
 from penlight.utils.data._utils.channel import Channel

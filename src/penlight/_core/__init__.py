@@ -1,0 +1,1 @@
+"""Dtypes, devices, storages and tensors, and the state that ops read."""

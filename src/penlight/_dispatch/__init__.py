@@ -1,0 +1,1 @@
+"""What an op is: its signature, rule, kernels and derivatives, and who may intercept it."""

@@ -1,0 +1,34 @@
+"""Everything that a layer calls in a higher one, which loads on first use: `upcalls.backward(...)`.
+
+A tensor's methods reach autograd and pickling in this way, and no lower layer imports a higher one.
+"""
+
+from importlib import import_module
+from itertools import accumulate
+from typing import Any
+
+_HOMES = {
+    "_dispatch.overrides": "call_for_subclass",
+    "_ops.creation.factories": "empty_like",
+    "_ops.creation.from_data": "construct",
+    "_backends.cuda": "gpu_absence is_gpu_started start_gpu",
+    "_backends.cuda.memory": "is_pinned pinned_bytes synchronize_gpu",
+    "autograd.engine": "backward",
+    "autograd.graph": "add_accumulation_hook add_tensor_hook hooks_on retain_gradient set_hooks_on",
+    "autograd.views": "BeyondInput",
+    "_utils": "deep_copy_tensor reduce_tensor restore_state",
+    "serialization._legacy": "storage_bytes",
+    "serialization._load": "load",
+    "multiprocessing._parcels": "park",
+    "multiprocessing.reductions": "reduce_segment reduce_shared",
+    "onnx._packing": "pack run_layer unpack",
+}
+
+
+def __getattr__(name: str) -> Any:
+    home = next((module for module, names in _HOMES.items() if name in names.split()), None)
+    if home is None:
+        raise AttributeError(f"{__name__} has no {name!r}")
+    # Each package before its member, or Python's import locks could cross those of another thread.
+    *_, module = map(import_module, accumulate(home.split("."), "{}.{}".format, initial="penlight"))
+    return globals().setdefault(name, getattr(module, name))

@@ -1,0 +1,1 @@
+"""Lookups, scatters, searches and sorts."""

@@ -1,0 +1,1 @@
+"""All that differs between systems: limits, forks and shared memory."""

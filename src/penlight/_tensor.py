@@ -1,0 +1,21 @@
+"""Where PyTorch's pickles look for the function that rebuilds a tensor of a subclass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from penlight._core.tensor import Tensor
+
+
+def _rebuild_from_type_v2(rebuild: Callable[..., Tensor], cls: type, args: Sequence[Any], state: Any) -> Any:
+    """What pickles call for a tensor that has a class or attributes of its own."""
+    from penlight._utils import set_attributes
+
+    if not rebuild.__name__.startswith("_rebuild"):
+        raise TypeError(f"{rebuild!r} is not a function that rebuilds a tensor")
+    plain = rebuild(*args)
+    return set_attributes(Tensor._make_subclass(cls, plain, plain.requires_grad), state)
+
+
+_rebuild_from_type = _rebuild_from_type_v2  # its name in PyTorch 1.8 and 1.9

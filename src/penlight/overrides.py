@@ -1,0 +1,22 @@
+"""The `__torch_function__` protocol."""
+
+from penlight._dispatch.overrides import (
+    TorchFunctionMode,
+    handle_torch_function,
+    has_torch_function,
+    has_torch_function_unary,
+    has_torch_function_variadic,
+    is_tensor_like,
+)
+from penlight._names import discovery as _discovery
+
+__all__ = [
+    "TorchFunctionMode",
+    "handle_torch_function",
+    "has_torch_function",
+    "has_torch_function_unary",
+    "has_torch_function_variadic",
+    "is_tensor_like",
+]
+
+_discovery.explain_gaps(__name__)
