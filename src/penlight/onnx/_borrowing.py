@@ -12,6 +12,7 @@ import penlight
 from penlight import Tensor
 from penlight.nn import Module
 from penlight.nn.parameter import is_lazy
+from penlight.random import default_states, restore_default_states
 
 
 def modules_of(model: Any) -> list[Module]:
@@ -56,11 +57,11 @@ def untouched(modules: Sequence[Module]) -> Iterator[None]:
     ]
     held = [item for table, _ in tables for item in (table.values() if isinstance(table, dict) else table)]
     views = [(item, item.data) for item in held if isinstance(item, Tensor) and not is_lazy(item)]
-    drawn = penlight.get_rng_state()
+    drawn = default_states()
     try:
         yield
     finally:
-        penlight.set_rng_state(drawn)
+        restore_default_states(drawn)
         for tensor, data in views:
             if not penlight._C.same_storage(tensor, data):
                 tensor.data = data

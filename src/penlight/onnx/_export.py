@@ -150,7 +150,9 @@ def _verify(
     for index, (found, expected) in enumerate(zip(program(*examples), results)):
         tolerance = 1e-2 if expected.dtype is penlight.float16 else 1e-4
         try:
-            penlight.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
+            penlight.testing.assert_close(
+                found, expected.cpu(), rtol=tolerance, atol=tolerance, equal_nan=True
+            )
         except AssertionError as error:
             raise OnnxExporterError(
                 f"ONNX Runtime and the model disagree on output {index}: {error}"

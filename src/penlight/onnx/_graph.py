@@ -68,7 +68,7 @@ def raw_bytes(tensor: Tensor) -> memoryview:
     flat = tensor.detach().clone(memory_format=penlight.contiguous_format).view(-1)
     if flat.dtype is penlight.bool:  # true can be any byte but 0 here, and only 1 in ONNX
         flat = flat.to(penlight.uint8)
-    return memoryview(flat.view(penlight.uint8).numpy())
+    return memoryview(flat.view(penlight.uint8).numpy(force=True))
 
 
 def tensor_proto(name: str, tensor: Tensor) -> TensorProto:

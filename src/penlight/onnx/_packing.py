@@ -26,7 +26,8 @@ def _padded(data: Tensor, batch_sizes: Tensor, steps: int | None, value: float) 
     if steps is not None:
         present = penlight.arange(steps).unsqueeze(1) < present.sum(0)
     rows = (present.flatten().cumsum(0) - 1).view(present.shape)
-    return data[rows].where(present[(..., *[None] * (data.ndim - 1))], value).to(data.dtype), present.sum(0)
+    is_filled = present[(..., *[None] * (data.ndim - 1))].to(data.device)
+    return data[rows].where(is_filled, value).to(data.dtype), present.sum(0)
 
 
 def pack(padded: Tensor, lengths: Tensor, enforce_sorted: bool) -> PackedSequence:
@@ -38,6 +39,7 @@ def pack(padded: Tensor, lengths: Tensor, enforce_sorted: bool) -> PackedSequenc
     if enforce_sorted:
         return PackedSequence(*_packed(padded, lengths))
     lengths, order = lengths.sort(descending=True, stable=True)
+    order = order.to(padded.device)
     return PackedSequence(*_packed(padded.index_select(1, order), lengths), order)
 
 
@@ -49,7 +51,7 @@ def unpack(
         raise ValueError(f"pad_packed_sequence: a sequence is longer than the total_length {steps}")
     padded, lengths = _padded(data, batch_sizes, steps, value)
     if inverse is not None:
-        padded, lengths = padded.index_select(1, inverse), lengths.index_select(0, inverse)
+        padded, lengths = padded.index_select(1, inverse), lengths.index_select(0, inverse.cpu())
     return padded.transpose(0, 1).contiguous() if batch_first else padded, lengths
 
 

@@ -180,7 +180,7 @@ class ONNXProgram:
         feeds = dict(zip((input.name for input in self._outline.graph.input), tensors))
         feeds |= {"_".join(map(str, path)): leaf for path, leaf in walk(named) if isinstance(leaf, Tensor)}
         results = self._session.run(
-            None, {name: tensor.detach().clone().numpy() for name, tensor in feeds.items()}
+            None, {name: tensor.detach().clone().numpy(force=True) for name, tensor in feeds.items()}
         )
         return [penlight.from_numpy(result) for result in results]
 

@@ -52,7 +52,7 @@ def _full(plain: Function) -> Function:
 
     def full(shape: Any, value: Any, dtype: Any, device: Any) -> Any:
         if _has_symbol((*shape, value)):
-            return penlight.full(shape, value, dtype=dtype)
+            return penlight.full(shape, value, dtype=dtype, device=device)
         return plain(shape, value, dtype, device)
 
     return full

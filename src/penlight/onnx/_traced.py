@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from penlight import _C, Tensor, _types, overrides
@@ -96,8 +97,10 @@ class Traced(Tensor):
     __slots__ = ()
     _record: Record
 
-    device = _types.CPU
-    is_cpu, is_meta = True, False
+    device, is_cpu, is_cuda = (
+        property(attrgetter(f"_record.real.{name}")) for name in ("device", "is_cpu", "is_cuda")
+    )
+    is_meta = False
 
     item, tolist, numpy, data_ptr = map(_leaving, ("item", "tolist", "numpy", "data_ptr"))
     untyped_storage, __dlpack__ = _leaving("untyped_storage"), _leaving("__dlpack__")

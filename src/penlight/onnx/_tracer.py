@@ -23,6 +23,7 @@ from penlight.onnx._symbols import Atom, Symbol, hint
 from penlight.onnx._traced import Memory, Record, Traced, for_example
 from penlight.onnx.errors import OnnxExporterError, UnsupportedOperatorError
 from penlight.overrides import DisableTorchFunctionSubclass, TorchFunctionMode
+from penlight.random import default_states
 
 _FUNCTIONS = {op.definition: op for op in OPS.values()}
 # With any of these arguments, an op that is not named as in-place writes to a tensor.
@@ -162,9 +163,9 @@ class Tracer(TorchFunctionMode):
         records = [self.record(leaf) for leaf in given if isinstance(leaf, Tensor)]
         writes = _may_write(op, args)
         example = mapped(lambda leaf: self._for_example(leaf, copy=writes), (args, kwargs))
-        drawn, draws = penlight.get_rng_state(), self.graph.draws
+        drawn, draws = default_states(), self.graph.draws
         expected = op(*example[0], **example[1])
-        is_random = not penlight.equal(drawn, penlight.get_rng_state())
+        is_random = not all(map(penlight.equal, drawn, default_states()))
         if any(isinstance(leaf, penlight.Generator) for leaf in given):
             raise Unsupported("a graph cannot draw from a Generator")
         varies = (

@@ -20,12 +20,12 @@ def _full(g: Graph, size: Ints, value: Any, *options: Any) -> Value:
     return g.expand(g.cast(value, g.dtype), size)
 
 
-def _like(make: Any, input: Tensor, *values: Any, dtype: Any, **options: Any) -> Tensor:
-    return make(input.shape, *values, dtype=dtype or input.dtype)
+def _like(make: Any, input: Tensor, *values: Any, dtype: Any, device: Any, **options: Any) -> Tensor:
+    return make(input.shape, *values, dtype=dtype or input.dtype, device=device or input.device)
 
 
-def _new(make: Any, input: Tensor, *arguments: Any, dtype: Any, **options: Any) -> Tensor:
-    return make(*arguments, dtype=dtype or input.dtype)
+def _new(make: Any, input: Tensor, *arguments: Any, dtype: Any, device: Any, **options: Any) -> Tensor:
+    return make(*arguments, dtype=dtype or input.dtype, device=device or input.device)
 
 
 for _name, _value in {"zeros": 0, "empty": 0, "ones": 1}.items():
@@ -103,11 +103,11 @@ def _(input: Tensor, low: float = 0, to: float = 1, **named: Any) -> Tensor:
 
 @definition("bernoulli_")
 def _(input: Tensor, p: Any, *, generator: None) -> Tensor:
-    return input.copy_(penlight.rand(input.shape) < p)
+    return input.copy_(penlight.rand(input.shape, device=input.device) < p)
 
 
 @definition("dropout")
 def _(input: Tensor, p: float, train: bool) -> Tensor:
     if not train or p == 0:
         return input
-    return input * 0 if p == 1 else input * (penlight.rand(input.shape) >= p) / (1 - p)
+    return input * 0 if p == 1 else input * (penlight.rand(input.shape, device=input.device) >= p) / (1 - p)

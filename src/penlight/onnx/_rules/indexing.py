@@ -131,7 +131,7 @@ def _is_basic(part: Any) -> bool:
 
 def _assign(input: Tensor, index: Any, value: Any, accumulate: bool = False) -> Tensor:
     parts = index if isinstance(index, tuple) else (index,)
-    values = penlight.as_tensor(value, dtype=input.dtype)
+    values = penlight.as_tensor(value, input.dtype, input.device)
     if all(map(_is_basic, parts)) and not accumulate:
         target = input[index]
         return target.copy_(values.reshape(values.shape[max(values.ndim - target.ndim, 0) :]))
@@ -143,7 +143,7 @@ def _assign(input: Tensor, index: Any, value: Any, accumulate: bool = False) -> 
         and not accumulate
     ):
         return input.masked_fill_(mask[(..., *[None] * (input.ndim - mask.ndim))], values)
-    places = penlight.arange(input.numel()).view(input.shape)[index]
+    places = penlight.arange(input.numel(), device=input.device).view(input.shape)[index]
     values = values.reshape(values.shape[max(values.ndim - places.ndim, 0) :]).expand(places.shape)
     scatter = input.flatten().scatter_add if accumulate else input.flatten().scatter
     return input.copy_(scatter(0, places.flatten(), values.flatten()).view(input.shape))
@@ -162,7 +162,7 @@ def _(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool
 
 @definition("_assign")
 def _(input: Tensor, src: Any) -> Tensor:
-    return penlight.as_tensor(src, dtype=input.dtype).expand(input.shape).clone()
+    return penlight.as_tensor(src, input.dtype, input.device).expand(input.shape).clone()
 
 
 @definition("fill_")
@@ -237,7 +237,9 @@ def _(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
 @definition("index_fill")
 def _(input: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
     places = _spread(input, dim, index.where(index >= 0, index + (input.shape[dim] if input.ndim else 1)))
-    return input.scatter(dim, places, penlight.as_tensor(value, dtype=input.dtype).expand(places.shape))
+    return input.scatter(
+        dim, places, penlight.as_tensor(value, input.dtype, input.device).expand(places.shape)
+    )
 
 
 @rule("argwhere")
@@ -278,7 +280,8 @@ def _(input: Tensor, index: Tensor) -> Tensor:
 
 @definition("functional.one_hot")
 def _(input: Tensor, classes: Any) -> Tensor:
-    return input.unsqueeze(-1) == penlight.arange(input.max() + 1 if same(classes, -1) else classes)
+    count = input.max() + 1 if same(classes, -1) else classes
+    return input.unsqueeze(-1) == penlight.arange(count, device=input.device)
 
 
 @definition("isin")

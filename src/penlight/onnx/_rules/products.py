@@ -105,7 +105,7 @@ def _(
     if mask is not None:
         bias = bias.where(mask, -math.inf) if mask.dtype is penlight.bool else mask
     if is_causal:
-        rows, columns = map(penlight.arange, scores.shape[-2:])
+        rows, columns = (penlight.arange(size, device=scores.device) for size in scores.shape[-2:])
         bias = bias.where(columns <= rows.unsqueeze(1), -math.inf)
     if mask is None:
         return dropout((scores + bias if is_causal else scores).softmax(-1), dropout_p, True) @ value

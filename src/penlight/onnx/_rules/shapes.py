@@ -84,7 +84,7 @@ def _(g: Graph, input: Value, repeats: Ints) -> Value:
 def _(input: Tensor, repeats: Any, dim: int | None, *, output_size: int | None) -> Any:
     if repeats is None:  # a result's position is the number of runs that end at or before it
         total: Any = input.sum()
-        return (penlight.arange(total).unsqueeze(1) >= input.cumsum(0)).sum(1)
+        return (penlight.arange(total, device=input.device).unsqueeze(1) >= input.cumsum(0)).sum(1)
     input, dim = (input.flatten(), 0) if dim is None else (input, dim % input.ndim)
     if isinstance(repeats, Tensor):
         return input.index_select(dim, penlight.repeat_interleave(repeats.expand(input.shape[dim])))

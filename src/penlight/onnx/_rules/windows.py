@@ -204,7 +204,8 @@ def _adaptive(rank: int, largest: bool, input: Tensor, output_size: Any, indices
     if indices or not any(isinstance(size, Symbol) for size in (*sizes, *counts)):
         return NotImplemented
     for dim, size, count in zip(range(-rank, 0), sizes, counts):
-        edges, places = penlight.arange(count + 1).unsqueeze(1) * size, penlight.arange(size)
+        edges = penlight.arange(count + 1, device=input.device).unsqueeze(1) * size
+        places = penlight.arange(size, device=input.device)
         reads = (places >= edges[:-1] // count) & (places * count < edges[1:])
         lines = input.movedim(dim, -1)
         if largest:
