@@ -125,6 +125,7 @@ _LAZY = {
     "set_printoptions": "penlight._printing",
     "__version__": "penlight.torch_version",
     "compile": "penlight.compiler",
+    "Stream": "penlight.cuda",
     **dict.fromkeys(("autocast", "GradScaler"), "penlight.amp"),
     **dict.fromkeys(("from_dlpack", "to_dlpack"), "penlight.utils.dlpack"),
     **dict.fromkeys(("set_default_tensor_type", "typename"), "penlight._legacy_types"),

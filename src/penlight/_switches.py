@@ -15,6 +15,25 @@ _PRECISIONS = ("highest", "high", "medium")
 _state: dict[str, Any] = {"deterministic": False, "warn_only": False, "precision": "highest", "interop": None}
 
 
+class _CudaMatmul:
+    """`backends.cuda.matmul`. There are three ways to permit TF32, and the last one used counts."""
+
+    def __init__(self) -> None:
+        self.fp32_precision = "none"
+        self.allow_fp16_reduced_precision_reduction = self.allow_bf16_reduced_precision_reduction = True
+
+    @property
+    def allow_tf32(self) -> bool:
+        return self.fp32_precision == "tf32"
+
+    @allow_tf32.setter
+    def allow_tf32(self, allowed: bool) -> None:
+        self.fp32_precision = "tf32" if allowed else "ieee"
+
+
+cuda_matmul = _CudaMatmul()
+
+
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
     """Asks for deterministic ops, which all are. `empty` and `resize_` still leave memory uninitialised."""
     if not (isinstance(mode, bool) and isinstance(warn_only, bool)):
@@ -49,10 +68,11 @@ def set_float32_matmul_precision(precision: str) -> None:
     """Permits less precise float32 arithmetic.
 
     Under "high" and "medium", 3x3 convolutions use larger Winograd tiles, whose rounding errors spread to
-    neighbouring pixels. Matrix products stay at full precision.
+    neighbouring pixels. Matrix products stay at full precision on the CPU, and may use TF32 on the GPU.
     """
     if precision in _PRECISIONS:
         _state["precision"] = precision
+        cuda_matmul.allow_tf32 = precision != "highest"
         _C.allow_tiled_rounding(precision != "highest")
     else:
         import warnings

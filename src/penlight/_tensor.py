@@ -99,6 +99,11 @@ class Tensor(_Base):
             raise RuntimeError(f"cuda() takes a CUDA device, not {place}; use to()")
         return self.to(place, memory_format=memory_format)
 
+    def record_stream(self, stream: Any) -> None:
+        """Keeps the memory from reuse until a stream's work is done, as the one order of all work does."""
+        if not self.is_cuda:
+            raise NotImplementedError(f"record_stream is for a tensor on the GPU, not on {self.device}")
+
     def xpu(self, device: _types.DeviceLike | None = None, non_blocking: bool = False) -> Tensor:
         """Raises, because there is no XPU device."""
         return self.to("xpu")

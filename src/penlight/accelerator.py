@@ -13,7 +13,10 @@ from penlight.cuda import (
     max_memory_reserved,
     memory_allocated,
     memory_reserved,
+    memory_stats,
+    reset_peak_memory_stats,
     set_device,
+    set_stream,
     synchronize,
 )
 

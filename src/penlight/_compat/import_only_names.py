@@ -8,7 +8,7 @@ from typing import Any
 
 # Functions that raise when called, and classes that raise when instantiated.
 REFUSED = {
-    "": "Event Stream SymBool SymFloat SymInt",
+    "": "Event SymBool SymFloat SymInt",
     "_C": "Graph Value _ExcludeDispatchKeyGuard",
     "_custom_ops": "get_ctx",
     "_higher_order_ops.associative_scan": "associative_scan",
@@ -88,7 +88,7 @@ VALUES: dict[str, dict[str, Any]] = {
 MISSING_FROM_TENSOR = """
     ccol_indices chalf coalesce col_indices crow_indices dense_dim dequantize dim_order eig
     hash_tensor index indices int_repr ipu is_coalesced lstsq map2_ module_load mtia q_per_channel_axis
-    q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qscheme record_stream reinforce resize
+    q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qscheme reinforce resize
     resize_as resize_as_sparse_ row_indices slice_inverse smm solve sparse_dim sparse_mask sparse_resize_
     sparse_resize_and_clear_ sspaddmm storage_type symeig to_mkldnn to_padded_tensor to_sparse to_sparse_bsc
     to_sparse_bsr to_sparse_coo to_sparse_csc to_sparse_csr values volatile

@@ -1,18 +1,11 @@
 """CUDA's settings. `matmul.allow_tf32` and `matmul.fp32_precision` permit TF32; the others change nothing."""
 
 from contextlib import nullcontext
-from types import SimpleNamespace
 
+from penlight._switches import cuda_matmul as matmul
 from penlight.cuda import is_available as is_built
 
 __all__ = ["is_built", "matmul"]
-
-matmul = SimpleNamespace(
-    allow_tf32=False,
-    fp32_precision="none",
-    allow_fp16_reduced_precision_reduction=True,
-    allow_bf16_reduced_precision_reduction=True,
-)
 
 
 def enable_flash_sdp(enabled: bool) -> None:

@@ -13,6 +13,7 @@ from penlight.cuda._device import (
     current_device,
     device,
     device_count,
+    device_of,
     get_arch_list,
     get_device_capability,
     get_device_name,
@@ -21,6 +22,7 @@ from penlight.cuda._device import (
     is_available,
     is_bf16_supported,
     is_initialized,
+    is_tf32_supported,
     set_device,
     synchronize,
 )
@@ -47,10 +49,11 @@ from penlight.cuda.random import (
     set_rng_state,
     set_rng_state_all,
 )
-from penlight.cuda.streams import Event, Stream, current_stream, default_stream, stream
+from penlight.cuda.streams import Event, Stream, current_stream, default_stream, set_stream, stream
 from penlight.random import default_cuda_generator
 
-reset_max_memory_allocated = reset_peak_memory_stats
+reset_max_memory_allocated = reset_max_memory_cached = reset_peak_memory_stats
+memory_cached, max_memory_cached = memory_reserved, max_memory_reserved
 
 BoolTensor = define_type(_dtypes.bool, is_cuda=True)
 ByteTensor = define_type(_dtypes.uint8, is_cuda=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
-from types import SimpleNamespace
+from dataclasses import dataclass
 from typing import Any
 
 from penlight import _types
@@ -62,15 +62,48 @@ class device(nullcontext[None]):
         set_device(-1 if device is None else device)
 
 
+class device_of(device):
+    """`device` for the GPU that holds a tensor or a storage, if one does."""
+
+    def __init__(self, obj: Any) -> None:
+        super().__init__(obj.device if obj.is_cuda else None)
+
+
 def synchronize(device: Any = None) -> None:
     """Waits for all the work that the GPU has been given."""
     runtime(device).deviceSynchronize()
 
 
-def get_device_properties(device: Any = None) -> SimpleNamespace:
+def _attribute(number: int) -> property:
+    return property(lambda self: runtime().deviceGetAttribute(number, 0))
+
+
+@dataclass(frozen=True)
+class _CudaDeviceProperties:
+    """Clock rates are in kHz, the bus's width in bits, and sizes in bytes."""
+
+    name: str
+    major: int
+    minor: int
+    total_memory: int
+    multi_processor_count: int
+    warp_size: int
+
+    # The numbers are those of cudaDeviceAttr.
+    max_threads_per_block = _attribute(1)
+    shared_memory_per_block = _attribute(8)
+    clock_rate = _attribute(13)
+    is_integrated = _attribute(18)
+    memory_clock_rate = _attribute(36)
+    memory_bus_width = _attribute(37)
+    L2_cache_size = _attribute(38)
+    max_threads_per_multi_processor = _attribute(39)
+
+
+def get_device_properties(device: Any = None) -> _CudaDeviceProperties:
     """The GPU's name, compute capability and sizes."""
     facts = runtime(device).getDeviceProperties(0)
-    return SimpleNamespace(
+    return _CudaDeviceProperties(
         name=facts["name"].decode(),
         major=facts["major"],
         minor=facts["minor"],
@@ -99,3 +132,8 @@ def get_arch_list() -> list[str]:
 def is_bf16_supported(including_emulation: bool = True) -> bool:
     """Whether the GPU multiplies matrices of bfloat16."""
     return is_available() and get_device_capability() >= (8, 0)
+
+
+def is_tf32_supported() -> bool:
+    """Whether the GPU has TF32, which came with bfloat16."""
+    return is_bf16_supported()

@@ -49,7 +49,7 @@ class Event:
 
 
 class _Entered(threading.local):
-    streams: tuple[Stream, ...] = ()
+    streams: tuple[Stream | None, ...] = (None,)  # the one that is set, then one for each open block
 
 
 _entered = _Entered()
@@ -104,8 +104,14 @@ def default_stream(device: Any = None) -> Stream:
 
 
 def current_stream(device: Any = None) -> Stream:
-    """The stream of the innermost block."""
-    return (default_stream(device), *_entered.streams)[-1]
+    """The stream of the innermost block, unless `set_stream` has named another."""
+    default = default_stream(device)
+    return _entered.streams[-1] or default
+
+
+def set_stream(stream: Stream | None) -> None:
+    """Makes a stream current until the innermost block ends. None leaves it as it is."""
+    _entered.streams = (*_entered.streams[:-1], stream or _entered.streams[-1])
 
 
 def stream(stream: Stream | None) -> AbstractContextManager[Any]:
