@@ -22,10 +22,12 @@ class OutOfMemoryError(RuntimeError):
 
 
 class _ThreadDefaults(_thread._local):
-    devices: tuple[_types.device, ...] = (CPU,)  # the default, then one for each open `with device(...)`
+    # The default if one is set, then one for each open `with device(...)`.
+    devices: tuple[_types.device | None, ...] = (None,)
 
 
 _defaults = _ThreadDefaults()
+legacy_device = CPU  # that of `set_default_tensor_type`, which holds for all threads and for `Tensor(...)`
 
 
 def get_default_dtype() -> dtype:
@@ -42,13 +44,13 @@ def set_default_dtype(d: dtype) -> None:
 
 def get_default_device() -> _types.device:
     """Where the factory functions put tensors, on this thread."""
-    device = _defaults.devices[-1]
+    device = _defaults.devices[-1] or legacy_device
     return CUDA if device.type == "cuda" and device.index is None else device
 
 
 def set_default_device(device: DeviceLike | None) -> None:
     """Sets where the factory functions put tensors, on this thread."""
-    _defaults.devices = (CPU if device is None else _types.device(device), *_defaults.devices[1:])
+    _defaults.devices = (None if device is None else _types.device(device), *_defaults.devices[1:])
 
 
 def enter_device(device: _types.device) -> None:
@@ -62,7 +64,7 @@ def leave_device() -> None:
 def resolve_device(device: DeviceLike | None) -> _types.device:
     """What a `device=` argument means, as the object that tensors have. An absent device is an error."""
     if device is None:
-        device = _defaults.devices[-1]
+        device = _defaults.devices[-1] or legacy_device
     if device is CPU or device is META or (device is CUDA and cuda.is_started):
         return device
     named = _types.device(device)

@@ -46,7 +46,9 @@ def from_ufunc(result: Any) -> Tensor:
 def to_numpy(tensor: Tensor, force: bool) -> Any:
     import numpy
 
-    if force and tensor.is_cuda:
+    if tensor.is_cuda:
+        if not force:
+            raise TypeError(f"NumPy cannot read a tensor on {tensor.device}; copy it over with cpu() first")
         tensor = tensor.cpu()
     if not tensor.is_cpu or tensor.dtype is bfloat16:
         raise TypeError(

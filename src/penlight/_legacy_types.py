@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from penlight import _C, _dtypes, _types
+from penlight import _C, _defaults, _dtypes, _types
 from penlight._backends import cuda
 from penlight._ops.from_data import construct
 from penlight._tensor import Tensor
@@ -82,7 +82,7 @@ DoubleTensor = define_type(_dtypes.float64)
 def resolve(kind: Any) -> tuple[_dtypes.dtype, str]:
     """The dtype and device that a legacy type, or its name, stands for."""
     if kind is Tensor or kind == "torch.Tensor":
-        return _C.get_default_dtype(), "cpu"
+        return _C.get_default_dtype(), _defaults.legacy_device.type
     if isinstance(kind, tensortype):
         return kind.dtype, "cuda" if kind.is_cuda else "cpu"
     if not isinstance(kind, str | type):
@@ -95,10 +95,13 @@ def resolve(kind: Any) -> tuple[_dtypes.dtype, str]:
 
 
 def set_default_tensor_type(t: tensortype | str) -> None:
-    """The legacy form of `set_default_dtype`."""
+    """The legacy form of `set_default_dtype`. With a type of `cuda`, new tensors also go to the GPU."""
     dtype, device = resolve(t)
-    if device != "cpu" or not dtype.is_floating_point:
-        raise TypeError(f"the default must be a floating-point type on the CPU, but got {t!r}")
+    if device == "meta" or not dtype.is_floating_point:
+        raise TypeError(f"the default must be a floating-point type of the CPU or the GPU, but got {t!r}")
+    if device == "cuda" and (reason := cuda.absence()):
+        raise TypeError(f"there is no cuda device: {reason}")
+    _defaults.legacy_device = _defaults.resolve_device(device)
     _C.set_default_dtype(dtype)
 
 

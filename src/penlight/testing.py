@@ -87,7 +87,7 @@ def _as_tensors(actual: Any, expected: Any, allow_subclasses: bool) -> tuple[Ten
 def _array(tensor: Tensor) -> Any:
     if tensor.is_floating_point() or tensor.is_complex():
         tensor = tensor.to(penlight.complex128 if tensor.is_complex() else penlight.float64)
-    return tensor.detach().clone().numpy()
+    return tensor.clone().numpy(force=True)
 
 
 def _worst(name: str, errors: Any, wrong: Any, allowed: float) -> str:

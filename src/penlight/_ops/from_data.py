@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from penlight import _C, _dtypes
+from penlight import _C, _defaults, _dtypes
 from penlight._defaults import resolve_device
 from penlight._dtypes import dtype
 from penlight._interop import from_numpy
@@ -250,7 +250,6 @@ def construct(dtype: dtype | None, *args: Any, device: DeviceLike | None = None,
 
     Without a `dtype`, a tensor keeps its own, and anything else gets the default.
     """
-    device = CPU if device is None else device
     if size is not None:
         args = (*args, Size(size))
     if len(args) == 1 and isinstance(args[0], Tensor):
@@ -258,7 +257,13 @@ def construct(dtype: dtype | None, *args: Any, device: DeviceLike | None = None,
             raise TypeError(
                 f"expected a tensor of {dtype}, but got one of {args[0].dtype}; convert it with to()"
             )
+        if device is not None and resolve_device(device) is not args[0].device:
+            raise TypeError(
+                f"expected a tensor on {device}, but got one on {args[0].device}; move it with to()"
+            )
         return args[0].view_as(args[0])
+    if device is None:
+        device = CPU if dtype else _defaults.legacy_device
     dtype = dtype or _C.get_default_dtype()
     if len(args) == 1 and isinstance(args[0], _C.StorageBase):
         return allocate((0,), dtype, None, device, False).set_(args[0])

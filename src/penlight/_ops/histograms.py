@@ -38,7 +38,12 @@ def _histc(xp: ArrayModule, input: Array, bins: int, min: float, max: float) -> 
 
 @composite()
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
-    """The counts in equal bins from `min` to `max`, or over the data's range if those are equal."""
+    """The counts in equal bins from `min` to `max`, or over the data's range if those are equal.
+
+    On the GPU it takes integers too.
+    """
+    if input.is_cuda and not (input.is_floating_point() or input.is_complex() or input.dtype is _dtypes.bool):
+        return _histc(input.double(), bins, min, max).to(input.dtype)
     return _histc(input.detach(), bins, min, max)
 
 

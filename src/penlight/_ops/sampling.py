@@ -165,7 +165,8 @@ def normal(
     if not tensors or layout or device or requires_grad or pin_memory:
         raise TypeError("normal() takes either tensors, or two numbers, a size and a factory's keywords")
     shape = _C.broadcast_shapes([tensor.shape for tensor in tensors])
-    result = empty(shape, dtype=dtype or tensors[0].dtype, device=tensors[0].device)
+    place = tensors[-1 if tensors[0].is_cpu else 0].device  # the other may be a number on the CPU
+    result = empty(shape, dtype=dtype or tensors[0].dtype, device=place)
     if isinstance(std, Tensor):
         if std.is_complex() or not (std.is_meta or bool((std >= 0).all())):
             raise RuntimeError("normal needs a std that is real and 0 or more in every element")

@@ -149,7 +149,7 @@ def ctc_loss(
         raise RuntimeError(
             f"ctc_loss: target_lengths add up to {sum(labels)}, but there are {len(targets)} targets"
         )
-    losses = _ctc_losses(batch, targets.long(), inputs, labels, blank, zero_infinity)
+    losses = _ctc_losses(batch, targets.long().to(batch.device), inputs, labels, blank, zero_infinity)
     if reduction == "mean":
         losses = losses / losses.new_tensor(labels).clamp(min=1)
     return reduce_loss(losses if log_probs.ndim == 3 else losses.squeeze(0), reduction)

@@ -169,7 +169,7 @@ def gradgradcheck(
         return [output for output in _inexact_outputs(func, arguments) if output.requires_grad]
 
     def random_like(output: Tensor) -> Tensor:
-        values = penlight.empty((*output.shape, 1 + gen_non_contig_grad_outputs), dtype=output.dtype)
+        values = output.new_empty((*output.shape, 1 + gen_non_contig_grad_outputs))
         return values.uniform_(-1, 1)[..., 0].requires_grad_()
 
     def backward(*arguments: Any) -> tuple[Tensor, ...]:

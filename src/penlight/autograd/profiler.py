@@ -9,7 +9,7 @@ __all__ = ["EventList", "FunctionEvent", "FunctionEventAvg", "profile", "record_
 
 
 class profile(profiler.profile):
-    """`penlight.profiler.profile` with no schedule. There is no accelerator for `use_cuda` to watch."""
+    """`penlight.profiler.profile` with no schedule. It watches only the CPU, even with `use_cuda`."""
 
     def __init__(
         self,

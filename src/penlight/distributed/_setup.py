@@ -28,7 +28,7 @@ def _backend(name: str | None, default: str) -> Backend:
     if chosen in (Backend.GLOO, Backend.MPI):
         return Backend(chosen)
     if chosen in (None, Backend.NCCL, Backend.UCC, Backend.XCCL):
-        raise RuntimeError(f"penlight has no GPUs, and so no backend {name!r}; use 'gloo' or 'mpi'")
+        raise RuntimeError(f"collectives use no GPUs, so there is no backend {name!r}; use 'gloo' or 'mpi'")
     raise ValueError(f"{name!r} is not a backend; use 'gloo' or 'mpi'")
 
 
@@ -36,7 +36,7 @@ def _refuse_options(pg_options: Any, device_id: DeviceLike | None) -> None:
     if pg_options is not None:
         raise NotImplementedError("pg_options tunes backends that penlight does not have")
     if device_id is not None and (isinstance(device_id, int) or device(device_id).type != "cpu"):
-        raise ValueError(f"device_id names an accelerator, and there is none, but got {device_id!r}")
+        raise ValueError(f"collectives use no accelerator, but device_id is {device_id!r}")
 
 
 def _setting(given: int, url: SplitResult, name: str, slurm_name: str) -> int | None:

@@ -79,7 +79,8 @@ class OneHotCategorical(_Choice):
         return self._log_prob_at(self._checked(value).max(-1).indices)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._listed(self._one_hot(penlight.arange(self._num_events)), expand)
+        indices = penlight.arange(self._num_events, device=self._param.device)
+        return self._listed(self._one_hot(indices), expand)
 
 
 class OneHotCategoricalStraightThrough(OneHotCategorical):

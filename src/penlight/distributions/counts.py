@@ -101,7 +101,8 @@ class Binomial(WithChances):
     def enumerate_support(self, expand: bool = True) -> Tensor:
         if (most := self.total_count.max()) != self.total_count.min():
             self._lacks("one list of values when total_count varies")
-        return self._listed(penlight.arange(int(most) + 1, dtype=self._param.dtype), expand)
+        counts = penlight.arange(int(most) + 1, dtype=self._param.dtype, device=self._param.device)
+        return self._listed(counts, expand)
 
 
 class Geometric(WithChances):

@@ -72,7 +72,8 @@ class Gamma(ExponentialFamily):
         return _positive(logs - self.rate.log(), self.concentration.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        shape, value = self.concentration, self._checked(penlight.as_tensor(value, dtype=self.rate.dtype))
+        place = value.device if isinstance(value, Tensor) else self.rate.device
+        shape, value = self.concentration, self._checked(penlight.as_tensor(value, self.rate.dtype, place))
         return (shape - 1).xlogy(value) - self.rate * value + shape * self.rate.log() - shape.lgamma()
 
     def cdf(self, value: Tensor) -> Tensor:

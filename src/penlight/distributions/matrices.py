@@ -41,7 +41,8 @@ class Wishart(WithCovariance):
         validate_args: bool | None = None,
     ) -> None:
         forms = covariance_matrix, precision_matrix, scale_tril
-        df = penlight.as_tensor(df, dtype=next((form.dtype for form in forms if form is not None), None))
+        like = next((form for form in forms if form is not None), None)
+        df = penlight.as_tensor(df) if like is None else penlight.as_tensor(df, like.dtype, like.device)
         self._take_matrix(forms, df.shape, 2, validate_args, df=df)
         if not df.is_meta and (df <= self._size - 1).any():
             raise ValueError(f"Wishart: df must be above {self._size - 1} for this size, but is {df}")

@@ -213,7 +213,8 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Gener
     with penlight.no_grad():
         tensor.normal_(0, std, generator=generator)
         for column in range(columns):
-            tensor[penlight.randperm(rows, generator=generator)[: math.ceil(sparsity * rows)], column] = 0
+            order = penlight.randperm(rows, generator=generator, device=tensor.device)
+            tensor[order[: math.ceil(sparsity * rows)], column] = 0
     return tensor
 
 

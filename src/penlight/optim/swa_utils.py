@@ -87,7 +87,8 @@ class AveragedModel(Module):
         count = 0 if not self.n_averaged else len(own) if self.use_buffers else len([*model.parameters()])
         if count:
             update = self.multi_avg_fn or _in_place(self.avg_fn or _equal_weights)
-            update(own[:count], latest[:count], self.n_averaged)
+            values = [value.to(average.device) for average, value in zip(own[:count], latest)]
+            update(own[:count], values, self.n_averaged)
         for copy, value in zip(own[count:], latest[count:]):
             copy.copy_(value)
         self.n_averaged.add_(1)

@@ -19,7 +19,7 @@ from penlight.profiler._reports import EventList, Path
 
 
 class ProfilerActivity(Enum):
-    """The kinds of device to watch. Only the CPU does any work."""
+    """The kinds of device to watch. Only the CPU can be watched."""
 
     CPU, XPU, MTIA, CUDA, HPU, PrivateUse1 = range(6)
 
@@ -92,7 +92,7 @@ class profile:
         if ProfilerActivity.CPU not in self.activities:
             raise AssertionError("only the CPU can be profiled; add ProfilerActivity.CPU to the activities")
         if len(self.activities) > 1:
-            warnings.warn("there is no accelerator, so only the CPU is profiled", stacklevel=2)
+            warnings.warn("only the CPU is profiled, and no accelerator", stacklevel=2)
         self.schedule, self.on_trace_ready, self.acc_events = schedule, on_trace_ready, acc_events
         self.step_num = 0
         self._recording = Recording(record_shapes, profile_memory, with_stack, with_flops)

@@ -66,6 +66,8 @@ class DistributedDataParallel(Module, Joinable):
         forward_sync_buffers: bool | None = None,
     ) -> None:
         super().__init__()
+        if any(parameter.is_cuda for parameter in module.parameters()):
+            raise NotImplementedError("DistributedDataParallel takes a module on the CPU, not one on the GPU")
         if device_ids or output_device is not None:
             raise ValueError("device_ids and output_device are for GPUs; leave them out for a CPU module")
         if any(value is not None for value in (mixed_precision, device_mesh)):

@@ -28,6 +28,7 @@ def get_total_norm(
     order = float(norm_type)
     with penlight.no_grad():
         norms = [tensor.norm(order) for tensor in _listed(tensors)]
+        norms = [norm.to(norms[0].device) for norm in norms]
         total = penlight.stack(norms).norm(order) if norms else penlight.zeros(())
     if error_if_nonfinite and not total.isfinite():
         raise RuntimeError(f"the total norm is {total.item()}, and error_if_nonfinite is set")
@@ -44,7 +45,7 @@ def clip_grads_with_norm_(
             scale = scale.clamp(max=1)
         if not (scale.is_cpu and scale >= 1):  # a NaN norm spoils every gradient, so it cannot pass unseen
             for gradient in _gradients(parameters):
-                gradient.mul_(scale)
+                gradient.mul_(scale.cpu() if gradient.is_cpu else scale)
 
 
 def clip_grad_norm_(

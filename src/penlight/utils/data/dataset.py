@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import penlight
 from penlight import Generator, Tensor, default_generator
+from penlight.utils.data.sampler import device_of
 
 _T_co = TypeVar("_T_co", covariant=True)
 
@@ -176,5 +177,5 @@ def random_split(
     counts: Sequence[Any] = _apportion(total, lengths) if given <= 1 and math.isclose(given, 1) else lengths
     if sum(counts) != total or min(counts, default=0) < 0:
         raise ValueError(f"random_split: the lengths {list(lengths)} do not divide up {total} samples")
-    order = penlight.randperm(total, generator=generator, device="cpu").tolist()
+    order = penlight.randperm(total, generator=generator, device=device_of(generator)).tolist()
     return [Subset(dataset, order[start:end]) for start, end in pairwise([0, *accumulate(counts)])]

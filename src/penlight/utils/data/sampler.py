@@ -8,13 +8,20 @@ from typing import Any, Generic, TypeVar
 
 import penlight
 from penlight import Generator
+from penlight._types import DeviceLike
 
 _T_co = TypeVar("_T_co", covariant=True)
 _DRAWS_AT_ONCE = 32
 
 
+def device_of(generator: Generator | None) -> DeviceLike:
+    """Where to draw. The default device plays no part."""
+    return "cpu" if generator is None else generator.device
+
+
 def draw_seed(generator: Generator | None) -> int:
-    return penlight.empty((), dtype=penlight.int64, device="cpu").random_(generator=generator).item()
+    seed = penlight.empty((), dtype=penlight.int64, device=device_of(generator))
+    return seed.random_(generator=generator).item()
 
 
 def _check_count(name: str, value: object) -> None:
@@ -77,9 +84,9 @@ class RandomSampler(Sampler[int]):
         step = _DRAWS_AT_ONCE if self.replacement else size
         for left in range(self.num_samples, -1, -step):
             if self.replacement:
-                drawn = penlight.randint(size, (min(left, step),), generator=source, device="cpu")
+                drawn = penlight.randint(size, (min(left, step),), generator=source, device=source.device)
             elif left or self.generator:  # a shuffle that is not used still advances the caller's generator
-                drawn = penlight.randperm(size, generator=source, device="cpu")[:left]
+                drawn = penlight.randperm(size, generator=source, device=source.device)[:left]
             else:
                 return
             yield from drawn.tolist()
@@ -95,7 +102,9 @@ class SubsetRandomSampler(Sampler[int]):
         return len(self.indices)
 
     def __iter__(self) -> Iterator[int]:
-        order = penlight.randperm(len(self.indices), generator=self.generator, device="cpu")
+        order = penlight.randperm(
+            len(self.indices), generator=self.generator, device=device_of(self.generator)
+        )
         yield from map(self.indices.__getitem__, order.tolist())
 
 
@@ -116,7 +125,8 @@ class WeightedRandomSampler(Sampler[int]):
         return self.num_samples
 
     def __iter__(self) -> Iterator[int]:
-        drawn = self.weights.multinomial(self.num_samples, self.replacement, generator=self.generator)
+        weights = self.weights.to(device_of(self.generator))
+        drawn = weights.multinomial(self.num_samples, self.replacement, generator=self.generator)
         yield from drawn.tolist()
 
 
