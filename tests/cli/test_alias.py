@@ -146,3 +146,9 @@ except RuntimeError as error:
     print(error)
 """
     assert "PyTorch is already imported" in python("-c", code).stdout
+
+
+def test_kernels_for_libtorch_are_not_fetched(aliased, monkeypatch):
+    code = "import os, torch; print(os.environ['USE_HUB_KERNELS'])"
+    monkeypatch.delenv("USE_HUB_KERNELS", raising=False)
+    assert aliased(code) == "NO\n"

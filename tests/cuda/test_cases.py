@@ -12,3 +12,9 @@ from tests.cases.test_rnn import *  # noqa: F403
 def on_the_device():
     with torch.device("cuda"):
         yield
+
+
+@pytest.fixture
+def in_child():
+    """A forked child cannot use the GPU, so what could crash runs here."""
+    return lambda body: body()

@@ -200,3 +200,27 @@ def test_an_optimizer_takes_tied_strided_and_half_parameters():
         return params
 
     assert_close(trained("cuda"), trained("cpu"), "float32")
+
+
+def test_index_add_reads_its_own_target_first():
+    x, index = torch.tensor([1.0, 2, 3], device="cuda"), torch.tensor([1, 2, 0], device="cuda")
+    assert x.index_add_(0, index, x).tolist() == [4, 3, 5]
+    assert index.index_add_(0, index, torch.full_like(index, 5)).tolist() == [6, 7, 5]
+
+
+def test_a_plan_keeps_the_sign_of_a_number():
+    x = torch.ones(1, device="cuda")
+    assert [x.copysign(sign).item() for sign in (math.nan, -math.nan, 0.0, -0.0)] == [1, -1, 1, -1]
+
+
+def test_a_bool_serves_as_an_integer_argument():
+    assert_like_the_cpu(lambda x: F.avg_pool2d(x, 2, divisor_override=True), torch.randn(1, 1, 4, 4))
+
+
+def test_writing_to_an_empty_expanded_tensor():
+    assert torch.zeros(1, 0, device="cuda").expand(3, 0).add_(1).shape == (3, 0)
+
+
+def test_layer_norm_of_values_whose_differences_overflow():
+    x = torch.tensor([[3e38, -3e38, 3e38]])
+    assert_close(F.layer_norm(x.cuda(), (3,)), F.layer_norm(x.double(), (3,)), "float32")

@@ -173,7 +173,7 @@ def test_streams_as_a_prefetcher_uses_them():
 
 
 def test_properties_ask_for_the_right_attributes(monkeypatch):
-    monkeypatch.setattr(cupy.cuda.runtime, "deviceGetAttribute", lambda number, _: number, raising=False)
+    monkeypatch.setattr(cupy.cuda.runtime, "deviceGetAttribute", lambda number, _: number)
     names = {
         **{"max_threads_per_block": "MaxThreadsPerBlock", "is_integrated": "Integrated"},
         **{"shared_memory_per_block": "MaxSharedMemoryPerBlock", "L2_cache_size": "L2CacheSize"},
@@ -232,3 +232,32 @@ def test_onnx_export_does_not_freeze_a_draw_of_the_device():
 def test_distributed_training_refuses_the_device():
     with pytest.raises(NotImplementedError, match="GPU"):
         nn.parallel.DistributedDataParallel(nn.Linear(1, 1).cuda(), device_ids=[0])
+
+
+def test_named_stretches_nest_and_close(monkeypatch):
+    calls, library = [], pytest.importorskip("cupy.cuda.nvtx")
+    monkeypatch.setattr(library, "RangePush", calls.append)
+    monkeypatch.setattr(library, "RangePop", lambda: calls.append("pop"))
+    with pytest.raises(KeyError), torch.cuda.nvtx.range("step {}", 3):
+        torch.cuda.nvtx.mark("inside")
+        raise KeyError
+    assert calls == ["step 3", "pop"]
+
+
+def test_a_forked_worker_is_told_to_keep_off_the_gpu():
+    on_gpu([1.0])
+    loader = data.DataLoader(range(4), 2, num_workers=1, multiprocessing_context="fork", collate_fn=on_gpu)
+    with pytest.raises(RuntimeError, match="spawn"):
+        next(iter(loader))
+
+
+def test_fp32_precision_is_inherited_from_the_level_above(monkeypatch):
+    torch.cuda.init()
+    from penlight._backends.cuda.cudnn.library import allows_tf32
+
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    assert allows_tf32("conv")
+    monkeypatch.setattr(torch.backends, "fp32_precision", "ieee")
+    assert not allows_tf32("conv")
+    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "tf32")
+    assert allows_tf32("conv") and not allows_tf32("rnn")

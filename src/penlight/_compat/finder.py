@@ -7,6 +7,7 @@ replace a function that shares its module's name, as `autograd.gradcheck` does.
 
 from __future__ import annotations
 
+import os
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -155,5 +156,6 @@ def alias_modules() -> None:
         if name.partition(".")[0] == "penlight":
             _give_torch_name(name, module)
     _rename_members(penlight.Tensor)
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")  # transformers would fetch code that links to libtorch
     # PyTorch's pickles look in its native module for these, and take it for a package.
     vars(penlight._C).update(Generator=penlight.Generator, _VariableFunctionsClass=penlight, __path__=[])

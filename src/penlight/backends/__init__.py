@@ -4,6 +4,8 @@ from types import ModuleType
 
 from penlight._discovery import submodule
 
+fp32_precision = "none"  # "tf32" or "ieee" here holds for each of the GPU's libraries that has no setting
+
 
 def __getattr__(name: str) -> ModuleType:
     return submodule(__name__, name)

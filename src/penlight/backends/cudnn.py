@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 from penlight.cuda import is_available
 
@@ -13,6 +14,7 @@ benchmark_limit = 10
 deterministic = False
 allow_tf32 = True
 fp32_precision = "none"
+conv, rnn = SimpleNamespace(fp32_precision="none"), SimpleNamespace(fp32_precision="none")
 
 
 def version() -> int | None:

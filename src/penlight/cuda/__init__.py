@@ -49,7 +49,15 @@ from penlight.cuda.random import (
     set_rng_state,
     set_rng_state_all,
 )
-from penlight.cuda.streams import Event, Stream, current_stream, default_stream, set_stream, stream
+from penlight.cuda.streams import (
+    Event,
+    Stream,
+    StreamContext,
+    current_stream,
+    default_stream,
+    set_stream,
+    stream,
+)
 from penlight.random import default_cuda_generator
 
 reset_max_memory_allocated = reset_max_memory_cached = reset_peak_memory_stats

@@ -119,4 +119,6 @@ def stream(stream: Stream | None) -> AbstractContextManager[Any]:
     return nullcontext() if stream is None else stream
 
 
+StreamContext = stream
+
 _discovery.explain_gaps(__name__)

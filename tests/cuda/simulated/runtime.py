@@ -67,6 +67,7 @@ CUDA = _like(
         **{name: getattr(cupy.cuda.runtime, name) for name in _CONSTANTS},
         getDeviceCount=lambda: 1,
         getDeviceProperties=lambda device: _PROPERTIES,
+        deviceGetAttribute=lambda attribute, device: 1,
         runtimeGetVersion=lambda: 13000,
         deviceSynchronize=_synchronize,
         memGetInfo=lambda: (memory.CAPACITY, memory.CAPACITY),

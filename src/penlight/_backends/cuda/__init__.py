@@ -13,7 +13,7 @@ _KERNELS = (
     *("random", "optimizers", "cudnn.convolution", "cudnn.batch_norm", "cudnn.attention", "cudnn.recurrent"),
 )
 
-is_started = False
+is_started = is_inherited = False
 
 
 @cache
@@ -39,9 +39,25 @@ def absence() -> str | None:
     return None
 
 
+def _after_fork() -> None:
+    global is_started, is_inherited
+    is_started, is_inherited = False, is_inherited or is_started
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def refuse_if_inherited() -> None:
+    if is_inherited:
+        raise RuntimeError(
+            "the GPU does not survive a fork; keep to the CPU here, or start processes with 'spawn'"
+        )
+
+
 def start() -> None:
     """Readies a device that is not absent."""
     global is_started
+    refuse_if_inherited()
     for name in _KERNELS:
         importlib.import_module(f"{__name__}.{name}")
     is_started = True

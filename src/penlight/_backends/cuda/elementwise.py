@@ -92,6 +92,7 @@ def _generated(
 
 def _merged(shape: Ints, operands: Sequence[Tensor]) -> list[tuple[int, list[int]]]:
     """Each dimension's size and strides, innermost first for the first operand, with runs joined."""
+    shape = tuple(size or 1 for size in shape)  # nothing is launched for an empty one
     spread = [
         [0] * (len(shape) - each.ndim) + [step * (size > 1) for size, step in zip(each.shape, each.stride())]
         for each in operands

@@ -57,6 +57,7 @@ def _(target: Tensor, input: Tensor, dim: int, index: Tensor, source: Tensor, al
     selections.index_add.rule(input, dim, index, source, alpha)
     is_plain = (
         target is input
+        and not any(_C.same_storage(target, each) for each in (index, source))  # threads would race
         and target.ndim
         and dim == 0
         and alpha == 1

@@ -48,10 +48,10 @@ class Kernel:
             self._function(grid, threads, tuple(arguments), stream=_STREAM)
 
     def __call__(self, blocks: int | tuple[int, ...], threads: tuple[int, ...], *arguments: Any) -> None:
-        """`launch`, where a tensor stands for its address and None for a null one."""
+        """`launch`, where a tensor stands for its address and None for a null one. A bool is an `int64`."""
         call_with_memory(
-            lambda *values: self.launch(blocks, threads, (0 if each is None else each for each in values)),
-            arguments,
+            lambda *values: self.launch(blocks, threads, values),
+            tuple(int(bool(each)) if each is None or type(each) is bool else each for each in arguments),
         )
 
     def each(self, count: int, *arguments: Any) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import penlight
 from penlight._backends.cuda.memory import call_with_memory
 
 # A signature has a letter for each parameter. An enumeration is an `int`.
@@ -61,6 +62,12 @@ def returned(function: Callable[..., None], *arguments: Any, kind: Any = ctypes.
     result = kind()
     function(*arguments, ctypes.byref(result))
     return result.value
+
+
+def permits_tf32(*levels: Any, otherwise: bool) -> bool:
+    """By the first of the levels, or else `penlight.backends`, that has an `fp32_precision`."""
+    settings = (level.fp32_precision for level in (*levels, penlight.backends))
+    return next((setting == "tf32" for setting in settings if setting != "none"), otherwise)
 
 
 def scalar(value: float, is_double: bool) -> Any:

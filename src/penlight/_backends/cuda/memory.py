@@ -8,6 +8,7 @@ import cupy
 import numpy
 
 from penlight import _C, _dtypes
+from penlight._backends import cuda
 from penlight._defaults import OutOfMemoryError
 from penlight._dtypes import dtype
 from penlight._tensor import Tensor
@@ -22,6 +23,7 @@ address = _C.device_address
 
 
 def allocate(size: int) -> Any:
+    cuda.refuse_if_inherited()
     try:
         return pool.malloc(size)
     except cupy.cuda.memory.OutOfMemoryError:

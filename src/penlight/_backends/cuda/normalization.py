@@ -9,7 +9,7 @@ from typing import Any
 from penlight._backends.cuda.launch import ceil_div, kernel
 from penlight._backends.cuda.memory import conformed, empty
 from penlight._backends.cuda.rows import over_rows
-from penlight._dtypes import HALVES, float32
+from penlight._dtypes import HALVES, float32, float64
 from penlight._ops.normalization import layer_norm, rms_norm
 from penlight._ops.registry import Op, derivative, fused, result_of, tuned
 from penlight._tensor import Tensor
@@ -25,7 +25,7 @@ def _forward(
     fits = all(each is None or (each.shape, each.dtype) == (shape, input.dtype) for each in (weight, bias))
     if not (fits and shape and input.shape[-len(shape) :] == shape and input.numel()):
         return NotImplemented
-    result, moments = empty(input.shape, input.dtype), empty((input.numel() // prod(shape), 2), float32)
+    result, moments = empty(input.shape, input.dtype), empty((input.numel() // prod(shape), 2), float64)
     arguments = weight, bias, int(centres), float(eps), moments, result
     over_rows("normalization.cu", "normalize", input, prod(shape), *arguments)
     return result, moments

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from typing import Any
 
 from penlight import _C
@@ -23,10 +24,10 @@ def _is_on_device(value: Any) -> bool:
 
 
 def _key(value: Any) -> Any:
-    """Numbers go by their text, which keeps 1 from 1.0 and from True, and the two zeros apart."""
+    """Numbers go by their bytes, which keep 1 from 1.0 and from True, and the signs of 0 and NaN apart."""
     if not isinstance(value, Tensor):
-        return repr(value)
-    return layout_of(value) if value.is_cuda else (value.dtype, repr(value.item()))
+        return struct.pack("d", value) if isinstance(value, float) else repr(value)
+    return layout_of(value) if value.is_cuda else (value.dtype, _key(value.item()))
 
 
 def _planned(op: Op, target: Tensor | None, args: tuple[Any, ...]) -> tuple[Plan, Tensor] | None:

@@ -9,7 +9,7 @@ from typing import Any
 import penlight
 from penlight import _C
 from penlight._backends.cuda.launch import FLOATS
-from penlight._backends.cuda.libraries import Library, returned, scalar
+from penlight._backends.cuda.libraries import Library, permits_tf32, returned, scalar
 from penlight._backends.cuda.memory import empty
 from penlight._dtypes import bfloat16, float16, float32, float64
 from penlight._ops import products
@@ -44,9 +44,7 @@ def _handle() -> int:
 def _compute_type(tensor: Tensor) -> int:
     if tensor.dtype is float64:
         return cublas.COMPUTE_64F
-    flags = penlight.backends.cuda.matmul
-    permitted = flags.allow_tf32 or penlight.get_float32_matmul_precision() != "highest"
-    is_rough = tensor.dtype is float32 and {"tf32": True, "ieee": False}.get(flags.fp32_precision, permitted)
+    is_rough = tensor.dtype is float32 and permits_tf32(penlight.backends.cuda.matmul, otherwise=False)
     return cublas.COMPUTE_32F_FAST_TF32 if is_rough else cublas.COMPUTE_32F
 
 

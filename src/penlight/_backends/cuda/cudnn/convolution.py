@@ -88,7 +88,7 @@ def _convolve(
         shapes[0], steps = (*shapes[0][:2], *grown), (steps[0], (0,) * len(grown), steps[2])
     if not is_enabled() or not all(0 < prod(shape) <= MOST_ELEMENTS for shape in shapes):
         return NotImplemented
-    graph = _graph(operation, spec.dtype, tuple(shapes), steps, allows_tf32())
+    graph = _graph(operation, spec.dtype, tuple(shapes), steps, allows_tf32("conv"))
     if graph is None:
         return NotImplemented
     at = next(at for at, each in enumerate(operands) if each is None)

@@ -10,7 +10,7 @@ from typing import Any
 import penlight
 from penlight import _dtypes
 from penlight._backends.cuda.cudnn.interface import CONSTANTS, SIGNATURES
-from penlight._backends.cuda.libraries import Library, returned
+from penlight._backends.cuda.libraries import Library, permits_tf32, returned
 from penlight._ops.rules import format_strides
 from penlight._types import Ints, contiguous_format
 
@@ -41,9 +41,9 @@ def is_enabled() -> bool:
     return bool(penlight.backends.cudnn.enabled)
 
 
-def allows_tf32() -> bool:
+def allows_tf32(operation: str) -> bool:
     flags = penlight.backends.cudnn
-    return {"tf32": True, "ieee": False}.get(flags.fp32_precision, bool(flags.allow_tf32))
+    return permits_tf32(getattr(flags, operation), flags, otherwise=bool(flags.allow_tf32))
 
 
 def compute_type(kind: _dtypes.dtype) -> int:

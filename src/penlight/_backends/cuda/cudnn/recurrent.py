@@ -150,7 +150,7 @@ def _forward(
     if not (is_enabled() and states[0].ndim == 3 and input.numel() and 0 < width <= hidden):
         return NotImplemented
     sizes = input.shape[-1], hidden, width, len(states[0]) // directions
-    network = _network(mode, input.dtype, sizes, bool(has_biases), directions, allows_tf32())
+    network = _network(mode, input.dtype, sizes, bool(has_biases), directions, allows_tf32("rnn"))
     run = _Pass(network, counts, input, width * directions, states, purpose)
     output = empty((*input.shape[:-1], width * directions), input.dtype)
     finals = [empty(state.shape, state.dtype) for state in states]

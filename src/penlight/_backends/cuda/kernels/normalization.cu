@@ -1,7 +1,7 @@
 // LayerNorm and RMSNorm. Moments are summed in float64, where no square of a float32 overflows.
 
 struct Moments {
-  float mean, scale;
+  double mean, scale;
 };
 
 KERNEL normalize(int64 rows, int64 length, const Element* input, const Element* weight, const Element* bias,
@@ -17,7 +17,7 @@ KERNEL normalize(int64 rows, int64 length, const Element* input, const Element* 
   }
   const double shift = centres ? row_sum(total) / length : 0;
   const double variance = maximum(row_sum(squares) / length - shift * shift, 0.0);
-  const Moments found{float(origin + shift), float(1 / sqrt(variance + eps))};
+  const Moments found{origin + shift, 1 / sqrt(variance + eps)};
   if (threadIdx.x == 0) moments[row_number()] = found;
   FOR_EACH_COLUMN(at, length) {
     const float scaled =
