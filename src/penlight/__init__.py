@@ -76,7 +76,7 @@ from penlight._core.storage import (
     TypedStorage,
     UntypedStorage,
     is_storage,
-)  # fmt: skip
+)
 from penlight._core.tensor import Tensor, is_tensor
 from penlight._core.value_types import (
     Size,
@@ -92,6 +92,7 @@ from penlight._core.value_types import (
 from penlight._dispatch import registry as _registry
 from penlight._names import discovery as _discovery
 from penlight._names import import_only as _import_only
+from penlight._names import pickled as _pickled
 from penlight._platform import forking as _forking
 from penlight._platform import quotas as _quotas
 from penlight.autograd.anomaly_mode import (
@@ -106,6 +107,7 @@ Storage = FloatStorage
 
 _C.set_quotas(*_quotas.quotas())
 _import_only.install(_C, Tensor)
+_pickled.adopt(__name__, globals().values())
 
 if TYPE_CHECKING:
     from penlight import nn, optim
@@ -129,6 +131,7 @@ _LAZY = {
     "set_printoptions": "penlight._core.printing",
     "__version__": "penlight.torch_version",
     "compile": "penlight.compiler",
+    "Stream": "penlight.cuda",
     **dict.fromkeys(("autocast", "GradScaler"), "penlight.amp"),
     **dict.fromkeys(("from_dlpack", "to_dlpack"), "penlight._core.dlpack"),
     **dict.fromkeys(("set_default_tensor_type", "typename"), "penlight._ops.creation.legacy_types"),
@@ -173,5 +176,7 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> Any:
     home = "penlight._compat.foreach" if name.startswith("_foreach_") else _LAZY.get(name)
     if home:
-        return globals().setdefault(name, getattr(importlib.import_module(home), name))
+        found = getattr(importlib.import_module(home), name)
+        _pickled.adopt(__name__, [found])
+        return globals().setdefault(name, found)
     return _discovery.submodule(__name__, name)

@@ -6,12 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from penlight._core.tensor import Tensor
+from penlight._core.tensor import is_tensor as is_tensor  # stored under this name by release 23cae49
+
+
+def set_attributes(tensor: Tensor, state: Any) -> Tensor:
+    if state:
+        tensor.__setstate__(state)
+    return tensor
 
 
 def _rebuild_from_type_v2(rebuild: Callable[..., Tensor], cls: type, args: Sequence[Any], state: Any) -> Any:
     """What pickles call for a tensor that has a class or attributes of its own."""
-    from penlight._utils import set_attributes
-
     if not rebuild.__name__.startswith("_rebuild"):
         raise TypeError(f"{rebuild!r} is not a function that rebuilds a tensor")
     plain = rebuild(*args)

@@ -9,13 +9,15 @@ import copy
 from collections import OrderedDict
 from typing import Any
 
-import penlight
 from penlight import _C
 from penlight._core.dtypes import DTYPES, dtype, uint8
+from penlight._core.interop import from_numpy
 from penlight._core.storage import STORAGE_TYPES, PickledStorage, TypedStorage, UntypedStorage
+from penlight._core.tensor import Tensor
 from penlight._core.value_types import META, DeviceLike, Ints
+from penlight._names import upcalls
 from penlight._ops.shape.complex_views import CONJUGATED, NEGATED
-from penlight._tensor import Tensor, _rebuild_from_type_v2
+from penlight._tensor import _rebuild_from_type_v2, set_attributes
 
 _SIGNS = {"conj": CONJUGATED, "neg": NEGATED}
 
@@ -41,12 +43,6 @@ def restore_state(tensor: Tensor, state: Any) -> None:
             raise RuntimeError(f"a {type(state).__name__} of this form is not the state of a tensor")
 
 
-def set_attributes(tensor: Tensor, state: Any) -> Tensor:
-    if state:
-        tensor.__setstate__(state)
-    return tensor
-
-
 def _attributes(tensor: Tensor) -> Any:
     return vars(tensor) or None if type(tensor) is Tensor else tensor.__getstate__()
 
@@ -67,7 +63,7 @@ def deep_copy_tensor(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
         storage, tensor.dtype, tensor.storage_offset(), tensor.size(), tensor.stride(), tensor._lazy
     )
     twin = memo[id(tensor)] = Tensor._make_subclass(type(tensor), values, tensor.requires_grad)
-    if tensor.grad is not None and not isinstance(tensor, penlight.nn.Parameter):
+    if tensor.grad is not None and not isinstance(tensor, upcalls.Parameter):
         twin.grad = copy.deepcopy(tensor.grad, memo)
     return set_attributes(twin, copy.deepcopy(_attributes(tensor), memo))
 
@@ -98,7 +94,7 @@ def _reduce_values(tensor: Tensor, typed_as: dict[UntypedStorage, dtype] | None)
 def reduce_tensor(tensor: Tensor, typed_as: dict[UntypedStorage, dtype] | None = None) -> tuple[Any, ...]:
     """For a plain pickle, or with `typed_as` for `save`, which keeps each storage's element type there."""
     state = _attributes(tensor)
-    if type(tensor) is penlight.nn.Parameter:
+    if type(tensor) is upcalls.Parameter:
         args: tuple[Any, ...] = (tensor.data, tensor.requires_grad, OrderedDict())
         return (_rebuild_parameter_with_state, (*args, state)) if state else (_rebuild_parameter, args)
     rebuild, args = _reduce_values(tensor, typed_as)
@@ -145,7 +141,7 @@ def _rebuild_device_tensor_from_cpu_tensor(
     data: Any, dtype: dtype, device: DeviceLike, requires_grad: bool
 ) -> Tensor:
     """A tensor from a device with no storages of its own, such as XLA. `data` is a tensor or an array."""
-    values = data if isinstance(data, Tensor) else penlight.from_numpy(data)
+    values = data if isinstance(data, Tensor) else from_numpy(data)
     if values.nbytes > values.untyped_storage().nbytes():  # converting it could take any amount of memory
         raise RuntimeError("a tensor from another device has more elements than its data")
     return values.detach().to(device, dtype).requires_grad_(requires_grad)
@@ -159,10 +155,10 @@ def _rebuild_meta_tensor_no_storage(dtype: dtype, size: Ints, stride: Ints, requ
 
 
 def _rebuild_parameter(data: Tensor, requires_grad: bool, backward_hooks: Any) -> Tensor:
-    return penlight.nn.Parameter(data, requires_grad)
+    return upcalls.Parameter(data, requires_grad)
 
 
 def _rebuild_parameter_with_state(
     data: Tensor, requires_grad: bool, backward_hooks: Any, state: Any
 ) -> Tensor:
-    return set_attributes(penlight.nn.Parameter(data, requires_grad), state)
+    return set_attributes(upcalls.Parameter(data, requires_grad), state)

@@ -8,10 +8,10 @@ from functools import partial, update_wrapper
 from typing import Any
 
 import penlight
+from penlight._core.pytree import tree_leaves
 from penlight._names.discovery import submodule
 from penlight.autograd import Function
 from penlight.ops import _defined
-from penlight.utils._pytree import tree_leaves
 
 Callback = Callable[..., Any]
 

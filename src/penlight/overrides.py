@@ -9,6 +9,7 @@ from penlight._dispatch.overrides import (
     is_tensor_like,
 )
 from penlight._names import discovery as _discovery
+from penlight._names import pickled as _pickled
 
 __all__ = [
     "TorchFunctionMode",
@@ -20,3 +21,4 @@ __all__ = [
 ]
 
 _discovery.explain_gaps(__name__)
+_pickled.adopt(__name__, globals().values())

@@ -11,6 +11,7 @@ from penlight._core.generator import (
     set_rng_state,
 )
 from penlight._names import discovery as _discovery
+from penlight._names import pickled as _pickled
 
 __all__ = [
     "Generator",
@@ -24,3 +25,4 @@ __all__ = [
 ]
 
 _discovery.explain_gaps(__name__)
+_pickled.adopt(__name__, globals().values())

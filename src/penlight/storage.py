@@ -6,6 +6,14 @@ from penlight._core.storage import (
     _load_from_bytes,
     _rebuild_storage,
     _rebuild_typed_storage,
+    is_storage,
 )
 
-__all__ = ["TypedStorage", "UntypedStorage", "_load_from_bytes", "_rebuild_storage", "_rebuild_typed_storage"]
+__all__ = [
+    "TypedStorage",
+    "UntypedStorage",
+    "_load_from_bytes",
+    "_rebuild_storage",
+    "_rebuild_typed_storage",
+    "is_storage",
+]

@@ -3,6 +3,7 @@
 To add a release's files: python -m tests.checkpoints.test_released VERSION
 """
 
+import io
 import pickle
 import sys
 from pathlib import Path
@@ -120,6 +121,24 @@ def test_plain_pickles_open_whole(path):
     largest, shape, device, meta = parts["others"]
     assert (largest.values.tolist(), shape, device) == ([8, 9, 10, 11], (3, 4), torch.device("cpu"))
     assert (meta.device.type, meta.nbytes()) == ("meta", 8)
+
+
+STORED_FUNCTIONS = """
+    _interop.from_numpy _defaults.set_num_threads _legacy_types.typename _printing.set_printoptions
+    _switches.set_flush_denormal _tensor.is_tensor storage.is_storage random.manual_seed
+"""
+
+
+@pytest.mark.parametrize("stored", STORED_FUNCTIONS.split())
+def test_functions_that_the_release_stored_by_a_private_name(stored):
+    module, name = stored.split(".")
+    function, written = getattr(torch, name), io.BytesIO()
+    assert pickle.loads(f"cpenlight.{module}\n{name}\n.".encode()) is function
+    assert "._" not in function.__module__
+    torch.save(function, written, _use_new_zipfile_serialization=False)
+    now, then = (f"c{home}\n{name}\n".encode() for home in ("torch", f"torch.{module}"))
+    assert now in written.getvalue()
+    assert torch.load(io.BytesIO(written.getvalue().replace(now, then)), weights_only=False) is function
 
 
 if __name__ == "__main__":

@@ -1,4 +1,9 @@
-"""Where PyTorch's pickles say that functions and classes live, if that is not where penlight has them."""
+"""Where pickles say that functions and classes live, if that is not where penlight defines them."""
+
+import sys
+from collections.abc import Iterable
+from types import FunctionType
+from typing import Any
 
 HOMES = {
     "torch._C._nn": "penlight.nn.functional",
@@ -19,3 +24,17 @@ _RENAMED = {
 def name_at_home(module: str, name: str) -> str:
     """What the home of `module` calls this member of it."""
     return _RENAMED.get(name) or name.removeprefix(f"{HOMES[module].removeprefix('penlight.')}_")
+
+
+def adopt(module: str, members: Iterable[Any]) -> None:
+    """Has pickles name a public module for members that a private one defines, which is then free to move."""
+    for member in members:
+        if type(member) is FunctionType or isinstance(member, type):
+            root, _, rest = member.__module__.partition(".")
+            if root in ("penlight", "torch") and "._" in f".{rest}":
+                member.__module__ = root + module.removeprefix("penlight")
+
+
+# What release 23cae49 stored names these for public functions of the root, such as `from_numpy`.
+for _stored in ("_defaults", "_interop", "_legacy_types", "_printing", "_switches"):
+    sys.modules[f"penlight.{_stored}"] = sys.modules["penlight"]

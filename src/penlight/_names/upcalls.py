@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Any
 
 _HOMES = {
+    "": "backends",
     "_dispatch.overrides": "call_for_subclass",
     "_ops.creation.factories": "empty_like",
     "_ops.creation.from_data": "construct",
@@ -17,6 +18,7 @@ _HOMES = {
     "autograd.graph": "add_accumulation_hook add_tensor_hook hooks_on retain_gradient set_hooks_on",
     "autograd.views": "BeyondInput",
     "_utils": "deep_copy_tensor reduce_tensor restore_state",
+    "nn.parameter": "Parameter",
     "serialization._legacy": "storage_bytes",
     "serialization._load": "load",
     "multiprocessing._parcels": "park",
@@ -30,5 +32,6 @@ def __getattr__(name: str) -> Any:
     if home is None:
         raise AttributeError(f"{__name__} has no {name!r}")
     # Each package before its member, or Python's import locks could cross those of another thread.
-    *_, module = map(import_module, accumulate(home.split("."), "{}.{}".format, initial="penlight"))
+    path = accumulate(filter(None, home.split(".")), "{}.{}".format, initial="penlight")
+    *_, module = map(import_module, path)
     return globals().setdefault(name, getattr(module, name))

@@ -6,10 +6,11 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from penlight import _C, overrides
+from penlight import _C
 from penlight._core import dtypes, value_types
 from penlight._core.dtypes import bfloat16, float16, float32, float64
 from penlight._core.tensor import Tensor
+from penlight._dispatch import overrides
 from penlight.amp._policy import Policy, policy_of
 from penlight.autograd.saved import map_nested
 

@@ -6,10 +6,11 @@ import _thread
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from penlight import _C, overrides
+from penlight import _C
 from penlight._core.dtypes import dtype
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, device
+from penlight._dispatch import overrides
 from penlight.autograd.anomaly_mode import show_failed_origin
 
 Tensors: TypeAlias = Tensor | Sequence[Tensor]

@@ -14,6 +14,7 @@ from penlight.cuda._device import (
     current_device,
     device,
     device_count,
+    device_of,
     get_arch_list,
     get_device_capability,
     get_device_name,
@@ -22,6 +23,7 @@ from penlight.cuda._device import (
     is_available,
     is_bf16_supported,
     is_initialized,
+    is_tf32_supported,
     set_device,
     synchronize,
 )
@@ -48,9 +50,18 @@ from penlight.cuda.random import (
     set_rng_state,
     set_rng_state_all,
 )
-from penlight.cuda.streams import Event, Stream, current_stream, default_stream, stream
+from penlight.cuda.streams import (
+    Event,
+    Stream,
+    StreamContext,
+    current_stream,
+    default_stream,
+    set_stream,
+    stream,
+)
 
-reset_max_memory_allocated = reset_peak_memory_stats
+reset_max_memory_allocated = reset_max_memory_cached = reset_peak_memory_stats
+memory_cached, max_memory_cached = memory_reserved, max_memory_reserved
 
 BoolTensor = define_type(dtypes.bool, is_cuda=True)
 ByteTensor = define_type(dtypes.uint8, is_cuda=True)

@@ -15,7 +15,7 @@ from collections.abc import Generator, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from penlight.autograd.grad_mode import inference_mode
+from penlight._core.grad_mode import inference_mode
 from penlight.distributed._types import DistBackendError, DistNetworkError, seconds_of
 
 if TYPE_CHECKING:

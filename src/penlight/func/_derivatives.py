@@ -12,9 +12,9 @@ from typing import Any, TypeAlias
 
 import penlight
 from penlight import Tensor
+from penlight._core.pytree import tree_flatten, tree_map_only, tree_unflatten
 from penlight.autograd._linearized import Linearized, as_variable
 from penlight.func._vmap import check_chunk_size, check_randomness
-from penlight.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 Function: TypeAlias = Callable[..., Any]
 Argnums: TypeAlias = int | tuple[int, ...]

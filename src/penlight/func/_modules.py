@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from penlight import Tensor, stack
-from penlight.nn import Module
+
+if TYPE_CHECKING:
+    from penlight.nn import Module
 
 _ABSENT = object()
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
-from penlight.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
+from penlight._core.pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
 
 def check_randomness(randomness: str) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._core.generator import default_states, restore_default_states
 from penlight.nn import Module
 from penlight.nn.parameter import is_lazy
 
@@ -56,11 +57,11 @@ def untouched(modules: Sequence[Module]) -> Iterator[None]:
     ]
     held = [item for table, _ in tables for item in (table.values() if isinstance(table, dict) else table)]
     views = [(item, item.data) for item in held if isinstance(item, Tensor) and not is_lazy(item)]
-    drawn = penlight.get_rng_state()
+    drawn = default_states()
     try:
         yield
     finally:
-        penlight.set_rng_state(drawn)
+        restore_default_states(drawn)
         for tensor, data in views:
             if not penlight._C.same_storage(tensor, data):
                 tensor.data = data

@@ -9,11 +9,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
-from penlight import _C, Tensor, overrides
+from penlight import _C, Tensor
 from penlight._core import value_types
 from penlight._core.value_types import META
+from penlight._dispatch import overrides
 from penlight.onnx._arguments import leaves, mapped
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._guards import Guards
@@ -97,8 +99,10 @@ class Traced(Tensor):
     __slots__ = ()
     _record: Record
 
-    device = value_types.CPU
-    is_cpu, is_meta = True, False
+    device, is_cpu, is_cuda = (
+        property(attrgetter(f"_record.real.{name}")) for name in ("device", "is_cpu", "is_cuda")
+    )
+    is_meta = False
 
     item, tolist, numpy, data_ptr = map(_leaving, ("item", "tolist", "numpy", "data_ptr"))
     untyped_storage, __dlpack__ = _leaving("untyped_storage"), _leaving("__dlpack__")

@@ -9,12 +9,12 @@ from pickle import UnpicklingError
 from typing import Any
 
 import penlight
-from penlight import _utils
+from penlight import _tensor, _utils
 from penlight._core import absent_types, dtypes, tensor, value_types
+from penlight._core.storage import STORAGE_TYPES, UntypedStorage
 from penlight._ops.creation import legacy_types
 from penlight.nn.parameter import Parameter
 from penlight.serialization._names import to_torch
-from penlight.storage import STORAGE_TYPES, UntypedStorage
 
 _added: dict[str, tuple[Any, Any]] = {}  # by full name: the object, and the entry that the user gave
 
@@ -71,7 +71,7 @@ _BUILT_IN: dict[str, Any] = {
         if isinstance(value, legacy_types.tensortype)
     },
     **{f"torch._utils.{name}": value for name, value in vars(_utils).items() if name.startswith("_rebuild")},
-    _full_name(tensor._rebuild_from_type_v2): tensor._rebuild_from_type_v2,
+    _full_name(_tensor._rebuild_from_type_v2): _tensor._rebuild_from_type_v2,
     **{
         _full_name(kind): kind
         for kind in (tensor.Tensor, Parameter, value_types.device, UntypedStorage, *STORAGE_TYPES.values())

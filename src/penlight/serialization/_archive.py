@@ -15,10 +15,10 @@ from zlib_ng.zlib_ng import crc32
 
 from penlight import _C
 from penlight._core.defaults import get_num_threads
+from penlight._core.storage import UntypedStorage
 from penlight.serialization._helpers import Helpers
 from penlight.serialization._refusals import kind_of_zip, not_a_checkpoint
 from penlight.serialization._streams import CHUNK_BYTES, CorruptCheckpoint, Source
-from penlight.storage import UntypedStorage
 
 MAGIC = b"PK\x03\x04"
 ALIGNMENT = 64  # of each entry's data, so that a mapped file gives aligned tensors

@@ -11,8 +11,8 @@ import pickle
 import struct
 from typing import IO
 
+from penlight._core.storage import TypedStorage, UntypedStorage
 from penlight.serialization._streams import CorruptCheckpoint, Sink, Source
-from penlight.storage import TypedStorage, UntypedStorage
 
 MAGIC = 0x1950A86A20F9469CFC6C
 VERSION = 1001

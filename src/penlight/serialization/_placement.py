@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from penlight._core import value_types
 from penlight._core.defaults import resolve_device
-from penlight.storage import UntypedStorage
+from penlight._core.storage import UntypedStorage
 
 MapLocation: TypeAlias = Callable[[Any, str], Any] | value_types.device | str | dict[str, str] | None
 

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from penlight import _utils
 from penlight._core.dtypes import uint8
+from penlight._core.storage import STORAGE_TYPES, TypedStorage, UntypedStorage
 from penlight._core.tensor import Tensor
 from penlight.serialization import _archive, _legacy, _safetensors, _tar, _unpicklers
 from penlight.serialization._in_place import named_draft
@@ -25,7 +26,6 @@ from penlight.serialization._refusals import (
 from penlight.serialization._scan import scan
 from penlight.serialization._stand_ins import ScriptUnpickler, script_weights
 from penlight.serialization._streams import CorruptCheckpoint, Source
-from penlight.storage import STORAGE_TYPES, TypedStorage, UntypedStorage
 
 Fetch: TypeAlias = Callable[[str, int, int, str], UntypedStorage]  # key, bytes, item size, device
 

@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import IO, Any
 
 from penlight._core.dtypes import dtype
+from penlight._core.storage import STORAGE_TYPES, TypedStorage, UntypedStorage
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import layout
 from penlight._utils import reduce_tensor
@@ -17,7 +18,6 @@ from penlight.serialization import _archive_writer, _legacy
 from penlight.serialization._allowed import _get_layout
 from penlight.serialization._atomic import replacing
 from penlight.serialization._names import to_torch
-from penlight.storage import STORAGE_TYPES, TypedStorage, UntypedStorage
 
 
 class SaveError(OSError, RuntimeError):

@@ -6,7 +6,7 @@ import io
 import os
 from typing import IO, Any
 
-from penlight.storage import UntypedStorage
+from penlight._core.storage import UntypedStorage
 
 CHUNK_BYTES = 1 << 20  # small enough to stay in the processor's cache between the checksum and the copy
 

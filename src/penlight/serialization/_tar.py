@@ -14,9 +14,9 @@ from typing import Any
 
 import penlight
 from penlight import _utils
+from penlight._core.storage import TypedStorage, UntypedStorage
 from penlight.serialization._refusals import not_a_checkpoint
 from penlight.serialization._streams import CorruptCheckpoint, Source
-from penlight.storage import TypedStorage, UntypedStorage
 
 _MEMBERS = ("storages", "tensors", "pickle")
 _DAMAGE = (

@@ -19,6 +19,7 @@ from penlight._core.pytree import (
     tree_structure,
     tree_unflatten,
 )
+from penlight._names import pickled as _pickled
 
 __all__ = [
     "SUPPORTED_NODES",
@@ -39,3 +40,5 @@ __all__ = [
     "tree_structure",
     "tree_unflatten",
 ]
+
+_pickled.adopt(__name__, globals().values())

@@ -13,7 +13,7 @@ _KERNELS = (
     *("random", "optimizers", "cudnn.convolution", "cudnn.batch_norm", "cudnn.attention", "cudnn.recurrent"),
 )
 
-_is_started = False
+_is_started = _is_inherited = False
 
 
 @cache
@@ -39,9 +39,25 @@ def gpu_absence() -> str | None:
     return None
 
 
+def _after_fork() -> None:
+    global _is_started, _is_inherited
+    _is_started, _is_inherited = False, _is_inherited or _is_started
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def refuse_if_inherited() -> None:
+    if _is_inherited:
+        raise RuntimeError(
+            "the GPU does not survive a fork; keep to the CPU here, or start processes with 'spawn'"
+        )
+
+
 def start_gpu() -> None:
     """Readies a device that is not absent."""
     global _is_started
+    refuse_if_inherited()
     for name in _KERNELS:
         importlib.import_module(f"{__name__}.{name}")
     _is_started = True

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from penlight._backends.cuda.memory import call_with_memory
+from penlight._names import upcalls
 
 # A signature has a letter for each parameter. An enumeration is an `int`.
 PARAMETER_TYPES = {
@@ -61,6 +62,12 @@ def returned(function: Callable[..., None], *arguments: Any, kind: Any = ctypes.
     result = kind()
     function(*arguments, ctypes.byref(result))
     return result.value
+
+
+def permits_tf32(*levels: Any, otherwise: bool) -> bool:
+    """By the first of the levels, or else `penlight.backends`, that has an `fp32_precision`."""
+    settings = (level.fp32_precision for level in (*levels, upcalls.backends))
+    return next((setting == "tf32" for setting in settings if setting != "none"), otherwise)
 
 
 def scalar(value: float, is_double: bool) -> Any:

@@ -8,6 +8,7 @@ import cupy
 import numpy
 
 from penlight import _C
+from penlight._backends import cuda
 from penlight._core import dtypes
 from penlight._core.defaults import OutOfMemoryError
 from penlight._core.dtypes import dtype
@@ -23,6 +24,7 @@ address = _C.device_address
 
 
 def allocate(size: int) -> Any:
+    cuda.refuse_if_inherited()
     try:
         return pool.malloc(size)
     except cupy.cuda.memory.OutOfMemoryError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from penlight import _C
-from penlight._core import dtypes, value_types
+from penlight._core import defaults, dtypes, value_types
 from penlight._core.tensor import Tensor
 from penlight._names import upcalls
 from penlight._ops.creation.from_data import construct
@@ -83,7 +83,7 @@ DoubleTensor = define_type(dtypes.float64)
 def resolve(kind: Any) -> tuple[dtypes.dtype, str]:
     """The dtype and device that a legacy type, or its name, stands for."""
     if kind is Tensor or kind == "torch.Tensor":
-        return _C.get_default_dtype(), "cpu"
+        return _C.get_default_dtype(), defaults.legacy_device.type
     if isinstance(kind, tensortype):
         return kind.dtype, "cuda" if kind.is_cuda else "cpu"
     if not isinstance(kind, str | type):
@@ -96,10 +96,13 @@ def resolve(kind: Any) -> tuple[dtypes.dtype, str]:
 
 
 def set_default_tensor_type(t: tensortype | str) -> None:
-    """The legacy form of `set_default_dtype`."""
+    """The legacy form of `set_default_dtype`. With a type of `cuda`, new tensors also go to the GPU."""
     dtype, device = resolve(t)
-    if device != "cpu" or not dtype.is_floating_point:
-        raise TypeError(f"the default must be a floating-point type on the CPU, but got {t!r}")
+    if device == "meta" or not dtype.is_floating_point:
+        raise TypeError(f"the default must be a floating-point type of the CPU or the GPU, but got {t!r}")
+    if device == "cuda" and (reason := upcalls.gpu_absence()):
+        raise TypeError(f"there is no cuda device: {reason}")
+    defaults.legacy_device = defaults.resolve_device(device)
     _C.set_default_dtype(dtype)
 
 

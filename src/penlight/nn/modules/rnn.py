@@ -5,6 +5,7 @@ from __future__ import annotations
 import penlight
 from penlight import Tensor
 from penlight._dispatch.exporting import is_in_onnx_export
+from penlight._dispatch.overrides import _modes
 from penlight._names import upcalls
 from penlight._ops.nn.recurrent import GATE_COUNTS, run_layers
 from penlight.nn.modules._flat import flatten, has_other_holders, is_flat
@@ -21,7 +22,6 @@ from penlight.nn.modules.module import Module
 from penlight.nn.modules.utils import changed_settings, new_parameter, require_rank, warn
 from penlight.nn.parameter import Parameter
 from penlight.nn.utils.rnn import PackedSequence
-from penlight.overrides import _modes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

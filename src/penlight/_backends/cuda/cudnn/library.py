@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
-import penlight
 from penlight._backends.cuda.cudnn.interface import CONSTANTS, SIGNATURES
-from penlight._backends.cuda.libraries import Library, returned
+from penlight._backends.cuda.libraries import Library, permits_tf32, returned
 from penlight._core import dtypes
 from penlight._core.value_types import Ints, contiguous_format
 from penlight._dispatch.rules import format_strides
+from penlight._names import upcalls
 
 cudnn = Library("cudnn", SIGNATURES, CONSTANTS)
 
@@ -38,12 +38,12 @@ def version() -> int:
 
 
 def is_enabled() -> bool:
-    return bool(penlight.backends.cudnn.enabled)
+    return bool(upcalls.backends.cudnn.enabled)
 
 
-def allows_tf32() -> bool:
-    flags = penlight.backends.cudnn
-    return {"tf32": True, "ieee": False}.get(flags.fp32_precision, bool(flags.allow_tf32))
+def allows_tf32(operation: str) -> bool:
+    flags = upcalls.backends.cudnn
+    return permits_tf32(getattr(flags, operation), flags, otherwise=bool(flags.allow_tf32))
 
 
 def compute_type(kind: dtypes.dtype) -> int:
