@@ -3,8 +3,10 @@ import builtins as _b
 from collections.abc import Sequence
 from typing import Any
 
-from penlight import _C, _dtypes, _types
-from penlight._tensor import Tensor
+from penlight import _C
+from penlight._core import dtypes as _dtypes
+from penlight._core import value_types as _types
+from penlight._core.tensor import Tensor
 
 class Methods(_C.TensorBase):
     H: Tensor

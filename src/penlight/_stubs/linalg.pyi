@@ -3,8 +3,10 @@ import builtins as _b
 from collections.abc import Sequence
 from typing import Any
 
-from penlight import _C, _dtypes, _types
-from penlight._tensor import Tensor
+from penlight import _C
+from penlight._core import dtypes as _dtypes
+from penlight._core import value_types as _types
+from penlight._core.tensor import Tensor
 
 __all__ = ['cholesky', 'cholesky_ex', 'cond', 'cross', 'det', 'diagonal', 'eig', 'eigh', 'eigvals', 'eigvalsh', 'householder_product', 'inv', 'inv_ex', 'ldl_factor', 'ldl_factor_ex', 'ldl_solve', 'lstsq', 'lu', 'lu_factor', 'lu_factor_ex', 'lu_solve', 'matmul', 'matrix_exp', 'matrix_norm', 'matrix_power', 'matrix_rank', 'multi_dot', 'norm', 'pinv', 'qr', 'slogdet', 'solve', 'solve_ex', 'solve_triangular', 'svd', 'svdvals', 'tensorinv', 'tensorsolve', 'vander', 'vecdot', 'vector_norm']
 
