@@ -4,6 +4,7 @@ import pytest
 
 import penlight as torch
 from penlight import nn
+from penlight._dispatch import overrides
 from penlight.amp import GradScaler, custom_bwd, custom_fwd
 
 
@@ -26,7 +27,7 @@ def test_regions_nest_and_belong_to_a_thread():
         assert torch.is_autocast_enabled("cpu") and not torch.is_autocast_enabled()
         assert not torch.overrides.has_torch_function([torch.ones(1)])
     assert found == [torch.bfloat16, torch.float16, torch.float32, torch.float32, torch.bfloat16]
-    assert product_type() is torch.float32 and not torch.overrides._modes.stack
+    assert product_type() is torch.float32 and not overrides._modes.stack
 
 
 @pytest.mark.parametrize("options", [("cuda",), ("cpu", torch.float32)])

@@ -30,9 +30,9 @@ PRELUDE = """
 
     def falls_below(measure, limit, seconds=20):
         deadline = time.monotonic() + seconds
-        while measure() >= limit and time.monotonic() < deadline:
+        while not (fell := measure() < limit) and time.monotonic() < deadline:
             time.sleep(0.02)
-        return measure() < limit
+        return fell
 """
 
 

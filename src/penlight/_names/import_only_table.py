@@ -15,7 +15,7 @@ REFUSED = {
     "_subclasses": "FakeTensor FakeTensorMode",
     "_subclasses.fake_tensor": "FakeTensor FakeTensorMode",
     "ao.quantization": "DeQuantStub QuantStub convert fuse_modules prepare quantize_dynamic",
-    "cuda": "CUDAGraph StreamContext graph",
+    "cuda": "CUDAGraph graph",
     "distributed": "DeviceMesh init_device_mesh",
     "distributed._composable.fsdp": "fully_shard",
     "distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
