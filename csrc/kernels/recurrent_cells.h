@@ -29,13 +29,6 @@ struct CellBackward {
   float* unprojected;     // null, or takes an LSTM's output before its projection
 };
 
-// Gradients shrink from step to step, and a product with a subnormal number takes a hundred times as long.
-// They become zero while their products with weights are still normal.
-PENLIGHT_INLINE Floats flushed(Floats gradient) {
-  constexpr float kVanished = 0x1p-100f;
-  return absolute(gradient) < kVanished ? Floats{} : gradient;
-}
-
 // The slopes of the activations, from their results.
 PENLIGHT_INLINE Floats sigmoid_slope(Floats y) { return y * (1.f - y); }
 PENLIGHT_INLINE Floats tanh_slope(Floats y) { return fma(-y, y, splat(1.f)); }
@@ -69,11 +62,11 @@ PENLIGHT_INLINE Floats tanh_slope(Floats y) { return fma(-y, y, splat(1.f)); }
     const Floats old_cell = at.load(row.extra), squashed = tanh(fma(forget, old_cell, input * candidate));
     const Floats grad_hidden = at.load(row.grad_hidden);
     const Floats grad_cell = fma(grad_hidden * output, tanh_slope(squashed), at.load(row.grad_cell));
-    at.store(row.grad_gates, flushed(grad_cell * candidate * sigmoid_slope(input)));
-    at.store(row.grad_gates + size, flushed(grad_cell * old_cell * sigmoid_slope(forget)));
-    at.store(row.grad_gates + 2 * size, flushed(grad_cell * input * tanh_slope(candidate)));
-    at.store(row.grad_gates + 3 * size, flushed(grad_hidden * squashed * sigmoid_slope(output)));
-    at.store(row.grad_cell, flushed(grad_cell * forget));
+    at.store(row.grad_gates, grad_cell * candidate * sigmoid_slope(input));
+    at.store(row.grad_gates + size, grad_cell * old_cell * sigmoid_slope(forget));
+    at.store(row.grad_gates + 2 * size, grad_cell * input * tanh_slope(candidate));
+    at.store(row.grad_gates + 3 * size, grad_hidden * squashed * sigmoid_slope(output));
+    at.store(row.grad_cell, grad_cell * forget);
     if (row.unprojected) at.store(row.unprojected, output * squashed);
   });
 }
@@ -98,16 +91,16 @@ PENLIGHT_INLINE Floats tanh_slope(Floats y) { return fma(-y, y, splat(1.f)); }
     const Floats reset = at.load(row.gates), update = at.load(row.gates + size);
     const Floats candidate = at.load(row.gates + 2 * size), grad_hidden = at.load(row.grad_hidden);
     const Floats change = at.load(row.previous_hidden) - candidate;
-    const Floats grad_candidate = flushed(grad_hidden * (1.f - update) * tanh_slope(candidate));
-    const Floats grad_update = flushed(grad_hidden * change * sigmoid_slope(update));
-    const Floats grad_reset = flushed(grad_candidate * at.load(row.extra) * sigmoid_slope(reset));
+    const Floats grad_candidate = grad_hidden * (1.f - update) * tanh_slope(candidate);
+    const Floats grad_update = grad_hidden * change * sigmoid_slope(update);
+    const Floats grad_reset = grad_candidate * at.load(row.extra) * sigmoid_slope(reset);
     at.store(row.grad_gates, grad_reset);
     at.store(row.grad_gates + size, grad_update);
     at.store(row.grad_gates + 2 * size, grad_candidate);
     at.store(row.grad_recurrent, grad_reset);
     at.store(row.grad_recurrent + size, grad_update);
     at.store(row.grad_recurrent + 2 * size, grad_candidate * reset);
-    at.store(row.grad_hidden, flushed(grad_hidden * update));
+    at.store(row.grad_hidden, grad_hidden * update);
   });
 }
 
@@ -123,7 +116,7 @@ PENLIGHT_INLINE Floats tanh_slope(Floats y) { return fma(-y, y, splat(1.f)); }
 [[gnu::flatten]] inline void plain_backward(const CellBackward row, bool relu) {
   for_each_vector<float>(row.size, [&](auto at) {
     const Floats hidden = at.load(row.gates), grad = at.load(row.grad_hidden);
-    at.store(row.grad_gates, flushed(relu ? (hidden <= 0.f ? Floats{} : grad) : grad * tanh_slope(hidden)));
+    at.store(row.grad_gates, relu ? (hidden <= 0.f ? Floats{} : grad) : grad * tanh_slope(hidden));
   });
 }
 

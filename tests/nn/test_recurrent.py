@@ -225,3 +225,11 @@ def zeros(*shape):
 def test_bad_input(call, error):
     with pytest.raises(error):
         call()
+
+
+@every_kind
+def test_tiny_gradients_are_kept(kind):
+    penlight.manual_seed(0)
+    layer, x, tiny = kind(3, 8), penlight.randn(4, 2, 3, requires_grad=True), 2.0**-105
+    usual, scaled = (penlight.autograd.grad(layer(x)[0].sum() * factor, x)[0] for factor in (1, tiny))
+    penlight.testing.assert_close(scaled / tiny, usual, rtol=1e-3, atol=1e-5)
