@@ -34,6 +34,10 @@ constexpr int64_t kStatisticsPerQuery = 2;
 // the peaks, then the factors. Returns whether all of `out` is finite.
 bool attend(const Attention& attention, Heads<float> out, float* statistics);
 
+// Whether all of the query and the key is finite. A score of -inf leaves no trace in the result, but the
+// gradients multiply the operand that caused it by zero.
+bool has_finite_query_and_key(const Attention& attention);
+
 struct AttentionGradients {
   Heads<float> query, key, value;
 };

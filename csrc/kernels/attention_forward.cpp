@@ -154,7 +154,31 @@ bool attend_one_query(const Attention& attention, int64_t batch, int64_t key_hea
   return sum_lanes(flaws) == 0;
 }
 
+bool is_finite(Heads<const float> operand, int64_t batches, int64_t heads, int64_t rows, int64_t width) {
+  Ints flaws{};
+  for (int64_t head = 0; head < batches * heads; ++head) {
+    const Matrix<const float> matrix = operand(head / heads, head % heads);
+    for (int64_t row = 0; row < rows; ++row) {
+      if (matrix.column_stride == 1) {
+        for_each_vector<float>(width,
+                               [&](auto at) { flaws |= (Ints)at.padded(at.load(&matrix(row, 0)) * 0, 0); });
+        continue;
+      }
+      for (int64_t column = 0; column < width; ++column) {
+        if (!std::isfinite(matrix(row, column))) return false;
+      }
+    }
+  }
+  return sum_lanes((Floats)flaws) == 0;
+}
+
 }  // namespace
+
+bool has_finite_query_and_key(const Attention& attention) {
+  return is_finite(attention.query, attention.batch, attention.heads, attention.queries,
+                   attention.key_width) &&
+         is_finite(attention.key, attention.batch, attention.key_heads, attention.keys, attention.key_width);
+}
 
 bool attend(const Attention& attention, Heads<float> out, float* statistics) {
   std::atomic<bool> finite = true;

@@ -149,3 +149,17 @@ def test_a_sequence_of_only_padding_leaves_gradients_finite(need_weights):
     assert layer.in_proj_weight.grad.isfinite().all() and result.isfinite().all()
     memory = x.masked_fill(padding.unsqueeze(2), np.nan)
     assert_close(layer(x, memory, memory, padding, need_weights)[0], result, "float32")
+
+
+@pytest.mark.parametrize("queries", [1, 4, 70])
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("spoilt", [0, 1], ids=["query", "key"])
+def test_an_infinity_whose_scores_are_all_negative_stays_hidden(spoilt, transposed, queries):
+    penlight.manual_seed(0)
+    operands = [penlight.rand(2, 2, rows, 8) + 0.5 for rows in (queries, 4, 4)]
+    operands = [each.mT.contiguous().mT if transposed else each for each in operands]
+    visible = penlight.tensor([True, True, True, False]).repeat(queries, 1)
+    visible[-1] &= spoilt == 1
+    wanted = results_and_slopes(lambda *x: attention(*x, visible), operands)
+    operands[spoilt][..., -1, 0] = -np.inf
+    assert_close(results_and_slopes(lambda *x: attention(*x, visible), operands), wanted, "float32")

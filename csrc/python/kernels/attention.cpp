@@ -98,6 +98,7 @@ Array empty_in_order_of(const Array& model, const Dims& sizes) {
   return Array::empty(sizes, DType::Float32);
 }
 
+template <bool kForGradients>
 Maybe<std::tuple<Array, Array>> attention_forward(const Array& query, const Array& key, const Array& value,
                                                   const std::optional<Array>& mask, double dropout,
                                                   bool causal, std::optional<double> scale, bool grouped) {
@@ -106,6 +107,8 @@ Maybe<std::tuple<Array, Array>> attention_forward(const Array& query, const Arra
   const Array out = empty_in_order_of(query, call->out_sizes());
   const Array statistics = Array::empty(call->statistics_sizes(), DType::Float32);
   const ReleaseGil unlocked(call->work());
+  if (kForGradients && (mask || causal) && !kernels::has_finite_query_and_key(call->attention))
+    return kDeclined;
   const bool finite = kernels::attend(call->attention, heads_of<float>(out), statistics.data<float>());
   // The cause may be a hidden key or value, which the kernel multiplies by zero and the definition leaves
   // out.
@@ -116,7 +119,7 @@ Maybe<std::tuple<Array, Array>> attention_forward(const Array& query, const Arra
 Maybe<Array> attention(const Array& query, const Array& key, const Array& value,
                        const std::optional<Array>& mask, double dropout, bool causal,
                        std::optional<double> scale, bool grouped) {
-  const auto results = attention_forward(query, key, value, mask, dropout, causal, scale, grouped);
+  const auto results = attention_forward<false>(query, key, value, mask, dropout, causal, scale, grouped);
   if (!results.value) return kDeclined;
   return std::get<0>(*results.value);
 }
@@ -148,7 +151,7 @@ std::tuple<Array, Array, Array> attention_backward(const Array& gradient, const 
 
 const Bindings bindings{
     bind<attention>("attention"),
-    bind<attention_forward>("attention_forward"),
+    bind<attention_forward<true>>("attention_forward"),
     bind<attention_backward>("attention_backward"),
 };
 
