@@ -86,3 +86,32 @@ def test_complex_log1p_keeps_a_tiny_real_part(dtype):
     z = torch.tensor([3e-18 + 1e-18j], dtype=dtype)
     for result in (torch.log1p(z), torch.logaddexp(torch.zeros_like(z), z.log())):
         torch.testing.assert_close(torch.view_as_real(result), torch.view_as_real(z), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "number"),
+    [(torch.float16, 1e9), (torch.float16, 10**9), (torch.bfloat16, 3.4e38), (torch.float32, 1e39)],
+)
+def test_a_bound_beyond_the_range_never_gives_infinity(dtype, number):
+    x = torch.ones(3, dtype=dtype)
+    for call in (
+        lambda: x.clamp(min=number),
+        lambda: x.clamp(number, 2 * number),
+        lambda: x.clamp_(max=-number),
+        lambda: x.clamp_min_(number),
+        lambda: torch.nn.functional.hardtanh(x, -2 * number, -number),
+        lambda: torch.linspace(0, number, 3, dtype=dtype),
+    ):
+        with pytest.raises(RuntimeError, match="out of range"):
+            call()
+    assert x.clamp(-number, number).tolist() == [1, 1, 1]
+    assert x.clamp(min=math.inf).isinf().all()
+
+
+def test_where_refuses_a_number_beyond_single_precision():
+    mask, x = torch.tensor([True, False]), torch.ones(2)
+    for choices in ((x, -1e39), (1e39, x), (0.0, 1e39)):
+        with pytest.raises(RuntimeError, match="out of range"):
+            torch.where(mask, *choices)
+    assert x.double().where(mask, 1e39)[1] == 1e39
+    assert x.half().where(mask, -1e9)[1] == x.where(mask, -math.inf)[1] == -math.inf  # as in PyTorch

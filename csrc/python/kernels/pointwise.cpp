@@ -45,6 +45,15 @@ DType type_to_compare(PyObject* operand, DType common) {
   return common == DType::UInt64 || number.dtype == DType::UInt64 ? DType::Float64 : DType::Int64;
 }
 
+// Whether `operand` is a finite number that becomes infinite in a floating-point type.
+bool overflows(PyObject* operand, DType type) {
+  constexpr double kLargestHalf = 65504;
+  if (is_tensor(operand)) return false;
+  const double given = PyFloat_CheckExact(operand) ? PyFloat_AS_DOUBLE(operand) : as_double(Number(operand));
+  return std::abs(given) > kLargestHalf && !std::isinf(given) &&
+         std::isinf(as_double(Number(operand).converted(type)));
+}
+
 // One call of a kernel. Whatever is out of the ordinary is left to the op's definition.
 class PointwiseCall {
  public:
@@ -120,6 +129,10 @@ class PointwiseCall {
         return common_type_ != DType::UInt64 && use(DType::Int64, kernel_.int64);
       case Category::Complex: return false;
       case Category::Floating: break;
+    }
+    if (kernel_.promote == Promote::Wide &&
+        std::ranges::any_of(operands, [&](PyObject* operand) { return overflows(operand, common_type_); })) {
+      return false;
     }
     return common_type_ == DType::Float64 ? use(DType::Float64, kernel_.float64)
                                           : use(DType::Float32, kernel_.float32);

@@ -7,6 +7,7 @@ from typing import Any
 from penlight import _C, _dtypes
 from penlight._dtypes import HALVES
 from penlight._ops import rectifiers, smooth_activations
+from penlight._ops.bounds import check_bound
 from penlight._ops.comparison import _where
 from penlight._ops.registry import Op, composite
 from penlight._ops.rules import check_fill, floating, require_kind, widened, wrap_dim
@@ -42,6 +43,9 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
         raise ValueError(f"hardtanh needs min_val <= max_val, but got {min_val} and {max_val}")
     if min_val < 0 and not input.dtype.is_signed:
         raise RuntimeError(f"hardtanh cannot bound a tensor of {input.dtype} by the negative {min_val}")
+    if min_val > 0 or max_val < 0:
+        check_bound("hardtanh", min_val, 1, input.dtype)
+        check_bound("hardtanh", max_val, -1, input.dtype)
     op = rectifiers._hardtanh_from_result if inplace else rectifiers._hardtanh
     return _apply(op, input, inplace, _as_element(min_val, input), _as_element(max_val, input))
 

@@ -10,7 +10,7 @@ from penlight._limits import finfo, iinfo
 from penlight._ops._elementwise import ORDERED, places
 from penlight._ops.comparison import _where, ge, le
 from penlight._ops.registry import composite, derivative, primitive
-from penlight._ops.rules import kind_of, pointwise
+from penlight._ops.rules import kind_of, overflows, pointwise
 from penlight._tensor import Operand, Tensor
 
 
@@ -64,26 +64,28 @@ def _(grad: Tensor, input: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     return _where(first, grad, 0), _where(first, 0, grad)
 
 
-def _clamp_rule(name: str, operands: int, kinds: str = ORDERED) -> Callable[..., Spec]:
-    common = pointwise(name, operands, kinds=kinds)
+def _clamp_rule(name: str, sides: tuple[int, ...], kinds: str = ORDERED) -> Callable[..., Spec]:
+    """A side is 1 for a bound that raises elements, and -1 for one that lowers them."""
+    common = pointwise(name, 1 + len(sides), kinds=kinds)
 
     def rule(input: Tensor, *bounds: Operand) -> Spec:
         spec = common(input, *bounds)
-        for bound in bounds:
-            if isinstance(bound, int) and kind_of(spec.dtype) == "int":
-                _check_bound(name, bound, spec.dtype)
+        for bound, side in zip(bounds, sides):
+            if isinstance(bound, int | float):
+                check_bound(name, bound, side, spec.dtype)
         return spec
 
     return rule
 
 
-def _check_bound(name: str, bound: int, type: dtype) -> None:
-    limits = iinfo(type)
-    if not limits.min <= bound <= limits.max:
+def check_bound(name: str, bound: float, side: int, type: dtype) -> None:
+    """Refuses a bound that would wrap round, or that would make every element infinite."""
+    wraps = kind_of(type) == "int" and not iinfo(type).min <= bound <= iinfo(type).max
+    if wraps or (bound * side > 0 and overflows(bound, type)):
         raise RuntimeError(f"{name}: the bound {bound} is out of range for {type}; use a wider dtype")
 
 
-@primitive(_clamp_rule("clamp_min", 2), inplace=places())
+@primitive(_clamp_rule("clamp_min", (1,)), inplace=places())
 def clamp_min(xp: ArrayModule, input: PromotedArray, min: ArrayOperand) -> Array:
     """`input`, raised to `min` where it is less."""
     return xp.maximum(input, min)
@@ -104,7 +106,7 @@ def _(grad: Tensor, input: Tensor, min: Tensor) -> Tensor:
     return _where(input < min, grad, 0)
 
 
-@primitive(_clamp_rule("clamp_max", 2), inplace=places())
+@primitive(_clamp_rule("clamp_max", (-1,)), inplace=places())
 def clamp_max(xp: ArrayModule, input: PromotedArray, max: ArrayOperand) -> Array:
     """`input`, lowered to `max` where it is more."""
     return xp.minimum(input, max)
@@ -120,7 +122,7 @@ def _(grad: Tensor, input: Tensor, max: Tensor) -> Tensor:
     return _where(input > max, grad, 0)
 
 
-@primitive(_clamp_rule("clamp", 3, "int float"))
+@primitive(_clamp_rule("clamp", (1, -1), "int float"))
 def _clamp(xp: ArrayModule, input: PromotedArray, min: ArrayOperand, max: ArrayOperand) -> Array:
     return xp.minimum(xp.maximum(input, min), max)
 

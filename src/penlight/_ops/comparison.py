@@ -63,11 +63,11 @@ def _(grad: Tensor, condition: Tensor) -> Tensor:
     return _where(condition, 0, grad)
 
 
-def _check_whole_numbers(*choices: Operand) -> None:
+def _check_numbers(*choices: Operand) -> None:
     common = _C.result_type(choices)
     for choice in choices:
-        if isinstance(choice, int):
-            _C.check_fits(choice, common)
+        if isinstance(choice, int | float):
+            check_fill(choice, common, count=1)
 
 
 @composite("torch")
@@ -81,8 +81,9 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
         if condition.dtype is not _dtypes.uint8:
             raise RuntimeError(f"where needs a bool condition, but got one of {condition.dtype}")
         condition = condition != 0
-    if isinstance(input, int) or isinstance(other, int):
-        _check_whole_numbers(input, other)
+    for choice in (input, other):
+        if isinstance(choice, (int, float)) and not 0 <= choice < 128:  # which every dtype holds
+            _check_numbers(input, other)
     return _where(condition, input, other)
 
 

@@ -9,7 +9,7 @@ from penlight import _C, _dtypes
 from penlight._dtypes import dtype
 from penlight._ops.creation import allocate, finish
 from penlight._ops.registry import Op, composite, named
-from penlight._ops.rules import floating, kind_of, require_kind
+from penlight._ops.rules import check_fill, floating, kind_of, require_kind
 from penlight._tensor import Operand, Tensor
 from penlight._types import CPU, DeviceLike, Number, device, layout
 
@@ -129,6 +129,8 @@ def _spaced(
     if natural.is_complex and not result.is_complex():
         raise RuntimeError(f"{name}: complex bounds cannot give a result of {result.dtype}")
     require_kind(name, result.dtype, "int float complex")
+    for bound in (first, last) if base is None else ():
+        check_fill(bound, result.dtype)
     if result.is_meta:
         return result
     if kind_of(result.dtype) == "int":
