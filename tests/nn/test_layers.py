@@ -129,3 +129,12 @@ def test_data_parallel_calls_its_module_and_prefixes_its_keys():
 def test_one_permuted_image_is_not_taken_for_channels_last():
     image = torch.ones(6, 6, 3).permute(2, 0, 1).unsqueeze(0)
     assert nn.Conv2d(3, 4, 3)(image).is_contiguous() and nn.MaxPool2d(2)(image).is_contiguous()
+
+
+@pytest.mark.parametrize(("size", "sums"), [(2, [1, 4, 9, 16]), (3, [5, 14, 29, 25]), (4, [5, 14, 29, 25])])
+def test_cross_map_normalisation_sums_the_neighbouring_channels(size, sums):
+    x = torch.arange(1.0, 5).view(1, 4, 1, 1)
+    layer = nn.CrossMapLRN2d(size, alpha=size, beta=1, k=1)
+    torch.testing.assert_close(layer(x), x / (1 + torch.tensor(sums).view_as(x)))
+    with pytest.raises(ValueError, match="N, C, H, W"):
+        layer(x[0])

@@ -13,7 +13,7 @@ from trajectories import SCHEDULES
 
 SIGNAL, IMAGE, VOLUME = (2, 4, 6), (2, 4, 6, 6), (2, 4, 4, 4, 4)
 ROWS, CLASSES, SIGNS = (3, 4), torch.tensor([0, 3, 1]), torch.tensor([1.0, -1.0, 1.0])
-LEFT_OUT = {"Module", "RNNBase", "RNNCellBase", "CrossMapLRN2d"}  # three bases, and one that penlight lacks
+LEFT_OUT = {"Module", "RNNBase", "RNNCellBase"}  # bases
 
 UNARY = """
     AlphaDropout CELU Dropout Dropout1d ELU FeatureAlphaDropout GELU GLU Hardshrink Hardsigmoid Hardswish
@@ -64,6 +64,8 @@ def layers():
         nn.Sequential(nn.Linear(6, 3), nn.ReLU()), nn.DataParallel(nn.Linear(6, 3)),
     ):  # fmt: skip
         yield layer, IMAGE
+    for size in (7, 8):  # channel 0 is in every window, so PyTorch's sums are right
+        yield nn.CrossMapLRN2d(size, 0.5), IMAGE
     yield nn.FractionalMaxPool3d(2, output_ratio=0.5), VOLUME
     used = nn.LazyBatchNorm1d()
     used(torch.rand(SIGNAL))
