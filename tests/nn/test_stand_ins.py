@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from collections.abc import Iterable
 
 import pytest
 
@@ -77,3 +78,32 @@ def test_a_scripted_module_shares_tensors_but_has_its_own_mode_and_settings():
         model.state_dict()
     )
     assert torch.equal(scripted(x), model.body(x) * 5) and not model(x).any()
+
+
+def test_a_buffer_of_the_compiled_wrapper_can_be_replaced():
+    compiled = torch.compile(nn.Linear(2, 2))
+    compiled.register_buffer("steps", torch.tensor(0))
+    compiled.steps = compiled.steps + 1
+    assert compiled.steps == compiled.state_dict()["steps"] == 1
+
+
+def test_a_compiled_layer_is_not_taken_for_a_collection():
+    assert not isinstance(torch.compile(nn.Linear(2, 2)), Iterable)
+
+
+def test_a_module_is_scripted_once():
+    part = torch.jit.script(nn.Dropout())
+    assert torch.jit.script(part) is part
+    whole = torch.jit.script(nn.Sequential(part))
+    part.eval()
+    assert not whole[0].training
+
+
+def test_a_module_with_a_frozen_configuration_can_be_scripted():
+    class Frozen(dict):
+        def __setitem__(self, key, value):
+            raise TypeError("frozen")
+
+    layer = nn.Linear(2, 2)
+    layer.config = Frozen(width=2)
+    assert torch.jit.script(layer).config == {"width": 2}

@@ -28,19 +28,22 @@ class OptimizedModule(Module):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self._orig_mod(*args, **kwargs)
 
+    def _is_own(self, name: str) -> bool:
+        return name in _OWN or any(name in vars(self).get(each, ()) for each in TABLES)
+
     def __getattr__(self, name: str) -> Any:
-        if name in _OWN or name.startswith("__") or any(name in vars(self).get(each, ()) for each in TABLES):
+        if self._is_own(name) or name.startswith("__"):
             return super().__getattr__(name)
         return getattr(self._orig_mod, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _OWN or name == "__class__":
+        if self._is_own(name) or name == "__class__":
             super().__setattr__(name, value)
         else:
             setattr(self._orig_mod, name, value)
 
     def __delattr__(self, name: str) -> None:
-        if name in _OWN:
+        if self._is_own(name):
             super().__delattr__(name)
         else:
             delattr(self._orig_mod, name)
@@ -57,9 +60,6 @@ class OptimizedModule(Module):
 
     def __len__(self) -> int:
         return len(self._orig_mod)
-
-    def __iter__(self) -> Any:
-        return iter(self._orig_mod)
 
     def __getitem__(self, key: Any) -> Any:
         return self._orig_mod[key]
