@@ -233,3 +233,14 @@ def test_a_plateau_schedule_alone_restores_its_cut():
     first.step(1), first.step(1)
     second.load_state_dict(first.state_dict())
     assert second.optimizer.param_groups[0]["lr"] == 0.5
+
+
+def test_loading_leaves_the_momentum_alone_before_a_cycle_has_begun():
+    def build():
+        optimizer = optim.SGD([penlight.ones(1, requires_grad=True)], lr=0.1, momentum=0.9)
+        parts = [lr.ConstantLR(optimizer), lr.OneCycleLR(optimizer, 0.3, 20)]
+        return optimizer.param_groups[0], lr.SequentialLR(optimizer, parts, [3])
+
+    (wanted, saved), (found, resumed) = build(), build()
+    resumed.load_state_dict(saved.state_dict())
+    assert found["momentum"] == wanted["momentum"]

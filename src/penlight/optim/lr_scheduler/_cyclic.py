@@ -44,7 +44,8 @@ class _WithMomentum(LRScheduler):
     """A schedule whose `get_lr` also sets the momentum."""
 
     def _restore(self, rates: list[Any]) -> None:
-        self.get_lr()
+        if self.last_epoch >= 0:  # or else it still waits for its turn in a SequentialLR
+            self.get_lr()
         super()._restore(rates)
 
 
