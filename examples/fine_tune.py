@@ -14,6 +14,7 @@ import inspect
 import io
 import math
 import random
+import re
 import sys
 import unicodedata
 from collections import Counter
@@ -47,6 +48,11 @@ def documentation() -> list[Example]:
     return sorted(found)
 
 
+def is_header(cells: list[str]) -> bool:
+    names = [cell.casefold() for cell in cells]
+    return names.count("label") == names.count("text") == 1
+
+
 def read_rows(path: Path, encoding: str | None) -> tuple[list[Row], str]:
     """The rows that are not empty, and the separator of their cells."""
     # A few accents cannot tell one code page from another, so only Unicode is read unasked.
@@ -57,7 +63,7 @@ def read_rows(path: Path, encoding: str | None) -> tuple[list[Row], str]:
             f"{path} is not text in {encoding or 'UTF-8'}; save it as CSV in UTF-8, "
             "or name its --encoding, such as cp1252 or gbk"
         )
-    text = unicodedata.normalize("NFC", str(match)).replace("\xa0", " ")
+    text = unicodedata.normalize("NFC", str(match)).replace("\xa0", " ").replace("\ufeff", "").rstrip("\x1a")
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
 
     def parse(separator: str, **dialect: Any) -> list[Row]:
@@ -71,25 +77,29 @@ def read_rows(path: Path, encoding: str | None) -> tuple[list[Row], str]:
             raise ValueError(f"line {line} of {path} has a stray quote ({error})") from None
         return [(line, cells) for line, cells in rows if any(cells)]
 
-    def fit(separator: str) -> tuple[int, int]:
-        firsts = [cells[0] for _, cells in parse(separator, quoting=csv.QUOTE_NONE) if len(cells) > 1]
-        return len(firsts), -len(set(firsts))
+    def fit(separator: str) -> tuple[float, ...]:
+        """The right one shows the header, splits the most rows, and leaves few and short first cells."""
+        rows = [cells for _, cells in parse(separator)]
+        firsts = [cells[0] for cells in rows if len(cells) > 1]
+        has_header = any(map(is_header, rows[:MOST_TITLE_ROWS]))
+        return has_header, len(firsts) / max(len(rows), 1), -len(set(firsts)), -sum(map(len, set(firsts)))
 
     separator = max("\t;,", key=fit)
     try:
         return parse(separator, strict=True), separator
     except ValueError:
-        if separator != "\t":
+        rows = parse(separator, quoting=csv.QUOTE_NONE)  # files with tabs often quote nothing
+        if separator != "\t" or any(re.fullmatch('".*"".*"', cell) for _, cells in rows for cell in cells):
             raise
-        return parse(separator, quoting=csv.QUOTE_NONE), separator  # such files often quote nothing
+        return rows, separator
 
 
 def read(path: Path, encoding: str | None = None) -> list[Example]:
     rows, separator = read_rows(path, encoding)
     header, columns, titles = None, [0, 1], []
     for at, (_, cells) in enumerate(rows[:MOST_TITLE_ROWS]):
-        names = [cell.casefold() for cell in cells]
-        if names.count("label") == names.count("text") == 1:
+        if is_header(cells):
+            names = [cell.casefold() for cell in cells]
             header, columns = cells, [names.index("label"), names.index("text")]
             titles, rows = rows[:at], [row for row in rows[at:] if row[1] != header]
             break
@@ -109,9 +119,11 @@ def read(path: Path, encoding: str | None = None) -> list[Example]:
             raise ValueError(f"line {line} of {path} needs both a label and a text, but has {cells}{title}")
         found[line] = label, text
 
-    counts, spellings = Counter(label for label, _ in found.values()), {}
+    counts, spellings = Counter(label for label, _ in set(found.values())), {}
     if len(found) < 10 or len(counts) < 2:
         raise ValueError(f"{path} needs at least 10 rows and 2 labels")
+    if not header and len(counts) > len({text for _, text in found.values()}):
+        raise ValueError(f"{path} has more labels than texts, so its columns may be swapped; {ADD_HEADER}")
     for line, cells in titles:
         if len(cells) > max(columns) and cells[columns[0]] in counts:
             raise ValueError(f"line {line} of {path} looks like data, but is above the header")
@@ -121,7 +133,12 @@ def read(path: Path, encoding: str | None = None) -> list[Example]:
                 f"line {line} of {path} may be a title or a header, since no other row "
                 f"has the label {label!r}; {ADD_HEADER}"
             )
-        other = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        if line == rows[-1][0] and counts[label] == 1 and not any(map(str.isalpha, text)):
+            raise ValueError(
+                f"line {line} of {path} looks like a total; delete it, or move it up if it is data"
+            )
+        plain = re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", label).casefold())
+        other = spellings.setdefault(plain, label)
         if other != label:
             raise ValueError(
                 f"line {line} of {path} has the label {label!r}, and others {other!r}; spell them alike"

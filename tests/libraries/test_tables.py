@@ -54,6 +54,18 @@ def test_layouts(read, rows, separator):
     assert read(table(rows, delimiter=separator, quoting=csv.QUOTE_ALL, lineterminator="\r")) == ROWS
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("header", [[], [HEADER]])
+@pytest.mark.parametrize("pattern", ["Dear Sir; {}", "Dear Sir, {}", "{}\na;b\nc;d\ne,f\ng,h"])
+def test_texts_that_all_hold_another_separator(read, pattern, header, separator):
+    rows = [(label, pattern.format(number)) for number, (label, _) in enumerate(ROWS)]
+    assert read(table(header + rows, delimiter=separator)) == rows
+
+
+def test_files_joined_with_their_marks(read):
+    assert read(2 * table([HEADER, *ROWS]).encode("utf-8-sig") + b"\x1a") == 2 * ROWS
+
+
 def test_encodings(read):
     for encoding in ("utf-8-sig", "utf-16", "utf-32"):
         assert read(table(ROWS).encode(encoding)) == ROWS
@@ -79,6 +91,11 @@ def test_a_label_a_tab_and_unquoted_text(read):
         (SIMPLE.replace("\t", ",") + "pet,a cat, asleep\n", "line 13 .* more than 2 cells"),
         (SIMPLE.replace("\t", ",") + 'pet,"a newt\n', "line 13 .* stray quote"),
         ("pet\ta newt\nlabel\ttext\n" + SIMPLE, "line 1 .* above the header"),
+        (2 * ("kind\tsentence\n" + SIMPLE), "line 1 .* a title or a header"),
+        (table(row[::-1] for row in 2 * ROWS), "columns may be swapped"),
+        (SIMPLE + "Total\t12\n", "line 13 .* a total"),
+        (SIMPLE.replace("pet", "1") + "1.0\ta newt\n", "line 13 .* '1.0', and others '1'"),
+        ('"My" survey\n' + table([HEADER, *ROWS], delimiter="\t"), "line 1 .* stray quote"),
         ("", "at least 10 rows"),
     ],
     ids=lambda value: "" if "\n" in value else value,
