@@ -107,3 +107,9 @@ def test_a_module_with_a_frozen_configuration_can_be_scripted():
     layer = nn.Linear(2, 2)
     layer.config = Frozen(width=2)
     assert torch.jit.script(layer).config == {"width": 2}
+
+
+def test_a_copy_of_a_compiled_module_keeps_the_wrappers_hooks():
+    compiled = torch.compile(Model())
+    compiled.register_forward_hook(lambda module, inputs, result: result + 1)
+    assert copy.deepcopy(compiled)(torch.ones(3)).tolist() == [1, 1, 1]

@@ -143,3 +143,14 @@ def test_a_whole_scaler_from_pytorch_works(peer, tmp_path):
     subprocess.run([peer, "-W", "ignore", "-c", save], cwd=tmp_path, check=True)
     on, off = penlight.load(tmp_path / "both.pt", weights_only=False)
     assert (on.scale(penlight.ones(())), off.scale(penlight.ones(()))) == (4, 1)
+
+
+@pytest.mark.parametrize("options", ["", "backend='aot_eager'", "mode='max-autotune', fullgraph=True"])
+def test_a_whole_compiled_module_passes_both_ways(peer, tmp_path, options):
+    save = f"import torch as t; t.save(t.compile(t.nn.Linear(2, 2), {options}), 'theirs.pt')"
+    subprocess.run([peer, "-W", "ignore", "-c", save], cwd=tmp_path, check=True)
+    model = penlight.load(tmp_path / "theirs.pt", weights_only=False)
+    assert penlight.equal(model(penlight.zeros(2)), model.state_dict()["_orig_mod.bias"])
+    penlight.save(model, tmp_path / "ours.pt")
+    show = "import torch; print(torch.load('ours.pt', weights_only=False)._orig_mod.bias.tolist())"
+    assert json.loads(subprocess.check_output([peer, "-c", show], cwd=tmp_path)) == model.bias.tolist()

@@ -4,10 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
+from penlight import compiler
 from penlight.nn.modules._members import TABLES
 from penlight.nn.modules.module import Module
 
 _OWN = frozenset({*vars(Module()), "forward", "_orig_mod"} - {"training"})
+
+
+class CompilerState:
+    """Stands for each part of PyTorch's compiler that it pickles with a compiled module."""
+
+    def __init__(self, *settings: Any) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> None:
+        if name.startswith("__"):
+            raise AttributeError(name)
 
 
 class OptimizedModule(Module):
@@ -15,7 +27,7 @@ class OptimizedModule(Module):
 
     _orig_mod: Any
 
-    def __init__(self, mod: Module) -> None:
+    def __init__(self, mod: Module, dynamo_ctx: CompilerState | None = None) -> None:
         super().__init__()
         del vars(self)["training"]
         self._orig_mod = mod
@@ -47,6 +59,12 @@ class OptimizedModule(Module):
             super().__delattr__(name)
         else:
             delattr(self._orig_mod, name)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """As a call of `compile`, which PyTorch can make too, unless the wrapper has members or hooks."""
+        if type(self) is OptimizedModule and vars(self) == vars(OptimizedModule(self._orig_mod)):
+            return compiler.compile, (self._orig_mod,)
+        return super().__reduce_ex__(protocol)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

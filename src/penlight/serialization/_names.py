@@ -22,6 +22,7 @@ _LACKING = {
         "torch.nn.intrinsic.quantized.",
     ),
 }
+_COMPILER = ("torch._dynamo.", "torch._TorchCompile")
 
 
 def to_torch(module: str) -> str:
@@ -36,6 +37,8 @@ def is_torch(module: str) -> bool:
 def from_torch(module: str, name: str) -> tuple[str, str]:
     if module in moved.HOMES:
         return moved.HOMES[module], moved.name_at_home(module, name)
+    if f"{module}.{name}".startswith(_COMPILER) and name != "OptimizedModule":
+        return "penlight._dynamo.eval_frame", "CompilerState"
     if module == "torch.cuda" and name.endswith("Storage"):
         return "penlight", name
     if module == "torch.tensor":  # its name before PyTorch 1.9
