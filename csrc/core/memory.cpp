@@ -1,6 +1,7 @@
 #include "core/memory.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <chrono>
 #include <cstdlib>
@@ -8,6 +9,10 @@
 #include <thread>
 #include <utility>
 #include <vector>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "core/errors.h"
 #include "core/ledger.h"
@@ -29,6 +34,7 @@ constexpr size_t kMostKeptBytes = size_t{1} << 30;
 constexpr size_t kMostKeptBlocks = 1024;
 constexpr size_t kSpareBytes = 8 << 20;  // this much is kept with no sign of a loop
 constexpr size_t kBytesBetweenChecks = 16 << 20;
+constexpr size_t kBytesBetweenTrims = 16 << 20;
 constexpr auto kSweepPeriod = std::chrono::seconds(1);
 constexpr int64_t kMostIdleSweeps = 10;
 
@@ -194,6 +200,18 @@ class BlockCache {
   std::optional<uint32_t> sweeper_home_;  // its `forks_behind`: a forked child has no sweeper
 };
 
+// Bytes of small blocks freed since one was last asked for. Threads may lose each other's counts.
+std::atomic<size_t> small_bytes_freed = 0;
+
+// glibc gives back only the top of its heap unasked, so one live block would hold a model of small weights.
+void count_small_release(size_t bytes) {
+  const size_t freed = small_bytes_freed.load(std::memory_order_relaxed) + bytes;
+  small_bytes_freed.store(freed < kBytesBetweenTrims ? freed : 0, std::memory_order_relaxed);
+#ifdef __GLIBC__
+  if (freed >= kBytesBetweenTrims) malloc_trim(0);
+#endif
+}
+
 }  // namespace
 
 void* allocate(size_t bytes) {
@@ -203,6 +221,7 @@ void* allocate(size_t bytes) {
     const auto lock = lock_memory();
     return BlockCache::instance().take(size_class(bytes));
   }
+  small_bytes_freed.store(0, std::memory_order_relaxed);
   // Aligning by hand is several times quicker than aligned_alloc(). The byte before the block holds the
   // shift.
   auto* start = static_cast<unsigned char*>(std::malloc(bytes + kAlignment));
@@ -224,6 +243,7 @@ void release(void* block, size_t bytes) noexcept {
   }
   auto* aligned = static_cast<unsigned char*>(block);
   std::free(aligned - aligned[-1]);
+  count_small_release(bytes);
 }
 
 void empty_cache() {

@@ -37,9 +37,10 @@ def test_memory_of_deleted_tensors_is_free_for_numpy():
     [
         "\n        model = stack_of_64_megabytes()",
         "\n        model = [torch.ones(50_000) for _ in range(400)]",
+        "\n        model, later = [torch.ones(14_000) for _ in range(2000)], torch.ones(14_000)",
         TRAINING + "        del optimizer",
     ],
-    ids=["unused", "small weights", "trained"],
+    ids=["unused", "small weights", "weights on the heap", "trained"],
 )
 def test_unloading_a_model_returns_its_memory(use):
     kept = on_one_thread(f"""
