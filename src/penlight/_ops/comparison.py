@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import inf
 from typing import Any
 
 from penlight import _C, _dtypes
@@ -82,7 +83,10 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
             raise RuntimeError(f"where needs a bool condition, but got one of {condition.dtype}")
         condition = condition != 0
     for choice in (input, other):
-        if isinstance(choice, (int, float)) and not 0 <= choice < 128:  # which every dtype holds
+        if isinstance(choice, float):
+            if 3e38 < abs(choice) < inf:  # only float32 refuses one
+                _check_numbers(input, other)
+        elif isinstance(choice, int) and not 0 <= choice < 128:  # which every dtype holds
             _check_numbers(input, other)
     return _where(condition, input, other)
 
