@@ -11,7 +11,7 @@ import sys
 import time
 from importlib import _bootstrap
 
-_PACKAGES = ("penlight", "torch", "numpy")
+_PACKAGES = ("penlight", "torch", "numpy", "scipy")
 _MOST_SECONDS = 5.0  # the other thread may be waiting for a module that the forking one is loading
 
 _locks = vars(_bootstrap)["_module_locks"]

@@ -29,6 +29,27 @@ def test_fork_while_a_thread_loads_a_part_of_the_library(use, delay):
     assert status == "0"
 
 
+def test_fork_while_a_thread_loads_scipy_for_an_op():
+    pytest.importorskip("scipy")
+    status = in_fresh_process("""
+        import signal, sys, threading
+        use = lambda: torch.special.gammainc(torch.ones(1), torch.ones(1))
+        reached = threading.Event()
+        def pause(event, arguments):
+            if event == "import" and arguments[0].startswith("scipy.special.") and not reached.is_set():
+                reached.set(), time.sleep(0.2)
+        sys.addaudithook(pause)
+        threading.Thread(target=use).start()
+        reached.wait()
+        if os.fork() == 0:
+            signal.alarm(10)
+            use()
+            os._exit(0)
+        print(os.wait()[1])
+    """)
+    assert status == "0"
+
+
 def test_a_child_loads_anew_what_the_fork_could_not_wait_for():
     status = in_fresh_process("""
         import signal, sys, threading
