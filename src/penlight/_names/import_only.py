@@ -1,4 +1,4 @@
-"""Names that exist only so that other libraries import. They are built from the table in `import_only_names`.
+"""Names that exist only so that other libraries import. They are built from the table in `import_only_table`.
 
 A real module or name of penlight always wins over one from the table.
 """

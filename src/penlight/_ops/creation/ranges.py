@@ -12,7 +12,7 @@ from penlight._core.tensor import Operand, Tensor
 from penlight._core.value_types import CPU, DeviceLike, Number, device, layout
 from penlight._dispatch.definitions import composite, named
 from penlight._dispatch.registry import Op
-from penlight._dispatch.rules import floating, require_kind
+from penlight._dispatch.rules import check_fill, floating, require_kind
 from penlight._ops.creation.factories import allocate, finish
 
 # How a device fills a range by itself, with no copy from the host to wait for.
@@ -131,6 +131,8 @@ def _spaced(
     if natural.is_complex and not result.is_complex():
         raise RuntimeError(f"{name}: complex bounds cannot give a result of {result.dtype}")
     require_kind(name, result.dtype, "int float complex")
+    for bound in (first, last) if base is None else ():
+        check_fill(bound, result.dtype)
     if result.is_meta:
         return result
     if kind_of(result.dtype) == "int":
