@@ -9,9 +9,8 @@ from pickle import UnpicklingError
 from typing import Any
 
 import penlight
-from penlight import _utils
+from penlight import _tensor, _utils
 from penlight._core import absent_types, dtypes, tensor, value_types
-from penlight._core import tensor as _tensor
 from penlight._core.storage import STORAGE_TYPES, UntypedStorage
 from penlight._ops.creation import legacy_types
 from penlight.nn.parameter import Parameter

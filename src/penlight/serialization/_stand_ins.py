@@ -10,7 +10,8 @@ from typing import Any
 
 from penlight import _utils
 from penlight._core import dtypes
-from penlight._core.tensor import Tensor, _rebuild_from_type_v2
+from penlight._core.tensor import Tensor
+from penlight._tensor import _rebuild_from_type_v2
 from penlight.serialization._archive import Archive
 from penlight.serialization._refusals import Unloadable, check_provided
 
