@@ -1,4 +1,4 @@
-// Basic indexing: integers, slices, None and the ellipsis. All else is in penlight/_ops/indexing/subscript.py.
+// Basic indexing: integers, slices, None and the ellipsis. All else is in _ops/indexing/subscript.py.
 #include "python/autograd/history.h"
 #include "python/bind.h"
 #include "python/views.h"

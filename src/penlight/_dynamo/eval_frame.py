@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from penlight import compiler
+from penlight._names import upcalls
 from penlight.nn.modules._members import TABLES
 from penlight.nn.modules.module import Module
 
@@ -63,7 +63,7 @@ class OptimizedModule(Module):
     def __reduce_ex__(self, protocol: Any) -> Any:
         """As a call of `compile`, which PyTorch can make too, unless the wrapper has members or hooks."""
         if type(self) is OptimizedModule and vars(self) == vars(OptimizedModule(self._orig_mod)):
-            return compiler.compile, (self._orig_mod,)
+            return upcalls.compile, (self._orig_mod,)
         return super().__reduce_ex__(protocol)
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -23,6 +23,7 @@ _HOMES = {
     "serialization._load": "load",
     "multiprocessing._parcels": "park",
     "multiprocessing.reductions": "reduce_segment reduce_shared",
+    "compiler": "compile",
     "onnx._packing": "pack run_layer unpack",
 }
 
