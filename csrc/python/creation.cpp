@@ -5,6 +5,8 @@
 namespace penlight {
 namespace {
 
+constinit Callback write_parts("write_parts");
+
 Ref<> empty(const Dims& sizes, const std::optional<Dims>& strides, DType dtype, Device device) {
   return new_tensor(TensorData::empty(sizes, strides ? *strides : contiguous_strides(sizes), dtype, device));
 }
@@ -21,11 +23,14 @@ Dims dense_strides_like(const Dims& shape, const std::vector<Tensor*>& operands)
 // Writes a tensor or a number. The dispatcher has dealt with overlap and counts the write.
 void assign(Tensor* target, PyObject*, PyObject* source) {
   target->prepare_write();
-  if (!is_tensor(source)) return store_number(*target, source);
+  if (!is_tensor(source)) {
+    return target->has_parts() ? void(write_parts(target, source)) : store_number(*target, source);
+  }
   const Tensor& values = as_tensor(source);
   if (broadcast_shapes(target->sizes, values.sizes) != target->sizes) {
     fail("values of shape ", values.sizes, " cannot be broadcast to fill a tensor of shape ", target->sizes);
   }
+  if (target->has_parts() || values.has_parts()) return void(write_parts(target, source));
   store_values(*target, values);
 }
 

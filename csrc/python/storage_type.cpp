@@ -21,7 +21,9 @@ PyTypeObject storage_type = {PyVarObject_HEAD_INIT(nullptr, 0)};
 const std::shared_ptr<Storage>& storage_of(PyObject* object) {
   if (!PyObject_TypeCheck(object, &storage_type))
     fail<ErrorKind::Type>("expected a storage, but got ", type_name(object));
-  return static_cast<StorageObject*>(object)->storage;
+  const std::shared_ptr<Storage>& storage = static_cast<StorageObject*>(object)->storage;
+  if (storage->parts) fail("vmap or forward mode has written to this storage; ask the tensor for it again");
+  return storage;
 }
 
 Ref<> wrapper_of(const std::shared_ptr<Storage> storage) {
@@ -33,7 +35,7 @@ Ref<> wrapper_of(const std::shared_ptr<Storage> storage) {
   return wrapper;
 }
 
-Ref<> untyped_storage(Tensor* tensor) { return wrapper_of(tensor->storage); }
+Ref<> untyped_storage(Tensor* tensor) { return wrapper_of(tensor->real_storage()); }
 
 void deallocate(PyObject* self) {
   auto* wrapper = static_cast<StorageObject*>(self);
@@ -54,7 +56,7 @@ Ref<> tensor_over(PyObject* storage, DType dtype, int64_t offset, const Dims& si
 // steps.
 void move_storage(PyObject* object, Tensor* home, PyObject* source) {
   Storage& storage = *storage_of(object);
-  const std::shared_ptr<Buffer> before = storage.buffer, after = home->storage->buffer;
+  const std::shared_ptr<Buffer> before = storage.buffer, after = home->real_storage()->buffer;
   if (storage.device != Device::Cpu || !home->is_cpu() || after->is_read_only() ||
       home->storage->bytes != storage.bytes) {
     fail("a storage of ", storage.bytes, " bytes can move only to another of as many");

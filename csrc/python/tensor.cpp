@@ -6,6 +6,8 @@ namespace penlight {
 namespace {
 
 constinit Callback copy_on_device("copy_on_device");
+constinit Callback refuse_read("refuse_read");
+constinit Callback agreed_values("agreed_values");
 
 TensorData first_bytes(const std::shared_ptr<Buffer>& buffer, int64_t count, Device device) {
   return TensorData::over({{{count}, {1}}, buffer, buffer->data(), DType::UInt8}, device);
@@ -74,7 +76,23 @@ void TensorData::check_bounds() const {
   }
 }
 
+const std::shared_ptr<Storage>& TensorData::real_storage() const {
+  const std::shared_ptr<Storage>* found = &storage;
+  while ((*found)->shown) found = &(*found)->shown;
+  if ((*found)->parts) {
+    refuse_read();
+    fail("the values cannot be read");
+  }
+  return *found;
+}
+
 Array TensorData::located() const {
+  if (has_parts()) {
+    TensorData real = *this;
+    real.storage = real_storage();
+    real.check_bounds();
+    return real.located();
+  }
   if (is_meta()) {
     PyErr_SetString(PyExc_NotImplementedError,
                     "a tensor on the meta device has a shape but no values to read");
@@ -93,6 +111,7 @@ Array TensorData::raw() const {
 }
 
 Array TensorData::on_host() const {
+  if (storage->innermost().parts) return expect_tensor(agreed_values(new_tensor(*this))).on_host();
   if (device() != Device::Cuda) return array();
   const TensorData fetched = empty(sizes, contiguous_strides(sizes), dtype, Device::Cpu);
   store_values(fetched, *this);
@@ -123,7 +142,7 @@ void Tensor::prepare_write() {
     fail("cannot write to a tensor of shape ", sizes, " and strides ", strides,
          ", where several indices share one element; clone() it first");
   }
-  storage->make_writable();
+  storage->innermost().make_writable();
 }
 
 Tensor& expect_tensor(PyObject* object) {

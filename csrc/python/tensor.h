@@ -6,6 +6,9 @@
 
 namespace penlight {
 
+// Advances when a transform begins, so that it can tell its own tensors from older ones.
+inline int64_t epoch = 0;
+
 // What tensors that alias each other share. Resizing or sharing it swaps the buffer for all of them.
 struct Storage {
   std::shared_ptr<Buffer> buffer;  // null on the meta device
@@ -15,6 +18,13 @@ struct Storage {
   Ref<> source;                 // what Python knows of borrowed memory, such as its shared segment
   PyObject* wrapper = nullptr;  // its UntypedStorage, while there is one
 
+  // Under vmap or forward mode a storage has no buffer, and its parts say where the values are
+  // (penlight/_dispatch/levels.py). One with tangents reads as the storage that it shows.
+  Ref<> parts;
+  std::shared_ptr<Storage> shown;
+  int64_t born = epoch;
+
+  Storage& innermost() { return shown ? shown->innermost() : *this; }
   bool is_borrowed() const { return buffer && buffer->is_borrowed() && bytes > 0; }
   void resize(int64_t new_bytes);
   // Swaps borrowed memory that cannot be written for a copy.
@@ -44,6 +54,9 @@ struct TensorData : Geometry {
   Device device() const { return storage->device; }
   bool is_cpu() const { return device() == Device::Cpu; }
   bool is_meta() const { return device() == Device::Meta; }
+  bool has_parts() const { return storage->parts != nullptr; }
+  // The storage that has the buffer. Throws under vmap.
+  const std::shared_ptr<Storage>& real_storage() const;
   // The bytes that a storage must have to hold this geometry. Throws if it is no valid geometry.
   int64_t bytes_needed() const;
   void check_bounds() const;
@@ -94,7 +107,7 @@ struct Tensor : OpenObject, TensorState {
   void prepare_write();
   void mark_written() {
     ++*shared_version();
-    if (storage->buffer) storage->buffer->count_write();
+    if (const auto& buffer = storage->innermost().buffer) buffer->count_write();
   }
 };
 

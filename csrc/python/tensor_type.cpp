@@ -47,6 +47,8 @@ void set_grad(Tensor& tensor, PyObject* value) {
 void set_data(Tensor& tensor, PyObject* value) {
   const Tensor& source = expect_tensor(value);
   if (&source == &tensor) return;
+  if (source.storage->innermost().parts && !tensor.storage->innermost().parts)
+    fail("vmap: a tensor that is not mapped cannot take the data of one that is");
   if (needs_gradient(tensor) && !is_differentiable(source.dtype)) {
     fail("a tensor that requires gradients cannot take data of ", source.dtype);
   }
@@ -58,7 +60,10 @@ void set_data(Tensor& tensor, PyObject* value) {
   tensor.base = nullptr;
 }
 
-Ref<> get_data(Tensor& tensor) { return new_tensor(tensor); }
+Ref<> get_data(Tensor& tensor) {
+  static constinit Callback detach("detach");
+  return tensor.has_parts() ? new_tensor(expect_tensor(detach(&tensor))) : new_tensor(tensor);
+}
 
 // The argument of a method that has one optional parameter, or null.
 PyObject* optional_argument(PyObject* const* args, Py_ssize_t count, PyObject* keywords,
@@ -119,7 +124,7 @@ Ref<> tolist(Tensor& tensor) {
 
 int64_t data_ptr(Tensor& tensor) {
   if (tensor.is_meta() || tensor.numel() == 0 || tensor.storage->bytes == 0) return 0;
-  tensor.storage->buffer->expose();
+  tensor.real_storage()->buffer->expose();
   return reinterpret_cast<intptr_t>(tensor.located().bytes);
 }
 

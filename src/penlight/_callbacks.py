@@ -34,6 +34,16 @@ __all__ = [  # noqa: RUF022
     "check_gradients", "note_origin", "note_running", "pack_saved",
 ]  # fmt: skip
 
+_OF_TRANSFORMS = (
+    "agreed_values",
+    "fit_levels",
+    "interpret",
+    "levels_in",
+    "refuse_read",
+    "settled",
+    "write_parts",
+)
+
 MEMORY_FORMATS = (
     value_types.contiguous_format,
     value_types.preserve_format,
@@ -43,7 +53,11 @@ MEMORY_FORMATS = (
 
 
 def __getattr__(name: str) -> Any:
-    """The ops behind Python's operators, the few that autograd uses, and the accelerator's two services."""
+    """The ops that operators and autograd use, and the services of the transforms and the accelerator."""
+    if name in _OF_TRANSFORMS:
+        from penlight._transforms import interpreter
+
+        return getattr(interpreter, name)
     if name in ("allocate_on_device", "copy_on_device"):
         from penlight._backends.cuda import copies, memory
 

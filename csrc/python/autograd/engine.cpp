@@ -12,6 +12,7 @@ namespace {
 constinit Callback add("add");
 constinit Callback add_in_place("add_");
 constinit Callback fit_gradient("fit_gradient");
+constinit Callback fit_levels("fit_levels");
 constinit Callback copy_for_leaf("copy_for_leaf");
 constinit Callback note_running("note_running");
 constinit Callback check_gradients("check_gradients");
@@ -32,12 +33,14 @@ void add_to(Ref<>& total, Ref<> gradient) {
     return;
   }
   if (!thread_state.grad_enabled && !is_sole_owner(as_tensor(total))) std::swap(total, gradient);
-  const bool in_place = !thread_state.grad_enabled && is_sole_owner(as_tensor(total));
+  const bool in_place =
+      !thread_state.grad_enabled && is_sole_owner(as_tensor(total)) && !as_tensor(gradient).has_parts();
   total = (in_place ? add_in_place : add)(total, gradient);
 }
 
 // Undoes broadcasting, casts and moves, so that derivatives do none of them.
 Ref<> fitted(Ref<> gradient, const Slot& slot, PyObject* sender) {
+  if (expect_tensor(gradient).has_parts()) gradient = fit_levels(gradient, or_none(slot.levels));
   const Tensor& tensor = expect_tensor(gradient);
   if (tensor.sizes == slot.sizes && tensor.dtype == slot.dtype && tensor.device() == slot.device)
     return gradient;
@@ -46,7 +49,9 @@ Ref<> fitted(Ref<> gradient, const Slot& slot, PyObject* sender) {
 
 void accumulate(Tensor& leaf, Ref<> gradient, Node& accumulator) {
   if (!leaf.requires_grad_flag) return;
-  gradient = fitted(std::move(gradient), Slot(leaf), &accumulator);
+  Slot slot(leaf);
+  slot.levels = nullptr;
+  gradient = fitted(std::move(gradient), slot, &accumulator);
   if (!leaf.grad) {
     Tensor& fresh = as_tensor(gradient);
     if (is_sole_owner(fresh) && (leaf.is_dense() ? fresh.same_layout(leaf) : fresh.is_contiguous())) {
@@ -57,7 +62,7 @@ void accumulate(Tensor& leaf, Ref<> gradient, Node& accumulator) {
   }
   if (leaf.grad) {  // perhaps from another thread, during the copy
     Scoped whole(ReleaseGil::forbidden, true);
-    const bool in_place = !thread_state.grad_enabled && !leaf.grad->overlaps_itself();
+    const bool in_place = !thread_state.grad_enabled && !leaf.grad->overlaps_itself() && !as_tensor(gradient).has_parts();
     gradient = (in_place ? add_in_place : add)(Ref<>(leaf.grad), gradient);
   }
   leaf.grad = hold(&expect_tensor(gradient));

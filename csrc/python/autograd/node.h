@@ -21,10 +21,14 @@ struct Slot {
   Dims sizes;
   DType dtype = DType::Bool;
   Device device = Device::Cpu;
+  Ref<> levels;  // those of vmap and forward mode that the output was under, or null
 
   Slot() = default;
   explicit Slot(const TensorData& tensor)
-      : sizes(tensor.sizes), dtype(tensor.dtype), device(tensor.device()) {}
+      : sizes(tensor.sizes), dtype(tensor.dtype), device(tensor.device()) {
+    static constinit Callback levels_in("levels_in");
+    if (tensor.has_parts()) levels = levels_in(tensor.storage->parts);
+  }
 };
 
 // A node is an op's, or a leaf's accumulator, or else an instance of a Python class with a `_run` method.

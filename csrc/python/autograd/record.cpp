@@ -80,7 +80,9 @@ class Replay {
       for (PyObject* value : from_python(values, As<std::vector<PyObject*>>{})) saved.push_back(hold(value));
       if (!saved.empty() && PyTuple_Check(saved.back())) arguments = saved.back();
     }
-    if (arguments && thread_state.grad_enabled) {
+    bool is_transformed = false;
+    for_each_tensor(gradient_, [&](Tensor& gradient) { is_transformed |= gradient.has_parts(); });
+    if (arguments && (thread_state.grad_enabled || is_transformed)) {
       run_definition(arguments);
       return std::move(results_);
     }
@@ -170,7 +172,7 @@ class Replay {
     }
   }
 
-  // A fused backward is of the first order only.
+  // A fused backward is of the first order only, and takes plain tensors.
   void run_definition(const Ref<>& saved) {
     const Ref<> arguments =
         make_tuple(items(saved).size(), [&](int64_t at) { return restore_argument(items(saved)[at], at); });

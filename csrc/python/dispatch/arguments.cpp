@@ -91,6 +91,7 @@ void Arguments::place(const Call& call) {
 
 void Arguments::note(int at, Tensor& tensor) {
   overridden |= type_overrides(&tensor);
+  has_parts |= tensor.has_parts();
   const bool is_host_scalar = tensor.is_cpu() && tensor.dim() == 0;
   has_host_scalar |= is_host_scalar;
   devices_ |= unsigned{!is_host_scalar} << static_cast<int>(tensor.device());

@@ -6,6 +6,8 @@
 namespace penlight {
 namespace {
 
+constinit Callback interpret("interpret");
+
 Ref<> run_unrecorded(PyObject* kernel, const Arguments& args) {
   Scoped no_grad(thread_state.grad_enabled, false);
   return args.call_by_position(kernel);
@@ -54,7 +56,7 @@ Ref<> evaluate_composite(Definition& op, Arguments& args) {
 
 // The first tensor sets the type. Later floating-point ones must match it; indices and masks need not.
 bool tuned_kernels_take(const Kernels& kernels, const Arguments& args) {
-  if (!use_tuned_kernels || args.mixes_devices()) return false;
+  if (!use_tuned_kernels || args.has_parts || args.mixes_devices()) return false;
   if (!kernels.dtypes) return true;
   if (args.has_host_scalar && args.device != Device::Cpu) return false;
   std::optional<DType> first;
@@ -69,6 +71,7 @@ bool tuned_kernels_take(const Kernels& kernels, const Arguments& args) {
 }
 
 Ref<> evaluate(Definition& op, Arguments& args) {
+  if (args.has_parts && op.kind != Definition::View) return interpret(op.object, to_tuple(args.values()));
   switch (op.kind) {
     case Definition::View: return evaluate_view(op, args);
     case Definition::Primitive: return evaluate_primitive(op, args);

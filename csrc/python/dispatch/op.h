@@ -37,6 +37,7 @@ struct Definition {
   std::array<Kernels, kDeviceCount> tuned;
   std::vector<Derivative> derivatives;
   Ref<> node_type;  // made on first use
+  Ref<> object;     // its function form
 
   Kernels& on(Device device) { return tuned[static_cast<int>(device)]; }
 };

@@ -1,4 +1,5 @@
 // The callable objects that users know as penlight.add, Tensor.add and Tensor.add_.
+#include "python/autograd/record.h"
 #include "python/bind.h"
 #include "python/dispatch/op.h"
 #include "python/trace.h"
@@ -110,7 +111,31 @@ Ref<> define_op(int64_t kind, std::string_view name, PyObject* function,
           count - positional, [&](int64_t at) { return signature.parameters[positional + at].name; });
     }
   }
-  return new_op(op.release(), false, false);
+  Definition* definition = op.release();
+  return definition->object = new_op(definition, false, false);
+}
+
+// For a transform, which has a tuple with a value for each parameter.
+Arguments matched(const Definition& op, PyObject* values) {
+  const Signature& signature = op.signature;
+  if (signature.is_open || !PyTuple_Check(values) || items(values).size() != signature.parameters.size())
+    fail<ErrorKind::Type>(signature.name, " needs a tuple with a value for each parameter");
+  return Arguments(signature, {items(values).data(), signature.positional, signature.keyword_names});
+}
+
+Ref<> evaluate_op(PyObject* op, PyObject* values) {
+  Arguments args = matched(definition_of(op), values);
+  return evaluate(definition_of(op), args);
+}
+
+Ref<> call_definition(PyObject* op, PyObject* values) {
+  return matched(definition_of(op), values).call_definition(definition_of(op).function);
+}
+
+void record_op(PyObject* op, PyObject* values, PyObject* result) {
+  const Arguments args = matched(definition_of(op), values);
+  if (definition_of(op).kind != Definition::Primitive) fail("only a primitive can be recorded");
+  if (args.needing_gradients) record(definition_of(op), args, result, nullptr);
 }
 
 Ref<> op_form(PyObject* op, bool in_place, bool is_method) {
@@ -196,6 +221,7 @@ bool tuned_kernels_enabled() { return use_tuned_kernels; }
 
 const Bindings bindings{
     {bind<define_op>("define_op"), bind<op_form>("op_form"), bind<set_kernel>("set_kernel"),
+     bind<evaluate_op>("evaluate"), bind<call_definition>("call_definition"), bind<record_op>("record"),
      bind<add_derivative>("add_derivative"), bind<set_tuned_kernels>("set_tuned_kernels"),
      bind<tuned_kernels_enabled>("tuned_kernels_enabled"), bind<has_override>("has_override")},
     add_op_types};

@@ -7,6 +7,7 @@ namespace penlight {
 namespace {
 
 constinit Callback clone("clone");
+constinit Callback settled("settled");
 constinit Callback store_in_place("store_in_place");
 constinit Callback store_in_out("store_in_out");
 
@@ -29,6 +30,7 @@ void copy_where(Arguments& args, int at, const Test& test) {
 // reads each element just before it writes the same one.
 bool is_endangered(Tensor& input, Tensor& target, bool elementwise) {
   if (input.is_meta() || input.device() != target.device()) return false;
+  if (input.has_parts() || target.has_parts()) return false;  // each part's write comes here again
   if (input.storage != target.storage &&
       !(input.storage->buffer->is_exposed() && target.storage->buffer->is_exposed())) {
     return false;
@@ -51,7 +53,7 @@ bool write_directly(PyObject* kernel, Tensor& target, Arguments& args, bool elem
 
 bool write_elementwise(Definition& op, Tensor& target, Arguments& args) {
   const Kernels& tuned = op.on(args.device);
-  return tuned.elementwise && target.device() == args.device && tuned_kernels_take(tuned, args) &&
+  return tuned.elementwise && !target.has_parts() && target.device() == args.device && tuned_kernels_take(tuned, args) &&
          write_directly(tuned.elementwise, target, args, true);
 }
 
@@ -103,7 +105,11 @@ Ref<> evaluate_in_place(Definition& op, Arguments& args) {
     check_inside_base(*target);
     preserve_saved_inputs(op, *target, args);
   }
-  const bool may_skip_definition = !recording || op.kind == Definition::Primitive;
+  // Under a transform, every other op makes its result, and then assigns it.
+  const bool assigns_parts = args.has_parts && op.signature.name == "_assign";
+  if (assigns_parts) args.replace(1, settled(args[1]));
+  const bool may_skip_definition =
+      args.has_parts ? assigns_parts : !recording || op.kind == Definition::Primitive;
   if (may_skip_definition && (write_elementwise(op, *target, args) ||
                               (op.update && write_directly(op.update, *target, args, false)))) {
     if (recording) {

@@ -9,6 +9,7 @@ from typing import Any
 from penlight import _C
 from penlight._core import dtypes
 from penlight._core.tensor import Tensor
+from penlight._names import upcalls
 
 _PROFILES: dict[str, dict[str, Any]] = {
     "default": {"precision": 4, "threshold": 1000, "edgeitems": 3, "linewidth": 80},
@@ -154,6 +155,10 @@ def _history(tensor: Tensor) -> list[str]:
 def tensor_text(tensor: Tensor) -> str:
     opening = "tensor(" if type(tensor) is Tensor else f"{type(tensor).__name__}("
     plain, indent = _C.alias_as(tensor, Tensor), len(opening)
+    if _C.parts_of(plain):
+        plain = upcalls.all_slices(plain)
+        opening = opening if plain.ndim == tensor.ndim else "BatchedTensor("
+        indent = len(opening)
     text = opening + _values_text(plain, indent)
     # The last line of the values counts as two characters longer than it is.
     used = len(text.rpartition("\n")[2]) + 2

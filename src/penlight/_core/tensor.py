@@ -175,6 +175,8 @@ class Tensor(_Base):
     def detach_(self) -> Tensor:
         """Drops the tensor's history, which makes it a leaf."""
         _C.detach_in_place(self)
+        if _C.parts_of(self):
+            self.data = self.detach()
         return self
 
     def backward(

@@ -39,6 +39,8 @@ def _define(kind: int, function: Function, runs: Function, export: str | None, i
     op.__doc__, op.__module__ = function.__doc__, function.__module__
     op.definition, op.writes_to_input = function, False
     op.function_form, op.is_composite, op.is_elementwise = op, kind == _COMPOSITE, False
+    op.is_primitive = kind == _PRIMITIVE
+    op.derivatives = []  # each one's function, targets and parameters
     op.parameters = parameter_names(function)[kind == _PRIMITIVE :]
     OPS[name if name not in OPS else f"{function.__module__}.{name}"] = op
     if export is None:
@@ -147,6 +149,7 @@ def derivative(op: Op, *targets: str, on: device = CPU) -> Callable[[F], F]:
         names = function.parameters if isinstance(function, Op) else parameter_names(function)
         sources = [_source(op, name) for name in names]
         _C.add_derivative(op, function, [op.parameters.index(target) for target in targets], sources, on)
+        op.derivatives.append((function, targets, names))
         return function
 
     return add

@@ -49,7 +49,7 @@ class PortableKernel:
         self.name = function.__name__
 
     @cached_property
-    def _parameters(self) -> list[tuple[str, bool]]:
+    def parameters(self) -> list[tuple[str, bool]]:
         """Each name, and whether the argument is converted to the common type."""
         annotations = self.function.__annotations__
         return [
@@ -59,7 +59,7 @@ class PortableKernel:
 
     def call(self, arrays: Arrays, args: Sequence[Any], spec: Spec, target: Array = None) -> Any:
         named: dict[str, Any] = {}
-        for (name, is_operand), value in zip(self._parameters, args):
+        for (name, is_operand), value in zip(self.parameters, args):
             if target is not None and not named:
                 named[name] = target
             else:

@@ -8,6 +8,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.levels import without_history
 from penlight.autograd.engine import grad
 
 
@@ -15,7 +16,7 @@ def as_variable(tensor: Tensor, keep_history: bool) -> Tensor:
     """The same values under a node of their own, so that other uses of the tensor do not count."""
     if keep_history and tensor.requires_grad:
         return tensor.view_as(tensor)
-    return (tensor.clone() if tensor.is_inference() else tensor.detach()).requires_grad_()
+    return (tensor.clone() if tensor.is_inference() else without_history(tensor)).requires_grad_()
 
 
 def _pull(

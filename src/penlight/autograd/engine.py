@@ -8,9 +8,11 @@ from typing import Any, TypeAlias
 
 from penlight import _C
 from penlight._core.dtypes import dtype
+from penlight._core.grad_mode import enable_grad
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, device
-from penlight._dispatch import overrides
+from penlight._dispatch import levels, overrides
+from penlight._names import upcalls
 from penlight.autograd.anomaly_mode import show_failed_origin
 
 Tensors: TypeAlias = Tensor | Sequence[Tensor]
@@ -75,7 +77,11 @@ def _run(
     current_pass.afterwards = afterwards = [] if outer is None else outer
     subclasses = _C.set_subclass_overrides(False)
     try:
-        found = _C.run_backward(outputs, seeds, inputs, capture, create if retain is None else retain, create)
+        rest = inputs, capture, create if retain is None else retain, create
+        if levels.have_been_used:
+            found = upcalls.run_pass(lambda *ends: _C.run_backward(*ends, *rest), outputs, seeds, capture)
+        else:
+            found = _C.run_backward(outputs, seeds, *rest)
         for callback in afterwards if outer is None else ():
             callback()
         return found
@@ -208,21 +214,24 @@ def differentiate_definition(
     gradient: Any,
     wanted: tuple[bool, ...],
 ) -> list[Tensor | None]:
-    """The gradient of each tensor argument of a fused op, in a form that can be differentiated again."""
+    """The gradient of each tensor argument of a fused op, by ops that autograd and the transforms follow."""
     tensors: list[Tensor] = []
+    recording = _C.is_grad_enabled()
 
     def own_node(value: Any) -> Any:
         """Arguments may depend on each other, and only the direct dependence counts here."""
         if isinstance(value, Tensor):
-            tensors.append(value.view_as(value))
+            needed = wanted[len(tensors)]
+            tensors.append(value.view_as(value) if recording else _C.detach(value).requires_grad_(needed))
             return tensors[-1]
         return tuple(map(own_node, value)) if type(value) is tuple else value
 
     values = list(map(own_node, arguments))
     positional = len(values) - len(keywords or ())
-    result = definition(*values[:positional], **dict(zip(keywords or (), values[positional:])))
+    with enable_grad():
+        result = definition(*values[:positional], **dict(zip(keywords or (), values[positional:])))
     live = [pair for pair in zip(_as_tuple(result), _as_tuple(gradient)) if pair[0].requires_grad]
     inputs = [tensor for tensor, needed in zip(tensors, wanted) if needed]
     outputs, seeds = [output for output, _ in live], [seed for _, seed in live]
-    found = iter(grad(outputs, inputs, seeds, create_graph=True, allow_unused=True))
+    found = iter(grad(outputs, inputs, seeds, create_graph=recording, allow_unused=True))
     return [next(found) if needed else None for needed in wanted]

@@ -9,6 +9,8 @@ from typing import Any
 from penlight import _C
 from penlight._core.grad_mode import no_grad
 from penlight._core.tensor import Tensor
+from penlight._dispatch.levels import parts_of, without_history
+from penlight._names import upcalls
 from penlight.autograd.anomaly_mode import is_anomaly_enabled, note_origin
 from penlight.autograd.graph import Gradients, Node
 from penlight.autograd.saved import SavedVariable
@@ -20,6 +22,7 @@ class FunctionCtx(Node):
     _forward_cls: type[Function]
     needs_input_grad: tuple[bool, ...] = ()
     _to_save: tuple[Tensor | None, ...] = ()
+    _for_tangents: tuple[Tensor, ...] = ()
     _dirty: tuple[Tensor, ...] = ()
     _non_differentiable: tuple[Tensor, ...] = ()
     _materialize = True
@@ -37,7 +40,8 @@ class FunctionCtx(Node):
         self._to_save = tensors
 
     def save_for_forward(self, *tensors: Tensor) -> None:
-        """Keeps nothing: Jacobian-vector products differentiate `backward`, and never call a `jvp`."""
+        """Keeps tensors for `saved_tensors` in `jvp`, which runs straight after `forward`."""
+        self._for_tangents = tensors
 
     def mark_dirty(self, *args: Tensor) -> None:
         """Declares the inputs that `forward` has written to. It must return them."""
@@ -72,7 +76,7 @@ class FunctionCtx(Node):
         is_fresh = (
             not output.requires_grad and output._base is None and not _among(output, [*inputs, *earlier])
         )
-        return output if is_fresh else output.detach()
+        return output if is_fresh else without_history(output)
 
     def _record(self, outputs: tuple[Any, ...], inputs: list[Tensor]) -> list[Any]:
         """Makes this node the history of the outputs, and returns what the caller gets for each."""
@@ -93,7 +97,7 @@ class FunctionCtx(Node):
         for output, tensor in zip(outputs, attached):
             if tensor is None:
                 results.append(
-                    output.detach() if isinstance(output, Tensor) and output.requires_grad else output
+                    without_history(output) if isinstance(output, Tensor) and output.requires_grad else output
                 )
             elif _among(output, self._dirty):
                 _C.take_history(output, tensor)
@@ -108,7 +112,7 @@ class FunctionCtx(Node):
         self._save(
             {id(out): at for at, (out, tensor) in pairs if tensor is not None and not _among(out, unchanged)}
         )
-        self._to_save = self._dirty = self._non_differentiable = ()
+        self._to_save = self._for_tangents = self._dirty = self._non_differentiable = ()
         return results
 
     def _save(self, output_numbers: dict[int, int]) -> None:
@@ -117,7 +121,7 @@ class FunctionCtx(Node):
         for tensor in self._to_save:
             number = output_numbers.get(id(tensor))
             if tensor is not None and number is not None:
-                tensor = tensor.detach()
+                tensor = without_history(tensor)
             self._saved.append((None if tensor is None else SavedVariable(tensor, self.name()), number))
 
     def _run(self, gradients: Gradients, needs: tuple[bool, ...], retain: bool) -> Gradients:
@@ -161,7 +165,9 @@ class Function:
     `forward` takes `ctx` first, unless the class has a `setup_context(ctx, inputs, output)` of its own.
     """
 
+    generate_vmap_rule = False  # changes nothing: without a `vmap`, `forward` runs on the mapped tensors
     _context_type: type[FunctionCtx] = FunctionCtx
+    _knows_levels = False  # whether its methods are right for vmap and forward mode as they are
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -187,6 +193,16 @@ class Function:
 
     vjp = backward  # a subclass may define it under either name
 
+    @staticmethod
+    def jvp(ctx: Any, *grad_inputs: Any) -> Any:
+        """Takes a tangent for each input, and returns one for each output. By default `backward` gives it."""
+        raise NotImplementedError("this Function does not define jvp")
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[int | None, ...], *args: Any) -> Any:
+        """Takes whole batches, with `info.batch_size`, and returns the outputs and their mapped dimensions."""
+        raise NotImplementedError("this Function does not define vmap")
+
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Runs `forward`, and records `backward` as its derivative."""
@@ -202,15 +218,21 @@ class Function:
                 raise TypeError(
                     "a tensor that requires gradients must reach forward as a positional parameter"
                 )
+        is_transformed = not cls._knows_levels and any(map(parts_of, args))
+        if is_transformed:
+            args = upcalls.settled(args)
         context = cls._context_type()
         context.needs_input_grad = _C.connect(context, args)
+        first = (context,) * takes_context
         recording = _C.set_grad_enabled(False)
         try:
-            returned = (
-                cls.forward(context, *args, **kwargs) if takes_context else cls.forward(*args, **kwargs)
-            )
-            if not takes_context:
-                cls.setup_context(context, args, returned)
+            if is_transformed:
+                forward = functools.partial(cls.forward, *first, **kwargs)
+                returned = upcalls.run_forward(cls, context, forward, args)
+            else:
+                returned = cls.forward(*first, *args, **kwargs)
+                if not takes_context:
+                    cls.setup_context(context, args, returned)
         finally:
             _C.set_grad_enabled(recording)
         if not (recording and any(context.needs_input_grad)):
@@ -240,7 +262,7 @@ def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
     def refusing(result: Any) -> Any:
         if not isinstance(result, Tensor) or not _C.is_grad_enabled():
             return result
-        return _RefuseSecondDerivative.apply(result.detach().requires_grad_())
+        return _RefuseSecondDerivative.apply(without_history(result).requires_grad_())
 
     @functools.wraps(fn)
     def backward(ctx: Any, *gradients: Any) -> Any:

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.levels import without_history
 from penlight.autograd._linearized import Linearized, as_variable
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
@@ -50,7 +51,7 @@ def _record(func: Function, inputs: Any, create_graph: bool, strict: bool) -> tu
     outputs = _tensors(result, "the function's result")
     if strict and not all(output.requires_grad for output in outputs):
         raise RuntimeError("an output does not depend on the inputs; with strict=False that gives zeros")
-    shown = _like(result, [output if create_graph else output.detach() for output in outputs])
+    shown = _like(result, [output if create_graph else without_history(output) for output in outputs])
     return shown, Linearized(outputs, variables, strict)
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from penlight import _C
 from penlight._core.tensor import Tensor
+from penlight._dispatch.levels import without_history
 
 HookPair: TypeAlias = tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]]
 
@@ -45,7 +46,7 @@ class save_on_cpu(saved_tensors_hooks):
 
     def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
         def pack(tensor: Tensor) -> tuple[Tensor, Any]:
-            return tensor.detach().cpu() if tensor.is_cuda else tensor.detach(), tensor.device
+            return without_history(tensor).cpu() if tensor.is_cuda else without_history(tensor), tensor.device
 
         super().__init__(pack, lambda packed: packed[0].to(packed[1]))
 
@@ -98,7 +99,7 @@ class SavedTensor:
                 f"an unpack hook gave shape {tuple(tensor.shape)} and {tensor.dtype} for a tensor of shape "
                 f"{tuple(self._shape)} and {self._dtype}"
             )
-        return tensor.detach()
+        return without_history(tensor)
 
 
 class SavedVariable(SavedTensor):

@@ -16,7 +16,7 @@ class _Stored:
     def __init__(self, tensor: Tensor) -> None:
         self.is_complex = tensor.is_complex()
         self.signs = tensor._lazy & (CONJUGATED | NEGATED if self.is_complex else NEGATED)
-        stored = with_signs(tensor.detach(), self.signs)
+        stored = with_signs(_C.detach(tensor), self.signs)
         self.placement = Placement.of(view_as_real(stored) if self.is_complex else stored)
 
     def to_storage(self, grad: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Maps a function over a dimension. It is a loop: the function runs once for each slice."""
+"""Maps a function over a dimension. The function runs once, on tensors that stand for every slice."""
 
 from __future__ import annotations
 
@@ -7,8 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 import penlight
-from penlight import Tensor
+from penlight import _C, Tensor
+from penlight._core.generator import default_states, restore_default_states
 from penlight._core.pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
+from penlight._transforms.batch import Batch
+from penlight._transforms.crossings import join, settled, split
 
 
 def check_randomness(randomness: str) -> None:
@@ -17,7 +20,6 @@ def check_randomness(randomness: str) -> None:
 
 
 def check_chunk_size(chunk_size: int | None) -> None:
-    """A loop works in chunks of one, which is within any limit."""
     if chunk_size is not None and chunk_size < 1:
         raise ValueError(f"chunk_size must be at least 1, not {chunk_size}")
 
@@ -34,8 +36,7 @@ def _dim_per_leaf(name: str, dims: Any, tree: Any) -> list[int | None]:
     raise ValueError(f"vmap: {name} has {dims!r} for values of the form {tree_map(type, tree)}")
 
 
-def _slices(leaves: list[Any], dims: list[int | None]) -> tuple[list[list[Any]], int]:
-    """The leaves for each call, and the batch size. An empty batch gets one call, for the results' shapes."""
+def _batch_size(leaves: list[Any], dims: list[int | None]) -> int:
     for leaf, dim in zip(leaves, dims):
         if dim is not None and not (isinstance(leaf, Tensor) and -leaf.ndim <= dim < leaf.ndim):
             what = f"shape {tuple(leaf.shape)}" if isinstance(leaf, Tensor) else type(leaf).__name__
@@ -43,23 +44,43 @@ def _slices(leaves: list[Any], dims: list[int | None]) -> tuple[list[list[Any]],
     sizes = {leaf.shape[dim] for leaf, dim in zip(leaves, dims) if dim is not None}
     if len(sizes) != 1:
         raise ValueError(f"vmap needs mapped dimensions of one size, but got the sizes {sorted(sizes)}")
-    count = sizes.pop()
-    if not count:
-        return [[x if dim is None else x.sum(dim, dtype=x.dtype) for x, dim in zip(leaves, dims)]], 0
-    columns = [[x] * count if dim is None else x.unbind(dim) for x, dim in zip(leaves, dims)]
-    return [list(row) for row in zip(*columns)], count
+    return sizes.pop()
 
 
-def _joined(values: tuple[Any, ...], dim: int | None, count: int) -> Any:
-    first = values[0]
+def _unmapped(level: Batch, value: Any, dim: int | None, inputs: list[Tensor]) -> Any:
     if dim is None:
-        if isinstance(first, Tensor) and not all(x is first or x.equal(first) for x in values):
+        if level.has(value):
             raise ValueError("vmap: a result whose out_dims is None differs between slices")
-        return first
-    if not isinstance(first, Tensor):
-        raise ValueError(f"vmap: the function must return tensors, not {type(first).__name__}")
-    stacked = penlight.stack(values, dim)
-    return stacked if count else stacked.narrow(dim, 0, 0)
+        return value
+    if not isinstance(value, Tensor):
+        raise ValueError(f"vmap: the function must return tensors, not {type(value).__name__}")
+    if not level.has(value):
+        return value.expand(level.batch_size, *value.shape).movedim(0, dim)
+    (whole,) = split(level, value)
+    if whole.requires_grad and any(_C.same_storage(value, each) for each in inputs):
+        _C.seal(whole)  # a write would change the argument and not its history
+    return whole.movedim(0, dim) if dim else whole
+
+
+def _call(
+    level: Batch, call: Callable[[list[Any]], Any], leaves: list[Any], dims: list[int | None], out_dims: Any
+) -> Any:
+    wholes = {
+        at: settled(x.movedim(dim, 0) if dim else x)
+        for at, (x, dim) in enumerate(zip(leaves, dims))
+        if dim is not None
+    }
+    with level:
+        inputs = {at: join(level, whole) for at, whole in wholes.items()}
+        histories = [each.grad_fn for each in inputs.values()]
+        result = call([inputs.get(at, leaf) for at, leaf in enumerate(leaves)])
+        for whole, input, history in zip(wholes.values(), inputs.values(), histories):
+            if input.grad_fn is not history:  # the function wrote to it
+                _C.check_history_allows_write(whole)
+                _C.take_history(whole, split(level, input)[0])
+        values, structure = tree_flatten(result)
+        places = zip(values, _dim_per_leaf("out_dims", out_dims, result))
+        return tree_unflatten([_unmapped(level, *place, [*inputs.values()]) for place in places], structure)
 
 
 def vmap(
@@ -70,10 +91,11 @@ def vmap(
     *,
     chunk_size: int | None = None,
 ) -> Callable[..., Any]:
-    """The function that calls `func` on each slice along `in_dims`, and stacks the results along `out_dims`.
+    """The function that gives `func` of each slice along `in_dims`, stacked along `out_dims`.
 
     An argument whose dimension is None is passed whole, as are keywords. `randomness` says whether slices
-    get `different` numbers from the default generator, or the `same`, or whether drawing any is an `error`.
+    get `different` random numbers, or the `same`, or whether drawing any is an `error`. With `chunk_size`,
+    `func` runs for that many slices at a time.
     """
     check_randomness(randomness)
     check_chunk_size(chunk_size)
@@ -81,22 +103,24 @@ def vmap(
     @functools.wraps(func, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = tree_flatten(args)
-        rows, count = _slices(leaves, _dim_per_leaf("in_dims", in_dims, args))
-        state, results = penlight.get_rng_state(), []
-        for row in rows:
+        dims = _dim_per_leaf("in_dims", in_dims, args)
+        count = _batch_size(leaves, dims)
+
+        def call(values: list[Any]) -> Any:
+            return func(*tree_unflatten(values, structure), **kwargs)
+
+        if chunk_size is None or chunk_size >= count:
+            return _call(Batch(count, randomness), call, leaves, dims, out_dims)
+        states, results = default_states(), []
+        for start in range(0, count, chunk_size):
             if randomness == "same":
-                penlight.set_rng_state(state)
-            results.append(func(*tree_unflatten(row, structure), **kwargs))
-        if randomness == "error" and not state.equal(penlight.get_rng_state()):
-            raise RuntimeError(
-                "vmap: the function drew random numbers; pass randomness='different' or 'same'"
-            )
-        flat, structures = zip(*map(tree_flatten, results))
-        if any(other != structures[0] for other in structures):
-            raise ValueError("vmap: the function's results differ in structure between slices")
-        dims = _dim_per_leaf("out_dims", out_dims, results[0])
-        return tree_unflatten(
-            [_joined(each, dim, count) for each, dim in zip(zip(*flat), dims)], structures[0]
+                restore_default_states(states)
+            size = min(chunk_size, count - start)
+            chunk = [x if dim is None else x.narrow(dim, start, size) for x, dim in zip(leaves, dims)]
+            results.append(_call(Batch(size, randomness), call, chunk, dims, out_dims))
+        places = iter(_dim_per_leaf("out_dims", out_dims, results[0]))
+        return tree_map(
+            lambda *parts: parts[0] if (dim := next(places)) is None else penlight.cat(parts, dim), *results
         )
 
     return mapped

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import penlight
 from penlight import Tensor
 from penlight._core.generator import default_states, restore_default_states
+from penlight._dispatch.levels import without_history
 from penlight._names import discovery as _discovery
 from penlight.amp.autocast_mode import current_autocast
 from penlight.autograd import Function, engine
@@ -55,7 +56,9 @@ def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
     """The same values, with each tensor as a new leaf."""
     if not isinstance(inputs, tuple):
         raise RuntimeError(f"detach_variable takes a tuple, not {type(inputs).__name__}")
-    return tuple(x.detach().requires_grad_(x.requires_grad) if isinstance(x, Tensor) else x for x in inputs)
+    return tuple(
+        without_history(x).requires_grad_(x.requires_grad) if isinstance(x, Tensor) else x for x in inputs
+    )
 
 
 class _Conditions:
@@ -165,11 +168,11 @@ class _Recomputation:
                     f"saved tensor {count} was {expected} in the first run, but is now {found}"
                 )
             if (gap := reference()) is not None:
-                gap.tensor, gap.version = tensor.detach(), tensor._version
+                gap.tensor, gap.version = without_history(tensor), tensor._version
             count += 1
             if self._stops_early and count == len(self._gaps):
                 raise _AllRecomputed
-            return tensor.detach()
+            return without_history(tensor)
 
         args = map_nested(SavedTensor, lambda saved: saved.unpack(), self._args)
         hooks = saved_tensors_hooks(fill, lambda tensor: tensor)

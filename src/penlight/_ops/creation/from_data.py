@@ -84,7 +84,7 @@ def _copy_of(data: Any, dtype: dtype | None) -> Tensor:
     elif is_storage(data):
         data = data._as_tensor()
     if isinstance(data, Tensor):
-        return _C.copy_as(data, dtype or data.dtype, None, data.device)
+        return _C.copy_as(data.data if _C.parts_of(data) else data, dtype or data.dtype, None, data.device)
     if rows := _rows(data):
         dtype = dtype or _common_type({row.dtype for row in rows})
         result = _C.empty((len(rows), *rows[0].shape), None, dtype, CPU)

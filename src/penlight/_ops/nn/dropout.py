@@ -11,6 +11,7 @@ from penlight._core.generator import twister_of
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CPU, META, Ints
 from penlight._dispatch.definitions import composite, derivative, native_primitive
+from penlight._dispatch.levels import thread
 from penlight._dispatch.rules import require_kind, widened
 
 # The value that SELU approaches for very negative inputs, which alpha dropout puts in place of zero.
@@ -36,6 +37,9 @@ def _(grad: Tensor, key: int, p: float, scale: float) -> Tensor:
 
 def _dropped(input: Tensor, p: float, scale: float) -> Tensor:
     require_kind("dropout", input.dtype, "float", RuntimeError)
+    if thread.batches:  # the vmap says whether its slices share the mask
+        wide = widened(input)
+        return (wide * (wide.new_empty(input.shape).bernoulli_(1 - p) * scale)).to(input.dtype)
     return _drop(input, 0 if input.is_meta else _C.draw_key(twister_of(None, input.device)), p, scale)
 
 

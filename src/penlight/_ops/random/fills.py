@@ -15,7 +15,9 @@ from penlight._core.limits import finfo, iinfo
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CPU
 from penlight._dispatch.definitions import composite, derivative, native_primitive
+from penlight._dispatch.levels import thread
 from penlight._dispatch.rules import require_kind
+from penlight._names import upcalls
 from penlight._ops.shape.complex_views import view_as_real
 from penlight._ops.shape.copies import zero_gradient
 
@@ -48,6 +50,8 @@ def draw(
     target: Tensor, kernel: Callable[..., None], generator: Generator | None, *parameters: Any
 ) -> Tensor:
     """Writes over `target` with a kernel from csrc/python/kernels/random.cpp."""
+    if thread.batches:
+        return upcalls.draw_under_vmap(target, kernel, generator, parameters)
     if target.is_cuda:
         kernel = CUDA_FILLS.get(kernel, kernel)
         parameters = tuple(each.cpu() if isinstance(each, Tensor) else each for each in parameters)

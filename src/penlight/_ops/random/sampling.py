@@ -13,6 +13,7 @@ from penlight._core.generator import Generator, twister_of
 from penlight._core.tensor import Operand, Tensor
 from penlight._core.value_types import DeviceLike, Ints, layout, memory_format
 from penlight._dispatch.definitions import composite, derivative, named, native_primitive
+from penlight._dispatch.levels import thread
 from penlight._dispatch.rules import require_kind
 from penlight._ops.creation.factories import allocate, allocate_like, empty, empty_like, finish
 from penlight._ops.random import fills
@@ -218,7 +219,22 @@ def multinomial(
     if input.is_meta:
         return input.new_empty(shape, dtype=dtypes.int64)
     rows = input.detach() if input.ndim == 2 else input.detach()[None]
+    if thread.batches:
+        return _race(rows, num_samples, replacement, generator).view(shape)
     twister = twister_of(generator, input.device)
     # A single choice is the same with or without replacement, and PyTorch's stream makes it without.
     chosen = _C.multinomial(rows.cpu(), twister, num_samples, replacement and num_samples > 1)
     return chosen.view(shape).to(input.device).detach()
+
+
+def _race(rows: Tensor, count: int, replacement: bool, generator: Generator | None) -> Tensor:
+    """`multinomial` in ops, for vmap: the classes that come first when each waits at the rate of its weight."""
+    least = 1 if replacement else count
+    if not (((rows >= 0) & rows.isfinite()).all() & ((rows > 0).sum(1) >= least).all()):
+        raise RuntimeError(
+            f"multinomial needs finite weights, none below 0, and {least} above it in each row"
+        )
+    rates = rows.double()[:, None]
+    waits = rates.new_empty((len(rows), count if replacement else 1, rows.shape[1]))
+    speeds = rates / waits.exponential_(generator=generator)
+    return speeds.argmax(2) if replacement else speeds[:, 0].topk(count).indices

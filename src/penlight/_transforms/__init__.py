@@ -1,0 +1,1 @@
+"""vmap and forward mode. `_dispatch/levels.py` says what a level is."""

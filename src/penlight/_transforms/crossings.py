@@ -1,0 +1,118 @@
+"""Into a level and out of it, in a way that gradients follow.
+
+There is one graph, of the tensors that the function saw. A backward pass that comes to a level's exit goes
+back into it: the gradient is mapped again, or its value and tangent change places, which transposes forward
+mode. Where it flows on to a tensor that was not under the level, the engine collapses it, as it undoes a
+broadcast. A pass that starts under a level collapses nothing, so each slice gets its own gradient.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from penlight import _C
+from penlight._core.tensor import Tensor
+from penlight._dispatch.levels import levels_among, levels_in, parts_of, thread
+from penlight._transforms.level import Level, each_tensor
+from penlight.autograd.function import Function
+
+
+class _Split(Function):
+    _knows_levels = True
+
+    @staticmethod
+    def forward(ctx: Any, level: Level, tensor: Tensor) -> tuple[Tensor, ...]:
+        ctx.level = level
+        first, *tangent = level.split(tensor)
+        return first, *(each.clone() for each in tangent)  # autograd would not notice a write to it
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Any:
+        if ctx.level in thread.live:
+            raise NotImplementedError(
+                "this result has a tangent and also depends on an unpacked one; differentiate its primal"
+            )
+        if ctx.level not in thread.reopened:
+            thread.reopened |= {ctx.level}
+            ctx.level.passes += 1
+        return None, join(ctx.level, *reversed(gradients))
+
+
+class _Join(Function):
+    _knows_levels = True
+
+    @staticmethod
+    def forward(ctx: Any, level: Level, *parts: Tensor) -> Tensor:
+        ctx.level = level
+        return level.join(*parts)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Any:
+        if ctx.level in thread.reopened:
+            return None, *reversed(split(ctx.level, gradients[0]))
+        if ctx.level.is_batch:
+            raise RuntimeError("vmap: inside it, differentiate with respect to the function's own arguments")
+        return None, gradients[0], None
+
+
+def split(level: Level, tensor: Tensor) -> tuple[Tensor, ...]:
+    return (
+        _Split.apply(level, tensor) if tensor.requires_grad and _C.is_grad_enabled() else level.split(tensor)
+    )
+
+
+def join(level: Level, *parts: Tensor) -> Tensor:
+    is_recorded = _C.is_grad_enabled() and any(part.requires_grad for part in parts)
+    return _Join.apply(level, *parts) if is_recorded else level.join(*parts)
+
+
+def settled(value: Any) -> Any:
+    """The value without the tangents of levels that have ended."""
+    if not isinstance(value, Tensor):
+        return each_tensor(settled, value)
+    for level in levels_in(parts_of(value)):
+        if level.is_active:
+            continue
+        if level.is_batch:
+            raise RuntimeError(
+                "this tensor has outlived its vmap; return it from the mapped function instead"
+            )
+        value = split(level, value)[0]
+    return value
+
+
+def fit_levels(gradient: Tensor, kept: frozenset[Level] | None) -> Tensor:
+    """Collapses the levels that this pass went back into, but for those that its receiver was under."""
+    for level in thread.reopened:
+        if not (kept and level in kept) and level.has(gradient):
+            gradient = level.collapsed(split(level, gradient))
+    return gradient
+
+
+def run_pass(
+    run: Callable[..., Sequence[Any]], outputs: Sequence[Tensor], seeds: Sequence[Any], capture: bool
+) -> Sequence[Any]:
+    """`run(outputs, seeds)`. A pass that accumulates goes on collapsing for the one that it is part of."""
+    recording = _C.set_grad_enabled(True)
+    try:
+        outputs, seeds = settled((tuple(outputs), tuple(seeds)))
+    finally:
+        _C.set_grad_enabled(recording)
+    outer = thread.reopened, thread.live
+    inherited = frozenset(() if capture else thread.reopened)
+    live = levels_among([*outputs, *seeds]) - inherited
+    if not capture and any(level.is_batch for level in live):
+        raise RuntimeError("vmap: backward() has one .grad for all slices; use func.grad or autograd.grad")
+    thread.reopened, thread.live = inherited, live
+    thread.library_depth += 1
+    try:
+        found = run(outputs, seeds)
+        _C.set_grad_enabled(any(each is not None and each.requires_grad for each in found))
+        return [None if each is None else fit_levels(each, None) for each in found]
+    finally:
+        _C.set_grad_enabled(recording)
+        for level in thread.reopened - inherited:
+            level.passes -= 1
+        thread.reopened, thread.live = outer
+        thread.library_depth -= 1

@@ -1,0 +1,168 @@
+"""What the core calls for an op, a write or a read of a tensor that is under a level."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from penlight import _C
+from penlight._core.grad_mode import enable_grad, no_grad
+from penlight._core.tensor import Tensor
+from penlight._dispatch.levels import SlicesDiffer, levels_among, levels_in, parts_of, thread
+from penlight._dispatch.registry import Op
+from penlight._ops.shape.copies import detach
+from penlight._transforms.batch import Batch
+from penlight._transforms.crossings import fit_levels, settled
+from penlight._transforms.dual import is_inexact
+from penlight._transforms.level import each_tensor, tensors_in
+from penlight.autograd.engine import grad
+from penlight.autograd.function import Function
+
+__all__ = [
+    "agreed_values",
+    "all_slices",
+    "fit_levels",
+    "interpret",
+    "levels_in",
+    "refuse_read",
+    "settled",
+    "write_parts",
+]
+
+
+def interpret(op: Op, args: tuple[Any, ...]) -> Any:
+    level = None
+    for value in args:
+        for item in value if type(value) is tuple else (value,):
+            if parts := parts_of(item):
+                if not parts.level.is_active and not op.is_composite:
+                    return _C.evaluate(op, settled(args))
+                if level is None or parts.level.born > level.born:
+                    level = parts.level
+    thread.library_depth += 1
+    try:
+        if op.is_composite or level is None:
+            return without_tangents(args[0]) if op is detach else _run_composite(op, args)
+        recording = _C.set_grad_enabled(False)
+        try:
+            result = level.run(op, args)
+        finally:
+            _C.set_grad_enabled(recording)
+        if recording:
+            _C.record(op, args, result)
+        return result
+    finally:
+        thread.library_depth -= 1
+
+
+def without_tangents(tensor: Tensor) -> Tensor:
+    for level in levels_in(parts_of(tensor)):
+        tensor = tensor if level.is_batch else level.split(tensor)[0]
+    return _C.detach(tensor)
+
+
+def _run_composite(op: Op, args: tuple[Any, ...]) -> Any:
+    """Its definition runs on the whole batch, unless that has to take another path for each slice."""
+    tensors = tensors_in(args)
+    versions = [tensor._version for tensor in tensors]
+    try:
+        return _C.call_definition(op, args)
+    except SlicesDiffer:
+        batches = [level for level in levels_among(tensors) if level.is_batch]
+        if not batches or versions != [tensor._version for tensor in tensors]:
+            raise
+
+    def on_slices(*slices: Tensor) -> Any:
+        rest = iter(slices)
+        return _C.evaluate(op, each_tensor(lambda _: next(rest), args))
+
+    return _Looped.apply(max(batches, key=lambda level: level.born), on_slices, op.__name__, *tensors)
+
+
+class _Looped(Function):
+    """A function of tensors, called on each slice. Its backward calls it again, in another such loop."""
+
+    _knows_levels = True
+
+    @staticmethod
+    def forward(ctx: Any, level: Batch, function: Callable[..., Any], name: str, *tensors: Tensor) -> Any:
+        ctx.loop, draws = (level, function, name), level.draws
+        result = level.loop(function, tensors, name)
+        ctx.has_drawn = level.draws != draws
+        ctx.save_for_backward(*tensors)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> Any:
+        (level, function, name), tensors, needs = ctx.loop, ctx.saved_tensors, ctx.needs_input_grad[3:]
+        if ctx.has_drawn:
+            raise NotImplementedError(f"vmap has no derivative for the random numbers of {name}")
+
+        def pull(*slices: Tensor) -> tuple[Tensor, ...]:
+            keeps_history, seeds = _C.is_grad_enabled(), slices[len(tensors) :]
+            with enable_grad():
+                inputs = [
+                    x.view_as(x) if keeps_history and x.requires_grad else _C.detach(x).requires_grad_(needed)
+                    for x, needed in zip(slices, needs)
+                ]
+                outputs = function(*inputs)
+            pairs = zip(outputs if isinstance(outputs, tuple) else (outputs,), seeds)
+            live = [pair for pair in pairs if getattr(pair[0], "requires_grad", False)]
+            wanted = [x for x, needed in zip(inputs, needs) if needed]
+            if not live:
+                return tuple(x.new_zeros(x.shape) for x in wanted)
+            return grad(*zip(*live), inputs=wanted, create_graph=keeps_history, materialize_grads=True)
+
+        found = iter(_Looped.apply(level, pull, name, *tensors, *gradients))
+        return None, None, None, *(next(found) if needed else None for needed in needs)
+
+
+@no_grad()
+def write_parts(target: Tensor, source: Any) -> None:
+    """`target.copy_(source)`, part by part. A plain target first comes under the level of the source."""
+    if not is_inexact(target) and isinstance(source, Tensor):
+        source = without_tangents(source)
+    if not (parts_of(target) or parts_of(source)):
+        target.copy_(source)
+        return
+    if not parts_of(target):
+        parts_of(source).level.promote(target)
+    level = parts_of(target).level
+    if level.is_batch:
+        settled(target)
+        if level.has(source):
+            source = level.whole(source[(None,) * (target.ndim - source.ndim)])
+        level.whole(target).copy_(source)
+        return
+    primal, tangent = level.split(target)
+    values, slopes = level.split(source) if level.has(source) else (source, 0)
+    tangent.copy_(slopes)
+    primal.copy_(values)
+
+
+def refuse_read() -> NoReturn:
+    raise SlicesDiffer(
+        "vmap: a mapped tensor has other values for each slice, so Python cannot read it, as item(), numpy() "
+        "and `if` do; use tensor ops such as where()"
+    )
+
+
+def agreed_values(tensor: Tensor) -> Tensor:
+    """What every slice holds. Only the library may ask, as its checks of arguments do."""
+    tensor = without_tangents(settled(tensor))
+    if not thread.library_depth:
+        refuse_read()
+    while parts := parts_of(tensor):
+        whole = parts.level.whole(tensor)
+        if not len(whole) or not (whole == whole[0]).all():
+            refuse_read()
+        tensor = whole[0]
+    return tensor
+
+
+def all_slices(tensor: Tensor) -> Tensor:
+    """A plain tensor to print, with a first dimension for each vmap."""
+    tensor = without_tangents(tensor)
+    while parts := parts_of(tensor):
+        tensor = parts.level.whole(tensor)
+    return tensor

@@ -1,0 +1,151 @@
+"""The tangent of each primitive's result. A rule gets the op, its arguments, a tangent or None for each, and
+the result. An op that is not named here has its derivative transposed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from operator import add
+from typing import Any, TypeAlias
+
+from penlight import _C
+from penlight._core.grad_mode import enable_grad, inference_mode
+from penlight._core.tensor import Tensor
+from penlight._dispatch.registry import Op
+from penlight._ops.indexing import scatters, selections, subscript
+from penlight._ops.linalg import products
+from penlight._ops.nn import convolution_primitives, dropout, embedding, folding, interpolation, softmax
+from penlight._ops.random import fills
+from penlight._ops.reductions import basic, scans
+from penlight._ops.shape import copies, joins, padding, rearranging
+from penlight._ops.signal import fft
+from penlight._transforms.level import each_tensor, tensors_in
+from penlight.autograd.engine import grad
+
+Rule: TypeAlias = Callable[[Op, Sequence[Any], Sequence[Any], Any], Any]
+_RULES: dict[Op, Rule] = {}
+
+
+def rule_of(op: Op, args: Sequence[Any], results: Sequence[Tensor]) -> Rule:
+    if op.is_elementwise and not any(tensor.is_complex() for tensor in (*tensors_in(args), *results)):
+        return _self_adjoint
+    return _RULES.get(op, _transposed)
+
+
+def transpose(
+    pull: Callable[..., Sequence[Any]], outputs: Sequence[Any], tangents: Sequence[Any]
+) -> list[Any]:
+    """The outputs' tangents, from `pull`, which maps a gradient for each output to one for each input."""
+    with inference_mode(False), enable_grad():
+        probes = [
+            out.new_zeros(out.shape).requires_grad_()
+            if isinstance(out, Tensor) and (out.is_floating_point() or out.is_complex())
+            else None
+            for out in outputs
+        ]
+        pairs = zip(pull(*probes), tangents)
+        live = [
+            (end, seed) for end, seed in pairs if seed is not None and end is not None and end.requires_grad
+        ]
+    if not live:
+        return [None] * len(outputs)
+    ends, seeds = zip(*((end, seed.expand(end.shape).to(end.dtype)) for end, seed in live))
+    found = iter(grad(ends, [probe for probe in probes if probe is not None], seeds, allow_unused=True))
+    return [None if probe is None else next(found) for probe in probes]
+
+
+def _transposed(op: Op, args: Sequence[Any], tangents: Sequence[Any], result: Any) -> Any:
+    leaves: list[Tensor] = []
+
+    def variable(value: Any, tangent: Any) -> Any:
+        if type(tangent) is tuple:
+            return tuple(map(variable, value, tangent))
+        if tangent is None:
+            return each_tensor(lambda each: each.clone() if each.is_inference() else _C.detach(each), value)
+        leaves.append((value.clone() if value.is_inference() else _C.detach(value)).requires_grad_())
+        return leaves[-1]
+
+    def pull(*probes: Tensor | None) -> Sequence[Any]:
+        outputs = _C.evaluate(op, tuple(map(variable, args, tangents)))
+        live = [pair for pair in zip(tensors_in([outputs]), probes) if pair[0].requires_grad]
+        ends, seeds = zip(*live)
+        return grad(ends, leaves, seeds, create_graph=True, allow_unused=True)
+
+    found = transpose(pull, tensors_in([result]), tensors_in(tangents))
+    return found if isinstance(result, tuple) else found[0]
+
+
+def _self_adjoint(op: Op, args: Sequence[Any], tangents: Sequence[Any], result: Tensor) -> Tensor | None:
+    """The Jacobian is symmetric, so the derivative that takes gradients back takes tangents forward."""
+    values, terms = dict(zip(op.parameters, args), result=result), []
+    for name, tangent in zip(op.parameters, tangents):
+        if tangent is None:
+            continue
+        function, targets, sources = next((each for each in op.derivatives if name in each[1]), (None,) * 3)
+        if function is None:
+            raise NotImplementedError(f"{op.__name__} has no derivative for {name!r}")
+        values["grad"] = tangent.to(result.dtype).expand(result.shape)
+        values["needs"] = tuple(target == name for target in targets)
+        term = function(
+            *(values[source] if source in values else _aspect(values, source) for source in sources)
+        )
+        terms.append(term if len(targets) == 1 else term[targets.index(name)])
+    terms = [term for term in terms if term is not None]
+    return reduce(add, terms) if terms else None
+
+
+def _aspect(values: dict[str, Any], source: str) -> Any:
+    name, _, aspect = source.rpartition("_")
+    return getattr(values[name], aspect, () if aspect == "shape" else values[name])
+
+
+def _or_zero(value: Any, tangent: Any) -> Any:
+    if type(tangent) is tuple:
+        return tuple(map(_or_zero, value, tangent))
+    if tangent is not None or value is None:
+        return tangent
+    return copies.zero_gradient(value) if isinstance(value, Tensor) else 0
+
+
+def _multilinear(
+    factors: str, summands: str, op: Op, args: Sequence[Any], tangents: Sequence[Any], result: Tensor
+) -> Tensor:
+    """The result is a product of the parameters `factors`, plus something linear in `summands`."""
+    added = [op.parameters.index(name) for name in summands.split()]
+    varying = [at for at in map(op.parameters.index, factors.split()) if tangents[at] is not None]
+    changes = [{at: tangents[at]} for at in varying] or [
+        {at: _or_zero(args[at], None) for at in map(op.parameters.index, factors.split())}
+    ]
+    for count, change in enumerate(changes):
+        change |= {at: _or_zero(args[at], None if count else tangents[at]) for at in added}
+    rows = (tuple(change.get(at, value) for at, value in enumerate(args)) for change in changes)
+    return reduce(add, (_C.evaluate(op, row) for row in rows))
+
+
+def _register(factors: str, summands: str, *ops: Op) -> None:
+    _RULES.update(dict.fromkeys(ops, partial(_multilinear, factors, summands)))
+
+
+_register(
+    "", "input",
+    copies._copy, basic.sum, basic.mean, scans.cumsum, rearranging.flip, scatters.gather, selections.index_select,
+    subscript._index, folding.unfold, folding.fold, fft._fft, fft._rfft, fft._irfft, dropout._drop,
+    interpolation._blend,
+)  # fmt: skip
+_register("", "tensors", joins.cat, joins.stack)
+_register("", "weight", embedding._embedding)
+_register("", "input src", copies._assign, scatters.scatter_add, scatters._scatter)
+_register("", "input source", selections.index_add, selections.index_copy)
+_register("", "input value", selections.index_fill, padding.constant_pad_nd)
+_register("", "input values", subscript._index_put)
+_register("input other", "", products.matmul)
+_register("input mat2", "", products.mm, products.bmm)
+_register("mat1 mat2", "input", products.addmm)
+_register("batch1 batch2", "input", products.baddbmm)
+_register("input weight", "bias", products.linear)
+_register(
+    "input weight", "bias", convolution_primitives._conv_forward, convolution_primitives._conv_transposed
+)
+_register("input gradient", "", convolution_primitives._conv_weight_gradient)
+_RULES[softmax.softmax] = _self_adjoint
+_RULES[fills._drawn] = lambda *_: None
