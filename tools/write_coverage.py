@@ -14,8 +14,8 @@ PAGE = Path(__file__).parent.parent / "docs/coverage.md"
 TEXT = """\
 # Coverage of PyTorch's names
 
-`make coverage` writes this page. `penlight check PATH` [looks for the same gaps](running.md#checking-a-
-program) in a program.
+`make coverage` writes this page. `penlight check PATH`
+[looks for the same gaps](running.md#checking-a-program) in a program.
 
 A public name is a constant, or a documented function, class or method, of PyTorch 2.13. penlight has
 {present:,} of the {total:,} in the namespaces below. This counts names; `make parity` checks what they

@@ -1,4 +1,4 @@
-"""A seed gives PyTorch's numbers, and leaves the generator where PyTorch leaves it. See docs/random.md."""
+"""A seed gives PyTorch's numbers, and leaves the generator where PyTorch leaves it. See docs/tensors.md."""
 
 import pytest
 
