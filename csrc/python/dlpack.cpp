@@ -72,7 +72,8 @@ Ref<> make_capsule(Managed header, const Array& array, Device device) {
 
 Ref<> to_dlpack(Tensor* tensor, bool versioned, bool copied) {
   if (tensor->lazy) fail("the tensor is a lazy conjugate or negation");
-  if (!versioned) tensor->real_storage()->make_writable();  // the legacy form cannot say that memory is read-only
+  if (!versioned)
+    tensor->real_storage()->make_writable();  // the legacy form cannot say that memory is read-only
   const Array array = tensor->located();
   array.buffer->expose();
   if (!versioned) return make_capsule(Legacy{}, array, tensor->device());

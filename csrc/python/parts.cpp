@@ -22,10 +22,11 @@ Ref<> cover(Tensor* tensor, PyObject* parts, bool slices) {
   return result;
 }
 
-// The geometry of `tensor` over the storage of `holder`, `shift` bytes on. With a count, it repeats along a new
-// first dimension, every `shift` bytes.
+// The geometry of `tensor` over the storage of `holder`, `shift` bytes on. With a count, it repeats along a
+// new first dimension, every `shift` bytes.
 Ref<> uncover(Tensor* tensor, Tensor* holder, int64_t shift, std::optional<int64_t> count) {
-  if (shift % item_size(tensor->dtype)) fail("the slices are not a whole number of ", tensor->dtype, " apart");
+  if (shift % item_size(tensor->dtype))
+    fail("the slices are not a whole number of ", tensor->dtype, " apart");
   const Ref<Tensor> result = new_alias(*holder);
   static_cast<TensorData&>(*result) = *tensor;
   result->storage = holder->storage;

@@ -12,6 +12,7 @@ from penlight._core.dtypes import DTYPES
 from penlight._core.storage import UntypedStorage
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Size
+from penlight._dispatch.levels import will_differentiate
 from penlight._dispatch.overrides import disabled_torch_function, handle_torch_function
 from penlight._dispatch.registry import OPS, signature_of
 from penlight._dispatch.spellings import call_respelt
@@ -34,15 +35,7 @@ __all__ = [  # noqa: RUF022
     "check_gradients", "note_origin", "note_running", "pack_saved",
 ]  # fmt: skip
 
-_OF_TRANSFORMS = (
-    "agreed_values",
-    "fit_levels",
-    "interpret",
-    "levels_in",
-    "refuse_read",
-    "settled",
-    "write_parts",
-)
+_OF_TRANSFORMS = "agreed_values fit_levels interpret kept_by_leaf levels_in refuse_read settled write_parts"
 
 MEMORY_FORMATS = (
     value_types.contiguous_format,
@@ -54,7 +47,7 @@ MEMORY_FORMATS = (
 
 def __getattr__(name: str) -> Any:
     """The ops that operators and autograd use, and the services of the transforms and the accelerator."""
-    if name in _OF_TRANSFORMS:
+    if name in _OF_TRANSFORMS.split():
         from penlight._transforms import interpreter
 
         return getattr(interpreter, name)
@@ -75,8 +68,7 @@ def call_override(op: _C.Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
 def plain_number(value: Any) -> value_types.Number | None:
     """The Python number that `value` stands for, if any."""
     if isinstance(value, Tensor):
-        loses_gradient = value.requires_grad and _C.is_grad_enabled()
-        return value.item() if value.numel() == 1 and not loses_gradient else None
+        return value.item() if value.numel() == 1 and not will_differentiate(value) else None
     kinds: tuple[Callable[[Any], value_types.Number], ...] = (int, float, complex)
     for kind in kinds:
         if isinstance(value, kind):  # type: ignore[arg-type]

@@ -259,3 +259,21 @@ def test_older_and_numpy_spellings():
     assert torch.add(x1=x, x2=eye).equal(x + eye)
     with pytest.raises(TypeError):
         x.add(2, 3, eye)
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adam", "RMSprop", "Adagrad", "Adadelta"])
+def test_a_mode_sees_an_optimizer_write(name):
+    watched, plain = (torch.nn.Parameter(torch.ones(3)) for _ in range(2))
+    watched.grad = plain.grad = torch.arange(3.0)
+    written = []
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            written.extend(args[:1] if func.__name__ == "copy_" else ())
+            return func(*args, **(kwargs or {}))
+
+    with Watch():
+        getattr(torch.optim, name)([watched], lr=0.5).step()
+    getattr(torch.optim, name)([plain], lr=0.5).step()
+    assert any(each is watched for each in written)
+    torch.testing.assert_close(watched, plain)

@@ -1,7 +1,5 @@
 """vmap and forward mode for every op, driven by the entries in tests/ops/samples/."""
 
-import pytest
-
 import penlight
 from penlight._dispatch.registry import OPS
 from penlight._transforms import batching_rules
@@ -10,12 +8,8 @@ from tests.ops import harness
 from tests.ops.harness import Arguments, assert_close, gradients, noise_like, tensors, weighted_sum
 from tests.ops.test_ops import STEP, cases, for_entries, is_differentiable
 
-BATCH = 2
-# Their results are Python values, or have sizes that the values decide.
-UNMAPPABLE = set(
-    """
-    """.split()
-)
+RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+UNMAPPABLE = ("allclose", "equal")  # their results are Python values
 
 
 def as_function(entry, arguments, chosen):
@@ -41,6 +35,8 @@ def slices_of(tensor):
 def choices(arguments, entry):
     """All the tensors mapped, then each alone. A write needs its target mapped."""
     every = arguments.tensors()
+    if entry.name in RECURRENT:  # the batch sizes of packed sequences are not data
+        every = [each for each in every if each.is_floating_point()]
     return [every] * bool(every) + [[each] for each in every if len(every) > 1 and not entry.writes]
 
 
@@ -91,18 +87,25 @@ def test_jvp_equals_central_differences(entry):
         live = [at for at, out in enumerate(tensors(arguments.to(entry.op))) if out.requires_grad]
         if not (arguments.inputs and live):
             continue
-        whole, primals = as_function(entry, arguments, arguments.inputs), [x.detach() for x in arguments.inputs]
+        whole, primals = (
+            as_function(entry, arguments, arguments.inputs),
+            [x.detach() for x in arguments.inputs],
+        )
 
         def function(*values, whole=whole, live=live):
             return [out for at, out in enumerate(whole(*values)) if at in live]
 
         directions = [noise_like(x, at) for at, x in enumerate(primals)]
         values, found = jvp(function, tuple(primals), tuple(directions))
-        above, below = (function(*(x + step * v for x, v in zip(primals, directions))) for step in (STEP, -STEP))
+        above, below = (
+            function(*(x + step * v for x, v in zip(primals, directions))) for step in (STEP, -STEP)
+        )
         assert_close(values, function(*primals), dtype, entry.tolerance)
         finite = [value.isfinite() for value in values]
         expected = [((high - low) / (2 * STEP)).where(ok, 0) for high, low, ok in zip(above, below, finite)]
-        assert_close([each.where(ok, 0) for each, ok in zip(found, finite)], expected, dtype, 1e4 * entry.tolerance)
+        assert_close(
+            [each.where(ok, 0) for each, ok in zip(found, finite)], expected, dtype, 1e4 * entry.tolerance
+        )
 
 
 def test_nearly_every_primitive_has_a_batching_rule():

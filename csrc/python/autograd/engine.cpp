@@ -13,6 +13,7 @@ constinit Callback add("add");
 constinit Callback add_in_place("add_");
 constinit Callback fit_gradient("fit_gradient");
 constinit Callback fit_levels("fit_levels");
+constinit Callback kept_by_leaf("kept_by_leaf");
 constinit Callback copy_for_leaf("copy_for_leaf");
 constinit Callback note_running("note_running");
 constinit Callback check_gradients("check_gradients");
@@ -50,7 +51,7 @@ Ref<> fitted(Ref<> gradient, const Slot& slot, PyObject* sender) {
 void accumulate(Tensor& leaf, Ref<> gradient, Node& accumulator) {
   if (!leaf.requires_grad_flag) return;
   Slot slot(leaf);
-  slot.levels = nullptr;
+  if (slot.levels) slot.levels = kept_by_leaf(slot.levels);
   gradient = fitted(std::move(gradient), slot, &accumulator);
   if (!leaf.grad) {
     Tensor& fresh = as_tensor(gradient);
@@ -62,7 +63,8 @@ void accumulate(Tensor& leaf, Ref<> gradient, Node& accumulator) {
   }
   if (leaf.grad) {  // perhaps from another thread, during the copy
     Scoped whole(ReleaseGil::forbidden, true);
-    const bool in_place = !thread_state.grad_enabled && !leaf.grad->overlaps_itself() && !as_tensor(gradient).has_parts();
+    const bool in_place =
+        !thread_state.grad_enabled && !leaf.grad->overlaps_itself() && !as_tensor(gradient).has_parts();
     gradient = (in_place ? add_in_place : add)(Ref<>(leaf.grad), gradient);
   }
   leaf.grad = hold(&expect_tensor(gradient));

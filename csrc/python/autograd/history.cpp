@@ -11,9 +11,8 @@ constinit Callback record_view_write("record_view_write");
 
 [[noreturn]] void refuse_sealed() {
   fail(
-      "a custom Function returned its input, or a view of it, and that memory is written to in place, which "
-      "would "
-      "bypass the Function's backward; clone() the output first");
+      "this tensor shares memory with the input of a custom Function or of a transform, and a write in place "
+      "would bypass the backward pass of that; clone() it first");
 }
 
 Ref<Node> accumulator_of(Tensor& leaf) {

@@ -53,8 +53,8 @@ bool write_directly(PyObject* kernel, Tensor& target, Arguments& args, bool elem
 
 bool write_elementwise(Definition& op, Tensor& target, Arguments& args) {
   const Kernels& tuned = op.on(args.device);
-  return tuned.elementwise && !target.has_parts() && target.device() == args.device && tuned_kernels_take(tuned, args) &&
-         write_directly(tuned.elementwise, target, args, true);
+  return tuned.elementwise && !target.has_parts() && target.device() == args.device &&
+         tuned_kernels_take(tuned, args) && write_directly(tuned.elementwise, target, args, true);
 }
 
 // The backward pass needs the values from before the write.

@@ -8,8 +8,7 @@ storage, which then has `Parts` in place of memory. So views, aliases and autogr
 from __future__ import annotations
 
 import _thread
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any
 
 from penlight import _C
@@ -24,7 +23,7 @@ class SlicesDiffer(RuntimeError):
 
 
 class Parts:
-    """Where a storage's values are: `holders` are tensors over other storages, laid out `shift` bytes apart."""
+    """Where a storage's values are: in the storages of `holders`, with `shift` bytes between parts."""
 
     __slots__ = ("holders", "level", "shift")
 
@@ -36,7 +35,8 @@ class _Thread(_thread._local):
     batches: tuple[Any, ...] = ()  # the vmaps that are running, outermost first
     library_depth = 0  # above 0, a value that all slices share can be read
     reopened: frozenset[Any] = frozenset()  # the levels that the backward pass has gone back into
-    live: frozenset[Any] = frozenset()  # those that it was started under
+    inherited: frozenset[Any] = frozenset()  # of those, the ones that an enclosing pass went into
+    live: frozenset[Any] = frozenset()  # the levels that it was started under
 
 
 thread = _Thread()
@@ -52,16 +52,26 @@ def levels_among(values: Iterable[Any]) -> frozenset[Any]:
     return frozenset().union(*(levels_in(parts_of(value)) for value in values))
 
 
+def will_differentiate(tensor: Tensor) -> bool:
+    """Whether a gradient or a tangent can follow from an op on this tensor."""
+    if tensor.requires_grad and _C.is_grad_enabled():
+        return True
+    return any(level.is_active and not level.is_batch for level in levels_in(parts_of(tensor)))
+
+
 def without_history(tensor: Tensor) -> Tensor:
     """As `detach()`, but it keeps tangents."""
     return _C.detach(tensor) if parts_of(tensor) else tensor.detach()
 
 
-@contextmanager
-def checking_values() -> Iterator[None]:
-    """A block for checks of arguments, which can read what all slices of a vmap agree on."""
-    thread.library_depth += 1
-    try:
-        yield
-    finally:
-        thread.library_depth -= 1
+def without_tangents(tensor: Tensor) -> Tensor:
+    for level in levels_in(parts_of(tensor)):
+        tensor = tensor if level.is_batch else level.split(tensor)[0]
+    return _C.detach(tensor)
+
+
+def all_slices(tensor: Tensor) -> Tensor:
+    """The values to read, with a first dimension for each vmap. A check of them holds for the whole batch."""
+    while parts := parts_of(tensor):
+        tensor = parts.level.split(tensor)[0]
+    return tensor

@@ -9,6 +9,7 @@ from typing import Any
 
 _HOMES = {
     "": "backends",
+    "_dispatch.levels": "all_slices",
     "_dispatch.overrides": "call_for_subclass",
     "_ops.creation.factories": "empty_like",
     "_ops.creation.from_data": "construct",
@@ -20,7 +21,6 @@ _HOMES = {
     "_transforms.crossings": "run_pass settled",
     "_transforms.draws": "draw_under_vmap",
     "_transforms.functions": "run_forward",
-    "_transforms.interpreter": "all_slices",
     "_utils": "deep_copy_tensor reduce_tensor restore_state",
     "nn.parameter": "Parameter",
     "serialization._legacy": "storage_bytes",

@@ -11,6 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from penlight import _C
+from penlight._core import dtypes
 from penlight._core.dtypes import HALVES, float32
 from penlight._core.tensor import Tensor
 from penlight._dispatch.registry import Op
@@ -140,14 +141,34 @@ def _along(level: Batch, op: Op, *args: Any, none_means_all: bool = False, keep:
 
 
 _rule(
-    basic.sum, basic.mean, basic.prod, basic.amax, basic.amin, statistics._var, statistics._std,
-)(partial(_along, none_means_all=True))  # fmt: skip
+    basic.sum,
+    basic.mean,
+    basic.amax,
+    basic.amin,
+    statistics._var,
+    statistics._std,
+)(partial(_along, none_means_all=True))
 _rule(
-    basic.all, basic.any, scans.cumsum, scans.cumprod, scans.logcumsumexp, scans._record_holders, softmax.softmax,
-    softmax.log_softmax, rearranging.flip, sorting._ranking, order_statistics._mode_index, scatters.gather,
-    scatters.scatter_add, scatters._scatter, scatter_reductions._scatter_extreme,
-    scatter_reductions._scatter_product, fft._fft, fft._rfft, fft._irfft,
-)(_along)  # fmt: skip
+    basic.all,
+    basic.any,
+    scans.cumsum,
+    scans.cumprod,
+    scans.logcumsumexp,
+    scans._record_holders,
+    softmax.softmax,
+    softmax.log_softmax,
+    rearranging.flip,
+    sorting._ranking,
+    order_statistics._mode_index,
+    scatters.gather,
+    scatters.scatter_add,
+    scatters._scatter,
+    scatter_reductions._scatter_extreme,
+    scatter_reductions._scatter_product,
+    fft._fft,
+    fft._rfft,
+    fft._irfft,
+)(_along)
 
 
 @_rule(statistics._norm)
@@ -157,12 +178,12 @@ def _(level: Batch, op: Op, input: Tensor, order: Any, dims: Any, keepdim: bool)
     return _shaped(level, op(whole, order, dims, keepdim), spec)
 
 
-@_rule(basic.argmax, basic.argmin)
-def _(level: Batch, op: Op, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+@_rule(basic.argmax, basic.argmin, basic.prod)
+def _(level: Batch, op: Op, input: Tensor, dim: int | None, *rest: Any) -> Tensor:
     if dim is not None:
-        return _along(level, op, input, dim, keepdim)
-    spec = op.rule(input, dim, keepdim)
-    return _shaped(level, op(level.whole(input).reshape(level.batch_size, input.numel()), 1), spec)
+        return _along(level, op, input, dim, *rest)
+    spec, rows = op.rule(input, dim, *rest), level.whole(input).reshape(level.batch_size, input.numel())
+    return _shaped(level, _C.evaluate(op, (rows, 1, *rest)), spec)
 
 
 @_rule(interpolation._blend)
@@ -195,7 +216,7 @@ def _(level: Batch, op: Op, input: Tensor, *settings: Any) -> Tensor:
 def _(level: Batch, op: Op, input: Tensor, dim: int, index: Tensor, *rest: Any) -> Any:
     spec = op.rule(input, dim, index, *rest)
     if op is selections.index_fill and (level.has(index) or level.has(rest[0])):
-        marks = input.new_zeros(input.shape[dim] if input.ndim else 1, dtype=bool)
+        marks = input.new_zeros(input.shape[dim] if input.ndim else 1, dtype=dtypes.bool)
         marks[index] = True
         return level.whole(input.masked_fill(_spread(marks, input, dim), rest[0]))
     if not level.has(index):
@@ -256,14 +277,28 @@ def _(level: Batch, op: Op, elements: Any, test_elements: Any, *settings: Any) -
 
 
 @_rule(
-    cholesky._cholesky, cholesky._cholesky_solve, cholesky._ldl_factor, determinants._adjugate, determinants._det,
-    determinants._slogdet, eigenvalues._eigh, eigenvalues._eig, linear_systems._solve, linear_systems._substitute,
-    lu._lu_factor, lu._row_order, matrix_functions.matrix_exp, qr._qr, qr._geqrf, svd._svd, svd._as_pseudo_inverse,
-)  # fmt: skip
+    cholesky._cholesky,
+    cholesky._cholesky_solve,
+    cholesky._ldl_factor,
+    determinants._adjugate,
+    determinants._det,
+    determinants._slogdet,
+    eigenvalues._eigh,
+    eigenvalues._eig,
+    linear_systems._solve,
+    linear_systems._substitute,
+    lu._lu_factor,
+    lu._row_order,
+    matrix_functions.matrix_exp,
+    qr._qr,
+    qr._geqrf,
+    svd._svd,
+    svd._as_pseudo_inverse,
+)
 def _of_matrices(level: Batch, op: Op, *args: Any) -> Any:
-    op.rule(*args)
-    rank = max(tensor.ndim for tensor in tensors_in(args))
-    return _C.evaluate(op, each_tensor(lambda tensor: _padded(level.whole(tensor), rank), args))
+    specs, rank = op.rule(*args), max(tensor.ndim for tensor in tensors_in(args))
+    wholes = each_tensor(lambda tensor: _padded(level.whole(tensor), rank), args)
+    return _shaped(level, _C.evaluate(op, wholes), specs)
 
 
 @_rule(products.matmul, products.mm, products.bmm)

@@ -8,7 +8,8 @@ broadcast. A pass that starts under a level collapses nothing, so each slice get
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from penlight import _C
@@ -19,7 +20,7 @@ from penlight.autograd.function import Function
 
 
 class _Split(Function):
-    _knows_levels = True
+    _crosses_levels = True
 
     @staticmethod
     def forward(ctx: Any, level: Level, tensor: Tensor) -> tuple[Tensor, ...]:
@@ -40,7 +41,7 @@ class _Split(Function):
 
 
 class _Join(Function):
-    _knows_levels = True
+    _crosses_levels = True
 
     @staticmethod
     def forward(ctx: Any, level: Level, *parts: Tensor) -> Tensor:
@@ -67,6 +68,20 @@ def join(level: Level, *parts: Tensor) -> Tensor:
     return _Join.apply(level, *parts) if is_recorded else level.join(*parts)
 
 
+@contextmanager
+def following_writes(level: Level, originals: Sequence[Tensor], inputs: Sequence[Tensor]) -> Iterator[None]:
+    """A block in which a write to one of `inputs` reaches the history of the original that it aliases."""
+    histories = [input.grad_fn for input in inputs]
+    for original, input in zip(originals, inputs):
+        root = original if original._base is None else original._base
+        if input.grad_fn is not None and root.requires_grad and root.is_leaf:
+            _C.seal(input)
+    yield
+    for original, input, history in zip(originals, inputs, histories):
+        if input.grad_fn is not history and _C.same_storage(written := split(level, input)[0], original):
+            _C.take_history(original, written)
+
+
 def settled(value: Any) -> Any:
     """The value without the tangents of levels that have ended."""
     if not isinstance(value, Tensor):
@@ -90,6 +105,11 @@ def fit_levels(gradient: Tensor, kept: frozenset[Level] | None) -> Tensor:
     return gradient
 
 
+def kept_by_leaf(levels: frozenset[Level]) -> frozenset[Level]:
+    """A leaf's `.grad` stays under a level only for an enclosing pass, as a reentrant checkpoint needs."""
+    return levels & thread.inherited
+
+
 def run_pass(
     run: Callable[..., Sequence[Any]], outputs: Sequence[Tensor], seeds: Sequence[Any], capture: bool
 ) -> Sequence[Any]:
@@ -99,12 +119,12 @@ def run_pass(
         outputs, seeds = settled((tuple(outputs), tuple(seeds)))
     finally:
         _C.set_grad_enabled(recording)
-    outer = thread.reopened, thread.live
+    outer = thread.reopened, thread.inherited, thread.live
     inherited = frozenset(() if capture else thread.reopened)
     live = levels_among([*outputs, *seeds]) - inherited
     if not capture and any(level.is_batch for level in live):
         raise RuntimeError("vmap: backward() has one .grad for all slices; use func.grad or autograd.grad")
-    thread.reopened, thread.live = inherited, live
+    thread.reopened, thread.inherited, thread.live = inherited, inherited, live
     thread.library_depth += 1
     try:
         found = run(outputs, seeds)
@@ -114,5 +134,5 @@ def run_pass(
         _C.set_grad_enabled(recording)
         for level in thread.reopened - inherited:
             level.passes -= 1
-        thread.reopened, thread.live = outer
+        thread.reopened, thread.inherited, thread.live = outer
         thread.library_depth -= 1

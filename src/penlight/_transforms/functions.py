@@ -1,4 +1,4 @@
-"""The forward pass of a custom Function under levels. Its backward needs nothing: it gets the same tensors."""
+"""The forward pass of a custom Function under levels. Its backward gets the same tensors as they are."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from penlight._core.tensor import Tensor
-from penlight._dispatch.levels import levels_among
+from penlight._dispatch.levels import all_slices, levels_among
 from penlight._transforms.dual import Dual, is_inexact
 from penlight._transforms.level import each_tensor, tensors_in
 from penlight._transforms.tangent_rules import transpose
-from penlight.autograd.function import Function, FunctionCtx
+from penlight.autograd.function import Function, FunctionCtx, RefuseSecondDerivative
 
 
 def run_forward(
@@ -62,7 +62,7 @@ def _with_tangents(
     for_backward = context._to_save
     if cls.jvp is Function.jvp:
         context._to_save = each_tensor(level.primal, for_backward)
-        found = transpose(partial(_pull, cls, context), each_tensor(level.primal, outputs), given)
+        found = transpose(partial(_pull, cls, context), each_tensor(level.primal, outputs), given, 1)
     else:
         context._to_save = each_tensor(level.primal, context._for_tangents)
         if context._materialize:
@@ -95,8 +95,8 @@ def _pull(cls: type[Function], context: FunctionCtx, *probes: Tensor | None) -> 
     """Without a `jvp`, the tangent comes from differentiating `backward`."""
     found = (cls.vjp if cls.backward is Function.backward else cls.backward)(context, *probes)
     found = found if isinstance(found, tuple) else (found,)
-    if any(not each.requires_grad and not each.is_meta and each.any() for each in tensors_in(found)):
-        raise NotImplementedError(
-            f"forward mode needs {cls.__name__}.jvp, or a backward that is differentiable"
-        )
+    for each in tensors_in(found):
+        is_cut_off = not each.requires_grad and not each.is_meta and all_slices(each).any()
+        if is_cut_off or isinstance(each.grad_fn, RefuseSecondDerivative._context_type):
+            raise NotImplementedError(f"forward mode needs {cls.__name__}.jvp, or a differentiable backward")
     return found

@@ -8,11 +8,18 @@ from typing import Any, NoReturn
 from penlight import _C
 from penlight._core.grad_mode import enable_grad, no_grad
 from penlight._core.tensor import Tensor
-from penlight._dispatch.levels import SlicesDiffer, levels_among, levels_in, parts_of, thread
+from penlight._dispatch.levels import (
+    SlicesDiffer,
+    levels_among,
+    levels_in,
+    parts_of,
+    thread,
+    without_tangents,
+)
 from penlight._dispatch.registry import Op
 from penlight._ops.shape.copies import detach
 from penlight._transforms.batch import Batch
-from penlight._transforms.crossings import fit_levels, settled
+from penlight._transforms.crossings import fit_levels, kept_by_leaf, settled
 from penlight._transforms.dual import is_inexact
 from penlight._transforms.level import each_tensor, tensors_in
 from penlight.autograd.engine import grad
@@ -20,9 +27,9 @@ from penlight.autograd.function import Function
 
 __all__ = [
     "agreed_values",
-    "all_slices",
     "fit_levels",
     "interpret",
+    "kept_by_leaf",
     "levels_in",
     "refuse_read",
     "settled",
@@ -55,12 +62,6 @@ def interpret(op: Op, args: tuple[Any, ...]) -> Any:
         thread.library_depth -= 1
 
 
-def without_tangents(tensor: Tensor) -> Tensor:
-    for level in levels_in(parts_of(tensor)):
-        tensor = tensor if level.is_batch else level.split(tensor)[0]
-    return _C.detach(tensor)
-
-
 def _run_composite(op: Op, args: tuple[Any, ...]) -> Any:
     """Its definition runs on the whole batch, unless that has to take another path for each slice."""
     tensors = tensors_in(args)
@@ -82,7 +83,7 @@ def _run_composite(op: Op, args: tuple[Any, ...]) -> Any:
 class _Looped(Function):
     """A function of tensors, called on each slice. Its backward calls it again, in another such loop."""
 
-    _knows_levels = True
+    _passes_tangents = True
 
     @staticmethod
     def forward(ctx: Any, level: Batch, function: Callable[..., Any], name: str, *tensors: Tensor) -> Any:
@@ -111,7 +112,8 @@ class _Looped(Function):
             wanted = [x for x, needed in zip(inputs, needs) if needed]
             if not live:
                 return tuple(x.new_zeros(x.shape) for x in wanted)
-            return grad(*zip(*live), inputs=wanted, create_graph=keeps_history, materialize_grads=True)
+            ends, starts = zip(*live)
+            return grad(ends, wanted, starts, create_graph=keeps_history, materialize_grads=True)
 
         found = iter(_Looped.apply(level, pull, name, *tensors, *gradients))
         return None, None, None, *(next(found) if needed else None for needed in needs)
@@ -157,12 +159,4 @@ def agreed_values(tensor: Tensor) -> Tensor:
         if not len(whole) or not (whole == whole[0]).all():
             refuse_read()
         tensor = whole[0]
-    return tensor
-
-
-def all_slices(tensor: Tensor) -> Tensor:
-    """A plain tensor to print, with a first dimension for each vmap."""
-    tensor = without_tangents(tensor)
-    while parts := parts_of(tensor):
-        tensor = parts.level.whole(tensor)
     return tensor

@@ -13,7 +13,7 @@ from penlight._dispatch.registry import Op
 
 
 class Level:
-    """One run of a transform. Levels commute, so any can be taken off a tensor first. Nothing here records."""
+    """One run of a transform. Levels commute, so any can come off a tensor first. Nothing here records."""
 
     is_batch = False
 

@@ -33,12 +33,15 @@ def rule_of(op: Op, args: Sequence[Any], results: Sequence[Tensor]) -> Rule:
 
 
 def transpose(
-    pull: Callable[..., Sequence[Any]], outputs: Sequence[Any], tangents: Sequence[Any]
+    pull: Callable[..., Sequence[Any]], outputs: Sequence[Any], tangents: Sequence[Any], probe: int = 0
 ) -> list[Any]:
-    """The outputs' tangents, from `pull`, which maps a gradient for each output to one for each input."""
+    """The outputs' tangents, from `pull`, which maps a gradient for each output to one for each input.
+
+    It is linear, so any value of the gradients serves as the `probe`.
+    """
     with inference_mode(False), enable_grad():
         probes = [
-            out.new_zeros(out.shape).requires_grad_()
+            out.new_full(out.shape, probe).requires_grad_()
             if isinstance(out, Tensor) and (out.is_floating_point() or out.is_complex())
             else None
             for out in outputs
@@ -50,8 +53,8 @@ def transpose(
     if not live:
         return [None] * len(outputs)
     ends, seeds = zip(*((end, seed.expand(end.shape).to(end.dtype)) for end, seed in live))
-    found = iter(grad(ends, [probe for probe in probes if probe is not None], seeds, allow_unused=True))
-    return [None if probe is None else next(found) for probe in probes]
+    found = iter(grad(ends, [each for each in probes if each is not None], seeds, allow_unused=True))
+    return [None if each is None else next(found) for each in probes]
 
 
 def _transposed(op: Op, args: Sequence[Any], tangents: Sequence[Any], result: Any) -> Any:
@@ -81,9 +84,10 @@ def _self_adjoint(op: Op, args: Sequence[Any], tangents: Sequence[Any], result: 
     for name, tangent in zip(op.parameters, tangents):
         if tangent is None:
             continue
-        function, targets, sources = next((each for each in op.derivatives if name in each[1]), (None,) * 3)
-        if function is None:
+        own = [each for each in op.derivatives if name in each[1]]
+        if not own:
             raise NotImplementedError(f"{op.__name__} has no derivative for {name!r}")
+        function, targets, sources = own[0]
         values["grad"] = tangent.to(result.dtype).expand(result.shape)
         values["needs"] = tuple(target == name for target in targets)
         term = function(
@@ -126,12 +130,9 @@ def _register(factors: str, summands: str, *ops: Op) -> None:
     _RULES.update(dict.fromkeys(ops, partial(_multilinear, factors, summands)))
 
 
-_register(
-    "", "input",
-    copies._copy, basic.sum, basic.mean, scans.cumsum, rearranging.flip, scatters.gather, selections.index_select,
-    subscript._index, folding.unfold, folding.fold, fft._fft, fft._rfft, fft._irfft, dropout._drop,
-    interpolation._blend,
-)  # fmt: skip
+_register("", "input", copies._copy, basic.sum, basic.mean, scans.cumsum, rearranging.flip, dropout._drop)
+_register("", "input", scatters.gather, selections.index_select, subscript._index, interpolation._blend)
+_register("", "input", folding.unfold, folding.fold, fft._fft, fft._rfft, fft._irfft)
 _register("", "tensors", joins.cat, joins.stack)
 _register("", "weight", embedding._embedding)
 _register("", "input src", copies._assign, scatters.scatter_add, scatters._scatter)

@@ -70,15 +70,15 @@ def pair(level: Dual, tensor: Tensor, tangent: Tensor) -> Tensor:
     if level.has(tensor) or level.has(tangent):
         raise RuntimeError("this tensor has a tangent already; unpack it first")
     tensor, tangent = settled((tensor, tangent))
-    dual = join(level, tensor, tangent.clone() if _C.same_storage(tensor, tangent) else tangent)
-    if dual.grad_fn is not None and tensor.requires_grad:
-        _C.seal(dual)  # a write would change `tensor` and not its history
-    return dual
+    return join(level, tensor, tangent.clone() if _C.same_storage(tensor, tangent) else tangent)
 
 
 def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> Tensor:
     """The tensor's values, with this tangent."""
-    return pair(_current(level), tensor, tangent)
+    dual = pair(_current(level), tensor, tangent)
+    if dual.grad_fn is not None and tensor.requires_grad:
+        _C.seal(dual)  # a write would change `tensor` and not its history
+    return dual
 
 
 def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTensor:

@@ -167,7 +167,8 @@ class Function:
 
     generate_vmap_rule = False  # changes nothing: without a `vmap`, `forward` runs on the mapped tensors
     _context_type: type[FunctionCtx] = FunctionCtx
-    _knows_levels = False  # whether its methods are right for vmap and forward mode as they are
+    _passes_tangents = False  # whether the ops in `forward` give the right tangents
+    _crosses_levels = False  # see _transforms/crossings.py
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -200,7 +201,7 @@ class Function:
 
     @staticmethod
     def vmap(info: Any, in_dims: tuple[int | None, ...], *args: Any) -> Any:
-        """Takes whole batches, with `info.batch_size`, and returns the outputs and their mapped dimensions."""
+        """Takes batches of `info.batch_size`, and returns the outputs and their mapped dimensions."""
         raise NotImplementedError("this Function does not define vmap")
 
     @classmethod
@@ -218,7 +219,7 @@ class Function:
                 raise TypeError(
                     "a tensor that requires gradients must reach forward as a positional parameter"
                 )
-        is_transformed = not cls._knows_levels and any(map(parts_of, args))
+        is_transformed = not cls._crosses_levels and any(map(parts_of, args))
         if is_transformed:
             args = upcalls.settled(args)
         context = cls._context_type()
@@ -226,7 +227,7 @@ class Function:
         first = (context,) * takes_context
         recording = _C.set_grad_enabled(False)
         try:
-            if is_transformed:
+            if is_transformed and not cls._passes_tangents:
                 forward = functools.partial(cls.forward, *first, **kwargs)
                 returned = upcalls.run_forward(cls, context, forward, args)
             else:
@@ -246,7 +247,7 @@ class Function:
         return getattr(returned, "_make", tuple)(context._record(returned, inputs))
 
 
-class _RefuseSecondDerivative(Function):
+class RefuseSecondDerivative(Function):
     @staticmethod
     def forward(ctx: Any, gradient: Tensor) -> Tensor:
         return gradient.clone()
@@ -262,7 +263,7 @@ def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
     def refusing(result: Any) -> Any:
         if not isinstance(result, Tensor) or not _C.is_grad_enabled():
             return result
-        return _RefuseSecondDerivative.apply(without_history(result).requires_grad_())
+        return RefuseSecondDerivative.apply(without_history(result).requires_grad_())
 
     @functools.wraps(fn)
     def backward(ctx: Any, *gradients: Any) -> Any:

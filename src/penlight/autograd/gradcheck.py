@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import penlight
@@ -65,7 +66,13 @@ def _analytic_jacobians(outputs: Tensor, inputs: Sequence[Tensor]) -> list[Tenso
 
 
 def _compare(
-    func: Callable[..., Any], inputs: tuple[Any, ...], eps: float, atol: float, rtol: float, nondet_tol: float
+    func: Callable[..., Any],
+    inputs: tuple[Any, ...],
+    eps: float,
+    atol: float,
+    rtol: float,
+    nondet_tol: float,
+    options: dict[str, Any],
 ) -> None:
     places = [at for at, input in enumerate(inputs) if isinstance(input, Tensor) and input.requires_grad]
     if not places:
@@ -88,9 +95,13 @@ def _compare(
     if not places or not sum(outputs[at].numel() for at in checked):
         return
 
-    def evaluate() -> Tensor:
-        fresh = _inexact_outputs(func, inputs)
+    def evaluate(given: Sequence[Any] = inputs) -> Tensor:
+        fresh = _inexact_outputs(func, given)
         return _flat([fresh[at] for at in checked])
+
+    def with_input(at: int, value: Tensor) -> Tensor:
+        value = value if value.requires_grad else value.clone().requires_grad_()  # `func` may differentiate
+        return evaluate([*inputs[:at], value, *inputs[at + 1 :]])
 
     flat, variables = evaluate(), [inputs[at] for at in places]
     if not flat.requires_grad:
@@ -105,31 +116,45 @@ def _compare(
             )
         if (analytic - again).abs().max() > nondet_tol:
             raise GradcheckError(f"two backward passes gave different gradients for input {at}")
+        for way, found in _mapped_checks(partial(with_input, at), inputs[at], options):
+            if not penlight.allclose(found, numeric, rtol=rtol, atol=atol):
+                raise GradcheckError(
+                    f"for input {at}, {way} disagrees with finite differences:\n{found}\n{numeric}"
+                )
+
+
+def _mapped_checks(
+    evaluate: Callable[[Tensor], Tensor], input: Tensor, options: dict[str, Any]
+) -> Iterator[tuple[str, Tensor]]:
+    """The Jacobian again, by each of the other ways that the options ask for."""
+    func: Any = penlight.func
+    parts = _reals(input.detach())
+
+    def of_reals(values: Tensor) -> Tensor:
+        return evaluate(penlight.view_as_complex(values) if input.is_complex() else values)
+
+    if options.get("check_forward_ad"):
+        basis = penlight.eye(parts.numel(), dtype=parts.dtype, device=parts.device).view(-1, *parts.shape)
+        yield "forward mode", penlight.stack([func.jvp(of_reals, (parts,), (each,))[1] for each in basis])
+    if options.get("check_batched_forward_grad"):
+        yield (
+            "mapped forward mode",
+            func.jacfwd(of_reals, randomness="same")(parts).reshape(-1, parts.numel()).T,
+        )
+    if options.get("check_batched_grad"):
+        yield "a mapped backward pass", func.jacrev(of_reals)(parts).reshape(-1, parts.numel()).T
 
 
 def _check_options(options: dict[str, Any]) -> None:
-    """Always compares the full Jacobian; PyTorch's other options only choose which checks run."""
-    unsupported = (
-        "check_forward_ad",
-        "check_fwd_over_rev",
-        "check_batched_grad",
-        "check_batched_forward_grad",
-        "masked",
-    )
-    covered = (
-        "fast_mode",
-        "check_undefined_grad",
-        "check_grad_dtypes",
-        "check_backward_ad",
-        "check_rev_over_rev",
-    )
-    for name, value in options.items():
-        if name not in unsupported + covered:
-            raise TypeError(f"no option is named {name!r}")
-        if name in unsupported and value:
-            raise NotImplementedError(
-                f"{name} needs forward-mode, batched or sparse gradients, which penlight lacks"
-            )
+    """The full Jacobian of the backward pass is always compared; these only ask for more checks, or fewer."""
+    known = """
+        check_backward_ad check_batched_forward_grad check_batched_grad check_forward_ad check_grad_dtypes
+        check_undefined_grad fast_mode masked
+    """
+    for name in options.keys() - known.split():
+        raise TypeError(f"no option is named {name!r}")
+    if options.get("masked"):
+        raise NotImplementedError("masked needs sparse gradients, which penlight lacks")
 
 
 def gradcheck(
@@ -146,7 +171,7 @@ def gradcheck(
     """Whether the whole Jacobian of `func` at `inputs` agrees with central differences of step `eps`."""
     _check_options(options)
     try:
-        _compare(func, _as_tuple(inputs), eps, atol, rtol, nondet_tol)
+        _compare(func, _as_tuple(inputs), eps, atol, rtol, nondet_tol, options)
     except GradcheckError:
         if raise_exception:
             raise
@@ -160,6 +185,8 @@ def gradgradcheck(
     grad_outputs: Any = None,
     *,
     gen_non_contig_grad_outputs: bool = False,
+    check_fwd_over_rev: bool = False,
+    check_rev_over_rev: bool = True,
     **options: Any,
 ) -> bool:
     """`gradcheck` of the backward pass of `func`, with respect to the inputs and the incoming gradients."""
@@ -178,4 +205,4 @@ def gradgradcheck(
         return grad(live_outputs(own), variables, seeds, create_graph=True, materialize_grads=True)
 
     seeds = tuple(map(random_like, live_outputs(inputs))) if grad_outputs is None else _as_tuple(grad_outputs)
-    return gradcheck(backward, (*inputs, *seeds), **options)
+    return gradcheck(backward, (*inputs, *seeds), check_forward_ad=check_fwd_over_rev, **options)

@@ -7,6 +7,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.levels import all_slices
 from penlight.distributions.categorical import Categorical, OneHotCategorical
 from penlight.distributions.combinators import Independent, TransformedDistribution
 from penlight.distributions.counts import Bernoulli, Binomial, Geometric, Poisson
@@ -32,7 +33,7 @@ def _one_trial(p: Any, q: Any) -> Tensor:
 
 @register_kl(Binomial, Binomial)
 def _(p: Binomial, q: Binomial) -> Tensor:
-    if (p.total_count < q.total_count).any():
+    if all_slices(p.total_count < q.total_count).any():
         raise NotImplementedError("the divergence to a Binomial of more trials has no closed form")
     return (p.total_count * _one_trial(p, q)).where(p.total_count == q.total_count, math.inf)
 

@@ -39,6 +39,7 @@ class _LogGamma(Function):
     def forward(ctx: Any, shape: Tensor) -> Tensor:
         log_x = log_gamma_numbers(shape)
         ctx.save_for_backward(shape, log_x)
+        ctx.save_for_forward(shape, log_x)
         return log_x
 
     @staticmethod
@@ -46,6 +47,8 @@ class _LogGamma(Function):
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         shape, log_x = ctx.saved_tensors  # the incomplete gamma function's recurrence raises the shape by one
         return grad * (_quantile_slope(shape + 1, log_x) + (shape + 1).digamma() - log_x) / shape
+
+    jvp = backward  # as for any elementwise function
 
 
 def draw_log_gamma(shape: Tensor) -> Tensor:

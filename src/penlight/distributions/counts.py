@@ -6,6 +6,7 @@ import math
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.levels import all_slices
 from penlight._ops.random.rejection import draw_binomial
 from penlight.distributions import constraints
 from penlight.distributions._chances import BINARY, WithChances, either
@@ -114,7 +115,12 @@ class Geometric(WithChances):
         self, probs: Real | None = None, logits: Real | None = None, validate_args: bool | None = None
     ) -> None:
         self._take(validate_args, **either(probs, logits))
-        if self._validate_args and probs is not None and not self.probs.is_meta and not self.probs.all():
+        if (
+            self._validate_args
+            and probs is not None
+            and not self.probs.is_meta
+            and not all_slices(self.probs).all()
+        ):
             raise ValueError(f"Geometric: probs must be above 0, but is\n{self.probs}")
 
     mean = property(lambda self: (1 - self.probs) / self.probs)

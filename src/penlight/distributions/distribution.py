@@ -8,7 +8,7 @@ from typing import Any, NoReturn, Self, TypeAlias
 
 import penlight
 from penlight import Size, Tensor
-from penlight._dispatch.levels import checking_values
+from penlight._dispatch.levels import all_slices
 from penlight.distributions import constraints
 from penlight.distributions.utils import Real, _sum_rightmost, broadcast_all, lazy_property
 
@@ -17,8 +17,7 @@ Shape: TypeAlias = Sequence[int]
 
 def _holds(constraint: constraints.Constraint, value: Any) -> bool:
     value = penlight.as_tensor(value).detach()
-    with checking_values():
-        return value.is_meta or bool(constraint.check(value).all())
+    return value.is_meta or bool(all_slices(constraint.check(value)).all())
 
 
 class Distribution:

@@ -7,6 +7,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor, linalg
+from penlight._dispatch.levels import all_slices
 from penlight.distributions import constraints
 from penlight.distributions._sampling import draw_log_gamma
 from penlight.distributions.distribution import Distribution, Shape
@@ -44,7 +45,7 @@ class Wishart(WithCovariance):
         like = next((form for form in forms if form is not None), None)
         df = penlight.as_tensor(df) if like is None else penlight.as_tensor(df, like.dtype, like.device)
         self._take_matrix(forms, df.shape, 2, validate_args, df=df)
-        if not df.is_meta and (df <= self._size - 1).any():
+        if not df.is_meta and all_slices(df <= self._size - 1).any():
             raise ValueError(f"Wishart: df must be above {self._size - 1} for this size, but is {df}")
 
     @property

@@ -17,7 +17,7 @@ from penlight import Tensor
 from penlight._core.generator import default_states, restore_default_states
 from penlight._core.pytree import tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
 from penlight._dispatch.levels import SlicesDiffer, without_history
-from penlight._transforms.crossings import split
+from penlight._transforms.crossings import following_writes, split
 from penlight._transforms.dual import Dual
 from penlight.autograd._linearized import Linearized, as_variable
 from penlight.autograd.forward_ad import pair
@@ -154,7 +154,8 @@ def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, ha
     leaves, structure = _flat(primals, "what is differentiated with respect to", ValueError)
     with Dual() as level:
         duals = [pair(level, *each) for each in zip(leaves, _vector(tangents, structure, leaves))]
-        result, *aux = _with_aux(func(*tree_unflatten(duals, structure)), has_aux)
+        with following_writes(level, leaves, duals):
+            result, *aux = _with_aux(func(*tree_unflatten(duals, structure)), has_aux)
         outputs, structure = _flat(result, "the function's result")
         if strict and not all(map(level.has, outputs)):
             raise RuntimeError("a result does not depend on an input; with strict=False that gives zeros")
@@ -164,7 +165,7 @@ def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, ha
 
 
 def linearize(func: Function, *primals: Any) -> tuple[Any, Function]:
-    """The result, and a function from tangents of `primals` to that of the result, which runs `func` again."""
+    """The result, and a function from tangents of `primals` to its own, which runs `func` again."""
     kept, states = tree_map_only(Tensor, Tensor.clone, primals), default_states()
 
     def push(*tangents: Any) -> Any:
@@ -198,7 +199,7 @@ def _require_real(tensors: Sequence[Tensor]) -> None:
 def jacrev(
     func: Function, argnums: Argnums = 0, *, has_aux: bool = False, chunk_size: int | None = None
 ) -> Function:
-    """The function that gives the Jacobian, by one backward pass that is mapped over the result's elements."""
+    """The function that gives the Jacobian, by a backward pass mapped over the result's elements."""
     check_chunk_size(chunk_size)
 
     @functools.wraps(func, updated=())

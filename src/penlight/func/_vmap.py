@@ -11,7 +11,7 @@ from penlight import _C, Tensor
 from penlight._core.generator import default_states, restore_default_states
 from penlight._core.pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 from penlight._transforms.batch import Batch
-from penlight._transforms.crossings import join, settled, split
+from penlight._transforms.crossings import following_writes, join, settled, split
 
 
 def check_randomness(randomness: str) -> None:
@@ -72,12 +72,8 @@ def _call(
     }
     with level:
         inputs = {at: join(level, whole) for at, whole in wholes.items()}
-        histories = [each.grad_fn for each in inputs.values()]
-        result = call([inputs.get(at, leaf) for at, leaf in enumerate(leaves)])
-        for whole, input, history in zip(wholes.values(), inputs.values(), histories):
-            if input.grad_fn is not history:  # the function wrote to it
-                _C.check_history_allows_write(whole)
-                _C.take_history(whole, split(level, input)[0])
+        with following_writes(level, [*wholes.values()], [*inputs.values()]):
+            result = call([inputs.get(at, leaf) for at, leaf in enumerate(leaves)])
         values, structure = tree_flatten(result)
         places = zip(values, _dim_per_leaf("out_dims", out_dims, result))
         return tree_unflatten([_unmapped(level, *place, [*inputs.values()]) for place in places], structure)

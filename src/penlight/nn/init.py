@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.levels import all_slices
 
 if TYPE_CHECKING:
     from penlight import Generator
@@ -112,7 +113,7 @@ def trunc_normal_(
         return tensor
     with penlight.no_grad():
         values, rejected = propose()
-        while rejected.any():
+        while all_slices(rejected).any():
             draws, rejected_again = propose()
             values, rejected = penlight.where(rejected, draws, values), rejected & rejected_again
         return tensor.copy_(values)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import chain
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch import levels, overrides
 from penlight.optim.optimizer import Group, Optimizer, ParamsT
 
 TYPE_CHECKING = False
@@ -73,6 +75,13 @@ def _as_number(option: Any) -> Any:
     if isinstance(option, tuple):
         return tuple(_as_number(item) for item in option)
     return option.item() if isinstance(option, Tensor) and option.numel() == 1 else option
+
+
+def _is_watched(operands: list[list[Tensor]]) -> bool:
+    """Whether a user's mode or a transform must see the step, which a kernel would take behind its back."""
+    if any(not type(mode).__module__.startswith(("penlight.", "torch.")) for mode in overrides._modes.stack):
+        return True
+    return levels.have_been_used and any(map(levels.parts_of, chain(*operands[:2])))
 
 
 class ElementwiseOptimizer(Optimizer):
@@ -154,7 +163,8 @@ class ElementwiseOptimizer(Optimizer):
             columns = [[state[name] for state in states] for name in names]
         operands = [params, [param.grad for param in params], *columns]
         differentiable = bool(group.get("differentiable"))
-        if not differentiable and self._run_kernel(operands, group):
+        by_ops = differentiable or _is_watched(operands)
+        if not by_ops and self._run_kernel(operands, group):
             return
 
         for name, column in zip(names, columns):
@@ -163,9 +173,10 @@ class ElementwiseOptimizer(Optimizer):
         with penlight.set_grad_enabled(differentiable):
             if not differentiable:
                 group = {name: _as_number(option) for name, option in group.items()}
+            if not by_ops:
                 rows = self._step_on_gpu(rows, names, group)
             for row in rows:
-                if differentiable or not self._run_kernel([[tensor] for tensor in row], group):
+                if by_ops or not self._run_kernel([[tensor] for tensor in row], group):
                     self._step_on_copies(row, names, group)
 
     def _fill_state(self, param: Tensor, group: Group) -> None:

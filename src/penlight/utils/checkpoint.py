@@ -80,6 +80,8 @@ class _Conditions:
 class CheckpointFunction(Function):
     """The reentrant form: no graph is recorded at first, and backward runs a backward pass of its own."""
 
+    _passes_tangents = True
+
     @staticmethod
     def forward(ctx: Any, run_function: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
         if not any(isinstance(arg, Tensor) and arg.requires_grad for arg in args):

@@ -17,6 +17,7 @@ from penlight._core.value_types import (
     strided,
 )
 from penlight._dispatch.definitions import composite, named
+from penlight._dispatch.levels import will_differentiate
 from penlight._dispatch.rules import check_fill, format_strides
 from penlight._names import upcalls
 
@@ -140,7 +141,7 @@ ones, ones_like, new_ones = _define_forms("ones", 1, "A tensor of ones")
 def _number(value: Operand) -> Number:
     if not isinstance(value, Tensor):
         return value
-    if value.ndim or (value.requires_grad and _C.is_grad_enabled()):
+    if value.ndim or will_differentiate(value):
         raise TypeError("the fill value must be a number, or a 0-d tensor that needs no gradient")
     return value.item()
 

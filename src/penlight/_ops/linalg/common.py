@@ -81,10 +81,6 @@ def diagonals(matrices: Tensor) -> Tensor:
     return matrices.diagonal(0, -2, -1)
 
 
-def will_differentiate(input: Tensor) -> bool:
-    return input.requires_grad and _C.is_grad_enabled()
-
-
 def divide_unless_unused(grad: Tensor, divisor: Tensor) -> Tensor:
     """The quotient, with zero for `0 / 0`: equal eigenvalues do no harm if their vectors go unused."""
     return grad / divisor.where((divisor != 0) | (grad != 0), 1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from penlight._core import return_types
 from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.levels import will_differentiate
 from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._ops.linalg.common import (
     LinAlgError,
@@ -12,7 +13,6 @@ from penlight._ops.linalg.common import (
     divide_by_gaps,
     require_free_phase,
     require_matrices,
-    will_differentiate,
 )
 from penlight._ops.linalg.linear_systems import solve_ex
 

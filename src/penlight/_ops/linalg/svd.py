@@ -7,6 +7,7 @@ from penlight._core import dtypes, return_types
 from penlight._core.limits import finfo
 from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, derivative, named, primitive
+from penlight._dispatch.levels import will_differentiate
 from penlight._dispatch.rules import require_kind
 from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._ops.linalg.common import (
@@ -18,7 +19,6 @@ from penlight._ops.linalg.common import (
     require_free_phase,
     require_matrices,
     require_success,
-    will_differentiate,
 )
 from penlight._ops.linalg.eigenvalues import eigh, eigvalsh
 from penlight._ops.linalg.linear_systems import solve_triangular

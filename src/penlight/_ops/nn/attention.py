@@ -9,6 +9,7 @@ from penlight._core import dtypes
 from penlight._core.dtypes import HALVES
 from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite
+from penlight._dispatch.levels import all_slices
 from penlight._dispatch.rules import require_kind, widened
 from penlight._ops.linalg.products import matmul, require_broadcast_to, require_one_dtype
 from penlight._ops.nn.dropout import dropout
@@ -97,7 +98,7 @@ def _attend_any(
 def are_moderate(*tensors: Tensor) -> bool:
     """It reads one number, so a GPU is waited for once."""
     peaks = [each.detach().norm(inf) for each in tensors if each.numel() and not each.is_meta]
-    return not peaks or stack(peaks).amax().item() < _LARGEST_MODERATE
+    return not peaks or all_slices(stack(peaks)).amax().item() < _LARGEST_MODERATE
 
 
 @composite()

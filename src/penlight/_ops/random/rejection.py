@@ -9,6 +9,7 @@ from penlight import _C
 from penlight._core.generator import Generator, twister_of
 from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite
+from penlight._dispatch.levels import all_slices, parts_of
 from penlight._dispatch.rules import require_kind
 from penlight._ops.creation.factories import zeros_like
 from penlight._ops.random.sampling import _depending_on, rand_like, randn_like
@@ -18,7 +19,10 @@ def by_rejection(propose: Callable[[Tensor], tuple[Tensor, Tensor]], parameter: 
     """Asks `propose(parameters)` for candidates and which of them to refuse, until each element has one."""
     flat = parameter.flatten()
     result, refused = propose(flat)
-    pending = refused.nonzero()[:, 0] if not flat.is_meta else flat[:0]
+    while parts_of(refused) and all_slices(refused).any():  # under vmap, each slice has its own left to do
+        again, still = propose(flat)
+        result, refused = again.where(refused, result), refused & still
+    pending = all_slices(refused).nonzero()[:, 0] if not flat.is_meta else flat[:0]
     while len(pending):
         result[pending], refused = propose(flat[pending])
         pending = pending[refused]
@@ -45,7 +49,7 @@ def draw_binomial(count: Tensor, probs: Tensor, generator: Generator | None = No
     """Counts the uniform numbers below `probs` by bisection: the median of those left is a beta number."""
     left, chance = count.double().nan_to_num(0, 0, 0), probs.double()
     successes = zeros_like(left)
-    while not left.is_meta and (live := left > 0).any():
+    while not left.is_meta and all_slices(live := left > 0).any():
         rank = (left / 2).floor() + 1
         lower, upper = (log_gamma_numbers(n, generator) for n in (rank, (left + 1 - rank).clamp(min=1)))
         median = (lower - upper).sigmoid()

@@ -228,7 +228,7 @@ def multinomial(
 
 
 def _race(rows: Tensor, count: int, replacement: bool, generator: Generator | None) -> Tensor:
-    """`multinomial` in ops, for vmap: the classes that come first when each waits at the rate of its weight."""
+    """`multinomial` in ops, for vmap: the first classes to come, if each comes at the rate of its weight."""
     least = 1 if replacement else count
     if not (((rows >= 0) & rows.isfinite()).all() & ((rows > 0).sum(1) >= least).all()):
         raise RuntimeError(

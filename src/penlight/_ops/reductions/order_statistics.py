@@ -8,6 +8,7 @@ from penlight import _C
 from penlight._core import dtypes, return_types
 from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, keep_out_apart, primitive
+from penlight._dispatch.levels import will_differentiate
 from penlight._dispatch.rules import require_kind, wrap_dim
 from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._ops.indexing.scatters import gather
@@ -59,7 +60,7 @@ def _median_of_all(name: str, input: Tensor) -> Tensor:
     if not input.numel():
         return (input.sum() + float("nan")).to(input.dtype)
     middle = _median(name, input.detach().reshape(-1), 0, False).values
-    if not input.requires_grad:
+    if not will_differentiate(input):
         return middle
     # Elements that equal the median share its gradient, as those that equal a maximum do.
     return input.where((input == middle) | (input.isnan() & middle.isnan()), float("-inf")).max()

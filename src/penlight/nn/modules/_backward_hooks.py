@@ -17,6 +17,8 @@ Hook = Callable[..., Any]
 class BackwardHookFunction(Function):
     """The identity, whose backward pass hands the gradients to `listener` and goes on with its answer."""
 
+    _passes_tangents = True
+
     @staticmethod
     def forward(ctx: Any, listener: Callable[[Gradients], Gradients], *tensors: Tensor) -> Any:
         ctx.listener = listener

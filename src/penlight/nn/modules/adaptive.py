@@ -6,6 +6,7 @@ from collections import namedtuple
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.levels import all_slices
 from penlight.nn.modules.container import ModuleList, Sequential
 from penlight.nn.modules.linear import Linear
 from penlight.nn.modules.module import Module
@@ -71,7 +72,7 @@ class AdaptiveLogSoftmaxWithLoss(Module):
                 f"input and target must have shapes ([batch,] features) and ([batch]), not {shapes}"
             )
         rows, targets = input_.reshape(-1, input_.shape[-1]), target_.reshape(-1)
-        if ((targets < 0) | (targets >= self.n_classes)).any():
+        if all_slices((targets < 0) | (targets >= self.n_classes)).any():
             raise RuntimeError(
                 f"targets must lie in [0, {self.n_classes}), but span [{targets.min()}, {targets.max()}]"
             )

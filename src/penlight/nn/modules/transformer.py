@@ -8,6 +8,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.levels import parts_of
 from penlight.nn import functional as F
 from penlight.nn import init
 from penlight.nn.common_types import Device, DType
@@ -151,7 +152,13 @@ def _is_causal(mask: Tensor | None, hint: bool | None) -> bool:
         return bool(hint)
     if penlight.compiler.is_exporting():  # the graph must serve every mask
         return False
-    if mask.dim() != 2 or mask.shape[0] != mask.shape[1] or mask.is_meta or mask.requires_grad:
+    if (
+        mask.dim() != 2
+        or mask.shape[0] != mask.shape[1]
+        or mask.is_meta
+        or mask.requires_grad
+        or parts_of(mask)
+    ):
         return False
     causal = Transformer.generate_square_subsequent_mask(len(mask), mask.device)
     return penlight.equal(mask, causal.to(mask.dtype))

@@ -39,6 +39,7 @@ def random_directions(matrix: Tensor, eps: float) -> list[Tensor]:
 
 def refine(matrix: Tensor, left: Tensor, right: Tensor, steps: int, eps: float) -> None:
     """Moves the two vectors towards the leading singular ones by power iteration, `left` first."""
+    matrix = matrix.detach()
     with penlight.no_grad():
         for _ in range(steps):
             left.copy_(unit(matrix @ right, eps))
