@@ -5,6 +5,7 @@ import io
 import pytest
 
 import penlight as torch
+from penlight._dispatch.levels import levels_among
 from penlight.autograd import Function, forward_ad, gradcheck, gradgradcheck
 from penlight.func import jacfwd, jvp, vmap
 from penlight.testing import assert_close
@@ -157,3 +158,45 @@ def test_a_reparameterised_draw_has_its_gradient_for_a_tangent():
         return torch.distributions.Gamma(shape, 1.0).rsample()
 
     assert slope(draw) == pytest.approx(torch.func.grad(lambda x: draw(x).sum())(X).tolist())
+
+
+def test_a_write_after_the_level_leaves_tangents_alone():
+    given = torch.ones(2)
+    with forward_ad.dual_level():
+        x = forward_ad.make_dual(X.clone(), given)
+        y = x * 3
+        found = forward_ad.unpack_dual(y).tangent
+    x.add_(1), y.zero_()
+    assert (x.tolist(), y.tolist(), given.tolist(), found.tolist()) == ([2, 3], [0, 0], [1, 1], [3, 3])
+
+
+def test_a_state_written_in_many_levels_keeps_only_the_last():
+    state, found = torch.zeros(3), []
+    for step in range(4):
+        with forward_ad.dual_level():
+            state[1:].add_(forward_ad.make_dual(X, ONES * step))
+            found.append(forward_ad.unpack_dual(state).tangent)
+        assert len(levels_among([state])) == 1
+    assert state.tolist() == [0, 4, 8]
+    assert [each.tolist() for each in found] == [[0, step, step] for step in range(4)]
+
+
+def test_a_primal_with_gaps_is_not_copied():
+    matrix = torch.ones(2, 3)
+    assert jvp(lambda x: x.mul_(x), (matrix[:, 1].mul_(3),), (X.clone(),))[1].tolist() == [6, 12]
+    assert matrix.tolist() == [[1, 9, 1]] * 2
+    assert jacfwd(torch.square)(matrix[:, 1]).tolist() == [[18, 0], [0, 18]]
+    windows = torch.arange(3.0).unfold(0, 2, 1)
+    assert jvp(torch.clone, (windows,), (torch.eye(2).flip(0) * X,))[1].tolist() == [[0, 2], [1, 0]]
+
+
+def test_a_tensor_can_grow_after_its_level():
+    with forward_ad.dual_level():
+        y = forward_ad.make_dual(X, ONES) * 2
+    assert y.resize_(5)[:2].tolist() == [2, 4]
+
+
+def test_a_parameter_has_no_tangent_and_a_bound_refuses_one():
+    assert slope(lambda x: torch.nn.Parameter(x) * x) == [1, 2]
+    with pytest.raises(NotImplementedError, match="linspace"):
+        slope(lambda x: torch.linspace(x[0], x[1], 3))

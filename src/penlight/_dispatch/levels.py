@@ -56,6 +56,10 @@ def will_differentiate(tensor: Tensor) -> bool:
     """Whether a gradient or a tangent can follow from an op on this tensor."""
     if tensor.requires_grad and _C.is_grad_enabled():
         return True
+    return has_tangent(tensor)
+
+
+def has_tangent(tensor: Tensor) -> bool:
     return any(level.is_active and not level.is_batch for level in levels_in(parts_of(tensor)))
 
 

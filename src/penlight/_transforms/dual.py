@@ -18,6 +18,16 @@ def is_inexact(tensor: Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex()
 
 
+def _only_has_gaps(tensor: Tensor) -> bool:
+    """Whether the strides show that no two elements share memory."""
+    reach = 0
+    for stride, size in sorted(zip(tensor.stride(), tensor.shape)):
+        if not size or (size > 1 and stride <= reach):
+            return False
+        reach += (size - 1) * stride
+    return True
+
+
 class Dual(Level):
     def __init__(self, may_capture: bool = False) -> None:
         """With `may_capture`, a write can give a tangent to a tensor that is older than the level."""
@@ -32,14 +42,19 @@ class Dual(Level):
 
     def join(self, *parts: Tensor) -> Tensor:
         primal, tangent = parts
-        if primal._lazy or not primal._is_dense():
+        if primal._lazy or not (primal._is_dense() or _only_has_gaps(primal)):
             primal = primal.clone()
         strides = primal.stride()
         if (tangent.shape, tangent.stride(), tangent.dtype, tangent._lazy) != (
             primal.shape, strides, primal.dtype, 0,
         ):  # fmt: skip
             tangent = tangent if primal.is_complex() else tangent.real
-            tangent = _copy(tangent.expand(primal.shape), primal.dtype, strides, primal.device)
+            if primal._is_dense():
+                tangent = _copy(tangent.expand(primal.shape), primal.dtype, strides, primal.device)
+            else:
+                span = 1 + sum((size - 1) * stride for size, stride in zip(primal.shape, strides))
+                room = _C.full((span,), 0, primal.dtype, primal.device)
+                tangent = room.as_strided(primal.shape, strides).copy_(tangent)
         shift = (tangent.storage_offset() - primal.storage_offset()) * primal.element_size()
         return _C.cover(primal, Parts(self, (_C.detach(primal), _C.detach(tangent)), shift), False)
 
@@ -54,16 +69,24 @@ class Dual(Level):
     def collapsed(self, parts: Sequence[Tensor]) -> Tensor:
         return parts[1]
 
-    def promote(self, target: Tensor) -> None:
+    def _new_tangents(self, target: Tensor) -> Tensor:
+        """Zeros for the whole storage of a tensor that a write is about to give a tangent."""
         if _C.epoch_of(target) < self.born and not self.may_capture:
             raise RuntimeError(
                 "jvp: the function writes a value that has a tangent to a tensor from outside it; "
                 "pass that tensor as an argument, or detach() the value"
             )
         count = -(-target.untyped_storage().nbytes() // target.element_size())
+        return _C.full((count,), 0, target.dtype, target.device)
+
+    def promote(self, target: Tensor) -> None:
         former = _C.detach(target)
-        holders = former, _C.full((count,), 0, target.dtype, target.device)
-        _C.promote(target, former, Parts(self, holders, 0), False)
+        _C.promote(target, former, Parts(self, (former, self._new_tangents(target)), 0), False)
+
+    def take_over(self, target: Tensor, parts: Parts) -> None:
+        """Takes the place of a level that has ended, so that those do not pile up on a storage."""
+        parts.holders = parts.holders[0], self._new_tangents(target)
+        parts.level, parts.shift = self, 0
 
     def run(self, op: Op, args: tuple[Any, ...]) -> Any:
         primals = each_tensor(self.primal, args)

@@ -20,7 +20,7 @@ from penlight._dispatch.registry import Op
 from penlight._ops.shape.copies import detach
 from penlight._transforms.batch import Batch
 from penlight._transforms.crossings import fit_levels, kept_by_leaf, settled
-from penlight._transforms.dual import is_inexact
+from penlight._transforms.dual import Dual, is_inexact
 from penlight._transforms.level import each_tensor, tensors_in
 from penlight.autograd.engine import grad
 from penlight.autograd.function import Function
@@ -137,6 +137,15 @@ def write_parts(target: Tensor, source: Any) -> None:
         level.whole(target).copy_(source)
         return
     primal, tangent = level.split(target)
+    if not level.is_active:  # the tangent now belongs to whoever gave it or unpacked it
+        source = settled(source)
+        heir = parts_of(source).level if parts_of(source) else None
+        if isinstance(heir, Dual) and not parts_of(primal):
+            heir.take_over(target, parts_of(target))
+            write_parts(target, source)
+        else:
+            primal.copy_(source)
+        return
     values, slopes = level.split(source) if level.has(source) else (source, 0)
     tangent.copy_(slopes)
     primal.copy_(values)

@@ -6,6 +6,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.levels import parts_of, without_tangents
 
 _CONVERSIONS = ("to", "type", "float", "double", "half", "bfloat16", "cpu", "cuda", "requires_grad_")
 _WORK_WITHOUT_VALUES = (
@@ -41,6 +42,8 @@ class Parameter(Tensor, metaclass=_MarkedTensorType):
             data = penlight.empty(0)
         if not hasattr(data, "detach"):
             raise AttributeError(f"Parameter: data must be a tensor, not {type(data).__name__}; use tensor()")
+        if parts_of(data):
+            data = without_tangents(data)
         if type(data) is Tensor or cls is not Parameter or type(data.detach()) is Tensor:
             return Tensor._make_subclass(cls, data, requires_grad)
         marked: Any = data.detach().requires_grad_(requires_grad)

@@ -11,6 +11,7 @@ from penlight._core.dtypes import dtype, kind_of
 from penlight._core.tensor import Operand, Tensor
 from penlight._core.value_types import CPU, DeviceLike, Number, device, layout
 from penlight._dispatch.definitions import composite, named
+from penlight._dispatch.levels import has_tangent
 from penlight._dispatch.registry import Op
 from penlight._dispatch.rules import check_fill, floating, require_kind
 from penlight._ops.creation.factories import allocate, finish
@@ -101,6 +102,8 @@ def _bound(name: str, value: Operand) -> Number:
         return value
     if value.ndim:
         raise RuntimeError(f"{name}: a bound is a number or a 0-d tensor, not of shape {tuple(value.shape)}")
+    if has_tangent(value):
+        raise NotImplementedError(f"{name} has no derivative for its bounds; detach() them")
     return value.item()
 
 

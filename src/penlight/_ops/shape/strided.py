@@ -10,6 +10,7 @@ from penlight._core.storage import TypedStorage, UntypedStorage
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import META, Ints, contiguous_format, memory_format, preserve_format
 from penlight._dispatch.definitions import composite, derivative, view
+from penlight._dispatch.levels import has_tangent, parts_of, without_tangents
 from penlight._dispatch.registry import Op
 from penlight._dispatch.rules import format_of, format_strides
 from penlight._names import upcalls
@@ -122,6 +123,8 @@ def resize_(input: Tensor, size: Ints, *, memory_format: memory_format | None = 
         )
     _C.check_history_allows_write(input)
     strides = format_strides(size, memory_format or contiguous_format)
+    if parts_of(input) and not has_tangent(input):  # the tangent of a level that has ended cannot grow
+        input.data = without_tangents(input)
     _make_room(input.untyped_storage(), input.dtype, input.storage_offset(), size, strides)
     as_strided_(input, size, strides)
     _C.mark_written(input)
