@@ -221,3 +221,28 @@ def test_distributions_with_mapped_parameters_sample(make):
     samples = vmap(lambda a: make(a).sample(), randomness="different")(parameters)
     expected = torch.stack([make(a).log_prob(sample) for a, sample in zip(parameters, samples)])
     assert_close(vmap(lambda a, sample: make(a).log_prob(sample))(parameters, samples), expected)
+
+
+def _assigned(target, mask, value):
+    target = target.clone()
+    target[mask] = torch.stack([value, value * 2])
+    return target
+
+
+@pytest.mark.parametrize("write", [_assigned, lambda target, mask, value: target.index_put((mask,), value)])
+@pytest.mark.parametrize("dim", [0, None])
+def test_a_write_through_masks_that_differ(write, dim):
+    masks, value = torch.tensor([[True, False, True], [False, True, False]]), torch.tensor(5.0)
+    targets = torch.arange(12.0).view(2, 3, 2)
+    slopes = torch.func.grad(lambda *args: write(*args).square().sum(), (0, 2))
+    for function in (write, lambda *args: slopes(*args)[0], lambda *args: slopes(*args)[1]):
+        found = vmap(function, (dim, 0, None))(targets if dim == 0 else targets[0], masks, value)
+        wanted = [function(targets[at if dim == 0 else 0], masks[at], value) for at in range(2)]
+        assert found.tolist() == torch.stack(wanted).tolist()
+
+
+def test_masks_that_differ_cannot_write_to_an_older_tensor():
+    older = torch.zeros(2)
+    with pytest.raises(RuntimeError, match="not mapped"):
+        vmap(lambda mask: older.index_put_((mask,), torch.tensor(1.0)))(torch.ones(2, 2).tril().bool())
+    assert older.tolist() == [0, 0]

@@ -73,11 +73,22 @@ def _run_composite(op: Op, args: tuple[Any, ...]) -> Any:
         if not batches or versions != [tensor._version for tensor in tensors]:
             raise
 
+    name = op.__name__
+    writes = isinstance(args[0], Tensor) and (name == "setitem" or (name[-1] == "_" and name[-2] != "_"))
+
     def on_slices(*slices: Tensor) -> Any:
         rest = iter(slices)
-        return _C.evaluate(op, each_tensor(lambda _: next(rest), args))
+        first, *others = each_tensor(lambda _: next(rest), args)
+        if not writes:
+            return _C.evaluate(op, (first, *others))
+        copy = first.clone()  # the slices may share the target
+        _C.evaluate(op, (copy, *others))
+        return copy
 
-    return _Looped.apply(max(batches, key=lambda level: level.born), on_slices, op.__name__, *tensors)
+    if writes:  # the backward pass needs the operands as they were
+        tensors = [each.clone() if _C.same_storage(each, args[0]) else each for each in tensors]
+    found = _Looped.apply(max(batches, key=lambda level: level.born), on_slices, name, *tensors)
+    return args[0].copy_(found) if writes else found
 
 
 class _Looped(Function):
