@@ -4,8 +4,16 @@
 namespace penlight {
 namespace {
 
+void require_plain(Tensor& tensor) {
+  if (!dispatches(tensor)) return;
+  PyErr_SetString(PyExc_NotImplementedError,
+                  "vmap and forward mode do not take a subclass with __torch_dispatch__");
+  throw PythonError{};
+}
+
 // An alias over a new storage with these parts. It stands for each slice of `tensor`, or else shows it.
 Ref<> cover(Tensor* tensor, PyObject* parts, bool slices) {
+  require_plain(*tensor);
   const Ref<Tensor> result = new_alias(*tensor);
   auto storage = std::make_shared<Storage>();
   if (slices) {
@@ -22,10 +30,11 @@ Ref<> cover(Tensor* tensor, PyObject* parts, bool slices) {
   return result;
 }
 
-// The geometry of `tensor` over the storage of `holder`, `shift` bytes on. With a count, it repeats along a new
-// first dimension, every `shift` bytes.
+// The geometry of `tensor` over the storage of `holder`, `shift` bytes on. With a count, it repeats along a
+// new first dimension, every `shift` bytes.
 Ref<> uncover(Tensor* tensor, Tensor* holder, int64_t shift, std::optional<int64_t> count) {
-  if (shift % item_size(tensor->dtype)) fail("the slices are not a whole number of ", tensor->dtype, " apart");
+  if (shift % item_size(tensor->dtype))
+    fail("the slices are not a whole number of ", tensor->dtype, " apart");
   const Ref<Tensor> result = new_alias(*holder);
   static_cast<TensorData&>(*result) = *tensor;
   result->storage = holder->storage;
@@ -42,6 +51,7 @@ Ref<> uncover(Tensor* tensor, Tensor* holder, int64_t shift, std::optional<int64
 
 // Gives a plain storage these parts, and so every tensor over it. Its bytes move to `former`.
 void promote(Tensor* tensor, Tensor* former, PyObject* parts, bool slices) {
+  require_plain(*tensor);
   Storage& storage = *tensor->storage;
   if (storage.parts) fail("the storage has parts already");
   auto moved = std::make_shared<Storage>(storage);

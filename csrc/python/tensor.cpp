@@ -163,7 +163,9 @@ Ref<Tensor> new_tensor(const Array& array, Device device) {
 }
 
 Ref<Tensor> new_alias(Tensor& source, PyTypeObject* type) {
-  Ref<Tensor> alias = new_tensor(source, type);
+  const bool keeps_class = !type && dispatches(source);
+  Ref<Tensor> alias = new_tensor(source, keeps_class ? Py_TYPE(&source) : type ? type : tensor_type);
+  if (keeps_class) copy_attributes(*alias, source);
   alias->version_counter = source.shared_version();
   alias->is_inference = source.is_inference;
   return alias;

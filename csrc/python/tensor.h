@@ -117,6 +117,8 @@ struct ThreadState {
   bool inference = false;
   bool subclass_overrides = true;  // whether __torch_function__ of arguments is honoured
   bool function_modes = false;     // whether a mode wants to see every call
+  bool dispatch_modes = false;     // whether one wants to see what runs below autograd
+  bool subclass_dispatch = true;   // whether __torch_dispatch__ of arguments is honoured
 };
 inline thread_local constinit ThreadState thread_state;
 
@@ -132,11 +134,21 @@ inline Tensor& as_tensor(PyObject* object) { return *static_cast<Tensor*>(object
 // The same, for an object that may be anything.
 Tensor& expect_tensor(PyObject* object);
 
+// Whether the tensor's class has a __torch_dispatch__ that must be called.
+bool class_dispatches(PyTypeObject* type);
+inline bool dispatches(Tensor& tensor) {
+  return !Py_IS_TYPE(&tensor, tensor_type) && class_dispatches(Py_TYPE(&tensor));
+}
+// Whether a dispatch mode or the tensor's class must see what is done with it.
+inline bool is_watched(Tensor& tensor) { return thread_state.dispatch_modes || dispatches(tensor); }
+void copy_attributes(Tensor& to, Tensor& from);
+
 Ref<Tensor> new_tensor(const TensorData& data, PyTypeObject* type = tensor_type);
 // A tensor with a storage of its own over the array's buffer.
 Ref<Tensor> new_tensor(const Array& array, Device device = Device::Cpu);
 // Another tensor over the same values that counts writes together with `source`, and has no history.
-Ref<Tensor> new_alias(Tensor& source, PyTypeObject* type = tensor_type);
+// Without a type it is plain, unless `source` dispatches: then it has the same class and attributes.
+Ref<Tensor> new_alias(Tensor& source, PyTypeObject* type = nullptr);
 
 // These write to a tensor of any layout, lazy signs and device, converting and broadcasting. Autograd is not
 // told.

@@ -45,8 +45,11 @@ void set_grad(Tensor& tensor, PyObject* value) {
 }
 
 void set_data(Tensor& tensor, PyObject* value) {
-  const Tensor& source = expect_tensor(value);
+  Tensor& source = expect_tensor(value);
   if (&source == &tensor) return;
+  if ((dispatches(tensor) || dispatches(source)) && !Py_IS_TYPE(&source, Py_TYPE(&tensor)))
+    fail("a ", type_name(&tensor), " cannot take the data of a ", type_name(&source),
+         ", which computes in another way");
   if (source.storage->innermost().parts && !tensor.storage->innermost().parts)
     fail("vmap: a tensor that is not mapped cannot take the data of one that is");
   if (needs_gradient(tensor) && !is_differentiable(source.dtype)) {
@@ -56,12 +59,14 @@ void set_data(Tensor& tensor, PyObject* value) {
     tensor.accumulator = nullptr;
   }
   const TensorData before = std::exchange<TensorData>(tensor, static_cast<const TensorData&>(source));
+  if (dispatches(source)) copy_attributes(tensor, source);
   tensor.is_inference &= source.is_inference;
   tensor.base = nullptr;
 }
 
 Ref<> get_data(Tensor& tensor) {
   static constinit Callback detach("detach");
+  if (dispatches(tensor)) return detach(&tensor);
   return tensor.has_parts() ? new_tensor(expect_tensor(detach(&tensor))) : new_tensor(tensor);
 }
 
@@ -103,6 +108,8 @@ PyObject* is_contiguous(PyObject* self, PyObject* const* args, Py_ssize_t count,
 
 Ref<> item(Tensor& tensor) {
   if (tensor.numel() != 1) fail("item() needs a tensor of one element, but this one has ", tensor.numel());
+  static constinit Callback show_item("show_item");
+  if (is_watched(tensor) && !tensor.has_parts()) return show_item(&tensor);
   const Array array = tensor.on_host();
   return element_to_python(array.bytes, array.dtype);
 }

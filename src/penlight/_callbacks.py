@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import MemberDescriptorType
 from typing import Any
 
 from penlight import _C
@@ -58,6 +59,10 @@ def __getattr__(name: str) -> Any:
         from penlight._transforms import interpreter
 
         return getattr(interpreter, name)
+    if name in ("show", "show_composite", "show_item", "show_write"):
+        from penlight._aten import showing
+
+        return getattr(showing, name)
     if name in ("allocate_on_device", "copy_on_device"):
         from penlight._backends.cuda import copies, memory
 
@@ -70,6 +75,15 @@ def __getattr__(name: str) -> Any:
 
 def call_override(op: _C.Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return handle_torch_function(op, (*args, *kwargs.values()), *args, **kwargs)
+
+
+def copy_attributes(target: Tensor, source: Tensor) -> None:
+    """Gives an alias of a subclass's tensor the same attributes, which may be where its values are."""
+    vars(target).update(vars(source))
+    for kind in type(source).__mro__:
+        for name, slot in vars(kind).items() if vars(kind).get("__slots__") else ():
+            if isinstance(slot, MemberDescriptorType) and hasattr(source, name):
+                slot.__set__(target, slot.__get__(source))
 
 
 def plain_number(value: Any) -> value_types.Number | None:

@@ -58,14 +58,37 @@ def deep_copy_tensor(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
         raise RuntimeError(
             "a tensor with history cannot be deep-copied; use detach(), or clone() to keep the history"
         )
-    storage = copy.deepcopy(tensor.untyped_storage(), memo)
-    values = _over(
-        storage, tensor.dtype, tensor.storage_offset(), tensor.size(), tensor.stride(), tensor._lazy
-    )
-    twin = memo[id(tensor)] = Tensor._make_subclass(type(tensor), values, tensor.requires_grad)
+    if tensor._is_wrapper():
+        twin = _rebuild_wrapper_subclass(*_wrapper_arguments(tensor))
+    else:
+        storage = copy.deepcopy(tensor.untyped_storage(), memo)
+        values = _over(
+            storage, tensor.dtype, tensor.storage_offset(), tensor.size(), tensor.stride(), tensor._lazy
+        )
+        twin = Tensor._make_subclass(type(tensor), values, tensor.requires_grad)
+    memo[id(tensor)] = twin
     if tensor.grad is not None and not isinstance(tensor, upcalls.Parameter):
         twin.grad = copy.deepcopy(tensor.grad, memo)
     return set_attributes(twin, copy.deepcopy(_attributes(tensor), memo))
+
+
+def _wrapper_arguments(tensor: Tensor) -> tuple[Any, ...]:
+    geometry = (tuple(tensor.size()), tensor.stride(), tensor.storage_offset())
+    return type(tensor), tensor.dtype, *geometry, tensor.layout, tensor.device, tensor.requires_grad
+
+
+def _rebuild_wrapper_subclass(
+    cls: type,
+    dtype: dtype,
+    size: Ints,
+    stride: Ints,
+    storage_offset: int,
+    layout: Any,
+    device: Any,
+    requires_grad: bool,
+) -> Tensor:
+    options = {"dtype": dtype, "layout": layout, "device": device, "requires_grad": requires_grad}
+    return Tensor._make_wrapper_subclass(cls, size, stride, storage_offset, **options)
 
 
 def _stored(tensor: Tensor, typed_as: dict[UntypedStorage, dtype] | None) -> TypedStorage | UntypedStorage:
@@ -79,6 +102,8 @@ def _stored(tensor: Tensor, typed_as: dict[UntypedStorage, dtype] | None) -> Typ
 
 
 def _reduce_values(tensor: Tensor, typed_as: dict[UntypedStorage, dtype] | None) -> tuple[Any, ...]:
+    if tensor._is_wrapper():
+        return _rebuild_wrapper_subclass, _wrapper_arguments(tensor)
     geometry = (tuple(tensor.size()), tensor.stride(), tensor.requires_grad)
     if tensor.is_meta:
         return _rebuild_meta_tensor_no_storage, (tensor.dtype, *geometry)

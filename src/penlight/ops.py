@@ -1,21 +1,13 @@
-"""The ops that `library.custom_op` has defined, as `ops.NAMESPACE.NAME`. PyTorch's own are not here."""
+"""Ops by name, as `ops.NAMESPACE.NAME.OVERLOAD`: ATen's, and those that `library` has defined."""
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
-_defined: dict[str, Any] = {}
+from penlight._aten import overloads as _overloads
+from penlight._aten.table import aten
 
-
-class _Namespace:
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def __getattr__(self, name: str) -> Any:
-        path = f"{vars(self).get('name')}::{name}"
-        if path not in _defined:
-            raise AttributeError(f"penlight has no op {path}; only those from library.custom_op are in `ops`")
-        return _defined[path]
+__all__ = ["aten", "load_library"]
 
 
 def load_library(path: str) -> NoReturn:
@@ -23,7 +15,7 @@ def load_library(path: str) -> NoReturn:
     raise OSError(f"{path} was compiled against PyTorch's C++ library, so penlight cannot load it")
 
 
-def __getattr__(name: str) -> _Namespace:
+def __getattr__(name: str) -> _overloads.Namespace:
     if name.startswith("__"):
         raise AttributeError(name)
-    return _Namespace(name)
+    return _overloads.namespace(name)

@@ -81,7 +81,8 @@ class Replay {
       if (!saved.empty() && PyTuple_Check(saved.back())) arguments = saved.back();
     }
     bool is_transformed = false;
-    for_each_tensor(gradient_, [&](Tensor& gradient) { is_transformed |= gradient.has_parts(); });
+    for_each_tensor(
+        gradient_, [&](Tensor& gradient) { is_transformed |= gradient.has_parts() || is_watched(gradient); });
     if (arguments && (thread_state.grad_enabled || is_transformed)) {
       run_definition(arguments);
       return std::move(results_);

@@ -90,7 +90,10 @@ void Arguments::place(const Call& call) {
 }
 
 void Arguments::note(int at, Tensor& tensor) {
-  overridden |= type_overrides(&tensor);
+  if (!Py_IS_TYPE(&tensor, tensor_type)) {
+    overridden |= type_overrides(&tensor);
+    is_watched |= dispatches(tensor);
+  }
   has_parts |= tensor.has_parts();
   const bool is_host_scalar = tensor.is_cpu() && tensor.dim() == 0;
   has_host_scalar |= is_host_scalar;

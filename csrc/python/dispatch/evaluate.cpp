@@ -7,6 +7,8 @@ namespace penlight {
 namespace {
 
 constinit Callback interpret("interpret");
+constinit Callback show("show");
+constinit Callback show_composite("show_composite");
 
 Ref<> run_unrecorded(PyObject* kernel, const Arguments& args) {
   Scoped no_grad(thread_state.grad_enabled, false);
@@ -52,11 +54,28 @@ Ref<> evaluate_composite(Definition& op, Arguments& args) {
   return args.call_definition(op.function);
 }
 
+// Modes and subclasses are below autograd: they compute the result, and the op's own derivative is recorded.
+Ref<> evaluate_watched(Definition& op, Arguments& args) {
+  if (op.kind == Definition::Composite) return show_composite(op.object, to_tuple(args.values()));
+  const Ref<> result = show(op.object, to_tuple(args.values()));
+  if (op.kind == Definition::View) {
+    Tensor& source = expect_tensor(args[0]);
+    for_each_tensor(result, [&](Tensor& view) {
+      // Wrappers have no memory, and one empty storage says that they are aliases.
+      if (dispatches(view) && !view.storage->bytes && !source.storage->bytes) view.storage = source.storage;
+      mark_as_view(view, source);
+      view.version_counter = source.shared_version();
+    });
+  }
+  if (args.needing_gradients) record(op, args, result, nullptr);
+  return result;
+}
+
 }  // namespace
 
 // The first tensor sets the type. Later floating-point ones must match it; indices and masks need not.
 bool tuned_kernels_take(const Kernels& kernels, const Arguments& args) {
-  if (!use_tuned_kernels || args.has_parts || args.mixes_devices()) return false;
+  if (!use_tuned_kernels || args.has_parts || args.is_watched || args.mixes_devices()) return false;
   if (!kernels.dtypes) return true;
   if (args.has_host_scalar && args.device != Device::Cpu) return false;
   std::optional<DType> first;
@@ -71,7 +90,10 @@ bool tuned_kernels_take(const Kernels& kernels, const Arguments& args) {
 }
 
 Ref<> evaluate(Definition& op, Arguments& args) {
-  if (args.has_parts && op.kind != Definition::View) return interpret(op.object, to_tuple(args.values()));
+  if (args.has_parts | args.is_watched) {
+    if (!args.has_parts) return evaluate_watched(op, args);
+    if (op.kind != Definition::View) return interpret(op.object, to_tuple(args.values()));
+  }
   switch (op.kind) {
     case Definition::View: return evaluate_view(op, args);
     case Definition::Primitive: return evaluate_primitive(op, args);

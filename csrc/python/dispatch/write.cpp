@@ -8,6 +8,7 @@ namespace {
 
 constinit Callback clone("clone");
 constinit Callback settled("settled");
+constinit Callback show_write("show_write");
 constinit Callback store_in_place("store_in_place");
 constinit Callback store_in_out("store_in_out");
 
@@ -53,8 +54,23 @@ bool write_directly(PyObject* kernel, Tensor& target, Arguments& args, bool elem
 
 bool write_elementwise(Definition& op, Tensor& target, Arguments& args) {
   const Kernels& tuned = op.on(args.device);
-  return tuned.elementwise && !target.has_parts() && target.device() == args.device && tuned_kernels_take(tuned, args) &&
-         write_directly(tuned.elementwise, target, args, true);
+  return tuned.elementwise && !target.has_parts() && !dispatches(target) && target.device() == args.device &&
+         tuned_kernels_take(tuned, args) && write_directly(tuned.elementwise, target, args, true);
+}
+
+// False for a composite, whose definition is shown, and then the copy to the target.
+bool write_watched(Definition& op, Tensor& target, Arguments& args) {
+  if (op.kind != Definition::Primitive) return false;
+  const uint32_t version = target.version();
+  // The first argument may be a copy by now, which the backward pass keeps.
+  show_write(op.object, &target, to_tuple(args.values()));
+  if (target.version() == version) target.mark_written();
+  return true;
+}
+
+bool write_by_kernel(Definition& op, Tensor& target, Arguments& args) {
+  if (args.is_watched && !args.has_parts) return write_watched(op, target, args);
+  return write_elementwise(op, target, args) || (op.update && write_directly(op.update, target, args, false));
 }
 
 // The backward pass needs the values from before the write.
@@ -69,6 +85,8 @@ void preserve_saved_inputs(Definition& op, Tensor& target, Arguments& args) {
 void check_inside_base(const Tensor& target) {
   const Tensor* base = live_base(target);
   if (!base || target.numel() == 0) return;
+  if (!target.storage->bytes)
+    fail("gradients cannot follow a write to a view of a wrapper subclass; clone() the view first");
   auto start = [](const Tensor& tensor) { return tensor.offset * item_size(tensor.dtype); };
   auto end = [&](const Tensor& tensor) { return start(tensor) + tensor.extent() * item_size(tensor.dtype); };
   if (start(target) < start(*base) || end(target) > end(*base)) {
@@ -83,6 +101,7 @@ void change_geometry(Definition& op, Tensor& target, Arguments& args) {
   const Ref<> result = evaluate(op, args);
   Tensor& view = expect_tensor(result);
   static_cast<TensorData&>(target) = view;
+  if (dispatches(target) && Py_IS_TYPE(&view, Py_TYPE(&target))) copy_attributes(target, view);
   target.accumulator = nullptr;
   if (!view.grad_fn) return;
   set_history(target, view.grad_fn, view.output_index);
@@ -110,8 +129,7 @@ Ref<> evaluate_in_place(Definition& op, Arguments& args) {
   if (assigns_parts) args.replace(1, settled(args[1]));
   const bool may_skip_definition =
       args.has_parts ? assigns_parts : !recording || op.kind == Definition::Primitive;
-  if (may_skip_definition && (write_elementwise(op, *target, args) ||
-                              (op.update && write_directly(op.update, *target, args, false)))) {
+  if (may_skip_definition && write_by_kernel(op, *target, args)) {
     if (recording) {
       const Ref<Tensor> written = new_alias(*target);
       record(op, args, written, nullptr);

@@ -51,6 +51,47 @@ class Tensor(_Base):
         tensor.requires_grad = bool(require_grad)
         return tensor
 
+    @staticmethod
+    def _make_wrapper_subclass(
+        cls: type,
+        size: Sequence[int],
+        strides: Sequence[int] | None = None,
+        storage_offset: int | None = None,
+        memory_format: value_types.memory_format | None = None,
+        dtype: value_types.dtype | None = None,
+        layout: value_types.layout = value_types.strided,
+        device: value_types.DeviceLike | None = None,
+        pin_memory: bool = False,
+        requires_grad: bool = False,
+    ) -> Any:
+        """An instance of `cls` with a shape but no memory, whose `__torch_dispatch__` does all the work."""
+        if getattr(cls.__torch_dispatch__, "__func__", None) is Tensor.__torch_dispatch__.__func__:  # type: ignore[attr-defined]
+            raise TypeError(f"{cls.__name__} must define __torch_dispatch__ to be a wrapper")
+        if layout is not value_types.strided or pin_memory:
+            raise NotImplementedError("a wrapper subclass is strided, and has no memory to pin")
+        if strides is None and memory_format is not None:
+            strides = upcalls.format_strides(size, memory_format)
+        kind, place = dtype or _C.get_default_dtype(), upcalls.resolve_device(device)
+        return Tensor._make_subclass(
+            cls, _C.hollow(size, strides, storage_offset or 0, kind, place), requires_grad
+        )
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # Its results have the class that `__torch_dispatch__` gives them.
+        is_default = (
+            getattr(cls.__torch_function__, "__func__", None) is vars(Tensor)["__torch_function__"].__func__
+        )
+        if "__torch_dispatch__" in vars(cls) and is_default:
+            cls.__torch_function__ = upcalls.disabled_torch_function  # type: ignore[method-assign]
+
+    @classmethod
+    def __torch_dispatch__(
+        cls, func: Callable[..., Any], types: Sequence[type], args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        with upcalls.no_dispatch():
+            return func(*args, **(kwargs or {}))
+
     def as_subclass(self, cls: type) -> Any:
         """The same tensor, with its history, as an instance of `cls`."""
         return _C.stand_in_as(self, cls)
@@ -127,6 +168,9 @@ class Tensor(_Base):
             return self
         pairs = zip(self.flatten().tolist(), tensor.expand_as(self).flatten().tolist())
         return self.copy_(self.new_tensor([callable(*pair) for pair in pairs]).view(self.shape))
+
+    def _is_wrapper(self) -> bool:
+        return _C.dispatches(self) and not self.untyped_storage().nbytes()
 
     def _is_view(self) -> bool:
         return self._base is not None
@@ -303,6 +347,8 @@ class Tensor(_Base):
     def __repr__(self) -> str:
         from penlight._core.printing import tensor_text
 
+        if self._is_wrapper():
+            return f"{type(self).__name__}(..., size={tuple(self.shape)}, dtype={self.dtype})"
         return tensor_text(self)
 
 

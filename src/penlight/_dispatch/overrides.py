@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import _thread
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 from penlight import _C
@@ -50,6 +51,18 @@ class DisableTorchFunctionSubclass:
 
     def __exit__(self, *exception: object) -> None:
         _C.set_subclass_overrides(self._before)
+
+
+@contextmanager
+def without_overrides() -> Iterator[None]:
+    """A block for what runs below this protocol, in which neither modes nor subclasses are asked."""
+    stack = _modes.stack
+    _set_modes(())
+    try:
+        with DisableTorchFunctionSubclass():
+            yield
+    finally:
+        _set_modes(stack)
 
 
 def disabled_torch_function(

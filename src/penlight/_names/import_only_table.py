@@ -31,11 +31,10 @@ REFUSED = {
     "fx.node": "Node Target",
     "fx.proxy": "Proxy",
     "jit": "RecursiveScriptModule ScriptFunction ScriptModule freeze load optimize_for_inference save trace",
-    "library": "Library get_ctx",
+    "library": "get_ctx",
     "nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
     "onnx.symbolic_opset11": "",
     "quantization": "DeQuantStub QuantStub quantize_dynamic",
-    "utils._python_dispatch": "TorchDispatchMode",
 }
 
 # Marks for a compiler or a tracer, with or without arguments. They return the function or class as it is.
@@ -81,7 +80,6 @@ VALUES: dict[str, dict[str, Any]] = {
     "fx.graph_module": {"_USER_PRESERVED_ATTRIBUTES_KEY": "_user_preserved_attributes"},
     "nn.attention.flex_attention": {"_DEFAULT_SPARSE_BLOCK_SIZE": 128},
     "onnx.symbolic_helper": {"parse_args": lambda *descriptors: lambda fn: fn},
-    "utils._python_dispatch": {"is_traceable_wrapper_subclass": lambda tensor: False},
 }
 
 # Not import-only, since `hasattr` is false for them: asking for one says that penlight lacks it.

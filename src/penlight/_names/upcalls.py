@@ -9,7 +9,9 @@ from typing import Any
 
 _HOMES = {
     "": "backends",
-    "_dispatch.overrides": "call_for_subclass",
+    "_dispatch.overrides": "call_for_subclass disabled_torch_function",
+    "_core.defaults": "resolve_device",
+    "_dispatch.rules": "format_strides",
     "_ops.creation.factories": "empty_like",
     "_ops.creation.from_data": "construct",
     "_backends.cuda": "gpu_absence is_gpu_started start_gpu",
@@ -21,6 +23,9 @@ _HOMES = {
     "_transforms.draws": "draw_under_vmap",
     "_transforms.functions": "run_forward",
     "_transforms.interpreter": "all_slices",
+    "_aten.modes": "no_dispatch",
+    "amp._state": "is_autocast_enabled is_eligible",
+    "amp.autocast_mode": "autocast",
     "_utils": "deep_copy_tensor reduce_tensor restore_state",
     "nn.parameter": "Parameter",
     "serialization._legacy": "storage_bytes",

@@ -13,6 +13,7 @@ from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, device
 from penlight._dispatch import levels, overrides
 from penlight._names import upcalls
+from penlight._ops.creation.factories import ones_like
 from penlight.autograd.anomaly_mode import show_failed_origin
 
 Tensors: TypeAlias = Tensor | Sequence[Tensor]
@@ -56,6 +57,8 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor | None:
             f"only a real scalar output has an implied gradient, but this has shape {tuple(output.shape)} "
             f"and {output.dtype}; reduce it with sum(), or pass its gradient"
         )
+    if _C.dispatches(output):
+        return ones_like(output)
     return _C.full(output.shape, 1, output.dtype, output.device)
 
 
@@ -202,6 +205,8 @@ def fit_gradient(gradient: Tensor, shape: Ints, dtype: dtype, device: device, se
 
 def copy_for_leaf(gradient: Tensor, leaf: Tensor) -> Tensor:
     """A gradient in memory of its own, laid out like the leaf."""
+    if _C.dispatches(gradient):
+        return gradient.clone()
     return _C.empty(leaf.shape, leaf.stride() if leaf._is_dense() else None, leaf.dtype, leaf.device).copy_(
         gradient
     )

@@ -31,6 +31,10 @@ class _Stored:
 
 class _ViewNode(Node):
     def __init__(self, view: Tensor, base: Tensor) -> None:
+        if view._is_wrapper():
+            raise RuntimeError(
+                "gradients cannot follow a write to a wrapper subclass that has views; clone() it"
+            )
         self.view, self.base = _Stored(view), _Stored(base)
 
 

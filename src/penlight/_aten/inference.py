@@ -1,0 +1,83 @@
+"""Writes a function's schema from its annotations. One that is text is matched, never evaluated."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+_SIMPLE = {name: name for name in ("Tensor", "float", "bool", "str")}
+_SIMPLE |= {"int": "SymInt", "dtype": "ScalarType", "device": "Device", "Number": "Scalar"}
+
+
+def _text(annotation: Any) -> str:
+    """The annotation without modules and spaces."""
+    text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    return re.sub(r"\w+\.|[\s'\"]", "", text).replace("NoneType", "None")
+
+
+def _kind(text: str) -> str:
+    if match := re.fullmatch(r"Optional\[(.+)\]|Union\[(.+),None\]|(.+)\|None|None\|(.+)", text):
+        return _kind(match[match.lastindex or 0]) + "?"
+    if match := re.fullmatch(r"(?:[lL]ist|Sequence)\[(.+)\]", text):
+        return _kind(match[1]) + "[]"
+    if set(re.split("[|,]", text.removeprefix("Union[").rstrip("]"))) - {"complex"} == {
+        "int",
+        "float",
+        "bool",
+    }:
+        return "Scalar"
+    if text not in _SIMPLE:
+        raise ValueError(
+            f"a custom op takes tensors, numbers, strings, dtypes, devices and lists, not {text}"
+        )
+    return _SIMPLE[text]
+
+
+def _default(value: Any) -> str:
+    if isinstance(value, str):
+        return json.dumps(value)
+    if value is None or isinstance(value, int | float):
+        return repr(value)
+    if type(value).__name__ in ("dtype", "device"):
+        return str(value).removeprefix("torch.") if type(value).__name__ == "dtype" else f'"{value}"'
+    raise ValueError(f"a schema has no way to say the default {value!r}")
+
+
+def infer_schema(
+    prototype_function: Callable[..., Any],
+    /,
+    *,
+    mutates_args: str | Iterable[str],
+    op_name: str | None = None,
+) -> str:
+    """The schema of an annotated function that writes to the arguments named, or to "unknown" ones."""
+    signature = inspect.signature(prototype_function)
+    if isinstance(mutates_args, str) and mutates_args != "unknown":
+        raise ValueError(f"mutates_args is 'unknown' or a collection of names, not {mutates_args!r}")
+    written = set() if isinstance(mutates_args, str) else set(mutates_args)
+    if unknown := written - signature.parameters.keys():
+        raise ValueError(f"mutates_args names {sorted(unknown)}, which the function does not take")
+    items: list[str] = []
+    for at, (name, parameter) in enumerate(signature.parameters.items()):
+        if parameter.annotation is parameter.empty or "VAR" in parameter.kind.name:
+            raise ValueError(f"the parameter {name!r} needs an annotation, and cannot be *args or **kwargs")
+        if parameter.kind is parameter.KEYWORD_ONLY and "*" not in items:
+            items.append("*")
+        kind = _kind(_text(parameter.annotation))
+        if name in written and not kind.startswith("Tensor"):
+            raise ValueError(f"only tensors can be written to, and {name!r} is {kind}")
+        if name in written or mutates_args == "unknown":
+            kind = kind.replace("Tensor", f"Tensor(a{at}!)")
+        default = "" if parameter.default is parameter.empty else f"={_default(parameter.default)}"
+        items.append(f"{kind} {name}{default}")
+    if signature.return_annotation is signature.empty:
+        raise ValueError("the function needs an annotation of what it returns")
+    results = _text(signature.return_annotation)
+    if match := re.fullmatch(r"[tT]uple\[(.+)\]|None", results):
+        results = f"({', '.join(map(_kind, match[1].split(',') if match[1] else ()))})"
+    else:
+        results = _kind(results)
+    return f"{op_name or ''}({', '.join(items)}) -> {results}"

@@ -1,0 +1,123 @@
+"""The objects under `ops`: a namespace holds packets, and a packet the overloads of one name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from penlight._aten.schema import FunctionSchema
+from penlight._dispatch.overrides import handle_torch_function, has_torch_function
+
+
+class OpOverload:
+    """An op with one schema. `run` gets a value for each parameter, by name."""
+
+    numbers_are_tensors = False
+    tags: tuple[Any, ...] = ()
+
+    def __init__(self, schema: FunctionSchema, packet: OpOverloadPacket) -> None:
+        self._schema, self.overloadpacket, self._overloadpacket = schema, packet, packet
+        self.namespace, self._opname = schema.name.split("::")
+        self._overloadname = schema.overload_name or "default"
+        self.__name__ = self.__qualname__ = f"{self._opname}.{self._overloadname}"
+        self.is_view = not schema.is_mutable and any(argument.alias_info for argument in schema.arguments)
+
+    def run(self, values: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def bind(self, args: Any, kwargs: Any) -> dict[str, Any]:
+        return self._schema.bind(args, kwargs, numbers_are_tensors=self.numbers_are_tensors)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if has_torch_function(given := (*args, *kwargs.values())):
+            return handle_torch_function(self, given, *args, **kwargs)
+        return self.run(self.bind(args, kwargs))
+
+    def name(self) -> str:
+        """As `aten::add.Tensor`."""
+        return f"{self.namespace}::{self.__name__}".removesuffix(".default")
+
+    def __str__(self) -> str:
+        return f"{self.namespace}.{self.__name__}"
+
+    def __repr__(self) -> str:
+        return f"<OpOverload(op='{self.overloadpacket}', overload='{self._overloadname}')>"
+
+    def __reduce__(self) -> Any:
+        return getattr, (self.overloadpacket, self._overloadname)
+
+
+class OpOverloadPacket:
+    """The overloads of a name. A call goes to the first whose schema it fits."""
+
+    def __init__(self, namespace: str, name: str) -> None:
+        self.__name__ = self.__qualname__ = name
+        self._qualified_op_name = f"{namespace}::{name}"
+        self._overloads: dict[str, OpOverload] = {}
+
+    def __getattr__(self, name: str) -> OpOverload:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if name not in self._overloads:
+            raise AttributeError(f"{self} has no overload {name!r}; it has {self.overloads()}")
+        return self._overloads[name]
+
+    def overloads(self) -> list[str]:
+        """Their names."""
+        return list(self._overloads)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._overloads)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if has_torch_function(given := (*args, *kwargs.values())):
+            return handle_torch_function(self, given, *args, **kwargs)
+        refusals = []
+        for overload in self._overloads.values():
+            try:
+                values = overload.bind(args, kwargs)
+            except RuntimeError as refusal:
+                refusals.append(str(refusal))
+            else:
+                return overload.run(values)
+        raise RuntimeError("\n".join([f"no overload of {self} takes these arguments:", *refusals]))
+
+    def __str__(self) -> str:
+        return self._qualified_op_name.replace("::", ".")
+
+    def __repr__(self) -> str:
+        return f"<OpOverloadPacket(op='{self}')>"
+
+    def __reduce__(self) -> Any:
+        space, name = self._qualified_op_name.split("::")
+        return getattr, (namespace(space), name)
+
+
+class Namespace:
+    """The packets of one library. `_load` makes one that is asked for the first time, if it can."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._packets: dict[str, OpOverloadPacket] = {}
+        self._load: Callable[[str], OpOverloadPacket | None] = lambda name: None
+
+    def _find(self, name: str) -> OpOverloadPacket | None:
+        packet = self._packets.get(name) or self._load(name)
+        return packet and self._packets.setdefault(name, packet)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") and name.endswith("__"):
+            raise AttributeError(name)
+        if packet := self._find(name):
+            return packet
+        raise AttributeError(f"penlight has no op {self._name}::{name}")
+
+    def __reduce__(self) -> Any:
+        return namespace, (self._name,)
+
+
+_NAMESPACES: dict[str, Namespace] = {}
+
+
+def namespace(name: str) -> Namespace:
+    return _NAMESPACES.setdefault(name, Namespace(name))

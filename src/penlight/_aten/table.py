@@ -1,0 +1,80 @@
+"""The `aten` namespace. schemas.txt lists its overloads, and `tools/record_schemas.py` writes that file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from penlight._aten.functions import function_for
+from penlight._aten.overloads import OpOverload, OpOverloadPacket, namespace
+from penlight._aten.schema import FunctionSchema
+from penlight._core.value_types import strided
+from penlight._dispatch.registry import Op
+from penlight._dispatch.writes import store_in_out
+
+# Their `Tensor` parameters also take Python numbers.
+_ARITHMETIC = frozenset(("add", "sub", "mul", "div", "true_divide", "floor_divide", "copy"))
+
+# Their functions take `alpha` only by name.
+_SCALED = frozenset(("add", "add_", "sub", "sub_", "subtract", "subtract_", "rsub"))
+
+
+class AtenOverload(OpOverload):
+    """It calls the function that takes the schema's parameters in the same order."""
+
+    def __init__(
+        self, schema: FunctionSchema, packet: OpOverloadPacket, function: Callable[..., Any]
+    ) -> None:
+        super().__init__(schema, packet)
+        self.function = function
+        self.numbers_are_tensors = self._opname.removesuffix("_") in _ARITHMETIC
+        self.outs = [argument.name for argument in schema.arguments if argument.is_out]
+
+    def run(self, values: dict[str, Any]) -> Any:
+        args, kwargs = self._schema.spelt(values)
+        outs = tuple(kwargs.pop(name) for name in self.outs)
+        if kwargs.get("layout") is strided:
+            del kwargs["layout"]
+        if args and self._schema.positional[len(args) - 1].name == "alpha" and self._opname in _SCALED:
+            args, kwargs["alpha"] = args[:-1], args[-1]
+        if not outs:
+            result = self.function(*args, **kwargs)
+        elif isinstance(self.function, Op):
+            result = self.function(*args, **kwargs, out=outs[0] if len(outs) == 1 else outs)
+        else:
+            result = _store(outs, self.function(*args, **kwargs))
+        if isinstance(result, tuple):
+            return list(result) if len(self._schema.returns) == 1 else tuple(result)
+        return result
+
+
+def _store(outs: tuple[Any, ...], result: Any) -> Any:
+    if any(part.requires_grad for part in (result if isinstance(result, tuple) else (result,))):
+        raise RuntimeError("out= records no gradients, but an argument requires them")
+    return store_in_out(outs[0] if len(outs) == 1 else outs, result)
+
+
+@cache
+def schemas() -> dict[str, list[str]]:
+    """The text of each overload, by the name of its packet."""
+    found: dict[str, list[str]] = {}
+    for line in Path(__file__).with_name("schemas.txt").read_text().splitlines():
+        found.setdefault(line.partition("(")[0].partition(".")[0], []).append(line)
+    return found
+
+
+def _load(name: str) -> OpOverloadPacket | None:
+    function = function_for(name) if name in schemas() else None
+    if function is None:
+        return None
+    packet = OpOverloadPacket("aten", name)
+    for text in schemas()[name]:
+        overload = AtenOverload(FunctionSchema(text, "aten"), packet, function)
+        packet._overloads[overload._overloadname] = overload
+    return packet
+
+
+aten = namespace("aten")
+aten._load = _load
