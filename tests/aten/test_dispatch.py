@@ -118,3 +118,12 @@ def test_a_view_of_a_wrapper_keeps_no_stale_history():
     box.mul_(2)
     with pytest.raises(RuntimeError, match="views"):
         first.backward()
+
+
+def test_a_mode_sees_each_factory_once():
+    with Log() as log:
+        assert torch.arange(3).tolist() == [0, 1, 2]
+        assert torch.ones(2, requires_grad=True).requires_grad
+        torch.randint(3, (2,))
+    assert [name.split(".")[1] for name in log.seen] == ["arange", "ones", "randint"]
+    assert log.seen[0].startswith("aten.")

@@ -24,7 +24,7 @@ from penlight._dispatch.registry import EXPORTS, OPS, Op
 _WHOLE = """
     arange detach empty empty_like empty_strided equal eye full full_like linspace new_empty new_empty_strided
     new_full new_ones new_zeros ones ones_like rand rand_like randn randn_like randperm
-    scalar_tensor zeros zeros_like
+    logspace randint randint_like scalar_tensor tril_indices triu_indices zeros zeros_like
 """
 _SHOWN_WHOLE = frozenset(OPS[name] for name in _WHOLE.split())
 _CHANGE_STORAGE = frozenset(OPS[name] for name in ("as_strided_", "resize_", "resize_as_", "set_"))
@@ -35,7 +35,7 @@ class _OwnOverload(OpOverload):
     """One of our ops that ATen has no name for."""
 
     def __init__(self, op: Op, packet: OpOverloadPacket, in_place: bool) -> None:
-        first = "Any(a!)" if in_place else "Any" if op.is_primitive else "Any(a)"
+        first = "Any(a!)" if in_place else "Any" if op.is_primitive or op.is_composite else "Any(a)"
         kinds = [first, *["Any"] * len(op.parameters)]
         parameters = ", ".join(f"{kind} {name}" for kind, name in zip(kinds, op.parameters))
         super().__init__(FunctionSchema(f"{packet.__name__}({parameters}) -> Any", "penlight"), packet)
@@ -135,11 +135,16 @@ def show_composite(op: Op, args: tuple[Any, ...]) -> Any:
     elif op in _SHOWN_WHOLE:
         given = dict(zip(op.parameters, args))
         requires_grad = given.pop("requires_grad", False)
+        if op is OPS["arange"] and given["end"] is None:  # its one number is the end
+            given["start"], given["end"] = 0, given["start"]
         with no_grad():
             result = _as_aten(op, given)
-        if result is not NotImplemented:
-            result = _fresh(result, args, False)
-            return result.requires_grad_() if requires_grad else result
+            if result is NotImplemented:
+                result = offer(
+                    own_overload(op, False), tuple(given.get(name, False) for name in op.parameters), {}
+                )
+        result = _fresh(result, args, False)
+        return result.requires_grad_() if requires_grad else result
     return _C.call_definition(op, args)
 
 
