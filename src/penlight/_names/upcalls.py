@@ -22,7 +22,7 @@ _HOMES = {
     "_transforms.crossings": "run_pass settled",
     "_transforms.draws": "draw_under_vmap",
     "_transforms.functions": "run_forward",
-    "_transforms.interpreter": "all_slices",
+    "_dispatch.levels": "all_slices",
     "_aten.modes": "no_dispatch",
     "amp._state": "is_autocast_enabled is_eligible",
     "amp.autocast_mode": "autocast",
