@@ -31,6 +31,7 @@ Ref<> hollow(const Dims& sizes, const std::optional<Dims>& strides, int64_t offs
 
 const Bindings bindings{
     bind<hollow>("hollow"),
+    bind<[](PyObject* value) { return is_tensor(value) && is_watched(as_tensor(value)); }>("is_watched"),
     bind<[](PyObject* value) { return is_tensor(value) && dispatches(as_tensor(value)); }>("dispatches"),
     bind<[](bool value) { return std::exchange(thread_state.dispatch_modes, value); }>("set_dispatch_modes"),
     bind<[](bool value) { return std::exchange(thread_state.subclass_dispatch, value); }>(
