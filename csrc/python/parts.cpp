@@ -4,8 +4,16 @@
 namespace penlight {
 namespace {
 
+void require_plain(Tensor& tensor) {
+  if (!dispatches(tensor)) return;
+  PyErr_SetString(PyExc_NotImplementedError,
+                  "vmap and forward mode do not take a subclass with __torch_dispatch__");
+  throw PythonError{};
+}
+
 // An alias over a new storage with these parts. It stands for each slice of `tensor`, or else shows it.
 Ref<> cover(Tensor* tensor, PyObject* parts, bool slices) {
+  require_plain(*tensor);
   const Ref<Tensor> result = new_alias(*tensor);
   auto storage = std::make_shared<Storage>();
   if (slices) {
@@ -43,6 +51,7 @@ Ref<> uncover(Tensor* tensor, Tensor* holder, int64_t shift, std::optional<int64
 
 // Gives a plain storage these parts, and so every tensor over it. Its bytes move to `former`.
 void promote(Tensor* tensor, Tensor* former, PyObject* parts, bool slices) {
+  require_plain(*tensor);
   Storage& storage = *tensor->storage;
   if (storage.parts) fail("the storage has parts already");
   auto moved = std::make_shared<Storage>(storage);
