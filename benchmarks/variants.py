@@ -42,6 +42,24 @@ def tagging(model: nn.Module, vocabulary: int, optimizer: str, *shape: int) -> s
     return steps.training(model, integers(vocabulary, *shape), integers(vocabulary, *shape), optimizer)
 
 
+def per_sample_gradients(model: nn.Module, classes: int, *shape: int) -> steps.Step:
+    weights = {name: each.detach() for name, each in steps.seeded(model).named_parameters()}
+    x, labels = floats(*shape), integers(classes, shape[0])
+
+    def loss(weights: dict[str, torch.Tensor], sample: torch.Tensor, label: torch.Tensor) -> torch.Tensor:
+        return nn.functional.cross_entropy(
+            torch.func.functional_call(model, weights, sample[None]), label[None]
+        )
+
+    mapped = torch.func.vmap(torch.func.grad(loss), (None, 0, 0))
+    return lambda: next(iter(mapped(weights, x, labels).values()))
+
+
+def jacobians(model: nn.Module, *shape: int) -> steps.Step:
+    mapped, x = torch.func.vmap(torch.func.jacfwd(steps.seeded(model).requires_grad_(False))), floats(*shape)
+    return lambda: mapped(x)
+
+
 def resnet18() -> nn.Module:
     return models.resnet((64, 128, 256, 512), 2, 1000, True)
 
@@ -67,4 +85,6 @@ WORKLOADS = {
     "encoder-short": lambda: steps.inference(
         models.Transformer(100, 768, 12, 3, False), integers(100, 1, 19)
     ),
+    "per-sample-conv": lambda: per_sample_gradients(lenet(), 10, 32, 3, 32, 32),
+    "forward-jacobians": lambda: jacobians(models.mlp(12, 48, 48, 20), 100, 12),
 }  # fmt: skip

@@ -11,7 +11,7 @@ import penlight as torch
 from penlight import nn
 from penlight.testing import assert_close
 from penlight.utils.flop_counter import FlopCounterMode
-from tests.aten.watchers import Boxed, Log, boxed
+from tests.aten.watchers import Boxed, Log, boxed, unboxed
 
 aten = torch.ops.aten
 
@@ -127,3 +127,17 @@ def test_a_mode_sees_each_factory_once():
         torch.randint(3, (2,))
     assert [name.split(".")[1] for name in log.seen] == ["arange", "ones", "randint"]
     assert log.seen[0].startswith("aten.")
+
+
+@pytest.mark.parametrize("kind", [torch.optim.SGD, torch.optim.AdamW])
+def test_optimizers_step_wrappers_and_are_seen(kind):
+    values = torch.arange(3.0)
+    plain, seen, wrapped = (
+        torch.nn.Parameter(each) for each in (values.clone(), values.clone(), boxed(values.clone()))
+    )
+    plain.grad, seen.grad, wrapped.grad = values + 1, values + 1, boxed(values + 1)
+    kind([plain, wrapped], lr=0.5).step()
+    with Log() as log:
+        kind([seen], lr=0.5).step()
+    assert "aten.copy_.default" in log.seen
+    torch.testing.assert_close((seen.detach(), unboxed(wrapped)), (plain.detach(),) * 2)

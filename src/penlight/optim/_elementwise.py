@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import chain
 
 import penlight
-from penlight import Tensor
+from penlight import _C, Tensor
 from penlight._dispatch import levels, overrides
 from penlight.optim.optimizer import Group, Optimizer, ParamsT
 
@@ -80,6 +80,8 @@ def _as_number(option: Any) -> Any:
 def _is_watched(operands: list[list[Tensor]]) -> bool:
     """Whether a user's mode or a transform must see the step, which a kernel would take behind its back."""
     if any(not type(mode).__module__.startswith(("penlight.", "torch.")) for mode in overrides._modes.stack):
+        return True
+    if any(map(_C.is_watched, operands[0])):
         return True
     return levels.have_been_used and any(map(levels.parts_of, chain(*operands[:2])))
 
@@ -230,7 +232,8 @@ class ElementwiseOptimizer(Optimizer):
         """Serves any dtype and layout. Strided float32 still reaches the kernel, and so gets its bits."""
         param, _, *homes = row
         value, grad, *entries = copies = [_working_copy(tensor) for tensor in row]
-        if group.get("differentiable") or not self._run_kernel([[copy] for copy in copies], group):
+        operands = [[copy] for copy in copies]
+        if group.get("differentiable") or _is_watched(operands) or not self._run_kernel(operands, group):
             state = dict(zip(names, entries))
             value = self._defined_step(value, grad, state, group)
             entries = [state[name] for name in names]
