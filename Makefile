@@ -19,7 +19,7 @@ NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.h')
 GPU_KERNELS := $(wildcard src/penlight/_backends/cuda/kernels/* tests/cuda/simulated/*.h)
 
 .PHONY: help build demo test lint stubs parity replay-core-ops replay-ops replay-modules replay-reference \
-        bench sanitize libraries cuda coverage check-install clean FORCE
+        bench sanitize libraries cuda faults coverage check-install clean FORCE
 .DELETE_ON_ERROR:
 .PRECIOUS: %/pyvenv.cfg
 
@@ -33,7 +33,7 @@ demo: build  ## train a character model, in about a minute
 
 # test-with PYTHON: the suite, then the ops and kernels on each other instruction set that this CPU has.
 define test-with
-$(1) -m pytest tests --ignore=tests/parity --ignore=tests/cuda
+$(1) -m pytest tests --ignore=tests/parity --ignore=tests/cuda --ignore=tests/faults
 others=$$($(1) -c 'from penlight import _C, _cpu; print(*set(_cpu.supported()) - {_C.instruction_set})') && \
 for isa in $$others; do \
   echo "PENLIGHT_ISA=$$isa" && PENLIGHT_ISA=$$isa $(1) -m pytest tests/ops tests/kernels || exit 1; \
@@ -58,6 +58,9 @@ coverage: build  ## write docs/coverage.md again
 
 libraries: build .venv-libraries/has-libraries  ## run transformers, timm and the like, without PyTorch
 	.venv-libraries/bin/python -m penlight run -m pytest tests/libraries
+
+faults: build .venv/has-test  ## run whole programs that say `import torch`, on an otherwise idle machine
+	$(PY) -m penlight run -m pytest tests/faults
 
 cuda: build .venv-cuda/has-cuda  ## test the CUDA back end: on the GPU, or on a simulated one
 	.venv-cuda/bin/python -m pytest tests/cuda
