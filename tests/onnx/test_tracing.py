@@ -84,6 +84,7 @@ SIZES = {
 
 @pytest.mark.parametrize("name", SIZES)
 def test_dynamic_sizes(name):
+    torch.Tensor(1)  # an earlier use must not hide the constructor from the exporter
     check_sizes(SIZES[name])
 
 
@@ -438,3 +439,20 @@ def test_a_branch_that_only_skips_expanding_to_one_needs_no_check():
     check(model, (torch.randn(1, 5),), (torch.randn(3, 3),), verify=True)
     with pytest.warns(OnnxExporterWarning, match="batch > 1"):
         torch.onnx.export(lambda x: x * 2 if len(x) > 1 else x, (torch.zeros(2, 5),), dynamic_shapes=AXES)
+
+
+def test_vmap_is_unrolled():
+    check(torch.vmap(lambda row: row.sin() * row.sum(), 1, 1), (torch.randn(2, 3),), (torch.randn(2, 3),))
+
+
+@pytest.mark.parametrize(
+    "derivative",
+    [
+        torch.func.grad(lambda x: x.sin().sum()),
+        torch.func.jacfwd(torch.sin),
+        lambda x: torch.autograd.functional.jacobian(torch.sin, x),
+    ],
+)
+def test_a_derivative_is_refused(derivative):
+    with pytest.raises(NotImplementedError, match="derivative"):
+        check(derivative, (torch.randn(3),))

@@ -13,3 +13,8 @@ state = _State()
 def is_in_onnx_export() -> bool:
     """Whether the caller runs within `export`."""
     return state.exporting
+
+
+def refuse_derivative() -> None:
+    if state.exporting:
+        raise NotImplementedError("onnx.export cannot follow a derivative that the model takes of itself")

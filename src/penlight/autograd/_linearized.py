@@ -8,12 +8,14 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.exporting import refuse_derivative
 from penlight._dispatch.levels import without_history
 from penlight.autograd.engine import grad
 
 
 def as_variable(tensor: Tensor, keep_history: bool) -> Tensor:
     """The same values under a node of their own, so that other uses of the tensor do not count."""
+    refuse_derivative()
     if keep_history and tensor.requires_grad:
         return tensor.view_as(tensor)
     return (tensor.clone() if tensor.is_inference() else without_history(tensor)).requires_grad_()

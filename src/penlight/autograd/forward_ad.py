@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from penlight import _C
 from penlight._core.tensor import Tensor
+from penlight._dispatch.exporting import refuse_derivative
 from penlight._names import discovery
 from penlight._transforms.crossings import join, settled, split
 from penlight._transforms.dual import Dual, is_inexact
@@ -59,6 +60,7 @@ class dual_level(ContextDecorator):
 
 
 def pair(level: Dual, tensor: Tensor, tangent: Tensor) -> Tensor:
+    refuse_derivative()
     if not (is_inexact(tensor) and is_inexact(tangent)):
         raise ValueError(
             f"a tangent is for floating-point or complex values, not {tensor.dtype} and {tangent.dtype}"

@@ -10,6 +10,7 @@ import penlight
 from penlight import _C, Tensor
 from penlight._core.generator import default_states, restore_default_states
 from penlight._core.pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
+from penlight._dispatch.exporting import is_in_onnx_export
 from penlight._transforms.batch import Batch
 from penlight._transforms.crossings import following_writes, join, settled, split
 
@@ -79,6 +80,21 @@ def _call(
         return tree_unflatten([_unmapped(level, *place, [*inputs.values()]) for place in places], structure)
 
 
+def _gathered(combine: Callable[..., Tensor], results: list[Any], out_dims: Any) -> Any:
+    places = iter(_dim_per_leaf("out_dims", out_dims, results[0]))
+    return tree_map(
+        lambda *parts: parts[0] if (dim := next(places)) is None else combine(parts, dim), *results
+    )
+
+
+def _unrolled(
+    call: Callable[[list[Any]], Any], leaves: list[Any], dims: list[int | None], out_dims: Any, count: int
+) -> Any:
+    """The exporter traces above the levels, so it gets a call for each slice."""
+    rows = [[x if dim is None else x.select(dim, at) for x, dim in zip(leaves, dims)] for at in range(count)]
+    return _gathered(penlight.stack, list(map(call, rows)), out_dims)
+
+
 def vmap(
     func: Callable[..., Any],
     in_dims: Any = 0,
@@ -105,6 +121,8 @@ def vmap(
         def call(values: list[Any]) -> Any:
             return func(*tree_unflatten(values, structure), **kwargs)
 
+        if is_in_onnx_export():
+            return _unrolled(call, leaves, dims, out_dims, count)
         if chunk_size is None or chunk_size >= count:
             return _call(Batch(count, randomness), call, leaves, dims, out_dims)
         states, results = default_states(), []
@@ -114,9 +132,6 @@ def vmap(
             size = min(chunk_size, count - start)
             chunk = [x if dim is None else x.narrow(dim, start, size) for x, dim in zip(leaves, dims)]
             results.append(_call(Batch(size, randomness), call, chunk, dims, out_dims))
-        places = iter(_dim_per_leaf("out_dims", out_dims, results[0]))
-        return tree_map(
-            lambda *parts: parts[0] if (dim := next(places)) is None else penlight.cat(parts, dim), *results
-        )
+        return _gathered(penlight.cat, results, out_dims)
 
     return mapped

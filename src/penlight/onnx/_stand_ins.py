@@ -15,6 +15,7 @@ from typing import Any
 
 import penlight
 from penlight import _C, Tensor
+from penlight._names import upcalls
 from penlight._ops.creation import from_data, legacy_types
 from penlight.onnx._symbols import Symbol, hint, maximum, minimum
 from penlight.onnx._traced import Traced
@@ -92,6 +93,7 @@ _STAND_INS: dict[tuple[Any, str], Callable[[Function], Function]] = {
     (_C, "strides_like"): lambda plain: lambda shape, *others: plain(tuple(map(hint, shape)), *others),
     (from_data, "construct"): _construct,
     (legacy_types, "construct"): _construct,
+    (upcalls, "construct"): _construct,
     **{(Tensor, name): partial(_method, name) for name in ("size", "numel", "item", "tolist")},
 }
 _lock, _users, _undo = threading.Lock(), 0, contextlib.ExitStack()
