@@ -146,3 +146,15 @@ def test_the_package_works_after_an_interrupted_import(interrupted):
         print(x.grad.sum().item())
     """
     assert in_fresh_process(body, prelude="") == "1.0"
+
+
+def test_a_first_training_step_loads_nothing_heavy():
+    loaded = in_fresh_process("""
+        import sys
+        model = torch.nn.Linear(2, 2)
+        model(torch.ones(2)).sum().backward()
+        torch.optim.Adam(model.parameters()).step()
+        heavy = {"dataclasses", "inspect", "numpy", "penlight._aten", "penlight._transforms"}
+        print(sorted(heavy & {*sys.modules}))
+    """)
+    assert loaded == "[]"

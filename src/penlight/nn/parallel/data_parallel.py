@@ -7,7 +7,6 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
-from penlight._core.pytree import tree_map_only
 from penlight.nn.modules.module import Module
 
 
@@ -36,5 +35,7 @@ class DataParallel(Module):
         if self.device_ids:
             if not all(each.is_cuda for each in chain(self.module.parameters(), self.module.buffers())):
                 raise RuntimeError("DataParallel needs all of its module on cuda:0; elsewhere, call .module")
+            from penlight._core.pytree import tree_map_only  # too slow to load with every layer
+
             inputs, kwargs = tree_map_only(Tensor, lambda tensor: tensor.cuda(), (inputs, kwargs))
         return self.module(*inputs, **kwargs)
