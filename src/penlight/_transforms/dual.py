@@ -10,22 +10,9 @@ from penlight._core.tensor import Tensor
 from penlight._dispatch.levels import Parts
 from penlight._dispatch.registry import Op
 from penlight._ops.shape.copies import _copy, zero_gradient
-from penlight._transforms.level import Level, each_tensor, tensors_in
+from penlight._ops.shape.strided import Placement
+from penlight._transforms.level import Level, each_tensor, is_inexact, tensors_in
 from penlight._transforms.tangent_rules import rule_of
-
-
-def is_inexact(tensor: Tensor) -> bool:
-    return tensor.is_floating_point() or tensor.is_complex()
-
-
-def _only_has_gaps(tensor: Tensor) -> bool:
-    """Whether the strides show that no two elements share memory."""
-    reach = 0
-    for stride, size in sorted(zip(tensor.stride(), tensor.shape)):
-        if not size or (size > 1 and stride <= reach):
-            return False
-        reach += (size - 1) * stride
-    return True
 
 
 class Dual(Level):
@@ -42,7 +29,7 @@ class Dual(Level):
 
     def join(self, *parts: Tensor) -> Tensor:
         primal, tangent = parts
-        if primal._lazy or not (primal._is_dense() or _only_has_gaps(primal)):
+        if primal._lazy or primal._overlaps_itself():
             primal = primal.clone()
         strides = primal.stride()
         if (tangent.shape, tangent.stride(), tangent.dtype, tangent._lazy) != (
@@ -52,7 +39,7 @@ class Dual(Level):
             if primal._is_dense():
                 tangent = _copy(tangent.expand(primal.shape), primal.dtype, strides, primal.device)
             else:
-                span = 1 + sum((size - 1) * stride for size, stride in zip(primal.shape, strides))
+                span = Placement(primal.shape, strides, 0).end
                 room = _C.full((span,), 0, primal.dtype, primal.device)
                 tangent = room.as_strided(primal.shape, strides).copy_(tangent)
         shift = (tangent.storage_offset() - primal.storage_offset()) * primal.element_size()

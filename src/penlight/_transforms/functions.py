@@ -8,8 +8,8 @@ from typing import Any
 
 from penlight._core.tensor import Tensor
 from penlight._dispatch.levels import all_slices, levels_among
-from penlight._transforms.dual import Dual, is_inexact
-from penlight._transforms.level import each_tensor, tensors_in
+from penlight._transforms.dual import Dual
+from penlight._transforms.level import each_tensor, is_inexact, tensors_in
 from penlight._transforms.tangent_rules import transpose
 from penlight.autograd.function import Function, FunctionCtx, RefuseSecondDerivative
 

@@ -20,8 +20,8 @@ from penlight._dispatch.registry import Op
 from penlight._ops.shape.copies import detach
 from penlight._transforms.batch import Batch
 from penlight._transforms.crossings import fit_levels, kept_by_leaf, settled
-from penlight._transforms.dual import Dual, is_inexact
-from penlight._transforms.level import each_tensor, tensors_in
+from penlight._transforms.dual import Dual
+from penlight._transforms.level import each_tensor, is_inexact, tensors_in
 from penlight.autograd.engine import grad
 from penlight.autograd.function import Function
 

@@ -74,6 +74,10 @@ class Level:
         raise NotImplementedError
 
 
+def is_inexact(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
 def tensors_in(args: Sequence[Any]) -> list[Tensor]:
     items = (item for value in args for item in (value if type(value) is tuple else (value,)))
     return [item for item in items if isinstance(item, Tensor)]

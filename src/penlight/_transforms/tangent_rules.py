@@ -19,7 +19,7 @@ from penlight._ops.random import fills
 from penlight._ops.reductions import basic, scans
 from penlight._ops.shape import copies, joins, padding, rearranging
 from penlight._ops.signal import fft
-from penlight._transforms.level import each_tensor, tensors_in
+from penlight._transforms.level import each_tensor, is_inexact, tensors_in
 from penlight.autograd.engine import grad
 
 Rule: TypeAlias = Callable[[Op, Sequence[Any], Sequence[Any], Any], Any]
@@ -42,7 +42,7 @@ def transpose(
     with inference_mode(False), enable_grad():
         probes = [
             out.new_full(out.shape, probe).requires_grad_()
-            if isinstance(out, Tensor) and (out.is_floating_point() or out.is_complex())
+            if isinstance(out, Tensor) and is_inexact(out)
             else None
             for out in outputs
         ]

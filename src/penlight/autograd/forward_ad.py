@@ -10,7 +10,8 @@ from penlight._core.tensor import Tensor
 from penlight._dispatch.exporting import refuse_derivative
 from penlight._names import discovery
 from penlight._transforms.crossings import join, settled, split
-from penlight._transforms.dual import Dual, is_inexact
+from penlight._transforms.dual import Dual
+from penlight._transforms.level import is_inexact
 
 __all__ = [
     "UnpackedDualTensor",
