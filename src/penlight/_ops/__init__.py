@@ -41,6 +41,7 @@ from penlight._ops.nn import (
     folding,
     grid_sampling,
     interpolation,
+    low_bit,
     margin_losses,
     multi_head,
     native_norms,
