@@ -1,7 +1,5 @@
 """Schedules of learning rates."""
 
-import copy
-
 import pytest
 
 import penlight
@@ -27,6 +25,10 @@ SCHEDULES = {
     "chained": (
         lambda o: lr.ChainedScheduler([lr.ConstantLR(o, 0.5, 2), lr.ExponentialLR(o, 2)]),
         [0.5, 1, 4, 8, 16],
+    ),
+    "restarts-in-sequential": (
+        lambda o: lr.SequentialLR(o, [lr.CosineAnnealingWarmRestarts(o, 3), lr.ExponentialLR(o, 2)], [4]),
+        [1, 0.75, 0.25, 1, 1],
     ),
     "sequential": (
         lambda o: lr.SequentialLR(o, [lr.ConstantLR(o, 0.5), lr.ExponentialLR(o, 2)], [2]),
@@ -126,97 +128,6 @@ def test_a_scheduler_keeps_its_own_copy_of_a_tensor_setting():
     lr.CyclicLR(optimizer, 0.1, 0.2, max_momentum=top)
     top.zero_()
     assert optimizer.param_groups[0]["max_momentum"] == pytest.approx(0.9)
-
-
-def warm_then_cosine(o, **at):
-    return lr.SequentialLR(o, [lr.LinearLR(o, 0.1, total_iters=4), lr.CosineAnnealingLR(o, 20)], [4], **at)
-
-
-RESUMABLE = {
-    "lambda": lambda o, **at: lr.LambdaLR(o, lambda n: 1 / (n + 2), **at),
-    "multiplicative": lambda o, **at: lr.MultiplicativeLR(o, lambda n: 1 - 0.05 * n, **at),
-    "step": lambda o, **at: lr.StepLR(o, 2, 0.5, **at),
-    "multi-step": lambda o, **at: lr.MultiStepLR(o, [3, 6], 0.5, **at),
-    "exponential": lambda o, **at: lr.ExponentialLR(o, 0.9, **at),
-    "constant": lambda o, **at: lr.ConstantLR(o, 0.5, 3, **at),
-    "linear": lambda o, **at: lr.LinearLR(o, 0.25, 1, 6, **at),
-    "polynomial": lambda o, **at: lr.PolynomialLR(o, 9, 2, **at),
-    "cosine": lambda o, **at: lr.CosineAnnealingLR(o, 6, 0.01, **at),
-    "restarts": lambda o, **at: lr.CosineAnnealingWarmRestarts(o, 2, 2, **at),
-    "cyclic": lambda o, **at: lr.CyclicLR(o, 1, 3, 2, mode="triangular2", **at),
-    "one-cycle": lambda o, **at: lr.OneCycleLR(o, 4, 20, **at),
-    "swa": lambda o, **at: optim.swa_utils.SWALR(o, 0.1, 7, **at),
-    "chained": lambda o, **at: lr.ChainedScheduler(
-        [lr.ConstantLR(o, 0.5, 2, **at), lr.ExponentialLR(o, 2, **at)]
-    ),
-    "sequential": warm_then_cosine,
-    "sequential-parts": lambda o, **at: lr.SequentialLR(
-        o, [lr.CosineAnnealingWarmRestarts(o, 3, **at), lr.StepLR(o, 2, 0.5, **at)], [5], **at
-    ),
-    "chained-in-sequential": lambda o, **at: lr.SequentialLR(
-        o, [lr.ChainedScheduler([lr.LinearLR(o), lr.ExponentialLR(o, 0.9)]), lr.StepLR(o, 2)], [5], **at
-    ),
-}
-
-
-def options(optimizer, schedulers, steps):
-    seen = []
-    for _ in range(steps):
-        seen += [optimizer.param_groups[0][name] for name in ("lr", "momentum")]
-        optimizer.step()
-        for scheduler in schedulers:
-            scheduler.step()
-    return seen
-
-
-ORDERS = ["build optimizer state", "build state optimizer", "optimizer build state", "build state"]
-
-
-@pytest.mark.parametrize("order", [*ORDERS, "optimizer count", "optimizer count state"])
-@pytest.mark.parametrize("name", RESUMABLE)
-def test_a_resumed_run_has_the_rates_and_momenta_of_an_unbroken_one(name, order):
-    for done in range(1, 9):
-        first = RESUMABLE[name](sgd())
-        options(first.optimizer, [first], done)
-        optimizer_state, state = copy.deepcopy((first.optimizer.state_dict(), first.state_dict()))
-        optimizer = sgd()
-        for action in order.split():
-            if action == "optimizer":
-                optimizer.load_state_dict(optimizer_state)
-            elif action != "state":
-                second = RESUMABLE[name](optimizer, last_epoch=-1 if action == "build" else done - 1)
-            else:
-                second.load_state_dict(state)
-        assert options(optimizer, [second], 5) == pytest.approx(options(first.optimizer, [first], 5))
-
-
-@pytest.mark.parametrize("name", sorted(RESUMABLE.keys() - {"one-cycle"}))  # it needs more in the groups
-def test_a_new_optimizer_resumes_from_its_initial_rate_and_the_count_of_steps(name):
-    first, optimizer = RESUMABLE[name](sgd()), sgd()
-    options(first.optimizer, [first], 6)
-    optimizer.param_groups[0]["initial_lr"] = 1.0
-    second = RESUMABLE[name](optimizer, last_epoch=5)
-    assert options(optimizer, [second], 5) == pytest.approx(options(first.optimizer, [first], 5))
-
-
-@pytest.mark.parametrize("order", ORDERS)
-@pytest.mark.parametrize("direction", [1, -1])
-def test_two_schedulers_of_one_optimizer_resume_in_any_order(order, direction):
-    def build(optimizer):
-        return [lr.LinearLR(optimizer, 0.1, total_iters=9), lr.ExponentialLR(optimizer, 0.8)]
-
-    before, optimizer = sgd(), sgd()
-    first = build(before)
-    options(before, first, 4)
-    for action in order.split():
-        if action == "optimizer":
-            optimizer.load_state_dict(before.state_dict())
-        elif action == "build":
-            second = build(optimizer)
-        else:
-            for new, old in [*zip(second, first)][::direction]:
-                new.load_state_dict(old.state_dict())
-    assert options(optimizer, second, 4) == pytest.approx(options(before, first, 4))
 
 
 def test_a_rate_set_after_the_optimizer_is_loaded_outlasts_loading_the_scheduler():

@@ -160,8 +160,6 @@ class SWALR(LRScheduler):
         return 1 - self.anneal_func(min(max(step / self.anneal_epochs, 0), 1) if self.anneal_epochs else 1)
 
     def get_lr(self) -> list[Any]:
-        if self._is_initial and self.last_epoch > 0:
-            return self._resumed_rates(lambda step: self._toward(self.base_lrs, self._distance_left(step)))
         before, now = (self._distance_left(self._step_count - back) for back in (2, 1))
         return self._toward(self._rates(), now / before if before else 0)
 

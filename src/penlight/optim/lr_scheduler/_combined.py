@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import warnings
 
-from penlight.optim.lr_scheduler._base import RATES_IN_FORCE, LRScheduler, set_option
+from penlight.optim.lr_scheduler._base import RATES_IN_FORCE, LRScheduler, loaded_options, set_option
+from penlight.optim.lr_scheduler._copies import can_be_copied
 from penlight.optim.lr_scheduler._plateau import ReduceLROnPlateau
+from penlight.optim.lr_scheduler._replay import Arrivals
 from penlight.optim.optimizer import Optimizer
 
 TYPE_CHECKING = False
@@ -44,28 +46,7 @@ class _Combined(LRScheduler):
             )
         for scheduler, part in zip(self._schedulers, parts):
             scheduler.load_state_dict(part)
-        super().load_state_dict({**state_dict, "_schedulers": self._schedulers})
-
-    def _start(self) -> None:
-        """Takes the first step of the parts that begin the schedule."""
-        raise NotImplementedError
-
-    def _rewind(self) -> None:
-        for part in self._schedulers:
-            part._rewind()
-
-    def _reset_rates(self) -> None:
-        for group in self.optimizer.param_groups:
-            set_option(group, "lr", group["initial_lr"])
-
-    def _replay(self, steps: int) -> None:
-        """Parts build on each other's rates, so to resume at a step is to take all those before it."""
-        self._rewind()
-        self._reset_rates()
-        self._start()
-        with warnings.catch_warnings(action="ignore"):  # that the optimizer has not stepped
-            for _ in range(steps):
-                self.step()
+        super().load_state_dict({name: value for name, value in state_dict.items() if name != "_schedulers"})
 
 
 class ChainedScheduler(_Combined):
@@ -74,13 +55,10 @@ class ChainedScheduler(_Combined):
     def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
         super().__init__(schedulers, optimizer)
         self._last_lr = self._rates()
-        step = getattr(schedulers[0], "last_epoch", 0)
-        if step > 0 and all(_was_made_at(step, part) for part in schedulers):
-            self._replay(step)
 
-    def _start(self) -> None:
+    def _make_again(self) -> None:
         for part in self._schedulers:
-            part._initial_step()
+            part._make_again()
         self._last_lr = self._rates()
 
     def step(self) -> None:  # type: ignore[override]
@@ -109,23 +87,35 @@ class SequentialLR(_Combined):
             raise NotImplementedError(
                 "SequentialLR: only the first scheduler can be made of others; list its parts"
             )
-        self._milestones, self.last_epoch = list(milestones), last_epoch + 1
-        if last_epoch != -1:
-            self._replay(last_epoch + 1)
-            return
-        # Each scheduler took a step as it was made. Only that of the first should count.
-        self._reset_rates()
-        _take_back_step(self)
-        self._start()
+        self._milestones, self.last_epoch = list(milestones), 0
+        self._arrive(last_epoch + 1, self._start if last_epoch == -1 else lambda: self._go_to(last_epoch + 1))
 
     def _start(self) -> None:
+        """Each scheduler took a step as it was made. Only that of the first should count."""
+        self._reset_rates()
+        _take_back_step(self)
         self.last_epoch = 0
         self._schedulers[0]._initial_step()
         self._last_lr = self._rates()
 
-    def _rewind(self) -> None:
-        super()._rewind()
-        self.last_epoch = 0
+    def _reset_rates(self) -> None:
+        for group in self.optimizer.param_groups:
+            set_option(group, "lr", group["initial_lr"])
+
+    def _make_again(self) -> None:
+        for part in self._schedulers:
+            part._make_again()
+        self._start()
+
+    def _go_to(self, step: int) -> None:
+        """Parts build on each other's rates, so to resume at a step is to take all those before it."""
+        found = Arrivals.at(self.optimizer).found
+        with warnings.catch_warnings(action="ignore"):  # that the optimizer has not stepped
+            self._make_again()
+            for _ in range(step):
+                self.step()
+        if loaded_options(self.optimizer) is not None and can_be_copied(self):
+            self._set_rates(found)  # they stay if they are none of the schedule's
 
     def _restore(self, rates: list[Any]) -> None:
         present = self._present()  # it may set the momentum too, and later parts have overwritten that
@@ -144,10 +134,6 @@ class SequentialLR(_Combined):
         else:
             scheduler.step()
         self._last_lr = self._rates()
-
-
-def _was_made_at(step: int, scheduler: LRScheduler) -> bool:
-    return getattr(scheduler, "last_epoch", None) == step and getattr(scheduler, "_step_count", None) == 1
 
 
 def _take_back_step(scheduler: LRScheduler) -> None:

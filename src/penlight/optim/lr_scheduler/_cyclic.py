@@ -67,12 +67,10 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         height = half_cosine(self.T_cur / self.T_i)
         return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
 
-    def _rewind(self) -> None:
-        super()._rewind()
-        self.T_cur, self.T_i = 0, self.T_0
-
     def step(self, epoch: float | None = None) -> None:
         """Moves on by one step, or jumps to `epoch`, which may have a fraction."""
+        if epoch is None and self.last_epoch < 0:  # also after a SequentialLR has taken the first step back
+            epoch = 0
         if epoch is None:
             self.last_epoch, self.T_cur = self.last_epoch + 1, self.T_cur + 1
         elif epoch < 0:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
+    from penlight.optim.lr_scheduler._replay import Arrivals
+
 
 class _ByFunctions(LRScheduler):
     """A schedule with a function of the step's number for each parameter group."""
@@ -46,18 +48,16 @@ class LambdaLR(_ByFunctions):
     def get_lr(self) -> list[Any]:
         return self._scaled(self.base_lrs)
 
+    def _needs_replay(self, arrivals: Arrivals) -> bool:
+        """Finding out would call the program's functions once more."""
+        return type(self).get_lr is not LambdaLR.get_lr and super()._needs_replay(arrivals)
+
 
 class MultiplicativeLR(_ByFunctions):
     """Multiplies the rate by `lr_lambda(step)` on every step."""
 
     def get_lr(self) -> list[Any]:
-        if not self._is_initial:
-            return self._scaled(self._rates())
-        return self._resumed_rates(self._rates_at) if self.last_epoch else self._rates()
-
-    def _rates_at(self, step: int) -> list[Any]:
-        steps = range(1, step + 1)
-        return [rate * math.prod(map(factor, steps)) for rate, factor in zip(self.base_lrs, self.lr_lambdas)]
+        return self._rates() if self._is_initial else self._scaled(self._rates())
 
 
 class _Scaling(LRScheduler):
@@ -72,16 +72,11 @@ class _Scaling(LRScheduler):
         raise NotImplementedError
 
     def get_lr(self) -> list[Any]:
-        if self._is_initial and self.last_epoch > 0:
-            return self._resumed_rates(self._rates_at)
         change = self._change(self.last_epoch)
         return [rate * change for rate in self._rates()]
 
-    def _rates_at(self, step: int) -> list[Any]:
-        return [rate * self._level(step) for rate in self.base_lrs]
-
     def _get_closed_form_lr(self) -> list[Any]:
-        return self._rates_at(self.last_epoch)
+        return [rate * self._level(self.last_epoch) for rate in self.base_lrs]
 
 
 class StepLR(_Scaling):
@@ -211,16 +206,13 @@ class CosineAnnealingLR(LRScheduler):
 
     def get_lr(self) -> list[Any]:
         if self._is_initial:
-            return self._resumed_rates(self._rates_at) if self.last_epoch > 0 else self._rates()
+            return self._rates()
         floor = self.eta_min
         before, now = (half_cosine(step / self.T_max) for step in (self.last_epoch - 1, self.last_epoch))
         if before == 0:  # no factor leads up from the trough
             return [rate + (base - floor) * now for rate, base in zip(self._rates(), self.base_lrs)]
         return [floor + (rate - floor) * now / before for rate in self._rates()]
 
-    def _rates_at(self, step: int) -> list[Any]:
-        height = half_cosine(step / self.T_max)
-        return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
-
     def _get_closed_form_lr(self) -> list[Any]:
-        return self._rates_at(self.last_epoch)
+        height = half_cosine(self.last_epoch / self.T_max)
+        return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]

@@ -46,6 +46,9 @@ class ReduceLROnPlateau(LRScheduler):
         self.last_epoch = self.cooldown_counter = self.num_bad_epochs = 0
         self._last_lr = self._rates()
 
+    def _make_again(self) -> None:
+        """Making one takes no step."""
+
     @property
     def in_cooldown(self) -> bool:
         return self.cooldown_counter > 0
