@@ -10,6 +10,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import threading
 
 import pytest
 
@@ -124,6 +125,100 @@ def test_mapped_tensors_and_hard_links_keep_the_old_content_although_the_file_is
         NEW,
         1,
     )
+
+
+def is_locked_for_others(path, kind):
+    code = f"import fcntl, sys; fcntl.{kind}(open(sys.argv[1], 'r+b'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    return (
+        b"BlockingIOError" in subprocess.run([sys.executable, "-c", code, path], capture_output=True).stderr
+    )
+
+
+@pytest.mark.parametrize("is_empty", [False, True])
+def test_the_programs_own_lockf_lock_outlasts_saves_and_loads(path, is_empty):
+    torch.load(path)
+    before = len(os.listdir("/proc/self/fd"))
+    with open(path, "w+b" if is_empty else "r+b") as holder:
+        fcntl.lockf(holder, fcntl.LOCK_EX)
+        for number in range(10):
+            torch.save(number, path)
+            assert torch.load(path) == number
+        assert is_locked_for_others(path, "lockf")
+        assert len(os.listdir("/proc/self/fd")) <= before + 4
+    assert not is_locked_for_others(path, "lockf")
+    torch.load(path)
+    assert len(os.listdir("/proc/self/fd")) == before
+
+
+def test_a_lock_and_a_handle_work_while_other_links_keep_the_old_content(path):
+    links = [path.with_name("best.pt"), path.parent / "kept" / "7.pt"]
+    links[1].parent.mkdir()
+    path.chmod(0o640)
+    for link in links:
+        os.link(path, link)
+    old = path.stat()
+    with open(path, "rb") as holder:
+        fcntl.flock(holder, fcntl.LOCK_EX)
+        torch.save(1, path)
+        assert is_locked_for_others(path, "flock") and torch.load(holder) == 1
+    assert torch.load(links[0]).tolist() == OLD and links[0].samefile(links[1])
+    assert (links[0].stat().st_mode, links[0].stat().st_mtime_ns) == (old.st_mode, old.st_mtime_ns)
+    assert sorted(os.listdir(path.parent)) == ["best.pt", "kept", "state.pt"]
+
+
+def test_a_link_that_is_open_or_far_away_keeps_the_old_content(path, tmp_path_factory):
+    os.link(path, near := path.with_name("best.pt"))
+    with open(near, "rb") as reader:
+        torch.save(1, path)
+        assert torch.load(reader).tolist() == OLD
+    os.link(path, far := tmp_path_factory.mktemp("backup") / "state.pt")
+    with open(path, "rb"):
+        torch.save(2, path)
+    assert (torch.load(far), torch.load(path)) == (1, 2)
+
+
+def test_a_lock_and_a_handle_work_while_mapped_tensors_keep_their_values(path):
+    code = """import penlight as torch
+file = open(path, 'rb')
+fcntl.flock(file, fcntl.LOCK_EX)
+mapped = torch.load(path, mmap=True)
+mapped[-1] = 8
+torch.save(1, path)
+input('>')
+mapped[0] = 9
+print(torch.load(file), mapped.sum().item())"""
+    saver = elsewhere(code, path)
+    assert is_locked_for_others(path, "flock")
+    assert saver.communicate(b"\n")[0] == f"1 {sum(OLD) + 15}\n".encode()
+    assert os.listdir(path.parent) == ["state.pt"]
+
+
+def test_mapped_tensors_keep_their_values_beside_another_thread_or_process(path):
+    code = "import penlight\nmapped = penlight.load(path, mmap=True)\ninput('>')\nprint(mapped.sum().item())"
+    other = elsewhere(code, path)
+    with open(path, "rb"):
+        torch.save(torch.tensor(NEW), path)
+    assert other.communicate(b"\n")[0] == f"{sum(OLD)}\n".encode()
+    with open(path, "rb"):
+        mapped = torch.load(path, mmap=True)
+        (saver := threading.Thread(target=torch.save, args=(1, path))).start()
+        saver.join()
+    assert (mapped.tolist(), torch.load(path)) == (NEW, 1)
+
+
+def test_a_load_from_a_handle_starts_again_if_a_save_comes_between(path):
+    def save(value):  # this format has no checksum to show a mixture
+        torch.save([torch.full((9000,), value) for _ in range(2)], path, _use_new_zipfile_serialization=False)
+
+    def place(storage, location):
+        if not saves:
+            saves.append(save(4))
+        return storage
+
+    saves = []
+    save(3)
+    with open(path, "rb") as holder:
+        assert torch.cat(torch.load(holder, map_location=place)).unique().tolist() == [4]
 
 
 def test_a_kill_at_any_step_of_rewriting_loses_nothing(path):

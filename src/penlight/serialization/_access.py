@@ -8,7 +8,7 @@ import os
 import stat
 import sys
 
-from penlight.serialization._holders import own
+from penlight.serialization._descriptors import opened
 
 _TIED_TO_CONTENT = {"security.capability", "security.evm", "security.ima"}  # any write ends them
 _GET_FLAGS = 0x80086601  # FS_IOC_GETFLAGS
@@ -49,7 +49,7 @@ def take_over_access(descriptor: int, path: str, old: os.stat_result) -> bool:
         os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
     new = os.fstat(descriptor)
     try:
-        with open(path, "rb", buffering=0) as file, own(file.fileno()):
+        with opened(path, buffering=0) as file:
             has_flags = _flags(file.fileno()) == _flags(descriptor)
     except PermissionError:  # a file that cannot be read cannot be restored either, so it is replaced
         return True

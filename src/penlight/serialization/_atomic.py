@@ -11,8 +11,10 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from penlight.serialization._access import take_over_access
+from penlight.serialization._descriptors import opened
+from penlight.serialization._detaching import detach_links, draft_name, sync_folder
 from penlight.serialization._holders import is_held
-from penlight.serialization._in_place import draft_name, draft_of, overwrite
+from penlight.serialization._in_place import draft_of, overwrite
 
 _CANNOT_BE_RENAMED_OVER = (errno.EBUSY, errno.EPERM)  # a mount point, or another's file in a sticky folder
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
@@ -42,20 +44,11 @@ def _remove(draft: str) -> None:
         os.unlink(draft)
 
 
-def _sync_folder(folder: str) -> None:
-    with contextlib.suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
 @contextlib.contextmanager
 def _filling(path: str) -> Iterator[BinaryIO]:
     """Writes to the file itself, and leaves it empty if the block fails."""
     try:
-        with open(path, "wb") as stream:
+        with opened(path, "wb") as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
@@ -69,7 +62,7 @@ def _commit(draft: str, path: str, in_place: bool, has_name: bool) -> None:
     """Gives the file the draft's content. Only a file that is rewritten in place keeps handles and locks."""
     target = os.path.realpath(path)
     if in_place:
-        _sync_folder(os.path.dirname(draft))
+        sync_folder(os.path.dirname(draft))
         try:
             if overwrite(path, draft):
                 _remove(draft)
@@ -125,8 +118,10 @@ def replacing(path: str) -> Iterator[BinaryIO]:
                 if old is not None and has_name:
                     old, abandoned = os.stat(target), draft_of(target)
                     is_alike = take_over_access(descriptor, target, old)
-                    # Another hard link is somebody's copy of the old content.
-                    in_place = old.st_nlink == 1 and (not is_alike or is_held(target, old))
+                    if old.st_nlink == 1:
+                        in_place = not is_alike or is_held(target, old)
+                    else:  # another hard link is somebody's copy of the old content
+                        in_place = is_held(target, old) and detach_links(target, old)
             os.fsync(descriptor)
             draft = draft or _give_name(descriptor, folder)
         _commit(draft, path, in_place, has_name)
@@ -134,6 +129,6 @@ def replacing(path: str) -> Iterator[BinaryIO]:
         if draft is not None and draft_of(path) != draft:
             _remove(draft)
         raise
-    _sync_folder(folder)
+    sync_folder(folder)
     if abandoned is not None:
         _remove(abandoned)

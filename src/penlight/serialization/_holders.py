@@ -6,27 +6,8 @@ import contextlib
 import fcntl
 import os
 import signal
-from collections.abc import Iterator
 
-OWN_DESCRIPTORS: set[int] = set()  # those of a `load` or `save` under way, which do not hold a file
-
-
-@contextlib.contextmanager
-def own(descriptor: int) -> Iterator[None]:
-    OWN_DESCRIPTORS.add(descriptor)
-    try:
-        yield
-    finally:
-        OWN_DESCRIPTORS.discard(descriptor)
-
-
-def _lines(path: str) -> list[str]:
-    """Nothing for a process that has ended or is another user's."""
-    try:
-        with open(path, "rb") as file:
-            return os.fsdecode(file.read()).split("\n")
-    except OSError:
-        return []
+from penlight.serialization._descriptors import OWN_DESCRIPTORS, lines_of, opened
 
 
 def _numbers_in(folder: str) -> list[int]:
@@ -39,7 +20,7 @@ def _numbers_in(folder: str) -> list[int]:
 def _is_unused(path: str) -> bool:
     """A quick answer for the usual case: a write lease is granted only on a file that nobody has open."""
     try:
-        with open(path, "rb", buffering=0) as file, own(file.fileno()):
+        with opened(path, buffering=0) as file:
             fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # the usual signal for a broken lease would kill
             fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
             fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
@@ -65,6 +46,16 @@ def _is_open_for_writing(process: int, path: str) -> bool:
     return False
 
 
+def is_open_by_name(paths: list[str]) -> bool:
+    """Whether any process has opened a file through one of these names."""
+    for process in _numbers_in("/proc"):
+        for descriptor in _numbers_in(f"/proc/{process}/fd"):
+            with contextlib.suppress(OSError):
+                if os.readlink(f"/proc/{process}/fd/{descriptor}") in paths:
+                    return True
+    return False
+
+
 def is_held(path: str, status: os.stat_result) -> bool:
     """Whether the file is locked, open in this process, or open for writing in another.
 
@@ -72,16 +63,21 @@ def is_held(path: str, status: os.stat_result) -> bool:
     """
     return not _is_unused(path) and (
         _is_open_here(status)
-        or any(f":{status.st_ino} " in lock for lock in _lines("/proc/locks"))
+        or any(f":{status.st_ino} " in lock for lock in lines_of("/proc/locks"))
         or any(_is_open_for_writing(pid, path) for pid in _numbers_in("/proc") if pid != os.getpid())
     )
 
 
-def is_mapped(path: str, status: os.stat_result) -> bool:
-    """Whether a process has the file's pages for its memory, as a tensor loaded with `mmap=True` does."""
+def regions_of(process: int, path: str, status: os.stat_result) -> list[str]:
+    """The lines of a process's memory map that show the file."""
     identity = f" {os.major(status.st_dev):02x}:{os.minor(status.st_dev):02x} {status.st_ino} "
-    return any(
-        identity in region or region.endswith(f" {path}")  # some file systems show another device here
-        for process in _numbers_in("/proc")
-        for region in _lines(f"/proc/{process}/maps")
-    )
+    return [
+        region
+        for region in lines_of(f"/proc/{process}/maps")
+        if identity in region or region.endswith(f" {path}")  # some file systems show another device here
+    ]
+
+
+def mappers_of(path: str, status: os.stat_result) -> list[int]:
+    """The processes that have the file's pages for their memory, as a tensor loaded with `mmap=True` does."""
+    return [process for process in _numbers_in("/proc") if regions_of(process, path, status)]

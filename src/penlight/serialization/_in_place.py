@@ -9,13 +9,16 @@ from __future__ import annotations
 import contextlib
 import errno
 import fcntl
+import io
 import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
-from penlight.serialization._holders import is_mapped, own
+from penlight.serialization._descriptors import opened
+from penlight.serialization._detaching import detach_mappings
+from penlight.serialization._holders import mappers_of
 from penlight.serialization._streams import CHUNK_BYTES
 
 Result = TypeVar("Result")
@@ -26,10 +29,6 @@ _NOTICE_BYTES = 128
 _MOST_READINGS = 20
 
 
-def draft_name(folder: str) -> str:
-    return os.path.join(folder, f".penlight-{os.urandom(8).hex()}.tmp")
-
-
 def named_draft(head: bytes) -> str | None:
     """The draft's name, if these first bytes of a file are a notice."""
     found = _NAMES_DRAFT.match(head)
@@ -38,7 +37,7 @@ def named_draft(head: bytes) -> str | None:
 
 def draft_of(path: str) -> str | None:
     """The path of the draft that an unfinished save left for this file."""
-    with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file, own(file.fileno()):
+    with contextlib.suppress(OSError), opened(path, buffering=0) as file:
         if name := named_draft(file.read(_NOTICE_BYTES)):
             return os.path.join(os.path.dirname(os.path.realpath(path)), name)
     return None
@@ -86,20 +85,19 @@ def overwrite(path: str, draft: str) -> bool:
     """
     target = os.path.realpath(path)
     with (
-        open(path, "r+b") as file,
-        own(file.fileno()),
+        opened(path, "r+b") as file,
         open(draft, "rb") as source,
         _alone(os.path.dirname(draft), os.fstat(file.fileno())),
     ):
         old, old_head = os.fstat(file.fileno()), os.pread(file.fileno(), _NOTICE_BYTES, 0)
-        if is_mapped(target, old):
+        if not detach_mappings(target, old, os.path.dirname(draft)):
             return False
         size, head = os.fstat(source.fileno()).st_size, source.read(_NOTICE_BYTES)
         may_copy = False
         try:
             _write_head(file, _NOTICE + os.path.basename(draft).encode() + b"\n")
             _reserve(file, size)
-            may_copy = not is_mapped(target, old)  # by a load that came just before the notice
+            may_copy = not mappers_of(target, old)  # by a load that came just before the notice
         finally:
             if not may_copy:
                 file.truncate(old.st_size)
@@ -120,10 +118,32 @@ def _version(file: BinaryIO) -> tuple[str | None, int, int]:
     return name, status.st_size, status.st_mtime_ns
 
 
+def read_unmixed(stream: Any, read: Callable[[], Result]) -> Result:
+    """As `read_whole`, for a seekable stream that the program has opened."""
+    file = getattr(stream, "file", stream)  # a named temporary file wraps the real one
+    is_file = isinstance(getattr(file, "raw", file), io.FileIO) and file.readable()
+    if not is_file or file.tell():  # `save` to a path puts nothing after a first checkpoint
+        return read()
+    for _ in range(_MOST_READINGS):
+        file.seek(0)
+        version = _version(file)
+        try:
+            result = read()
+            if _version(file) == version:
+                return result
+            del result
+        except Exception:
+            if _version(file) == version:
+                raise
+    raise RuntimeError(
+        f"the file changed during each of {_MOST_READINGS} readings: something keeps writing it"
+    )
+
+
 def read_whole(path: str, read: Callable[[BinaryIO], Result]) -> Result:
     """What `read` makes of one save's content. It starts again if the file is written under it."""
     for _ in range(_MOST_READINGS):
-        with open(path, "rb") as file, own(file.fileno()):
+        with opened(path) as file:
             if not file.seekable():
                 return read(file)
             version = _version(file)

@@ -10,7 +10,7 @@ from functools import partial
 from typing import IO, Any
 
 from penlight import _C
-from penlight.serialization._in_place import read_whole
+from penlight.serialization._in_place import read_unmixed, read_whole
 from penlight.serialization._placement import MapLocation
 from penlight.serialization._reader import Reader
 from penlight.serialization._streams import Source
@@ -68,7 +68,8 @@ def load(
     if not hasattr(f, "read"):
         raise AttributeError(f"load() reads from a path or a binary file, not from {type(f).__name__}")
     can_seek = f.seekable() if hasattr(f, "seekable") else hasattr(f, "seek")
-    return new_reader().read(Source(f if can_seek else io.BytesIO(f.read())))
+    stream = f if can_seek else io.BytesIO(f.read())
+    return read_unmixed(stream, lambda: new_reader().read(Source(stream)))
 
 
 def get_unsafe_globals_in_checkpoint(f: str | os.PathLike[str] | IO[bytes]) -> list[str]:
