@@ -7,10 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from penlight._aten import functions
+from penlight._aten import functions, table
 from penlight._aten.schema import FunctionSchema
 
-# In the order in which a packet tries them. Those without a kernel are TorchScript's, for plain numbers.
+# In the order in which a packet tries them.
 _LIST = """
 import torch
 names = {each.name for each in torch._C._jit_get_all_schemas()}
@@ -18,28 +18,35 @@ for name in sorted(name[6:] for name in names if name.startswith("aten::")):
     packet = getattr(torch.ops.aten, name, None)
     for overload in getattr(packet, "overloads", list)():
         op = getattr(packet, overload)
-        if torch._C._dispatch_has_kernel(op.name()) and torch.Tag.generated not in op.tags:
-            print(op._schema)
+        print(op._schema, torch._C._dispatch_has_kernel(op.name()), *(tag.name for tag in op.tags), sep="\\t")
 """
 # What the function of that name does not take.
 _LEFT_OUT = ("dtype_out",)
 
 
-def is_provided(text: str) -> bool:
+def line_for(text: str, has_kernel: str, *tags: str) -> str | None:
     try:
         schema = FunctionSchema(text)
     except RuntimeError:  # it has a type that penlight lacks, such as a named dimension
-        return False
-    names = {argument.name for argument in schema.arguments}
-    if "out_dtype" in names or schema.overload_name in _LEFT_OUT:
-        return False
-    return functions.function_for(schema.name.removeprefix("aten::")) is not None
+        return None
+    name = schema.name.removeprefix("aten::")
+    if schema.overload_name in _LEFT_OUT or any(each.name == "out_dtype" for each in schema.arguments):
+        return None
+    # One without a kernel is TorchScript's, and mostly for plain numbers.
+    if has_kernel != "True" and f"{name}.{schema.overload_name or 'default'}" not in functions.OWN:
+        return None
+    if "generated" in tags and "out" in tags:
+        return None
+    if not (functions.own_function(schema) or functions.public_function(name)):
+        return None
+    listed = " ".join(sorted({*tags} ^ table.implied_tags(schema)))
+    return text.removeprefix("aten::") + (listed and f" # {listed}")
 
 
 def main() -> None:
     listed = subprocess.run([sys.argv[1], "-c", _LIST], check=True, capture_output=True, text=True).stdout
-    kept = [line.removeprefix("aten::") for line in listed.splitlines() if is_provided(line)]
-    Path(functions.__file__).with_name("schemas.txt").write_text("\n".join(kept) + "\n")
+    lines = (line_for(*row.split("\t")) for row in listed.splitlines())
+    Path(table.__file__).with_name("schemas.txt").write_text("".join(f"{line}\n" for line in lines if line))
 
 
 if __name__ == "__main__":

@@ -111,6 +111,7 @@ _pickled.adopt(__name__, globals().values())
 
 if TYPE_CHECKING:
     from penlight import nn, optim
+    from penlight._aten.tags import Tag
     from penlight._compat.alias import install_as_torch
     from penlight._core.dlpack import from_dlpack, to_dlpack
     from penlight._core.printing import set_printoptions
@@ -131,6 +132,7 @@ _LAZY = {
     "set_printoptions": "penlight._core.printing",
     "__version__": "penlight.torch_version",
     "compile": "penlight.compiler",
+    "Tag": "penlight._aten.tags",
     "Stream": "penlight.cuda",
     **dict.fromkeys(("autocast", "GradScaler"), "penlight.amp"),
     **dict.fromkeys(("from_dlpack", "to_dlpack"), "penlight._core.dlpack"),
@@ -174,7 +176,7 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> Any:
-    home = "penlight._compat.foreach" if name.startswith("_foreach_") else _LAZY.get(name)
+    home = "penlight._aten.functions.foreach" if name.startswith("_foreach_") else _LAZY.get(name)
     if home:
         found = getattr(importlib.import_module(home), name)
         _pickled.adopt(__name__, [found])

@@ -45,7 +45,7 @@ def _define(schema: FunctionSchema, *, opaque: bool, tags: Any) -> CustomOverloa
     earlier = packet._overloads.get(op._overloadname)
     if earlier and not (opaque and getattr(earlier, "opaque", False)):
         raise RuntimeError(f"{op.name()} is defined already")
-    op.tags = tuple(tags) if isinstance(tags, Iterable) else (tags,) * (tags is not None)
+    op.tags = list(tags) if isinstance(tags, Iterable) else [tags] * (tags is not None)
     packet._overloads[op._overloadname] = op
     return op
 

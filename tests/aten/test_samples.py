@@ -4,7 +4,6 @@ import pytest
 
 import penlight as torch
 import tests.ops.test_ops  # noqa: F401  (it fills ENTRIES)
-from penlight._aten import functions
 from penlight._aten.table import schemas
 from tests.aten.watchers import Log, boxed, unboxed
 from tests.ops.harness import Arguments, assert_close, gradients, mapped, tensors, weighted_sum
@@ -54,7 +53,7 @@ def test_every_schema_is_an_overload():
     for name, texts in schemas().items():
         packet = getattr(torch.ops.aten, name)
         assert [str(getattr(packet, overload)._schema) for overload in packet] == [
-            f"aten::{text}" for text in texts
+            f"aten::{text.partition(' # ')[0]}" for text in texts
         ]
 
 
@@ -67,7 +66,8 @@ def slope(function):
     return torch.func.vjp(function, X)[1](X)[0]
 
 
-# The names whose functions are written for ATen alone, each with the same result said another way.
+# Functions that are written for ATen alone, each with the same result said another way. The parity tests
+# compare every overload with PyTorch's.
 OWN = {
     "_adaptive_avg_pool2d": ((IMAGE, [1, 1]), lambda: IMAGE.mean((2, 3), True)),
     "_adaptive_avg_pool3d": ((IMAGE, [1, 1, 1]), lambda: IMAGE.mean((1, 2, 3), True)),
@@ -96,7 +96,7 @@ OWN = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(functions._OWN))
+@pytest.mark.parametrize("name", OWN)
 def test_a_function_written_for_aten(name):
     args, expected = OWN[name]
     assert_close(getattr(torch.ops.aten, name)(*args), expected(), "float64")
@@ -106,7 +106,7 @@ def test_a_function_written_for_aten(name):
 def test_a_packet_agrees_with_the_public_function(name):
     """On each sample that one of its schemas takes. No overload may fail on what its schema allows."""
     entry, packet = ENTRIES[name], getattr(torch.ops.aten, name.replace(".", "_"))
-    for sample in entry.calls if "empty" not in name and name not in functions._OWN else ():
+    for sample in entry.calls if "empty" not in name and not packet.op_overloads()[0].is_own else ():
         try:
             result = Arguments(sample, entry.dtypes[0]).to(packet)
         except RuntimeError as error:

@@ -94,6 +94,12 @@ class Peer:
         root = __file__.rpartition("tests")[0]
         self.process = subprocess.Popen(command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
+    def outcomes(self, programs):
+        """What PyTorch gives or raises."""
+        pickle.dump(programs, self.process.stdin)
+        self.process.stdin.flush()
+        return pickle.load(self.process.stdout)
+
     def differences(self, programs, exact=False):
         """A line for each program that ends differently. With `exact`, values must be equal."""
         programs = programs.strip().splitlines() if isinstance(programs, str) else list(programs)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from penlight._aten.schema import FunctionSchema
+from penlight._aten.tags import Tag
 from penlight._dispatch.overrides import handle_torch_function, has_torch_function
 
 
@@ -13,13 +14,13 @@ class OpOverload:
     """An op with one schema. `run` gets a value for each parameter, by name."""
 
     numbers_are_tensors = False
-    tags: tuple[Any, ...] = ()
 
     def __init__(self, schema: FunctionSchema, packet: OpOverloadPacket) -> None:
         self._schema, self.overloadpacket, self._overloadpacket = schema, packet, packet
         self.namespace, self._opname = schema.name.split("::")
         self._overloadname = schema.overload_name or "default"
         self.__name__ = self.__qualname__ = f"{self._opname}.{self._overloadname}"
+        self.tags: list[Tag] = []
         self.is_view = not schema.is_mutable and any(argument.alias_info for argument in schema.arguments)
 
     def run(self, values: dict[str, Any]) -> Any:
@@ -66,6 +67,9 @@ class OpOverloadPacket:
         """Their names."""
         return list(self._overloads)
 
+    def op_overloads(self) -> list[OpOverload]:
+        return list(self._overloads.values())
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._overloads)
 
@@ -106,11 +110,9 @@ class Namespace:
         return packet and self._packets.setdefault(name, packet)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") and name.endswith("__"):
-            raise AttributeError(name)
-        if packet := self._find(name):
+        if "_packets" in vars(self) and (packet := self._find(name)):
             return packet
-        raise AttributeError(f"penlight has no op {self._name}::{name}")
+        raise AttributeError(f"penlight has no op {vars(self).get('_name')}::{name}")
 
     def __reduce__(self) -> Any:
         return namespace, (self._name,)

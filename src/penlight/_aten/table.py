@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from penlight._aten.functions import function_for
+from penlight._aten.functions import own_function, public_function
 from penlight._aten.overloads import OpOverload, OpOverloadPacket, namespace
 from penlight._aten.schema import FunctionSchema
+from penlight._aten.tags import Tag
 from penlight._core.value_types import strided
 from penlight._dispatch.registry import Op
 from penlight._dispatch.writes import store_in_out
@@ -24,16 +24,19 @@ _SCALED = frozenset(("add", "add_", "sub", "sub_", "subtract", "subtract_", "rsu
 class AtenOverload(OpOverload):
     """It calls the function that takes the schema's parameters in the same order."""
 
-    def __init__(
-        self, schema: FunctionSchema, packet: OpOverloadPacket, function: Callable[..., Any]
-    ) -> None:
+    def __init__(self, line: str, packet: OpOverloadPacket) -> None:
+        text, _, tags = line.partition(" # ")
+        schema = FunctionSchema(text, "aten")
         super().__init__(schema, packet)
-        self.function = function
+        own = own_function(schema)
+        self.function: Any = own or public_function(self._opname)
+        self.is_own = own is not None
         self.numbers_are_tensors = self._opname.removesuffix("_") in _ARITHMETIC
         self.outs = [argument.name for argument in schema.arguments if argument.is_out]
+        self.tags = _tags({*tags.split()} ^ implied_tags(schema))
 
     def run(self, values: dict[str, Any]) -> Any:
-        args, kwargs = self._schema.spelt(values)
+        args, kwargs = self._schema.spelt(values, short=not self.is_own)
         outs = tuple(kwargs.pop(name) for name in self.outs)
         if kwargs.get("layout") is strided:
             del kwargs["layout"]
@@ -45,9 +48,25 @@ class AtenOverload(OpOverload):
             result = self.function(*args, **kwargs, out=outs[0] if len(outs) == 1 else outs)
         else:
             result = _store(outs, self.function(*args, **kwargs))
+        if not self._schema.returns:
+            return None
         if isinstance(result, tuple):
             return list(result) if len(self._schema.returns) == 1 else tuple(result)
         return result
+
+
+def implied_tags(schema: FunctionSchema) -> set[str]:
+    """Those that nearly always follow from a schema. The file lists only how an overload's tags differ."""
+    facts = {
+        "pt2_compliant_tag": True,
+        "out": any(argument.is_out for argument in schema.arguments),
+        "inplace": schema.name.endswith("_") and schema.is_mutable,
+    }
+    return {name for name, holds in facts.items() if holds}
+
+
+def _tags(names: set[str]) -> list[Tag]:
+    return [tag for tag in Tag if tag.name in names]
 
 
 def _store(outs: tuple[Any, ...], result: Any) -> Any:
@@ -58,7 +77,7 @@ def _store(outs: tuple[Any, ...], result: Any) -> Any:
 
 @cache
 def schemas() -> dict[str, list[str]]:
-    """The text of each overload, by the name of its packet."""
+    """The line of each overload, by the name of its packet."""
     found: dict[str, list[str]] = {}
     for line in Path(__file__).with_name("schemas.txt").read_text().splitlines():
         found.setdefault(line.partition("(")[0].partition(".")[0], []).append(line)
@@ -66,12 +85,11 @@ def schemas() -> dict[str, list[str]]:
 
 
 def _load(name: str) -> OpOverloadPacket | None:
-    function = function_for(name) if name in schemas() else None
-    if function is None:
+    if name not in schemas():
         return None
     packet = OpOverloadPacket("aten", name)
     for text in schemas()[name]:
-        overload = AtenOverload(FunctionSchema(text, "aten"), packet, function)
+        overload = AtenOverload(text, packet)
         packet._overloads[overload._overloadname] = overload
     return packet
 

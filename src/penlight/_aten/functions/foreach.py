@@ -8,10 +8,17 @@ from typing import Any
 from penlight._core.tensor import Tensor
 
 _OPS = """
-    abs acos add addcdiv addcmul asin atan ceil clamp_max clamp_min copy cos cosh div erf erfc exp expm1 floor
-    frac lerp lgamma log log10 log1p log2 mul neg pow reciprocal round rsqrt sigmoid sign sin sinh sqrt sub
-    tan tanh trunc zero
+    abs acos add addcdiv addcmul asin atan ceil clamp_max clamp_min cos cosh div erf erfc exp expm1 floor frac
+    lerp lgamma log log10 log1p log2 mul neg pow reciprocal round rsqrt sigmoid sign sin sinh sqrt sub
+    tan tanh trunc
 """
+_OTHERS: dict[str, Callable[..., Tensor]] = {
+    **{name: getattr(Tensor, name) for name in ("clone", "copy_", "max", "mm", "zero_")},
+    "copy": lambda input, *args: input.clone().copy_(*args),
+    "norm": lambda input, ord=2, dtype=None: input.norm(ord, dtype=dtype),
+    "pow": lambda input, exponent: input**exponent,  # its first argument may be a number
+    "powsum": lambda input, ord=2, dtype=None: input.to(dtype or input.dtype).abs().pow(ord).sum(),
+}
 
 
 def _scaled(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -20,11 +27,9 @@ def _scaled(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 def _method(name: str) -> Callable[..., Tensor]:
     name = name.replace("maximum", "clamp_min").replace("minimum", "clamp_max")
-    if name == "norm":
-        return lambda input, ord=2, dtype=None: input.norm(ord, dtype=dtype)
-    if name == "pow":  # its first argument may be a number
-        return lambda input, exponent: input**exponent
-    if name != "max" and name.removesuffix("_") not in _OPS.split():
+    if name in _OTHERS:
+        return _OTHERS[name]
+    if name.removesuffix("_") not in _OPS.split():
         raise AttributeError(
             f"penlight has no '_foreach_{name}'; if PyTorch has it, penlight does not provide it"
         )
@@ -32,6 +37,8 @@ def _method(name: str) -> Callable[..., Tensor]:
 
 
 def __getattr__(name: str) -> Callable[..., Sequence[Tensor]]:
+    if not name.startswith("_foreach_"):
+        raise AttributeError(name)
     method = _method(name.removeprefix("_foreach_"))
 
     def foreach(*args: Any, **kwargs: Any) -> Sequence[Tensor]:

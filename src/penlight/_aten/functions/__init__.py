@@ -1,0 +1,78 @@
+"""The function behind each ATen overload. Most are the op that users know by that name."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from penlight._aten.functions import attention, foreach, gradients, layers, losses, norms, tensors
+from penlight._aten.functions.own import OWN, functional, torch
+from penlight._aten.schema import FunctionSchema
+from penlight._core.tensor import Tensor
+from penlight._dispatch.registry import EXPORTS, Function
+from penlight._dispatch.writes import call_open_op
+
+__all__ = ["attention", "layers", "losses", "norms", "own_function", "public_function", "tensors"]
+
+# In nn.functional, with ATen's parameters.
+_FUNCTIONAL = """
+    adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d gelu glu hardsigmoid hardswish
+    hardtanh hardtanh_ leaky_relu leaky_relu_ linear mish one_hot pad relu6 scaled_dot_product_attention silu
+    softplus softshrink
+"""
+# The public function of this name takes other parameters than ATen's.
+_UNLIKE = "align_tensors gradient lu set_"
+_RENAMED = {
+    "_adaptive_avg_pool2d": functional["adaptive_avg_pool2d"],
+    "_adaptive_avg_pool3d": functional["adaptive_avg_pool3d"],
+    "_pdist_forward": functional["pdist"],
+    "_unsafe_view": Tensor.view,
+    "col2im": functional["fold"],
+    "im2col": functional["unfold"],
+    "log_sigmoid": functional["logsigmoid"],
+    "native_channel_shuffle": functional["channel_shuffle"],
+    "lift_fresh_copy": Tensor.clone,
+    **{name: getattr(Tensor, name) for name in ("detach_", "dim", "is_contiguous", "item", "storage_offset")},
+    **{f"sym_{name}": getattr(Tensor, name) for name in ("numel", "storage_offset")},
+    "_local_scalar_dense": Tensor.item,
+    **{
+        f"__{prefix}{operator}__": EXPORTS["Tensor"][f"bitwise_{name}{suffix}"]
+        for operator, name in zip(
+            ("and", "or", "xor", "lshift", "rshift"), ("and", "or", "xor", "left_shift", "right_shift")
+        )
+        for prefix, suffix in (("", ""), ("i", "_"))
+    },
+}
+# Forms that only ATen has: in place, from an op that is not, and the reverse.
+_IN_PLACE = "elu_ gelu_ hardsigmoid_ hardswish_ mish_ relu6_ silu_"
+_ON_A_COPY = "cauchy exponential geometric log_normal normal_functional uniform zero"
+
+
+def public_function(name: str) -> Function | None:
+    """One whose defaults are the schema's, so that they are left out of the call."""
+    if name in _RENAMED or name in _UNLIKE.split():
+        return _RENAMED.get(name)
+    if name in _FUNCTIONAL.split():
+        return functional[name]
+    if name in _ON_A_COPY.split():
+        return partial(_on_a_copy, f"{name.removesuffix('_functional')}_")
+    if name.startswith("_foreach_"):
+        return getattr(foreach, name, None)
+    family, _, member = name.partition("_")
+    if family in ("linalg", "special", "fft"):
+        return EXPORTS[family].get(member)
+    return torch.get(name) or EXPORTS["Tensor"].get(name)
+
+
+def _on_a_copy(method: str, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    return getattr(input.clone(), method)(*args, **kwargs)
+
+
+def own_function(schema: FunctionSchema) -> Function | None:
+    """One that is written for ATen alone, and gets every argument."""
+    name = schema.name.removeprefix("aten::")
+    if name in _IN_PLACE.split():
+        function = OWN.get(name[:-1]) or functional[name[:-1]]
+        return lambda *args, **kwargs: call_open_op(function, args, kwargs, True)
+    exact = OWN.get(f"{name}.{schema.overload_name or 'default'}")
+    return exact or OWN.get(name) or gradients.derived(schema)
