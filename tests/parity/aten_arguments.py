@@ -319,6 +319,13 @@ _WRITTEN = {
     ),
     # Over one dimension, PyTorch leaves `out` unwritten.
     "fft_ihfft[2n]": "n(3, 4); n(3, 4), [4, 3], [0, 1], 'ortho'",
+    "_?(unsafe_)?index_put(_|_impl_)?": _each(
+        "n(2, 3, 4), [None, T([2, 0])], n(2, 4), @; n(2, 3, 4), [T([1]), None, T([2, 0])], n(2, 3), @;"
+        "n(2, 3), [coins(2, 3)], n(), @",
+        False,
+        True,
+    ),
+    "(_unsafe_)?index": "n(2, 3, 4), [None, T([2, 2])]; n(2, 3, 4), [T([1]), None, T([2, 0])]",
     "bucketize": _each("@, n(5).sort()[0], right=True", "n(2, 3)", 0.5),
 }
 for _name, _gates in (("lstm", 4), ("gru", 3), ("rnn_tanh", 1), ("rnn_relu", 1)):

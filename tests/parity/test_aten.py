@@ -13,8 +13,10 @@ PARTS = 4
 
 def test_schemas_and_tags(pytorch):
     pytorch.check(
-        (f"op = getattr(torch.ops.aten.{op._opname}, {op._overloadname!r}); "
-f"str(op._schema), sorted(map(str, op.tags))")
+        (
+            f"op = getattr(torch.ops.aten.{op._opname}, {op._overloadname!r}); "
+            f"str(op._schema), sorted(map(str, op.tags))"
+        )
         for op in OVERLOADS
     )
 
@@ -22,9 +24,8 @@ f"str(op._schema), sorted(map(str, op.tags))")
 def test_every_core_overload_is_there(pytorch):
     (core,) = pytorch.outcomes(
         [
-            ("names = {each.name[6:] for each in torch._C._jit_get_all_schemas() if each.name[:6] == 'aten::'}; "
-"")
-            "packets = [getattr(torch.ops.aten, name) for name in names if name != 'name']; "
+            "names = {each.name for each in torch._C._jit_get_all_schemas()} - {'aten::name'}; "
+            "packets = [getattr(torch.ops.aten, name[6:]) for name in names if name[:6] == 'aten::']; "
             "[str(op) for packet in packets for op in packet.op_overloads() if torch.Tag.core in op.tags]"
         ]
     )
@@ -37,8 +38,10 @@ def test_results(pytorch, part):
     for op in OVERLOADS[part::PARTS]:
         texts = arguments_for(op._schema)
         programs = [
-            (f"from tests.parity.aten_calls import call; "
-f"call(torch, {op._opname!r}, {op._overloadname!r}, {text!r})")
+            (
+                f"from tests.parity.aten_calls import call; "
+                f"call(torch, {op._opname!r}, {op._overloadname!r}, {text!r})"
+            )
             for text in texts
         ]
         outcomes = pytorch.outcomes(programs)

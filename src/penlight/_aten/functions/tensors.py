@@ -39,18 +39,31 @@ def _reshape_alias(input: Tensor, size: Ints, stride: Ints) -> Tensor:
     return input.as_strided(size, stride)
 
 
+def _subscript(indices: Indices) -> tuple[Any, ...]:
+    return tuple(builtins.slice(None) if each is None else each for each in indices)
+
+
 @own("index _unsafe_index")
 def _(input: Tensor, indices: Indices) -> Tensor:
-    return input[tuple(builtins.slice(None) if each is None else each for each in indices)]
+    return input[_subscript(indices)]
 
 
-@own("_index_put_impl_")
-def _(input: Tensor, indices: Indices, values: Tensor, accumulate: bool, unsafe: bool) -> Tensor:
-    """`unsafe` only allows the indices to go unchecked."""
-    return input.index_put_(indices, values, accumulate)
+@own("index_put_ _index_put_impl_")
+def _put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool, unsafe: bool = False) -> Tensor:
+    """An index of None takes its whole dimension. `unsafe` only allows the indices to go unchecked."""
+    if all(each is not None for each in indices):
+        return input.index_put_(indices, values, accumulate)
+    if not accumulate:
+        input[_subscript(indices)] = values
+        return input
+    ranges = [torch["arange"](length, device=input.device) for length in input.shape]
+    places = [grid[_subscript(indices)] for grid in meshgrid(ranges)]
+    return input.index_put_(places, values, True)
 
 
-OWN["_unsafe_index_put"] = Tensor.index_put
+@own("index_put _unsafe_index_put")
+def _(input: Tensor, *args: Any) -> Tensor:
+    return _put(input.clone(), *args)
 
 
 @own("to.dtype_layout")
