@@ -105,6 +105,53 @@ def test_a_library_has_overloads_and_takes_them_away():
     assert not hasattr(torch.ops.scoped, "f")
 
 
+def test_libraries_end_in_any_order(square):
+    first, second = (library.Library("mine", "IMPL") for _ in range(2))
+    first.impl("square", lambda x, by: x + 1, "CPU")
+    second.impl("square", lambda x, by: x + 2, "CPU")
+    x, found = torch.tensor(3.0), []
+    for each in (first, second):
+        each._destroy()
+        found.append(square(x).item())
+    assert found == [5, 9]
+
+
+def test_forward_mode_needs_a_derivative():
+    op = library.custom_op("mine::bare", torch.sin, mutates_args=(), schema="(Tensor x) -> Tensor")
+    with pytest.raises(RuntimeError, match="register_autograd"):
+        torch.func.jvp(op, (torch.ones(1),), (torch.ones(1),))
+
+
+def test_opcheck_leaves_the_arguments_and_the_generator_alone():
+    @library.custom_op("mine::shake", mutates_args=["x"])
+    def shake(x: Tensor) -> None:
+        x += 1
+
+    x = torch.zeros(2)
+    assert {*library.opcheck(shake, (x,)).values()} == {"SUCCESS"} and x.tolist() == [0, 0]
+    state = torch.get_rng_state()
+    library.opcheck(torch.ops.aten.rand_like.default, (x,))
+    assert torch.get_rng_state().equal(state)
+
+
+def test_atens_ops_take_rules_and_kernels_for_absent_devices():
+    x = torch.ones(2, 2)
+    with library._scoped_library("aten", "IMPL") as lib:
+        lib.impl("mm", print, "PrivateUse1")
+        library.register_torch_dispatch("aten::mm", Log, lambda *call: x, lib=lib)
+        with Log():
+            assert (x @ x).equal(x)
+    with Log():
+        assert (x @ x).equal(2 * x)
+    assert library.get_kernel("aten::mm", "CPU").call_boxed(None, x, x).equal(2 * x)
+
+
+def test_what_needs_a_compiler_says_so():
+    for function in (library.triton_op, library.wrap_triton):
+        with pytest.raises(NotImplementedError, match="compiler"):
+            function(print)
+
+
 @pytest.mark.parametrize(
     "schema",
     ["f", "f(Thing x) -> Tensor", "f(int x=print(1)) -> ()", "f(int x, int x) -> ()", "f(" + "[" * 50_000],

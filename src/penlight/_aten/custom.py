@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from penlight import _C
 from penlight._aten import modes
-from penlight._aten.overloads import OpOverload, OpOverloadPacket
+from penlight._aten.fakes import fake_call
+from penlight._aten.keys import ANY_DEVICE, AUTOCAST, AUTOGRAD, DEFINITION, fallthrough_kernel, keys_from
+from penlight._aten.overloads import Entries, OpOverload, OpOverloadPacket
 from penlight._aten.schema import FunctionSchema
 from penlight._core.grad_mode import no_grad
-from penlight._core.pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+from penlight._core.pytree import tree_flatten, tree_leaves, tree_unflatten
 from penlight._core.tensor import Tensor
 from penlight._dispatch.levels import parts_of
-from penlight._dispatch.registry import OPS
 from penlight._names import upcalls
 from penlight.autograd.function import Function
 
 Callback = Callable[..., Any]
-# The keys of `kernels` besides kinds of device.
-ANY_DEVICE, DEFINITION, AUTOGRAD = "any device", "definition", "autograd"
 
 
-def _tensors(tree: Any) -> list[Tensor]:
+def tensors_of(tree: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
@@ -32,52 +32,63 @@ class CustomOverload(OpOverload):
     def __init__(self, schema: FunctionSchema, packet: OpOverloadPacket, opaque: bool) -> None:
         super().__init__(schema, packet)
         self.opaque = opaque
-        self.kernels: dict[str, Callback] = {}
-        self.dispatch_rules: dict[type, Callback] = {}
-        self.autocast_types: dict[str, Any] = {}
-        self.backward: Callback | None = None
-        self.setup_context: Callback | None = None
-        self.vmap_rule: Callback | None = None
+        self.disabled: set[str] = set()  # roles
+        self.rules = Entries()  # "backward", "setup_context" and "vmap"
 
     def _device_kind(self, values: dict[str, Any]) -> str:
-        if tensors := _tensors(values):
+        if tensors := tensors_of(values):
             return next((tensor.device.type for tensor in tensors if not tensor.is_cpu), "cpu")
         return str(values.get("device") or "cpu").partition(":")[0]
 
     def run(self, values: dict[str, Any]) -> Any:
         kind = self._device_kind(values)
-        if kind in self.autocast_types and upcalls.is_autocast_enabled(kind):
-
-            def cast(tensor: Tensor) -> Tensor:
-                return tensor.to(self.autocast_types[kind]) if upcalls.is_eligible(tensor, kind) else tensor
-
-            with upcalls.autocast(kind, enabled=False):
-                return self.run(tree_map_only(Tensor, cast, values))
-        tensors = _tensors(values)
+        if (role := self._role(f"{AUTOCAST} {kind}")) and upcalls.is_autocast_enabled(kind):
+            return self._call(role, values)
+        tensors = tensors_of(values)
         records = _C.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
         has_levels = any(map(parts_of, tensors))
-        has_rules = self.backward or (has_levels and self.vmap_rule)
-        if not has_rules and DEFINITION in self.kernels and not {kind, ANY_DEVICE} & self.kernels.keys():
-            return self._call(self.kernels[DEFINITION], values)
-        if records and AUTOGRAD in self.kernels:
-            return self._call(self.kernels[AUTOGRAD], values)
+        has_rules = "backward" in self.rules or (has_levels and "vmap" in self.rules)
+        if not has_rules and self._role(kind, ANY_DEVICE, DEFINITION) == DEFINITION:
+            return self._call(DEFINITION, values)
+        if records and (role := self._role(f"{AUTOGRAD} {kind}", AUTOGRAD)):
+            return self._call(role, values)
         written = self._written(values)
-        if records and self.opaque and any(not tensor.is_leaf for tensor in written):
-            raise NotImplementedError(
-                f"{self.name()} writes to a tensor with history, which autograd cannot follow"
-            )
+        returns_written = any(each.is_write for each in self._schema.returns)
+        if records and self.opaque and any(returns_written or not tensor.is_leaf for tensor in written):
+            raise NotImplementedError(f"autograd cannot follow the writes of {self.name()}; use no_grad()")
         if has_levels and written:
             raise NotImplementedError(f"vmap and forward mode cannot follow the writes of {self.name()}")
-        if has_levels or (records and (self.opaque or self.backward or self._is_watched(values))):
+        if has_levels or (records and (self.opaque or "backward" in self.rules or self._is_watched(values))):
             return self._as_one_step(values)
         return self._below_autograd(values)
 
-    def _call(self, function: Callback, values: dict[str, Any]) -> Any:
+    def _role(self, *roles: str) -> str | None:
+        """The first for which the op has a kernel."""
+        usable = (role for role in roles if role not in self.disabled)
+        return next(
+            (role for role in usable if self.kernels.get(role) not in (None, fallthrough_kernel)), None
+        )
+
+    def kernel_for(self, role: str) -> Callback | None:
+        """The one that a call would run. It takes a key set first."""
+        stage, _, kind = role.partition(" ")
+        below = (AUTOGRAD,) if stage == AUTOGRAD else () if kind else (ANY_DEVICE, DEFINITION)
+        found = self._role(role, *below)
+        return self.kernels[found] if found else None
+
+    def declares_gradients(self, values: dict[str, Any]) -> bool:
+        kind = self._device_kind(values)
+        has_key = {AUTOGRAD, f"{AUTOGRAD} {kind}"} & self.kernels.keys()
+        return (
+            bool(self.opaque or "backward" in self.rules or has_key) or self._role(kind, ANY_DEVICE) is None
+        )
+
+    def _call(self, role: str, values: dict[str, Any]) -> Any:
         args, kwargs = self._schema.spelt(values, short=not self.opaque)
-        return function(*args, **kwargs)
+        return self.kernels[role](keys_from(role, self._device_kind(values)), *args, **kwargs)
 
     def _written(self, values: dict[str, Any]) -> list[Tensor]:
-        return _tensors([values[each.name] for each in self._schema.arguments if each.is_write])
+        return tensors_of([values[each.name] for each in self._schema.arguments if each.is_write])
 
     def _is_watched(self, values: dict[str, Any]) -> bool:
         return bool(modes.thread.stack or modes.watching_types(values, ()))
@@ -95,46 +106,43 @@ class CustomOverload(OpOverload):
 
     def _run_kernel(self, values: dict[str, Any]) -> Any:
         kind = self._device_kind(values)
-        keys = (kind,) if kind == "meta" and self.opaque else (kind, ANY_DEVICE, DEFINITION)
-        kernel = next((self.kernels[key] for key in keys if key in self.kernels), None)
-        if kernel is None:
-            if kind == "meta" and not self._schema.returns:
-                return None
-            raise NotImplementedError(f"{self.name()} has no function for the {kind} device")
-        if not self.opaque:
-            return self._call(kernel, values)
-        with no_grad():
-            result = self._call(kernel, values)
-        seen = _tensors(values)
-        for output in _tensors(result):
+        role = (
+            self._role(kind) if kind == "meta" and self.opaque else self._role(kind, ANY_DEVICE, DEFINITION)
+        )
+        if role is None:
+            if kind == "meta" and all(each.is_write for each in self._schema.returns):
+                return self._returned_arguments(values)
+            remedy = "register_fake" if kind == "meta" else "register_kernel"
+            raise NotImplementedError(f"{self.name()} has no function for the {kind} device; use {remedy}")
+        with fake_call() if kind == "meta" else nullcontext(), no_grad() if self.opaque else nullcontext():
+            result = self._call(role, values)
+        if self.opaque:
+            self._check_aliases(values, result)
+        return result
+
+    def _returned_arguments(self, values: dict[str, Any]) -> Any:
+        """The result of an op that returns only what it has written to."""
+        by_alias = {each.alias_info: values[each.name] for each in self._schema.arguments}
+        found = tuple(by_alias[each.alias_info] for each in self._schema.returns)
+        return found[0] if len(found) == 1 else found or None
+
+    def _check_aliases(self, values: dict[str, Any], result: Any) -> None:
+        if self._schema.returns and all(each.is_write for each in self._schema.returns):
+            if [*map(id, tensors_of(result))] != [*map(id, tensors_of(self._returned_arguments(values)))]:
+                raise RuntimeError(f"{self.name()} must return the arguments that it writes to")
+            return
+        seen = tensors_of(values)
+        for output in tensors_of(result):
             if any(_C.same_storage(output, other) for other in seen):
                 raise RuntimeError(
                     f"{self.name()} returned memory of an input or of another result; clone() it"
                 )
             seen.append(output)
-        return result
-
-    def _loop(self, info: Any, in_dims: Any, args: Any, kwargs: Any) -> Any:
-        """The rule of an op that has none: one call for each slice."""
-        if not info.batch_size:
-            raise RuntimeError(f"vmap over no slices needs a rule for {self.name()}; use register_vmap")
-        (leaves, shape), dims = tree_flatten(args), tree_leaves(in_dims)
-        results = [
-            tree_flatten(
-                self(
-                    *tree_unflatten([x if dim is None else x[at] for x, dim in zip(leaves, dims)], shape),
-                    **kwargs,
-                )
-            )
-            for at in range(info.batch_size)
-        ]
-        columns = zip(*(outputs for outputs, _ in results))
-        return tree_unflatten([OPS["stack"](column) for column in columns], results[0][1]), 0
 
     def _as_one_step(self, values: dict[str, Any]) -> Any:
         """Through a Function of the arguments' leaves, so that tensors in lists get gradients too."""
         op, (args, kwargs) = self, self._schema.spelt(values, short=False)
-        if any(parts_of(x) or (x.requires_grad and _C.is_grad_enabled()) for x in _tensors(kwargs)):
+        if any(parts_of(x) or (x.requires_grad and _C.is_grad_enabled()) for x in tensors_of(kwargs)):
             raise NotImplementedError(f"{self.name()}: gradients and vmap reach only positional arguments")
         leaves, inputs = tree_flatten(args)
         widths = [len(tree_leaves(arg)) for arg in args]
@@ -154,18 +162,18 @@ class CustomOverload(OpOverload):
 
             @staticmethod
             def setup_context(ctx: Any, leaves: tuple[Any, ...], output: Any) -> None:
-                if op.setup_context:
+                if setup := op.rules.get("setup_context"):
                     extra = {"keyword_only_inputs": kwargs} if kwargs else {}
                     given, made = tree_unflatten(leaves, inputs), tree_unflatten(output, outputs)
-                    with_nested_needs(ctx, op.setup_context, ctx=ctx, inputs=given, output=made, **extra)
+                    with_nested_needs(ctx, setup, ctx=ctx, inputs=given, output=made, **extra)
 
             @staticmethod
             def backward(ctx: Any, *gradients: Any) -> Any:
-                if op.backward is None:
+                if "backward" not in op.rules:
                     raise RuntimeError(f"{op.name()} has no derivative; give it one with register_autograd")
                 given = tree_unflatten(gradients, outputs)
                 found = with_nested_needs(
-                    ctx, op.backward, ctx, *(given if len(op._schema.returns) > 1 else [given])
+                    ctx, op.rules["backward"], ctx, *(given if len(op._schema.returns) > 1 else [given])
                 )
                 found = found if isinstance(found, tuple) else (found,)
                 # Arguments that were left at their defaults need no entry.
@@ -182,13 +190,20 @@ class CustomOverload(OpOverload):
             @staticmethod
             def vmap(info: Any, in_dims: Any, *leaves: Any) -> Any:
                 given, dims = tree_unflatten(leaves, inputs), tree_unflatten(in_dims, inputs)
-                if op.vmap_rule:
-                    dims = tuple(dim if _tensors(arg) else None for arg, dim in zip(given, dims))
-                    result, out_dims = op.vmap_rule(info, dims, *given, **kwargs)
-                else:
-                    result, out_dims = op._loop(info, dims, given, kwargs)
+                if "vmap" not in op.rules:
+                    return looped(info, in_dims, leaves)
+                dims = tuple(dim if tensors_of(arg) else None for arg, dim in zip(given, dims))
+                result, out_dims = op.rules["vmap"](info, dims, *given, **kwargs)
                 nested = isinstance(out_dims, list | tuple)
                 return flattened(result), tuple(tree_leaves(out_dims)) if nested else out_dims
+
+        def looped(level: Any, in_dims: Any, leaves: Any) -> Any:
+            """The level's own loop, as for any op without a rule."""
+            mapped = [leaf if dim is None else level.join(leaf) for leaf, dim in zip(leaves, in_dims)]
+            found = level.loop(
+                lambda *row: flattened(op(*tree_unflatten(row, inputs), **kwargs)), mapped, op.name()
+            )
+            return tuple(level.whole(x) if isinstance(x, Tensor) else x for x in found), 0
 
         def with_nested_needs(context: Any, function: Callback, /, *args: Any, **kwargs: Any) -> Any:
             flat = context.needs_input_grad

@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from penlight._aten.tags import Tag
+
 _SIMPLE = {name: name for name in ("Tensor", "float", "bool", "str")}
 _SIMPLE |= {"int": "SymInt", "dtype": "ScalarType", "device": "Device", "Number": "Scalar"}
 
@@ -46,14 +48,27 @@ def _default(value: Any) -> str:
     raise ValueError(f"a schema has no way to say the default {value!r}")
 
 
+def _returned(items: list[str], in_place: bool, results: str) -> str:
+    places = items[:1] if in_place else items[items.index("*") :] if "*" in items else []
+    written = [item.partition(" ")[0] for item in places if re.match(r"Tensor\(a\d+!\) ", item)]
+    if not written or results.strip("()") != ", ".join(["Tensor"] * len(written)):
+        which = "its first argument" if in_place else "each keyword-only tensor among its mutates_args"
+        raise ValueError(f"with this tag, the function must write to {which}, and return that")
+    return written[0] if len(written) == 1 else f"({', '.join(written)})"
+
+
 def infer_schema(
     prototype_function: Callable[..., Any],
     /,
     *,
     mutates_args: str | Iterable[str],
     op_name: str | None = None,
+    tags: Iterable[Tag] = (),
 ) -> str:
-    """The schema of an annotated function that writes to the arguments named, or to "unknown" ones."""
+    """The schema of an annotated function that writes to the arguments named, or to "unknown" ones.
+
+    With the tag `inplace` it returns its first argument, and with `out` the keyword arguments that it writes.
+    """
     signature = inspect.signature(prototype_function)
     if isinstance(mutates_args, str) and mutates_args != "unknown":
         raise ValueError(f"mutates_args is 'unknown' or a collection of names, not {mutates_args!r}")
@@ -80,4 +95,6 @@ def infer_schema(
         results = f"({', '.join(map(_kind, match[1].split(',') if match[1] else ()))})"
     else:
         results = _kind(results)
+    if {Tag.inplace, Tag.out} & (tags := {*tags}):
+        results = _returned(items, Tag.inplace in tags, results)
     return f"{op_name or ''}({', '.join(items)}) -> {results}"

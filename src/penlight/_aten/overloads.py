@@ -3,11 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from typing import Any
 
+from penlight import _C
 from penlight._aten.schema import FunctionSchema
 from penlight._aten.tags import Tag
+from penlight._core.grad_mode import set_grad_enabled
 from penlight._dispatch.overrides import handle_torch_function, has_torch_function
+from penlight._names import upcalls
+
+
+class Entries(dict[Any, Any]):
+    """Registrations, of which the newest for a key counts. They can be withdrawn in any order."""
+
+    def __init__(self) -> None:
+        self._standing: dict[object, tuple[Any, Any]] = {}
+
+    def enter(self, key: Any, value: Any) -> Callable[[], None]:
+        """Returns the function that withdraws it."""
+        ticket = object()
+        self._standing[ticket], self[key] = (key, value), value
+
+        def withdraw() -> None:
+            del self._standing[ticket]
+            self.update(standing := dict(self._standing.values()))
+            if key not in standing:
+                del self[key]
+
+        return withdraw
 
 
 class OpOverload:
@@ -21,6 +45,8 @@ class OpOverload:
         self._overloadname = schema.overload_name or "default"
         self.__name__ = self.__qualname__ = f"{self._opname}.{self._overloadname}"
         self.tags: list[Tag] = []
+        self.dispatch_rules = Entries()  # by the class of a mode or a tensor
+        self.kernels = Entries()  # by role; see keys.py
         self.is_view = not schema.is_mutable and any(argument.alias_info for argument in schema.arguments)
 
     def run(self, values: dict[str, Any]) -> Any:
@@ -33,6 +59,15 @@ class OpOverload:
         if has_torch_function(given := (*args, *kwargs.values())):
             return handle_torch_function(self, given, *args, **kwargs)
         return self.run(self.bind(args, kwargs))
+
+    def redispatch(self, keyset: frozenset[str], /, *args: Any, **kwargs: Any) -> Any:
+        """Calls the op, and skips autograd and autocast unless the set has their keys."""
+        records = _C.is_grad_enabled() and any(key.startswith("Autograd") for key in keyset)
+        with set_grad_enabled(records), ExitStack() as stack:
+            for device in ("CPU", "CUDA"):
+                if f"Autocast{device}" not in keyset:
+                    stack.enter_context(upcalls.autocast(device.lower(), enabled=False))
+            return self.run(self.bind(args, kwargs))
 
     def name(self) -> str:
         """As `aten::add.Tensor`."""

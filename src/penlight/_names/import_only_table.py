@@ -31,7 +31,6 @@ REFUSED = {
     "fx.node": "Node Target",
     "fx.proxy": "Proxy",
     "jit": "RecursiveScriptModule ScriptFunction ScriptModule freeze load optimize_for_inference save trace",
-    "library": "get_ctx",
     "nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
     "onnx.symbolic_opset11": "",
     "quantization": "DeQuantStub QuantStub quantize_dynamic",

@@ -130,9 +130,9 @@ def native_group_norm_backward(
     group: int,
     mask: Mask,
 ) -> Any:
-    values = (each.reshape(N, group, C // group, HxW) for each in (grad, input))
-    statistics = (each.reshape(N, group, 1, 1) for each in (mean, rstd))
-    found = _gradients(*values, *statistics, weight, (2, 3), (group, C // group, 1))  # type: ignore[call-arg]
+    grad, grouped = (each.reshape(N, group, C // group, HxW) for each in (grad, input))
+    mean, rstd = (each.reshape(N, group, 1, 1) for each in (mean, rstd))
+    found = _gradients(grad, grouped, mean, rstd, weight, (2, 3), (group, C // group, 1))
     return _chosen(found, (input.shape, (C,), (C,)), mask)
 
 

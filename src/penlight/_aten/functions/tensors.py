@@ -51,8 +51,8 @@ def _(input: Tensor, indices: Indices) -> Tensor:
 @own("index_put_ _index_put_impl_")
 def _put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool, unsafe: bool = False) -> Tensor:
     """An index of None takes its whole dimension. `unsafe` only allows the indices to go unchecked."""
-    if all(each is not None for each in indices):
-        return input.index_put_(indices, values, accumulate)
+    if len(given := [each for each in indices if each is not None]) == len(indices):
+        return input.index_put_(given, values, accumulate)
     if not accumulate:
         input[_subscript(indices)] = values
         return input
