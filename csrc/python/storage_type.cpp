@@ -115,20 +115,36 @@ void use_small_pages([[maybe_unused]] PyObject* storage) {
 #endif
 }
 
-// The first bytes of an open file, which must have that many. Unlike Python's mmap, it keeps no descriptor.
-Array map_file(int64_t descriptor, int64_t bytes, bool shared) {
+// Maps bytes of an open file, which must have them, and points to the first. Unlike Python's mmap, it keeps
+// no descriptor.
+std::shared_ptr<void> mapped(int64_t descriptor, int64_t offset, int64_t bytes, bool shared) {
   struct stat status;
-  if (fstat(descriptor, &status) < 0 || bytes < 0 || bytes > status.st_size)
-    fail("the file has fewer than ", bytes, " bytes");
-  if (bytes == 0) return Array::empty({0}, DType::UInt8);
-  void* start =
-      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, shared ? MAP_SHARED : MAP_PRIVATE, descriptor, 0);
+  if (fstat(descriptor, &status) < 0 || offset < 0 || bytes < 0 || bytes > status.st_size - offset)
+    fail("the file has fewer than ", bytes, " bytes", offset ? " from there on" : "");
+  if (bytes == 0) return nullptr;
+  const int64_t lead = offset % sysconf(_SC_PAGESIZE), length = lead + bytes;
+  void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE, shared ? MAP_SHARED : MAP_PRIVATE, descriptor,
+                     offset - lead);
   if (start == MAP_FAILED) fail("could not map ", bytes, " bytes of a file: ", std::strerror(errno));
-  const std::shared_ptr<void> mapping(start, [bytes](void* done) { munmap(done, bytes); });
-  return {{{bytes}, {1}},
-          std::make_shared<Buffer>(start, bytes, mapping, false),
-          static_cast<char*>(start),
-          DType::UInt8};
+  return {static_cast<char*>(start) + lead, [start, length](void*) { munmap(start, length); }};
+}
+
+Array bytes_of(const std::shared_ptr<Buffer>& buffer) {
+  return {{{buffer->bytes()}, {1}}, buffer, buffer->data(), DType::UInt8};
+}
+
+// The first bytes of a file, as memory that is borrowed.
+Array map_file(int64_t descriptor, int64_t bytes, bool shared) {
+  const std::shared_ptr<void> mapping = mapped(descriptor, 0, bytes, shared);
+  if (!mapping) return Array::empty({0}, DType::UInt8);
+  return bytes_of(std::make_shared<Buffer>(mapping.get(), bytes, mapping, false));
+}
+
+// Bytes of a file as the library's own memory. The system copies a page when it is first written.
+Array map_as_copy(int64_t descriptor, int64_t offset, int64_t bytes) {
+  const std::shared_ptr<void> mapping = mapped(descriptor, offset, bytes, false);
+  if (!mapping) return Array::empty({0}, DType::UInt8);
+  return bytes_of(std::make_shared<Buffer>(mapping.get(), bytes, mapping));
 }
 
 int64_t storage_address(PyObject* object) {
@@ -163,7 +179,7 @@ const Bindings bindings{
      bind<move_storage>("move_storage"), bind<storage_address>("storage_address"), bind<map_file>("map_file"),
      bind<storage_is_busy>("storage_is_busy"), bind<weak_storage>("weak_storage"),
      bind<strong_storage>("strong_storage"), bind<memory_file>("memory_file"), bind<populate>("populate"),
-     bind<use_small_pages>("use_small_pages"),
+     bind<use_small_pages>("use_small_pages"), bind<map_as_copy>("map_as_copy"),
      bind<[](PyObject* storage, int64_t bytes) { storage_of(storage)->resize(bytes); }>("resize_storage"),
      bind<[](Tensor* a, Tensor* b) { return a->storage == b->storage; }>("same_storage")},
     add_storage_type};

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 from weakref import WeakValueDictionary
 
 from penlight import _C
@@ -14,6 +14,11 @@ from penlight._core.tensor import Tensor
 from penlight._core.value_types import CPU
 from penlight._names import upcalls
 from penlight._platform import shared_memory
+
+if TYPE_CHECKING:
+    from penlight._platform.private_maps import PrivateMap
+
+_LEAST_MAPPED = 1 << 17
 
 
 class _Elements:
@@ -105,7 +110,8 @@ class _Elements:
         if part.is_meta:
             return self._over(UntypedStorage(part.nbytes, device=value_types.META))
         storage = _C.borrow_memory(_C.export_memory(part, "share")).untyped_storage()
-        storage._is_private_map = self.untyped()._is_private_map
+        if mapping := self.untyped()._private_map:
+            storage._private_map = mapping
         return self._over(storage)
 
     def __setitem__(self, index: int | slice, value: Any) -> None:
@@ -167,7 +173,7 @@ class _Elements:
 class UntypedStorage(_Elements, _C.StorageBase):
     """A run of bytes that any number of tensors view. It is made from a size, or from the bytes' values."""
 
-    _is_private_map = False
+    _private_map: PrivateMap | None = None
 
     def __new__(
         cls, size: int | Sequence[int] = 0, *, device: value_types.DeviceLike | None = None
@@ -184,6 +190,8 @@ class UntypedStorage(_Elements, _C.StorageBase):
     @staticmethod
     def from_file(filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0) -> UntypedStorage:
         """Maps a file's first `nbytes`. With `shared`, writes reach the file, which is made or grown."""
+        from penlight._platform.private_maps import PrivateMap
+
         try:
             descriptor = os.open(filename, os.O_RDWR | os.O_CREAT if shared else os.O_RDONLY, 0o666)
         except OSError as error:
@@ -197,7 +205,7 @@ class UntypedStorage(_Elements, _C.StorageBase):
                 segment = shared_memory.adopt(os.dup(descriptor), nbytes, path=os.fspath(filename))
                 return segment.storage_at(0, nbytes)
             storage = _C.map_file(descriptor, nbytes, False).untyped_storage()
-            storage._is_private_map = True
+            storage._private_map = PrivateMap(filename, descriptor, storage.data_ptr(), nbytes)
             return storage
         finally:
             os.close(descriptor)
@@ -221,6 +229,15 @@ class UntypedStorage(_Elements, _C.StorageBase):
         if byte_order == "big":
             storage.byteswap(dtype)
         return storage
+
+    def _copy_of_mapped(self) -> UntypedStorage:
+        """A copy that takes its pages from the file, and gives them back when it is freed, if it can."""
+        mapping, nbytes = self._private_map, self.nbytes()
+        if mapping is None or (pages := mapping.map_again(self.data_ptr(), nbytes)) is None:
+            return self.clone()
+        # A process may have only so many mappings, and the bytes are yet to be viewed as their dtype.
+        is_fit = nbytes >= _LEAST_MAPPED and self.data_ptr() % dtypes.int64.itemsize == 0
+        return (pages if is_fit else pages.clone()).untyped_storage()
 
     def _memory(self, access: str = "read") -> memoryview:
         """To read a storage on the GPU is to read a copy."""

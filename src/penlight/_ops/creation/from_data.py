@@ -231,10 +231,10 @@ def asarray(
     requires_grad: bool | None = None,
 ) -> Tensor:
     """`obj` as a tensor, over the same memory if it can be. `copy` forces a copy, or forbids one."""
+    if copy is None and is_storage(obj) and obj.untyped()._private_map:
+        # safetensors reads weights so. With memory of its own, each can be kept packed, and freed alone.
+        obj = obj._over(obj.untyped()._copy_of_mapped())
     shared = _shared_with(obj, dtype)
-    if copy is None and is_storage(obj) and obj.untyped()._is_private_map:
-        # safetensors reads weights so. A copy is aligned, can be kept packed, and outlives the file.
-        copy = True
     if shared is None:
         result = tensor(obj, dtype=dtype, device=device)
     else:
