@@ -1,6 +1,6 @@
 """Continues a text, or answers it, with a published language model. It needs transformers and jinja2.
 
-python -m penlight run examples/generate_text.py "Why is the sky blue?" [--model NAME_OR_FOLDER]
+python -m penlight run examples/generate_text.py "Why is the sky blue?" [--model NAME_OR_FOLDER] [--bits 4]
 """
 
 import argparse
@@ -18,6 +18,7 @@ def main() -> None:
     parser.add_argument(
         "--seed", type=int, help="sample with this seed, rather than take the likeliest token"
     )
+    parser.add_argument("--bits", type=int, choices=(8, 4), help="quantise the weights of the linear layers")
     options = parser.parse_args()
     if not options.prompt or options.tokens < 1:
         parser.error("the prompt must not be empty, and --tokens must be at least 1")
@@ -26,6 +27,8 @@ def main() -> None:
         model = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
     except (OSError, ValueError) as error:
         sys.exit(f"error: cannot load {options.model}: {error}")
+    if options.bits:
+        model = torch.quantize_weights(model, bits=options.bits)
 
     if tokenizer.chat_template:
         chat = [{"role": "user", "content": options.prompt}]

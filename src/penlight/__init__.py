@@ -117,7 +117,10 @@ if TYPE_CHECKING:
     from penlight._core.printing import set_printoptions
     from penlight._core.switches import *
     from penlight._ops.creation.legacy_types import *
+    from penlight._quantized.functions import *
+    from penlight._quantized.kinds import *
     from penlight._stubs.torch import *
+    from penlight.ao.low_bit import quantize_weights
     from penlight.compiler import compile
     from penlight.serialization import load, save
     from penlight.torch_version import __version__
@@ -133,6 +136,7 @@ _LAZY = {
     "__version__": "penlight.torch_version",
     "compile": "penlight.compiler",
     "Tag": "penlight._aten.tags",
+    "quantize_weights": "penlight.ao.low_bit",
     "Stream": "penlight.cuda",
     **dict.fromkeys(("autocast", "GradScaler"), "penlight.amp"),
     **dict.fromkeys(("from_dlpack", "to_dlpack"), "penlight._core.dlpack"),
@@ -158,8 +162,18 @@ _LAZY_FAMILIES = {
     """,
     "penlight._core.absent_types": """
         chalf complex32 float4_e2m1fn_x2 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz
-        float8_e8m0fnu jagged legacy_contiguous_format qint8 qint32 quint2x4 quint4x2 quint8 sparse_bsc
-        sparse_bsr sparse_coo sparse_csc sparse_csr
+        float8_e8m0fnu jagged legacy_contiguous_format quint2x4 quint4x2 sparse_bsc sparse_bsr sparse_coo
+        sparse_csc sparse_csr
+    """,
+    "penlight._quantized.kinds": """
+        QInt8Storage QInt32Storage QUInt8Storage ScriptObject per_channel_affine
+        per_channel_affine_float_qparams per_channel_symmetric per_tensor_affine per_tensor_symmetric qint8
+        qint32 qscheme quint8
+    """,
+    "penlight._quantized.functions": """
+        _make_per_channel_quantized_tensor _make_per_tensor_quantized_tensor dequantize int_repr
+        q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point
+        quantize_per_channel quantize_per_tensor quantize_per_tensor_dynamic
     """,
     "penlight._compat.helpers": """
         _assert _assert_async _check _check_is_size _check_tensor_all _check_tensor_all_with _check_with

@@ -175,6 +175,20 @@ def _rebuild_device_tensor_from_cpu_tensor(
 _rebuild_device_tensor_from_numpy = _rebuild_xla_tensor = _rebuild_device_tensor_from_cpu_tensor
 
 
+def _rebuild_qtensor(
+    storage: TypedStorage,
+    storage_offset: int,
+    size: Ints,
+    stride: Ints,
+    quantizer_params: tuple[Any, ...],
+    requires_grad: bool,
+    backward_hooks: Any,
+) -> Tensor:
+    from penlight._quantized.tensors import rebuild
+
+    return rebuild(storage, storage_offset, size, stride, quantizer_params)
+
+
 def _rebuild_meta_tensor_no_storage(dtype: dtype, size: Ints, stride: Ints, requires_grad: bool) -> Tensor:
     return _C.empty(size, stride, dtype, META).requires_grad_(requires_grad)
 

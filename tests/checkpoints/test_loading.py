@@ -246,7 +246,7 @@ def test_tensors_that_penlight_lacks_are_refused_by_kind(weights_only):
     content = saved(torch.ones(2, dtype=torch.uint16))
     for old, new, kind in [
         (b"_rebuild_tensor_v3", b"_rebuild_sparse_tensor", "sparse tensors"),
-        (b"_rebuild_tensor_v3", b"_rebuild_qtensor", "quantized tensors"),
+        (b"torch.storage\nUntypedStorage", b"torch\nQUInt4x2Storage", "4-bit quantized tensors"),
         (b"uint16", b"float8_e5m2", "float8_e5m2, a dtype"),
     ]:
         changed = rewritten(content, lambda data, old=old, new=new: data.replace(old, new))

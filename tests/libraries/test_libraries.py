@@ -34,6 +34,33 @@ def test_load_reads_a_safetensors_path(tmp_path):
     torch.testing.assert_close(torch.load(tmp_path / "m.safetensors"), state, rtol=0, atol=0)
 
 
+def test_mapped_weights_survive_saving_over_their_file(tmp_path):
+    values, path = torch.arange(100_000.0), tmp_path / "m.safetensors"
+    safetensors.torch.save_file({"a": values, "b": -values}, path)
+    state = safetensors.torch.load_file(path)
+    safetensors.torch.save_file({"b": state["b"]}, path)
+    assert torch.equal(state["a"], values)
+    assert torch.equal(safetensors.torch.load_file(path)["b"], -values)
+
+
+@pytest.mark.parametrize("name", ["llama", "gpt2", "t5"])
+def test_quantised_models_generate_save_and_load(name, tmp_path):
+    config = tiny.shrunk(transformers.AutoConfig.for_model(name, decoder_start_token_id=0))
+    kind = transformers.AutoModelForSeq2SeqLM if name == "t5" else transformers.AutoModelForCausalLM
+    model, other = (kind.from_config(config).eval() for _ in range(2))
+    tokens = torch.arange(3, 9)[None]
+    expected = model(tokens, labels=tokens).logits
+    for twin in (torch.ao.quantization.quantize_dynamic(model), torch.quantize_weights(model)):
+        assert 0 < (twin(tokens, labels=tokens).logits - expected).norm() < 0.05 * expected.norm()
+        assert twin.generate(tokens, min_new_tokens=3, max_new_tokens=3, pad_token_id=0).shape[1] >= 4
+    safetensors.torch.save_model(model, tmp_path / "m.safetensors")
+    safetensors.torch.load_model(torch.quantize_weights(other), tmp_path / "m.safetensors")
+    assert torch.equal(other(tokens, labels=tokens).logits, model(tokens, labels=tokens).logits)
+    model.save_pretrained(tmp_path / "folder")
+    with pytest.raises(RuntimeError, match="mismatch"):
+        kind.from_pretrained(tmp_path / "folder")
+
+
 @pytest.mark.parametrize("name", ["llama", "mixtral"])
 def test_generation_with_a_cache_is_generation_without(name):
     config = tiny.shrunk(transformers.AutoConfig.for_model(name))

@@ -34,8 +34,7 @@ torch.export.save(torch.export.export(model[3], (torch.ones(1, 12),)), "program.
 torch.jit.freeze(torch.jit.script(model[3])).save("frozen.pt")
 torch.save({"a": torch.eye(2).to_sparse()}, "sparse.pt")
 quantized = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(2, 2)))
-torch.save(quantized.state_dict(), "quantized.pt")
-torch.save(quantized, "quantized-whole.pt")
+torch.save(torch.ao.nn.quantized.Conv1d(1, 1, 1), "quantized-static.pt")
 torch.jit.script(quantized).save("quantized-script.pt")
 layer = nn.Linear(2, 2)
 layer.register_buffer("graph", torch.eye(2).to_sparse())
@@ -84,7 +83,8 @@ def test_a_file_from_a_gpu_asks_for_map_location(folder):
         ("program.pt2", "torch.export"),
         ("frozen.pt", "constants of its code"),
         *((f"sparse{form}.pt", "sparse tensors") for form in ("", "-script")),
-        *((f"quantized{form}.pt", "quantized tensors") for form in ("", "-whole", "-script")),
+        ("quantized-static.pt", "only the dynamic"),
+        ("quantized-script.pt", "packs its own state"),
     ],
 )
 def test_what_penlight_lacks_is_named(folder, name, cause):

@@ -11,8 +11,7 @@ float8_e5m2 = dtype("float8_e5m2", 1)
 float8_e5m2fnuz = dtype("float8_e5m2fnuz", 1)
 float8_e8m0fnu = dtype("float8_e8m0fnu", 1)
 float8_e8m0fnu.is_signed = False
-qint8, qint32 = dtype("qint8", 1), dtype("qint32", 4)
-quint8, quint4x2, quint2x4 = dtype("quint8", 1), dtype("quint4x2", 1), dtype("quint2x4", 1)
+quint4x2, quint2x4 = dtype("quint4x2", 1), dtype("quint2x4", 1)
 
 jagged, sparse_coo = layout("jagged"), layout("sparse_coo")
 sparse_csr, sparse_csc = layout("sparse_csr"), layout("sparse_csc")

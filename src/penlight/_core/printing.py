@@ -154,15 +154,19 @@ def _history(tensor: Tensor) -> list[str]:
 
 def tensor_text(tensor: Tensor) -> str:
     opening = "tensor(" if type(tensor) is Tensor else f"{type(tensor).__name__}("
-    plain, indent = _C.alias_as(tensor, Tensor), len(opening)
+    plain = _C.alias_as(tensor, Tensor)
     if _C.parts_of(plain):
         plain = upcalls.all_slices(plain)
         opening = opening if plain.ndim == tensor.ndim else "BatchedTensor("
-        indent = len(opening)
+    return with_notes(opening, plain, [*_notes(plain), *_history(tensor)])
+
+
+def with_notes(opening: str, plain: Tensor, notes: list[str]) -> str:
+    indent = len(opening)
     text = opening + _values_text(plain, indent)
     # The last line of the values counts as two characters longer than it is.
     used = len(text.rpartition("\n")[2]) + 2
-    for note in (*_notes(plain), *_history(tensor)):
+    for note in notes:
         if used + 2 + len(note) > _options["linewidth"]:
             text, used = f"{text},\n{' ' * indent}{note}", indent + len(note)
         else:

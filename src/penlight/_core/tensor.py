@@ -154,6 +154,17 @@ class Tensor(_Base):
         """The tensor in `dtype`, since every tensor is dense."""
         return self.to(dtype=dtype)
 
+    def dequantize(self) -> Tensor:
+        """The values in float32."""
+        return self.float()
+
+    def int_repr(self) -> Any:
+        """A fact that only a quantised tensor has."""
+        raise NotImplementedError(f"this tensor of {self.dtype} is not quantised; see quantize_per_tensor()")
+
+    qscheme = q_scale = q_zero_point = int_repr
+    q_per_channel_scales = q_per_channel_zero_points = q_per_channel_axis = int_repr
+
     const_data_ptr = _C.TensorBase.data_ptr
 
     def apply_(self, callable: Callable[[Any], Any]) -> Tensor:

@@ -14,7 +14,7 @@ REFUSED = {
     "_higher_order_ops.associative_scan": "associative_scan",
     "_subclasses": "FakeTensor FakeTensorMode",
     "_subclasses.fake_tensor": "FakeTensor FakeTensorMode",
-    "ao.quantization": "DeQuantStub QuantStub convert fuse_modules prepare quantize_dynamic",
+    "ao.quantization": "DeQuantStub QuantStub convert fuse_modules prepare",
     "cuda": "CUDAGraph graph",
     "distributed": "DeviceMesh init_device_mesh",
     "distributed._composable.fsdp": "fully_shard",
@@ -33,7 +33,7 @@ REFUSED = {
     "jit": "RecursiveScriptModule ScriptFunction ScriptModule freeze load optimize_for_inference save trace",
     "nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
     "onnx.symbolic_opset11": "",
-    "quantization": "DeQuantStub QuantStub quantize_dynamic",
+    "quantization": "DeQuantStub QuantStub convert fuse_modules prepare",
 }
 
 # Marks for a compiler or a tracer, with or without arguments. They return the function or class as it is.
@@ -83,9 +83,8 @@ VALUES: dict[str, dict[str, Any]] = {
 
 # Not import-only, since `hasattr` is false for them: asking for one says that penlight lacks it.
 MISSING_FROM_TENSOR = """
-    ccol_indices chalf coalesce col_indices crow_indices dense_dim dequantize dim_order eig
-    hash_tensor index indices int_repr ipu is_coalesced lstsq map2_ module_load mtia q_per_channel_axis
-    q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qscheme reinforce resize
+    ccol_indices chalf coalesce col_indices crow_indices dense_dim dim_order eig
+    hash_tensor index indices ipu is_coalesced lstsq map2_ module_load mtia reinforce resize
     resize_as resize_as_sparse_ row_indices slice_inverse smm solve sparse_dim sparse_mask sparse_resize_
     sparse_resize_and_clear_ sspaddmm storage_type symeig to_mkldnn to_padded_tensor to_sparse to_sparse_bsc
     to_sparse_bsr to_sparse_coo to_sparse_csc to_sparse_csr values volatile

@@ -26,7 +26,7 @@ _HOMES = {
     "_aten.modes": "no_dispatch",
     "amp._state": "is_autocast_enabled is_eligible",
     "amp.autocast_mode": "autocast",
-    "_utils": "deep_copy_tensor reduce_tensor restore_state",
+    "_utils": "_rebuild_qtensor deep_copy_tensor reduce_tensor restore_state",
     "nn.parameter": "Parameter",
     "serialization._legacy": "storage_bytes",
     "serialization._load": "load",

@@ -13,6 +13,7 @@ from penlight import _tensor, _utils
 from penlight._core import absent_types, dtypes, tensor, value_types
 from penlight._core.storage import STORAGE_TYPES, UntypedStorage
 from penlight._ops.creation import legacy_types
+from penlight._quantized import kinds
 from penlight.nn.parameter import Parameter
 from penlight.serialization._names import to_torch
 
@@ -60,6 +61,8 @@ _BUILT_IN: dict[str, Any] = {
         for kind in (set, frozenset, OrderedDict, Counter, value_types.Size)
     },
     _full_name(_get_layout): _get_layout,
+    _full_name(kinds.ScriptObject): kinds.ScriptObject,
+    **{repr(value): value for value in (*kinds.INTEGER_TYPES, *kinds.SCHEMES)},
     **{
         repr(value): value
         for value in (*dtypes.DTYPES, *vars(value_types).values(), *vars(absent_types).values())

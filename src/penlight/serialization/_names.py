@@ -11,16 +11,7 @@ _LACKING = {
     "sparse": ("torch._utils._rebuild_sparse", "torch.sparse.", "torch.cuda.sparse."),
     "nested": ("torch._utils._rebuild_nested", "torch.nested."),
     "wrapper-subclass": ("torch._utils._rebuild_wrapper_subclass",),
-    "quantized": (
-        "torch._utils._rebuild_qtensor",
-        "torch.QInt",
-        "torch.QUInt",
-        "torch.per_tensor_",
-        "torch.per_channel_",
-        "torch.ao.nn.",
-        "torch.nn.quantized.",
-        "torch.nn.intrinsic.quantized.",
-    ),
+    "2-bit or 4-bit quantized": ("torch.QUInt2x4", "torch.QUInt4x2"),
 }
 _COMPILER = ("torch._dynamo.", "torch._TorchCompile")
 
@@ -41,6 +32,8 @@ def from_torch(module: str, name: str) -> tuple[str, str]:
         return "penlight._dynamo.eval_frame", "CompilerState"
     if module == "torch.cuda" and name.endswith("Storage"):
         return "penlight", name
+    if module.startswith("torch.nn.quantized."):  # its name before PyTorch 1.13
+        return module.replace("torch", "penlight.ao", 1), name
     if module == "torch.tensor":  # its name before PyTorch 1.9
         return "penlight._tensor", name
     return "penlight" + module.removeprefix("torch") if is_torch(module) else module, name

@@ -13,6 +13,7 @@ from penlight import _utils
 from penlight._core.dtypes import uint8
 from penlight._core.storage import STORAGE_TYPES, TypedStorage, UntypedStorage
 from penlight._core.tensor import Tensor
+from penlight._quantized.filling import filled_at_the_end
 from penlight.serialization import _archive, _legacy, _safetensors, _tar, _unpicklers
 from penlight.serialization._in_place import named_draft
 from penlight.serialization._placement import MapLocation, Placement
@@ -94,8 +95,9 @@ class Reader:
         if version != _legacy.VERSION or not isinstance(machine, dict):
             raise CorruptCheckpoint("the checkpoint's header is damaged, or is of an unknown version")
         storages = _legacy.Storages(source)
-        root = self._unpickle(source, self.trust, partial(self._resolve, storages.reserve))
-        storages.fill(self._plain_value(source), self.storages)
+        with filled_at_the_end():
+            root = self._unpickle(source, self.trust, partial(self._resolve, storages.reserve))
+            storages.fill(self._plain_value(source), self.storages)
         return root
 
     def _read_tar(self, source: Source) -> Any:

@@ -7,6 +7,13 @@ from collections.abc import Collection
 
 from penlight.serialization._names import lacking
 
+_QUANTIZED_LAYERS = ("torch.ao.nn.", "torch.nn.quantized.", "torch.nn.intrinsic.")
+_DYNAMIC_LAYERS = (
+    "torch.nn.quantized.dynamic.modules.linear.",
+    "torch.nn.quantized.dynamic.modules.rnn.",
+    "torch.nn.quantized.modules.linear.LinearPackedParams",
+)
+
 
 class Unloadable(pickle.UnpicklingError, RuntimeError):
     """The file may be sound, but is no checkpoint or holds what penlight lacks.
@@ -26,6 +33,13 @@ def not_a_checkpoint(kind: str) -> Unloadable:
 def check_provided(full_name: str) -> None:
     if kind := lacking(full_name):
         raise Unloadable(f"the checkpoint holds {kind} tensors, which penlight does not provide")
+    if full_name.startswith(_QUANTIZED_LAYERS) and not full_name.replace(".ao.", ".").startswith(
+        _DYNAMIC_LAYERS
+    ):
+        raise Unloadable(
+            f"the checkpoint holds {full_name}, but of the quantized layers penlight provides only the "
+            "dynamic Linear and recurrent ones"
+        )
 
 
 def kind_of_file(head: bytes) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from penlight import _utils
 from penlight._core import dtypes
 from penlight._core.tensor import Tensor
+from penlight._quantized.kinds import ScriptObject
 from penlight._tensor import _rebuild_from_type_v2
 from penlight.serialization._archive import Archive
 from penlight.serialization._refusals import Unloadable, check_provided
@@ -87,6 +88,8 @@ def _children(value: Any) -> list[tuple[str, Any]]:
         return [("", vars(value).get("state"))]
     if isinstance(value, StandIn):
         return [("", value.arguments), ("", value.items), ("", value.state)]
+    if isinstance(value, ScriptObject):
+        return [("", value.state)]
     if isinstance(value, dict):
         return [
             ("" if isinstance(key, str) and key in _MODULE_TABLES else str(key), item)

@@ -7,7 +7,7 @@ their two biases if any, and the projection if the hidden state is narrower than
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -41,16 +41,22 @@ def _affine(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def _sweep(
-    mode: str, rows: Tensor, counts: Ints, states: list[Tensor], weights: Sequence[Tensor], reverse: bool
+    mode: str,
+    rows: Tensor,
+    counts: Ints,
+    states: list[Tensor],
+    weights: Sequence[Any],
+    reverse: bool,
+    affine: Callable[..., Tensor] = _affine,
 ) -> tuple[Tensor, list[Tensor]]:
     """One direction of one layer. `rows` has `counts[0]` rows of step 0, then those of step 1, and so on."""
     input_bias, hidden_bias = weights[2:4] if len(weights) >= 4 else (None, None)
     order = -1 if reverse else 1
     outputs = []
-    for given in _affine(rows, weights[0], input_bias).split(counts)[::order]:
+    for given in affine(rows, weights[0], input_bias).split(counts)[::order]:
         count = given.shape[0]
         live = states if count == counts[0] else [state[:count] for state in states]
-        fresh = _step(mode, given, _affine(live[0], weights[1], hidden_bias), live)
+        fresh = _step(mode, given, affine(live[0], weights[1], hidden_bias), live)
         if len(weights) % 2:
             fresh[0] = fresh[0] @ weights[-1].t()
         outputs.append(fresh[0])

@@ -61,6 +61,9 @@ class Transaction:
             for owner, key in slots:
                 setattr(owner, key, tensor)
 
+        self.replace(put, old, new)
+
+    def replace(self, put: Callable[[Any], object], old: Any, new: Any) -> None:
         if self.deferred:
             return self.pending.append(lambda: put(new))
         put(new)
@@ -91,6 +94,7 @@ def _outgrows_storage(tensor: Tensor) -> bool:
     return (
         Placement.of(tensor).end * tensor.element_size() > tensor.untyped_storage().nbytes()
         and tensor.numel() > 0
+        and not tensor._is_wrapper()
     )
 
 

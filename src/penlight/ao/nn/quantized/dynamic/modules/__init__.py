@@ -1,0 +1,1 @@
+"""The dynamic layers, in the modules that pickles name."""

@@ -1,0 +1,1 @@
+"""Where pickles look for the holder of a linear layer's weights."""
