@@ -10,6 +10,9 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <set>
+#include <span>
+#include <string>
 #include <thread>
 
 namespace penlight {
@@ -19,6 +22,15 @@ constexpr size_t kStackBytes = 2 << 20;  // the default can be as little as 128 
 constexpr size_t kHeadroomBytes = 64 << 20;
 
 int64_t quota_cores = 0, quota_bytes = 0;
+
+// Leaves the last character of `text` alone.
+bool read_start(const char* path, std::span<char> text) {
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  const ssize_t length = read(file, text.data(), text.size() - 1);
+  close(file);
+  return length > 0;
+}
 
 size_t limit_on(int resource) {
   rlimit limit;
@@ -32,25 +44,37 @@ void set_quotas(int64_t cores, int64_t bytes) {
   quota_bytes = bytes;
 }
 
+int physical_cores(std::string_view folder, const std::vector<int64_t>& processors) {
+  std::set<int64_t> first_siblings;
+  for (int64_t first : processors) {
+    const std::string path = std::string(folder) + "/cpu" + std::to_string(first) + "/topology/thread_siblings_list";
+    if (char text[16] = {}; read_start(path.c_str(), text)) first = std::atoi(text);
+    first_siblings.insert(first);
+  }
+  return first_siblings.size();
+}
+
 int default_thread_count() {
   for (const char* name : {"MKL_NUM_THREADS", "OMP_NUM_THREADS"}) {  // in PyTorch's order
     if (const char* asked = std::getenv(name); asked && std::atoi(asked) > 0) return std::atoi(asked);
   }
   int cores = std::thread::hardware_concurrency();
 #ifdef __linux__
-  if (cpu_set_t mask; sched_getaffinity(0, sizeof mask, &mask) == 0) cores = CPU_COUNT(&mask);
+  if (cpu_set_t mask; sched_getaffinity(0, sizeof mask, &mask) == 0) {
+    std::vector<int64_t> processors;
+    for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
+      if (CPU_ISSET(processor, &mask)) processors.push_back(processor);
+    }
+    cores = physical_cores("/sys/devices/system/cpu", processors);
+  }
 #endif
   return quota_cores > 0 ? std::min<int64_t>(cores, quota_cores) : cores;
 }
 
 bool memory_is_short(size_t more) {
   char text[128] = {};
-  const int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-  if (file < 0) return false;
-  const ssize_t length = read(file, text, sizeof text - 1);
-  close(file);
   size_t mapped, resident, of_files, data;
-  if (length <= 0 || std::sscanf(text, "%zu %zu %zu %*u %*u %zu", &mapped, &resident, &of_files, &data) != 4)
+  if (!read_start("/proc/self/statm", text) || std::sscanf(text, "%zu %zu %zu %*u %*u %zu", &mapped, &resident, &of_files, &data) != 4)
     return false;
   const size_t page = sysconf(_SC_PAGESIZE), installed = sysconf(_SC_PHYS_PAGES) * page;
   const auto is_near = [&](size_t pages, size_t limit) {

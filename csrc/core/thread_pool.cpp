@@ -6,16 +6,19 @@
 #include <chrono>
 #include <condition_variable>
 #include <exception>
+#include <functional>
 #include <mutex>
 #include <thread>
 #include <utility>
 
+#include "core/simulation.h"
 #include "core/system.h"
 
 namespace penlight {
 namespace {
 
-constexpr int kMostThreads = 256;
+constexpr int kMostThreads = 256, kMostCallers = 64;
+constexpr auto kNapTime = std::chrono::microseconds(200);
 constexpr auto kSpinTime = std::chrono::microseconds(500);  // outlasts the Python between two kernels
 constexpr int kSpinsPerYield = 256;
 
@@ -33,32 +36,89 @@ bool relax(int& spins) {
 }
 
 std::atomic<int> wanted_threads{0};
+thread_local constinit bool is_in_chunk = false;
 
+// One caller's chunks, and the workers that have come in to help.
+class Job {
+ public:
+  bool try_claim() { return !busy_.exchange(true, std::memory_order_acquire); }
+  bool is_claimed() const { return busy_.load(std::memory_order_relaxed); }
+
+  void open(int threads, int64_t chunks, const Chunks& body) {
+    threads_ = threads;
+    body_ = body;
+    for (int seat = 0; seat < threads; ++seat) {
+      shares_[seat].next.store(chunks * seat / threads, std::memory_order_relaxed);
+      shares_[seat].end = chunks * (seat + 1) / threads;
+    }
+    is_open_ = true;
+  }
+
+  void help(int seat) {
+    if (!is_open_) return;
+    ++inside_;
+    if (is_open_ && seat < threads_) work(seat);
+    --inside_;
+  }
+
+  // The caller waits only for workers that came in, so one that gets no core delays nobody.
+  void work_and_close() {
+    is_in_chunk = true;
+    work(0);
+    is_in_chunk = false;
+    is_open_ = false;
+    for (int spins = 0; inside_ > 0;) relax(spins);
+    const std::exception_ptr error = std::exchange(error_, nullptr);
+    has_failed_.store(false, std::memory_order_relaxed);
+    busy_.store(false, std::memory_order_release);
+    if (error) std::rethrow_exception(error);
+  }
+
+ private:
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
+  void work(int seat) {
+    try {
+      for (int turn = 0; turn < threads_; ++turn) {
+        Share& share = shares_[(seat + turn) % threads_];
+        while (share.next.load(std::memory_order_relaxed) < share.end) {
+          const int64_t chunk = share.next.fetch_add(1, std::memory_order_relaxed);
+          if (chunk < share.end) body_(chunk);
+        }
+      }
+    } catch (...) {
+      if (!has_failed_.exchange(true)) error_ = std::current_exception();
+    }
+  }
+
+  alignas(64) std::atomic<bool> is_open_{false};
+  Chunks body_{};
+  int threads_ = 1;
+  alignas(64) std::atomic<int> inside_{0};
+  alignas(64) std::atomic<bool> busy_{false};
+  std::atomic<bool> has_failed_{false};
+  std::exception_ptr error_;
+  Share shares_[kMostThreads];
+};
+
+// Each thread that calls has a job of its own, and the workers go round them.
 class Pool {
  public:
-  // Returns false, with nothing run, if another job has the pool.
-  bool try_run(int threads, int64_t chunks, void (*run)(const void*, int64_t), const void* context) {
-    if (busy_.exchange(true, std::memory_order_acquire)) return false;
-    hire(threads - 1);
-    threads_ = std::min(threads, workers_ + 1);
-    run_ = run;
-    context_ = context;
-    for (int seat = 0; seat < threads_; ++seat) {
-      shares_[seat].next.store(chunks * seat / threads_, std::memory_order_relaxed);
-      shares_[seat].end = chunks * (seat + 1) / threads_;
-    }
-    ++epoch_;
+  // Returns false, with nothing run, if there are too many callers.
+  bool try_run(int threads, int64_t chunks, const Chunks& body) {
+    if (workers_ < threads - 1) hire(threads - 1);
+    Job* job = claim();
+    if (!job) return false;
+    job->open(std::min(threads, workers_ + 1), chunks, body);
+    ++posts_;
     if (sleepers_ > 0) {
       std::lock_guard lock(mutex_);
       wake_.notify_all();
     }
-    work(0);
-    // The caller waits only for workers that came in, so one that gets no core delays nobody.
-    ++epoch_;
-    for (int spins = 0; inside_ > 0;) relax(spins);
-    const std::exception_ptr error = std::exchange(error_, nullptr);
-    busy_.store(false, std::memory_order_release);
-    if (error) std::rethrow_exception(error);
+    job->work_and_close();
     return true;
   }
 
@@ -68,51 +128,39 @@ class Pool {
   }
 
  private:
-  struct alignas(64) Share {
-    std::atomic<int64_t> next;
-    int64_t end;
-  };
+  Job* claim() {
+    for (int at = 0; at < kMostCallers; ++at) {
+      if (at == job_count_) {
+        std::lock_guard lock(mutex_);
+        if (at == job_count_) {
+          jobs_[at] = new Job;
+          ++job_count_;
+        }
+      }
+      if (jobs_[at]->try_claim()) return jobs_[at];
+    }
+    return nullptr;
+  }
 
   void hire(int count) {
     const auto enter = [](void* pool) -> void* {
       static_cast<Pool*>(pool)->serve(++static_cast<Pool*>(pool)->seated_);
       return nullptr;
     };
+    std::lock_guard lock(mutex_);
     while (workers_ < count && start_thread(enter, this)) ++workers_;
     if (workers_ < count) wanted_threads = workers_ + 1;
   }
 
-  void work(int seat) {
-    try {
-      for (int turn = 0; turn < threads_; ++turn) {
-        Share& share = shares_[(seat + turn) % threads_];
-        while (share.next.load(std::memory_order_relaxed) < share.end) {
-          const int64_t chunk = share.next.fetch_add(1, std::memory_order_relaxed);
-          if (chunk < share.end) run_(context_, chunk);
-        }
-      }
-    } catch (...) {
-      std::lock_guard lock(mutex_);
-      if (!error_) error_ = std::current_exception();
-    }
-  }
-
-  uint64_t await_job(uint64_t last) {
-    uint64_t epoch;
-    bool spin = true;
-    auto fresh = [&] { return (epoch = epoch_) % 2 == 1 && epoch != last; };
+  void await_post(uint64_t seen) {
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    for (int spins = 0; spin;) {
-      if (fresh()) return epoch;
-      if (relax(spins)) spin = std::chrono::steady_clock::now() < deadline;
+    for (int spins = 0; posts_ == seen;) {
+      if (!relax(spins) || std::chrono::steady_clock::now() < deadline) continue;
+      std::unique_lock lock(mutex_);
+      ++sleepers_;
+      wake_.wait(lock, [&] { return posts_ != seen; });
+      --sleepers_;
     }
-    std::unique_lock lock(mutex_);
-    ++sleepers_;
-    // Any change ends the sleep: a worker that wakes after a short job has closed then spins for the next.
-    const uint64_t asleep_at = epoch_;
-    wake_.wait(lock, [&] { return fresh() || epoch != asleep_at; });
-    --sleepers_;
-    return epoch;
   }
 
   // A worker that the number of threads leaves out sleeps apart, where no job wakes it.
@@ -121,28 +169,33 @@ class Pool {
     recall_.wait(lock, [&] { return seat < wanted_threads; });
   }
 
+  // Callers work too, so each one after the first takes a worker's core.
+  bool has_core(int seat, int jobs) const {
+    return jobs == 1 ||
+           seat + std::count_if(jobs_, jobs_ + jobs, std::mem_fn(&Job::is_claimed)) <= wanted_threads;
+  }
+
   void serve(int seat) {
-    for (uint64_t epoch = 0;;) {
+    is_in_chunk = true;
+    while (true) {
       if (seat >= wanted_threads) await_recall(seat);
-      epoch = await_job(epoch);
-      ++inside_;
-      if (epoch % 2 == 1 && epoch_ == epoch && seat < threads_) work(seat);
-      --inside_;
+      const uint64_t seen = posts_;
+      const int jobs = job_count_;
+      if (!has_core(seat, jobs)) {
+        std::this_thread::sleep_for(kNapTime);
+        continue;
+      }
+      for (int turn = 0; turn < jobs; ++turn) jobs_[(seat + turn) % jobs]->help(seat);
+      await_post(seen);
     }
   }
 
-  alignas(64) std::atomic<uint64_t> epoch_{0};  // odd while a job is open
-  void (*run_)(const void*, int64_t) = nullptr;
-  const void* context_ = nullptr;
-  int threads_ = 1;
-  alignas(64) std::atomic<int> inside_{0};
-  alignas(64) std::atomic<bool> busy_{false};
-  std::atomic<int> sleepers_{0}, seated_{0};
-  int workers_ = 0;
-  std::exception_ptr error_;
-  std::mutex mutex_;
+  alignas(64) std::atomic<uint64_t> posts_{0};
+  alignas(64) std::atomic<int> job_count_{0};
+  std::atomic<int> sleepers_{0}, seated_{0}, workers_{0};
+  Job* jobs_[kMostCallers] = {};
+  alignas(64) std::mutex mutex_;
   std::condition_variable wake_, recall_;
-  Share shares_[kMostThreads];
 };
 
 // A forked child has none of the workers, so it abandons the parent's pool for a new one.
@@ -161,10 +214,17 @@ void set_thread_count(int count) {
   pool->recall_workers();
 }
 
-void run_chunks(int64_t chunks, void (*run)(const void*, int64_t), const void* context) {
-  const int threads = std::min<int64_t>(thread_count(), chunks);
-  if (threads > 1 && pool->try_run(threads, chunks, run, context)) return;
-  for (int64_t chunk = 0; chunk < chunks; ++chunk) run(context, chunk);
+void run_chunks(int64_t chunks, const Chunks& body) {
+  const int threads = is_in_chunk ? 1 : std::min<int64_t>(thread_count(), chunks);
+  if (threads > 1 && simulation::is_on) {
+    struct Inside {
+      Inside() { is_in_chunk = true; }
+      ~Inside() { is_in_chunk = false; }
+    } inside;
+    return simulation::run(threads, chunks, body);
+  }
+  if (threads > 1 && pool->try_run(threads, chunks, body)) return;
+  for (int64_t chunk = 0; chunk < chunks; ++chunk) body(chunk);
 }
 
 }  // namespace penlight

@@ -144,7 +144,7 @@ bool attend_one_query(const Attention& attention, int64_t batch, int64_t key_hea
                   statistics + (batch * attention.heads + head + row) * kStatisticsPerQuery);
   }
   multiply_blocked<float>({group, attention.value_width, keys}, {scores, keys},
-                          attention.value(batch, key_head), {out(batch, head).data, out.head_stride});
+                          attention.value(batch, key_head), {{out(batch, head).data, out.head_stride}});
   Floats flaws{};
   for (int64_t row = 0; row < group; ++row) {
     const float* results = out(batch, head + row).data;

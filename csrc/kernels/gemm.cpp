@@ -2,8 +2,9 @@
 #include <bit>
 #include <optional>
 
-#include "kernels/copy.h"
+#include "kernels/extensions.h"
 #include "kernels/gemm_methods.h"
+#include "kernels/gemm_tile.h"
 
 namespace penlight::kernels {
 namespace {
@@ -14,6 +15,10 @@ constexpr int64_t kWorkPerThread = 1 << 19;
 constexpr int64_t kWorkPerProduct = 1 << 12;  // the fixed cost of a call
 constexpr int64_t kChunksPerThread = 4;
 constexpr int64_t kElementsPerChunk = 1 << 15;
+
+// Packing a right operand takes as long as this many rows of the product.
+constexpr int64_t kRowsForPacking = 8;
+constexpr int64_t kMostTurnedRows = 256, kLeastTurnedElements = 1 << 14, kTurningCost = 4;
 
 // A small output of a great depth is summed in segments, which threads can share. These affect bits.
 constexpr int64_t kMostSegmentedOutputs = 128 * 128;
@@ -68,6 +73,14 @@ void for_each_chunk(int64_t chunks, bool parallel, const Body& body) {
   for (int64_t chunk = 0; chunk < chunks; ++chunk) body(chunk);
 }
 
+// Calls `body(first_row, rows)` over a matrix.
+template <class Body>
+void for_each_slab(int64_t rows, int64_t columns, Threads threads, const Body& body) {
+  const int64_t grain = round_up(ceil_div(kElementsPerChunk, std::max<int64_t>(columns, 1)), kLanes<float>);
+  for_each_chunk(ceil_div(rows, grain), threads == Threads::Pool,
+                 [&](int64_t slab) { body(slab * grain, std::min(grain, rows - slab * grain)); });
+}
+
 template <class T>
 void add_segments(ProductShape shape, int64_t segments, const T* partials, const Output<T>& out) {
   const Vec<T> alpha = splat(out.alpha);
@@ -83,12 +96,12 @@ void add_segments(ProductShape shape, int64_t segments, const T* partials, const
   }
 }
 
-template <class T, class Right>
-using Method = void (*)(ProductShape, Matrix<const T>, Right, const Output<T>&);
+template <class T, class Left, class Right>
+using Method = void (*)(ProductShape, Left, Right, const Destination<T>&);
 
-template <class T, class Right>
-void share_out(Method<T, Right> method, ProductShape shape, int64_t segments, Matrix<const T> left,
-               Right right, const Output<T>& out, Threads threads) {
+template <class T, class Left, class Right>
+void share_out(Method<T, Left, Right> method, ProductShape shape, int64_t segments, Left left, Right right,
+               const Destination<T>& to, Threads threads) {
   const int64_t thread_total = threads_for(shape, threads);
   if (segments > 1) {
     const int64_t length = round_up(ceil_div(shape.depth, segments), kTurnDepth<T>);
@@ -96,28 +109,56 @@ void share_out(Method<T, Right> method, ProductShape shape, int64_t segments, Ma
     const Scratch<T> partials(segments * size);
     for_each_chunk(segments, thread_total > 1, [&](int64_t segment) {
       const int64_t start = segment * length;
-      method({shape.rows, shape.columns, std::min(length, shape.depth - start)}, left.from(0, start),
-             right.from(start, 0), {partials.data() + segment * size, shape.columns});
+      method(shape.part(shape.rows, shape.columns, std::min(length, shape.depth - start)), left.from(0, start),
+             right.from(start, 0), {{partials.data() + segment * size, shape.columns}});
     });
-    return add_segments(shape, segments, partials.data(), out);
+    Output<T> out = to.out;
+    if (!out.data) std::tie(out.data, out.stride) = std::pair(partials.data(), shape.columns);
+    add_segments(shape, segments, partials.data(), out);
+    return to.deliver(shape.rows, shape.columns, {out.data, out.stride});
   }
-  if (thread_total == 1) return method(shape, left, right, out);
-  const ProductShape share = share_of<T>(shape, thread_total, left.column_stride != 1);
+  if (thread_total == 1) return method(shape, left, right, to);
+  ProductShape share = shape;
+  if constexpr (std::is_same_v<Left, TurnedRows<T>>) {
+    share.columns = round_up(ceil_div(shape.columns, thread_total), kTileRows);
+  } else {
+    share = share_of<T>(shape, thread_total, left.column_stride != 1);
+  }
   const int64_t across = ceil_div(shape.columns, share.columns);
   parallel_chunks(ceil_div(shape.rows, share.rows) * across, [&](int64_t chunk) {
     const int64_t row = chunk / across * share.rows, column = chunk % across * share.columns;
-    method({std::min(share.rows, shape.rows - row), std::min(share.columns, shape.columns - column),
-            shape.depth},
-           left.from(row, 0), right.from(0, column), out.from(row, column));
+    method(shape.part(std::min(share.rows, shape.rows - row), std::min(share.columns, shape.columns - column),
+            shape.depth),
+           left.from(row, 0), right.from(0, column), to.from(row, column));
   });
 }
 
-// Calls `body(first_row, rows)` over a matrix.
-template <class Body>
-void for_each_slab(int64_t rows, int64_t columns, Threads threads, const Body& body) {
-  const int64_t grain = round_up(ceil_div(kElementsPerChunk, std::max<int64_t>(columns, 1)), kLanes<float>);
-  for_each_chunk(ceil_div(rows, grain), threads == Threads::Pool,
-                 [&](int64_t slab) { body(slab * grain, std::min(grain, rows - slab * grain)); });
+// Whether the lanes that few rows leave idle cost less than packing the right operand would.
+template <class T>
+bool turns_over(ProductShape shape, Matrix<const T> right) {
+  return right.row_stride == 1 && right.column_stride != 1 && shape.rows <= kMostTurnedRows &&
+         shape.columns >= 2 * shape.rows && shape.columns * shape.depth >= kLeastTurnedElements &&
+         round_up(shape.rows, kLanes<T>) <= shape.rows + kRowsForPacking;
+}
+
+// Any product but a thin one.
+template <class T, class Stored>
+void multiply_wide(ProductShape shape, Matrix<const T> left, Matrix<const Stored> right, const Destination<T>& to,
+                   Threads threads) {
+  if constexpr (std::is_same_v<T, Stored>) {
+    if (turns_over(shape, right)) {
+      const Scratch<T> memory(Panels<T>::packed_size(shape.depth, shape.rows));
+      const auto panels = Panels<T>::packed(memory.data(), shape.depth, shape.rows);
+      for_each_slab(shape.depth, kTurningCost * shape.rows, threads, [&](int64_t first, int64_t count) {
+        for (int64_t row = 0; row < shape.rows; row += kPanelColumns<T>) {
+          pack_rows(count, std::min(kPanelColumns<T>, shape.rows - row), left.from(row, first).transposed(),
+                    const_cast<T*>(panels.from(first, row).data), panels.row_stride);
+        }
+      });
+      return share_out(multiply_turned<T>, shape, segments_of(shape), TurnedRows<T>{panels}, right, to, threads);
+    }
+  }
+  share_out(multiply_blocked<T, Matrix<const Stored>>, shape, segments_of(shape), left, right, to, threads);
 }
 
 // A copy of a matrix in the type of its sums, with contiguous rows.
@@ -136,14 +177,53 @@ struct Widened {
   const Scratch<T> memory;
 };
 
-template <class T>
-Patch patch_of(Matrix<T> matrix) {
-  constexpr int64_t kBytes = sizeof(T);
-  return {reinterpret_cast<char*>(matrix.data), dtype_of<T>(), matrix.row_stride * kBytes,
-          matrix.column_stride * kBytes};
-}
+// A bfloat16 matrix whose depth runs along its rows, as floats that each hold a pair of neighbours.
+class Pairs {
+ public:
+  Pairs(int64_t rows, int64_t depth, Matrix<const BFloat16> from, Threads threads) {
+    const bool are_whole = (depth | from.row_stride | reinterpret_cast<uintptr_t>(from.data) / 2) % 2 == 0;
+    if (from.column_stride == 1 && are_whole) {
+      matrix = {reinterpret_cast<const float*>(from.data), from.row_stride / 2};
+    } else if (from.row_stride == 1) {
+      interleave_columns(rows, depth, from, threads);
+    } else {
+      gather_rows(rows, depth, from, threads);
+    }
+  }
 
-// Calls `compute(Output)`, through scratch memory where the result or the addend cannot be used in place.
+  Matrix<const float> matrix;
+
+ private:
+  void interleave_columns(int64_t rows, int64_t depth, Matrix<const BFloat16> from, Threads threads) {
+    const int64_t pairs = ceil_div(depth, 2), stride = round_up(rows, kLanes<float>);
+    float* const to = memory_.emplace(pairs * stride).data();
+    for_each_slab(pairs, rows, threads, [&](int64_t first, int64_t count) {
+      for (int64_t pair = first; pair < first + count; ++pair) {
+        const BFloat16* even = from.from(0, 2 * pair).data;
+        for_each_vector<float>(rows, [&](auto at) {
+          const Floats odd = 2 * pair + 1 < depth ? load_widened(even + from.column_stride, at) : Floats{};
+          store(to + pair * stride + at.index, as_pairs(load_widened(even, at), odd));
+        });
+      }
+    });
+    matrix = {to, 1, stride};
+  }
+
+  void gather_rows(int64_t rows, int64_t depth, Matrix<const BFloat16> from, Threads threads) {
+    const int64_t stride = ceil_div(depth, 2);
+    float* const memory = memory_.emplace(rows * stride).data();
+    const Matrix<BFloat16> to{reinterpret_cast<BFloat16*>(memory), 2 * stride};
+    for_each_slab(rows, depth, threads, [&](int64_t first, int64_t count) {
+      for (int64_t row = first; row < first + count; ++row) to(row, 2 * stride - 1).bits = 0;
+      copy_tile(patch_of(to.from(first, 0)), patch_of(from.from(first, 0)), count, depth);
+    });
+    matrix = {memory, stride};
+  }
+
+  std::optional<Scratch<float>> memory_;
+};
+
+// Calls `compute(Destination)`, through scratch memory where the result or the addend cannot be used in place.
 template <class Stored, class Compute>
 void with_output(ProductShape shape, Matrix<Stored> out, const Epilogue<Stored>& epilogue, Threads threads,
                  const Compute& compute) {
@@ -166,15 +246,21 @@ void with_output(ProductShape shape, Matrix<Stored> out, const Epilogue<Stored>&
       output.addend_stride = given.row_stride ? addend->stride : 0;
     }
   }
-  if (!kNative || !contiguous(out)) result.emplace(shape.rows, shape.columns, Matrix<const T>{}, threads);
-  output.data = result ? result->memory.data() : reinterpret_cast<T*>(out.data);
-  output.stride = result ? result->stride : out.row_stride;
-  compute(output);
-  if (!result) return;
-  for_each_slab(shape.rows, shape.columns, threads, [&](int64_t first, int64_t count) {
-    copy_tile(patch_of(out.from(first, 0)), patch_of(Matrix<T>{output.data, output.stride}.from(first, 0)),
-              count, shape.columns);
-  });
+  const bool in_place = kNative && contiguous(out);
+  if (in_place) {
+    output.data = reinterpret_cast<T*>(out.data);
+    output.stride = out.row_stride;
+  } else if (is_thin(shape)) {
+    output.data = result.emplace(shape.rows, shape.columns, Matrix<const T>{}, threads).memory.data();
+    output.stride = result->stride;
+  }
+  if (in_place && !epilogue.then) return compute(Destination<T>{output});
+  const auto store_block = [&](const Block& block, Matrix<T> sums) {
+    if (!in_place) copy_tile(patch_of(out.from(block.row, block.column)), patch_of(sums), block.rows, block.columns);
+    if (epilogue.then) (*epilogue.then)(block);
+  };
+  const typename Destination<T>::Sink sink = std::cref(store_block);
+  compute(Destination<T>{output, &sink});
 }
 
 }  // namespace
@@ -187,21 +273,32 @@ void gemm(ProductShape shape, Matrix<const Stored> left, Matrix<const Stored> ri
   const bool thin = is_thin(shape);
   const bool column_major = out.row_stride == 1 && out.column_stride != 1 && shape.columns > 1;
   if (thin ? shape.rows > shape.columns : column_major) {
+    const BlockVisitor turned_back = [&](const Block& block) {
+      (*epilogue.then)({block.column, block.columns, block.row, block.rows});
+    };
     return gemm<Stored>({shape.columns, shape.rows, shape.depth}, right.transposed(), left.transposed(),
-                        out.transposed(), {epilogue.addend.transposed(), epilogue.alpha, epilogue.beta},
+                        out.transposed(), {epilogue.addend.transposed(), epilogue.alpha, epilogue.beta, epilogue.then ? &turned_back : nullptr},
                         threads);
   }
   if (shape.depth == 1) left.column_stride = 1;
 
-  Matrix<const T> rows{reinterpret_cast<const T*>(left.data), left.row_stride, left.column_stride};
-  std::optional<Widened<T>> copy;
-  if (!std::is_same_v<T, Stored> || (thin && left.column_stride != 1)) {
-    copy.emplace(shape.rows, shape.depth, left, threads);
-    rows = {copy->memory.data(), copy->stride};
-  }
-  const auto method = thin ? multiply_thin<Stored> : multiply_blocked<T, Matrix<const Stored>>;
-  with_output(shape, out, epilogue, threads, [&](const Output<T>& output) {
-    share_out(method, shape, segments_of(shape), rows, right, output, threads);
+  with_output(shape, out, epilogue, threads, [&](const Destination<T>& to) {
+    if constexpr (std::is_same_v<Stored, BFloat16> && kMayBePaired<T>) {
+      if (!thin && shape.depth > 0 && has_bfloat16_dots()) {
+        const Pairs rows(shape.rows, shape.depth, left, threads);
+        const Pairs columns(shape.columns, shape.depth, right.transposed(), threads);
+        return multiply_wide({shape.rows, shape.columns, ceil_div(shape.depth, 2), true}, rows.matrix,
+                             columns.matrix.transposed(), to, threads);
+      }
+    }
+    Matrix<const T> rows{reinterpret_cast<const T*>(left.data), left.row_stride, left.column_stride};
+    std::optional<Widened<T>> copy;
+    if (!std::is_same_v<T, Stored> || (thin && left.column_stride != 1)) {
+      copy.emplace(shape.rows, shape.depth, left, threads);
+      rows = {copy->memory.data(), copy->stride};
+    }
+    thin ? share_out(multiply_thin<Stored>, shape, segments_of(shape), rows, right, to, threads)
+         : multiply_wide(shape, rows, right, to, threads);
   });
 }
 
@@ -251,7 +348,7 @@ void PackedMatrix<T>::multiply(int64_t rows, Matrix<const T> left, int64_t first
   const auto panels = Panels<T>::packed(panels_, depth_, columns_);
   const int64_t segments = segments_of({rows, columns_, depth_});
   const int64_t lead = std::min(count, round_up(first, kPanelColumns<T>) - first);
-  with_output({rows, count, depth_}, out, epilogue, threads, [&](const Output<T>& output) {
+  with_output({rows, count, depth_}, out, epilogue, threads, [&](const Destination<T>& output) {
     for (const auto& [from, to] : {std::pair{int64_t{0}, lead}, std::pair{lead, count}}) {
       if (from == to) continue;
       share_out(multiply_blocked<T, Panels<T>>, {rows, to - from, depth_}, segments, left,
@@ -260,7 +357,11 @@ void PackedMatrix<T>::multiply(int64_t rows, Matrix<const T> left, int64_t first
   });
 }
 
-bool packing_keeps_bits(ProductShape shape) { return !is_thin(shape); }
+// Thin products are summed in another order.
+template <class T>
+bool gains_from_packing(ProductShape shape, Matrix<const T> right) {
+  return !is_thin(shape) && !turns_over(shape, right);
+}
 
 #define PENLIGHT_INSTANTIATE(T) \
   template void gemm(ProductShape, Matrix<const T>, Matrix<const T>, Matrix<T>, const Epilogue<T>&, Threads);
@@ -268,6 +369,8 @@ PENLIGHT_INSTANTIATE(float)
 PENLIGHT_INSTANTIATE(double)
 PENLIGHT_INSTANTIATE(Half)
 PENLIGHT_INSTANTIATE(BFloat16)
+template bool gains_from_packing(ProductShape, Matrix<const float>);
+template bool gains_from_packing(ProductShape, Matrix<const double>);
 template class PackedMatrix<float>;
 template class PackedMatrix<double>;
 

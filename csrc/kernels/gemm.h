@@ -6,6 +6,7 @@
 #include <optional>
 #include <type_traits>
 
+#include "core/block.h"
 #include "core/half.h"
 #include "core/memory.h"
 #include "core/thread_pool.h"
@@ -33,6 +34,11 @@ struct Matrix {
 // A rows-by-depth matrix times a depth-by-columns one. Any of the sizes may be zero.
 struct ProductShape {
   int64_t rows, columns, depth;
+  bool is_paired = false;  // each float of the operands is two bfloat16 numbers; gemm() decides this itself
+
+  ProductShape part(int64_t of_rows, int64_t of_columns, int64_t of_depth) const {
+    return {of_rows, of_columns, of_depth, is_paired};
+  }
 };
 
 // out = alpha * product + beta * addend. A bias is an addend with a row stride of zero: `{{bias, 0, 1}}`.
@@ -42,6 +48,7 @@ struct Epilogue {
   Matrix<const T> addend = {};
   SumOf<T> alpha = 1;
   SumOf<T> beta = 1;
+  const BlockVisitor* then = nullptr;
 };
 
 // From inside a parallel chunk both are right, but `Caller` saves cutting up work that one thread will do.
@@ -94,8 +101,8 @@ class PackedMatrix {
   const T* panels_;
 };
 
-// Whether PackedMatrix::multiply() gives the bits that gemm() does. Thin products are summed in another
-// order.
-bool packing_keeps_bits(ProductShape shape);
+// Whether PackedMatrix::multiply() gives the bits that gemm() does, and gemm() would have to pack `right`.
+template <class T>
+bool gains_from_packing(ProductShape shape, Matrix<const T> right);
 
 }  // namespace penlight::kernels

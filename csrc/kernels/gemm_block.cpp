@@ -56,7 +56,7 @@ PENLIGHT_INLINE void finish_tile(Tile<T, kRows, kVectors>& tile, const TileJob<T
 
 // With kDense the strides along the depth are constants, which leaves next to nothing in the unrolled loop
 // but loads and multiply-adds.
-template <class T, int kRows, int kVectors, bool kDense>
+template <class T, int kRows, int kVectors, bool kDense, bool kPaired>
 [[gnu::flatten, gnu::noinline]] void multiply_tile(const TileJob<T>& job) {
   const int64_t left_step = kDense ? 1 : job.left.column_stride;
   const int64_t right_step = kDense ? kPanelColumns<T> : job.right_stride;
@@ -65,7 +65,7 @@ template <class T, int kRows, int kVectors, bool kDense>
   const T* right = job.right;
   Tile<T, kRows, kVectors> tile{};
   const auto step = [&] {
-    tile.add_product([&](int row) { return left[row * row_stride]; },
+    tile.template add_product<kPaired>([&](int row) { return left[row * row_stride]; },
                      [&](int vector) { return load(right + vector * kLanes<T>); });
     left += left_step;
     right += right_step;
@@ -99,15 +99,13 @@ template <class T, int kRows, int kVectors, bool kDense>
 }
 
 // Indexed by (rows - 1) * kTileVectors + vectors - 1.
-template <class T>
+template <class T, bool kPaired>
 constexpr auto kTiles = []<int... index>(std::integer_sequence<int, index...>) {
-  return std::array{&multiply_tile<T, index / kTileVectors + 1, index % kTileVectors + 1, false>...};
+  return std::array{&multiply_tile<T, index / kTileVectors + 1, index % kTileVectors + 1, false, kPaired>...};
 }(std::make_integer_sequence<int, kTileRows * kTileVectors>{});
 
-}  // namespace
-
-template <class T>
-void multiply_block(ProductShape shape, Matrix<const T> left, Panels<T> right, const Output<T>& out,
+template <class T, bool kPaired>
+void multiply_tiles(ProductShape shape, Matrix<const T> left, Panels<T> right, const Output<T>& out,
                     Upcoming* upcoming) {
   const bool dense = left.column_stride == 1 && right.row_stride == kPanelColumns<T>;
   TileJob<T> job{.right_stride = right.row_stride, .depth = shape.depth, .upcoming = upcoming};
@@ -123,13 +121,21 @@ void multiply_block(ProductShape shape, Matrix<const T> left, Panels<T> right, c
       job.last_lanes = columns - (vectors - 1) * kLanes<T>;
       job.out = out.from(row, column);
       if (dense && rows == kTileRows && columns == kPanelColumns<T>) {
-        multiply_tile<T, kTileRows, kTileVectors, true>(job);
+        multiply_tile<T, kTileRows, kTileVectors, true, kPaired>(job);
       } else {
-        kTiles<T>[(rows - 1) * kTileVectors + vectors - 1](job);
+        kTiles<T, kPaired>[(rows - 1) * kTileVectors + vectors - 1](job);
       }
       job.right += right.panel_stride;
     }
   }
+}
+
+}  // namespace
+
+template <class T>
+void multiply_block(ProductShape shape, Matrix<const T> left, Panels<T> right, const Output<T>& out,
+                    Upcoming* upcoming) {
+  (shape.is_paired ? multiply_tiles<T, kMayBePaired<T>> : multiply_tiles<T, false>)(shape, left, right, out, upcoming);
 }
 
 template void multiply_block(ProductShape, Matrix<const float>, Panels<float>, const Output<float>&,

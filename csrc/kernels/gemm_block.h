@@ -1,6 +1,7 @@
 // What products and attention are built from: packing, and the product of blocks that lie in cache.
 #pragma once
 
+#include "kernels/copy.h"
 #include "kernels/gemm.h"
 #include "kernels/simd.h"
 
@@ -49,7 +50,7 @@ struct Output {
 
   Output from(int64_t row, int64_t column) const {
     const T* moved = addend ? addend + row * addend_stride + column : nullptr;
-    return {data + row * stride + column, stride, moved, addend_stride, alpha};
+    return {data ? data + row * stride + column : nullptr, stride, moved, addend_stride, alpha};
   }
   Output accumulating() const { return {data, stride, data, stride, alpha}; }
 };
@@ -121,6 +122,14 @@ PENLIGHT_INLINE Vec<SumOf<Stored>> load_widened(const Stored* row, Position<kWho
 #endif
     return load_as_floats(padded);
   }
+}
+
+template <class T>
+Patch patch_of(Matrix<T> matrix) {
+  using Element = std::remove_const_t<T>;
+  constexpr int64_t kBytes = sizeof(T);
+  return {reinterpret_cast<char*>(const_cast<Element*>(matrix.data)), dtype_of<Element>(),
+          matrix.row_stride * kBytes, matrix.column_stride * kBytes};
 }
 
 // Copies a block into contiguous rows, each padded with zeros to a whole number of vectors.

@@ -10,6 +10,7 @@ namespace {
 // The one size here that affects bits: each block of depth is summed on its own, and then added.
 constexpr int64_t kBlockDepth = 384;
 constexpr int64_t kBlockRows = 8 * kTileRows;
+constexpr int64_t kTurnedColumns = 16 * kTileRows;
 // The next right block is fetched during this many last rows; any earlier and it would be evicted.
 constexpr int64_t kLookaheadRows = 2 * kBlockRows;
 // An operand that spans no more is read where it lies, whatever its orientation.
@@ -35,11 +36,11 @@ int64_t even_part(int64_t total, int64_t most, int64_t step) {
 template <class T, class Right>
 class BlockedProduct {
  public:
-  BlockedProduct(ProductShape shape, Matrix<const T> left, Right right, const Output<T>& out)
+  BlockedProduct(ProductShape shape, Matrix<const T> left, Right right, const Destination<T>& to)
       : shape_(shape),
         left_(left),
         right_(right),
-        out_(out),
+        to_(to),
         block_depth_(even_part(shape.depth, kBlockDepth, kTurnDepth<T>)),
         block_columns_(choose_block_columns()),
         packs_left_(left.column_stride != 1 && shape.columns > kLanes<T> &&
@@ -49,7 +50,8 @@ class BlockedProduct {
         // An odd number of lines, so that the rows fall in different cache sets.
         left_stride_(round_up(block_depth_, 2 * kTurnDepth<T>) + kTurnDepth<T>),
         left_size_(packs_left_ ? std::min(shape.rows, kBlockRows) * left_stride_ : 0),
-        scratch_(left_size_ + (kPrepacked ? 0 : Panels<T>::packed_size(block_depth_, block_columns_))) {}
+        right_size_(kPrepacked ? 0 : Panels<T>::packed_size(block_depth_, block_columns_)),
+        scratch_(left_size_ + right_size_ + (to.out.data ? 0 : summed_rows() * sums_stride())) {}
 
   void run() {
     for (Block block = block_at(0, 0); block.columns > 0;) {
@@ -71,6 +73,19 @@ class BlockedProduct {
 
   static bool fits_in_place(int64_t span) { return span * kItemBytes <= kInPlaceBytes; }
   bool left_stays_in_cache() const { return shape_.rows * shape_.depth * kItemBytes <= block_bytes; }
+
+  // The sums that are under way at once, if the destination has no room for them.
+  int64_t summed_rows() const { return shape_.depth > block_depth_ ? shape_.rows : std::min(shape_.rows, kBlockRows); }
+  int64_t sums_stride() const { return round_up(block_columns_, kLanes<T>); }
+
+  Output<T> output_at(int64_t row, const Block& block) const {
+    Output<T> out = to_.out.from(row, block.column);
+    if (!out.data) {
+      out.stride = sums_stride();
+      out.data = scratch_.data() + left_size_ + right_size_ + row % summed_rows() * out.stride;
+    }
+    return block.start == 0 ? out : out.accumulating();
+  }
 
   int64_t choose_block_columns() const {
     if (fits_in_place(shape_.columns * block_depth_)) return shape_.columns;
@@ -121,7 +136,6 @@ class BlockedProduct {
 
   void multiply(const Block& block, const Block& next) {
     const Panels<T> panels = panels_of(block);
-    const Output<T> out = (block.start == 0 ? out_ : out_.accumulating()).from(0, block.column);
     const int64_t lookahead_row = round_up(std::max<int64_t>(shape_.rows - kLookaheadRows, 0), kBlockRows);
     const auto turns = [&](int64_t rows) { return turns_of_block<T>({rows, block.columns, block.depth}); };
     Upcoming upcoming;
@@ -138,35 +152,75 @@ class BlockedProduct {
         pack_rows(rows, block.depth, left, scratch_.data(), left_stride_);
         left = {scratch_.data(), left_stride_};
       }
-      multiply_block({rows, block.columns, block.depth}, left, panels, out.from(row, 0),
+      const Output<T> out = output_at(row, block);
+      multiply_block(shape_.part(rows, block.columns, block.depth), left, panels, out,
                      looks_ahead_ ? &upcoming : nullptr);
+      if (block.start + block.depth == shape_.depth)
+        to_.from(row, block.column).deliver(rows, block.columns, {out.data, out.stride});
     }
   }
 
   const ProductShape shape_;
   const Matrix<const T> left_;
   const Right right_;
-  const Output<T> out_;
+  const Destination<T> to_;
   const int64_t block_depth_, block_columns_;
   const bool packs_left_, looks_ahead_;
-  const int64_t left_stride_, left_size_;
+  const int64_t left_stride_, left_size_, right_size_;
   Scratch<T> scratch_;
 };
 
 }  // namespace
 
 template <class T, class Right>
-void multiply_blocked(ProductShape shape, Matrix<const T> left, Right right, const Output<T>& out) {
-  BlockedProduct<T, Right>(shape, left, right, out).run();
+void multiply_blocked(ProductShape shape, Matrix<const T> left, Right right, const Destination<T>& to) {
+  BlockedProduct<T, Right>(shape, left, right, to).run();
 }
 
-template void multiply_blocked(ProductShape, Matrix<const float>, Matrix<const float>, const Output<float>&);
-template void multiply_blocked(ProductShape, Matrix<const float>, Matrix<const Half>, const Output<float>&);
+template <class T>
+void multiply_turned(ProductShape shape, TurnedRows<T> left, Matrix<const T> right, const Destination<T>& to) {
+  const int64_t height = round_up(shape.rows, kLanes<T>), step = even_part(shape.depth, kBlockDepth, kTurnDepth<T>);
+  const Scratch<T> memory(2 * kTurnedColumns * height);
+  T* const sums = memory.data();
+  for (int64_t first = 0; first < shape.columns; first += kTurnedColumns) {
+    const int64_t columns = std::min(kTurnedColumns, shape.columns - first);
+    const Destination<T> part = to.from(0, first);
+    Output<T> out{.data = sums, .stride = height, .alpha = part.out.alpha};
+    if (part.out.addend) {
+      pack_rows<T>(columns, shape.rows, {part.out.addend, 1, part.out.addend_stride}, sums, height);
+      out = out.accumulating();
+    }
+    // Each strip of columns is read from end to end, while the next is fetched.
+    for (int64_t column = 0; column < columns; column += kTileRows) {
+      const int64_t count = std::min<int64_t>(kTileRows, columns - column), next = first + column + count;
+      Upcoming upcoming;
+      if (next < shape.columns) {
+        upcoming.left = {std::min<int64_t>(kTileRows, shape.columns - next), shape.depth, right.from(0, next).transposed(),
+                         turns_of_block<T>({count, height, shape.depth})};
+      }
+      for (int64_t start = 0; start < shape.depth; start += step) {
+        multiply_block(shape.part(count, height, std::min(step, shape.depth - start)),
+                       right.from(start, first + column).transposed(), left.panels.from(start, 0),
+                       (start ? out.accumulating() : out).from(column, 0), &upcoming);
+      }
+    }
+    const Matrix<T> result = part.out.data ? Matrix<T>{part.out.data, part.out.stride}
+                                           : Matrix<T>{sums + kTurnedColumns * height, kTurnedColumns};
+    copy_tile(patch_of(result), patch_of(Matrix<T>{sums, 1, height}), shape.rows, columns);
+    part.deliver(shape.rows, columns, result);
+  }
+}
+
+template void multiply_turned(ProductShape, TurnedRows<float>, Matrix<const float>, const Destination<float>&);
+template void multiply_turned(ProductShape, TurnedRows<double>, Matrix<const double>, const Destination<double>&);
+
+template void multiply_blocked(ProductShape, Matrix<const float>, Matrix<const float>, const Destination<float>&);
+template void multiply_blocked(ProductShape, Matrix<const float>, Matrix<const Half>, const Destination<float>&);
 template void multiply_blocked(ProductShape, Matrix<const float>, Matrix<const BFloat16>,
-                               const Output<float>&);
-template void multiply_blocked(ProductShape, Matrix<const float>, Panels<float>, const Output<float>&);
+                               const Destination<float>&);
+template void multiply_blocked(ProductShape, Matrix<const float>, Panels<float>, const Destination<float>&);
 template void multiply_blocked(ProductShape, Matrix<const double>, Matrix<const double>,
-                               const Output<double>&);
-template void multiply_blocked(ProductShape, Matrix<const double>, Panels<double>, const Output<double>&);
+                               const Destination<double>&);
+template void multiply_blocked(ProductShape, Matrix<const double>, Panels<double>, const Destination<double>&);
 
 }  // namespace penlight::kernels

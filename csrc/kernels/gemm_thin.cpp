@@ -115,7 +115,7 @@ void with_rows(int64_t rows, const Body& body) {
 
 template <class Stored>
 void multiply_thin(ProductShape shape, Matrix<const SumOf<Stored>> left, Matrix<const Stored> right,
-                   const Output<SumOf<Stored>>& out) {
+                   const Destination<SumOf<Stored>>& to) {
   using T = SumOf<Stored>;
   if (right.row_stride != 1 && right.column_stride != 1) {
     const int64_t stride = round_up(shape.depth, kLanes<T>);
@@ -124,7 +124,7 @@ void multiply_thin(ProductShape shape, Matrix<const SumOf<Stored>> left, Matrix<
       const int64_t columns = std::min<int64_t>(kLanes<T>, shape.columns - first);
       pack_rows(columns, shape.depth, right.from(0, first).transposed(), gathered.data(), stride);
       multiply_thin<T>({shape.rows, columns, shape.depth}, left, {gathered.data(), 1, stride},
-                       out.from(0, first));
+                       to.from(0, first));
     }
     return;
   }
@@ -138,13 +138,15 @@ void multiply_thin(ProductShape shape, Matrix<const SumOf<Stored>> left, Matrix<
       const auto method = dots ? dot_columns<rows(), Stored, T> : sum_rows<rows(), Stored, T>;
       method(columns, shape.depth, left, right.from(0, first), sums.data(), width);
     });
-    finish_rows(shape.rows, columns, sums.data(), width, out.from(0, first));
+    const Destination<T> part = to.from(0, first);
+    finish_rows(shape.rows, columns, sums.data(), width, part.out);
+    part.deliver(shape.rows, columns, {part.out.data, part.out.stride});
   }
 }
 
-template void multiply_thin(ProductShape, Matrix<const float>, Matrix<const float>, const Output<float>&);
-template void multiply_thin(ProductShape, Matrix<const float>, Matrix<const Half>, const Output<float>&);
-template void multiply_thin(ProductShape, Matrix<const float>, Matrix<const BFloat16>, const Output<float>&);
-template void multiply_thin(ProductShape, Matrix<const double>, Matrix<const double>, const Output<double>&);
+template void multiply_thin(ProductShape, Matrix<const float>, Matrix<const float>, const Destination<float>&);
+template void multiply_thin(ProductShape, Matrix<const float>, Matrix<const Half>, const Destination<float>&);
+template void multiply_thin(ProductShape, Matrix<const float>, Matrix<const BFloat16>, const Destination<float>&);
+template void multiply_thin(ProductShape, Matrix<const double>, Matrix<const double>, const Destination<double>&);
 
 }  // namespace penlight::kernels

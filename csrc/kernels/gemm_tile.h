@@ -5,6 +5,26 @@
 
 namespace penlight::kernels {
 
+// With kPaired each lane of `a` and `b` holds two bfloat16 numbers, neighbours along the depth. That needs
+// has_bfloat16_dots().
+template <bool kPaired, class V>
+PENLIGHT_INLINE V multiply_add(V a, V b, V sum) {
+  if constexpr (!kPaired) return fma(a, b, sum);
+#if defined(__AVX512F__)
+  asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#endif
+  return sum;
+}
+
+// Whether tiles of T are compiled for pairs too.
+template <class T>
+constexpr bool kMayBePaired = std::is_same_v<T, float> && kVectorBytes == 64;
+
+// Packs two vectors of bfloat16 values that have been widened into one of pairs.
+PENLIGHT_INLINE Floats as_pairs(Floats first, Floats second) {
+  return (Floats)((Vec<uint32_t>)first >> 16 | (Vec<uint32_t>)second);
+}
+
 // kRows by kVectors vectors of sums. Each element is one chain of multiply-adds in order of depth, so its
 // bits do not depend on the tile's shape or on the element's place in it.
 template <class T, int kRows, int kVectors>
@@ -22,7 +42,7 @@ struct Tile {
   }
 
   // Adds one outer product: `left(row)` gives a scalar and `right(vector)` a vector.
-  template <class Left, class Right>
+  template <bool kPaired = false, class Left, class Right>
   PENLIGHT_INLINE void add_product(const Left& left, const Right& right) {
     Vec<T> columns[kVectors];
 #pragma GCC unroll 16
@@ -32,7 +52,7 @@ struct Tile {
       const Vec<T> factor = splat<T>(left(row));
 #pragma GCC unroll 16
       for (int vector = 0; vector < kVectors; ++vector) {
-        sums[row][vector] = fma(factor, columns[vector], sums[row][vector]);
+        sums[row][vector] = multiply_add<kPaired>(factor, columns[vector], sums[row][vector]);
       }
     }
   }

@@ -83,7 +83,7 @@ bool multiply_by_kept_weight(ProductShape shape, Matrix<const T> left, const Arr
   if constexpr (std::is_floating_point_v<T>) {
     using Packed = kernels::PackedMatrix<T>;
     if (shape.rows > kMostRowsForKeptWeight || shape.depth * shape.columns < kLeastKeptElements ||
-        !kernels::packing_keeps_bits(shape)) {
+        !kernels::gains_from_packing(shape, matrix_at<const T>(weight, {}, 0))) {
       return false;
     }
     const int64_t bytes = Packed::size(shape.depth, shape.columns) * sizeof(T);

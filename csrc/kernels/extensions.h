@@ -1,0 +1,13 @@
+// Instructions that only some processors of an instruction set have. The few micro-kernels that use them
+// name them in assembly, so they need no module of their own.
+#pragma once
+
+namespace penlight::kernels {
+
+bool has_byte_dots();      // VNNI, or Arm's dot products
+bool has_bfloat16_dots();  // AVX-512 BF16
+
+// Returns the setting from before.
+bool allow_extensions(bool allowed);
+
+}  // namespace penlight::kernels
