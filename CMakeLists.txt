@@ -32,7 +32,7 @@ set(PENLIGHT_ISAS "${all_isas}" CACHE STRING "The instruction sets to build kern
 set(avx2_flags -mavx2 -mfma -mf16c)
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
 
-file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS csrc/core/*.cpp csrc/python/*.cpp)
+file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS csrc/core/*.cpp csrc/runtime/*.cpp csrc/python/*.cpp)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS csrc/kernels/*.cpp)
 
 # Parsing these once, not once a file, saves a third of the build.

@@ -46,6 +46,12 @@ class Buffer {
     writes_.store(writes_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }
 
+  void continue_count(const Buffer& former) { writes_ = former.writes() + 1; }
+
+  // These belong to python/deferral.cpp, and the GIL guards them.
+  bool is_pending = false;  // its values are yet to be computed
+  int pending_reads = 0, lent_for_writing = 0;
+
   std::shared_ptr<PreparedForms> prepared;  // belongs to core/prepared.cpp
 
  private:

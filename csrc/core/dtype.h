@@ -37,6 +37,9 @@ constexpr Category category(DType type) {
          : type <= DType::Float64 ? Category::Floating
                                   : Category::Complex;
 }
+constexpr bool is_single_or_half(DType type) {
+  return category(type) == Category::Floating && type != DType::Float64;
+}
 constexpr bool is_differentiable(DType type) { return category(type) >= Category::Floating; }
 
 constexpr int64_t item_size(DType type) {

@@ -167,6 +167,24 @@ std::optional<Dims> Geometry::strides_for_view(const Dims& shape) const {
   return result;
 }
 
+bool Geometry::is_in_channels_last_order() const {
+  const int rank = sizes.size();
+  if ((rank != 4 && rank != 5) || is_contiguous() || strides[1] == 0) return false;
+  int64_t inside = strides[1] * sizes[1];
+  for (int dim = rank - 1; dim >= 0; dim -= dim == 2 ? 2 : 1) {
+    if (strides[dim] < inside) return false;
+    inside = strides[dim] * sizes[dim];
+  }
+  return true;
+}
+
+Dims channels_last_strides(const Dims& sizes) {
+  Dims strides = contiguous_strides(sizes);
+  for (int dim = 2; dim < sizes.size(); ++dim) strides[dim] *= std::max<int64_t>(sizes[1], 1);
+  strides[1] = 1;
+  return strides;
+}
+
 Dims strides_like(const Dims& shape, std::span<const Geometry* const> operands) {
   if (std::ranges::all_of(operands, &Geometry::is_contiguous)) return contiguous_strides(shape);
   if (operands[0]->sizes == shape && !operands[0]->is_contiguous() && operands[0]->is_dense()) {

@@ -25,6 +25,8 @@ inline int wrap_dim(int64_t dim, int rank) {
 }
 
 Dims contiguous_strides(const Dims& sizes);
+// Dense, with the second dimension innermost.
+Dims channels_last_strides(const Dims& sizes);
 
 // Throws unless the sizes are ones that a tensor can have.
 void check_sizes(const Dims& sizes);
@@ -43,6 +45,10 @@ struct Geometry {
 
   bool is_contiguous() const;
   bool is_channels_last() const;
+  // Whether each dimension of (C, W, H, [D,] N) steps over all that comes before it, even one of size 1. An
+  // image that was permuted and then unsqueezed does not pass, and programs rely on contiguous results from
+  // it.
+  bool is_in_channels_last_order() const;
   // Whether the elements fill a stretch of memory exactly once, in some order of dimensions.
   bool is_dense() const;
   // Whether two indices lead to one element.

@@ -47,7 +47,8 @@ void set_quotas(int64_t cores, int64_t bytes) {
 int physical_cores(std::string_view folder, const std::vector<int64_t>& processors) {
   std::set<int64_t> first_siblings;
   for (int64_t first : processors) {
-    const std::string path = std::string(folder) + "/cpu" + std::to_string(first) + "/topology/thread_siblings_list";
+    const std::string path =
+        std::string(folder) + "/cpu" + std::to_string(first) + "/topology/thread_siblings_list";
     if (char text[16] = {}; read_start(path.c_str(), text)) first = std::atoi(text);
     first_siblings.insert(first);
   }
@@ -74,7 +75,8 @@ int default_thread_count() {
 bool memory_is_short(size_t more) {
   char text[128] = {};
   size_t mapped, resident, of_files, data;
-  if (!read_start("/proc/self/statm", text) || std::sscanf(text, "%zu %zu %zu %*u %*u %zu", &mapped, &resident, &of_files, &data) != 4)
+  if (!read_start("/proc/self/statm", text) ||
+      std::sscanf(text, "%zu %zu %zu %*u %*u %zu", &mapped, &resident, &of_files, &data) != 4)
     return false;
   const size_t page = sysconf(_SC_PAGESIZE), installed = sysconf(_SC_PHYS_PAGES) * page;
   const auto is_near = [&](size_t pages, size_t limit) {

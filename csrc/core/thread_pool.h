@@ -25,11 +25,13 @@ void run_chunks(int64_t chunks, const Chunks& body);
 
 // Calls `body(chunk)` for every chunk in [0, chunks), and rethrows the first exception. Each thread starts on
 // its own run of neighbouring chunks, the same run on every call, and then helps the others. A call from
-// inside a chunk runs on the calling thread, and callers on several threads share the workers. A hand-off costs about a microsecond.
+// inside a chunk runs on the calling thread, and callers on several threads share the workers. A hand-off
+// costs about a microsecond.
 template <class Body>
 void parallel_chunks(int64_t chunks, const Body& body) {
   if (chunks == 1) return body(int64_t{0});
-  run_chunks(chunks, {[](const void* context, int64_t chunk) { (*static_cast<const Body*>(context))(chunk); }, &body});
+  run_chunks(chunks, {[](const void* context, int64_t chunk) { (*static_cast<const Body*>(context))(chunk); },
+                      &body});
 }
 
 // Calls `body(begin, end)` over [0, count) in ranges of `grain`, whatever the number of threads.

@@ -8,7 +8,8 @@ static_assert(kSquareSide * kSquareSide == Tiles::kMostElements);
 
 }  // namespace
 
-Tiles::Tiles(std::span<const Array* const> operands) : operand_count_(operands.size()) {
+template <int kCapacity>
+TilesOf<kCapacity>::TilesOf(std::span<const Array* const> operands) : operand_count_(operands.size()) {
   const Array& first = *operands[0];
   if (first.numel() == 0) return;
   for (int at = 0; at < operand_count_; ++at) {
@@ -51,7 +52,8 @@ Tiles::Tiles(std::span<const Array* const> operands) : operand_count_(operands.s
 }
 
 // A dimension that carries on where the last one ends, in every operand, joins it.
-void Tiles::add_dimension(int64_t size, const int64_t* steps) {
+template <int kCapacity>
+void TilesOf<kCapacity>::add_dimension(int64_t size, const int64_t* steps) {
   bool joins = !sizes_.empty();
   for (int at = 0; joins && at < operand_count_; ++at)
     joins = steps[at] == operands_[at].steps.back() * sizes_.back();
@@ -63,7 +65,8 @@ void Tiles::add_dimension(int64_t size, const int64_t* steps) {
   for (int at = 0; at < operand_count_; ++at) operands_[at].steps.push_back(steps[at]);
 }
 
-bool Tiles::bring_crossing_dimension_second() {
+template <int kCapacity>
+bool TilesOf<kCapacity>::bring_crossing_dimension_second() {
   for (int at = 1; at < operand_count_; ++at) {
     const int64_t unit = item_size(operands_[at].dtype);
     if (operands_[at].steps[0] <= unit) continue;
@@ -78,7 +81,8 @@ bool Tiles::bring_crossing_dimension_second() {
   return false;
 }
 
-bool Tiles::Cursor::next() {
+template <int kCapacity>
+bool TilesOf<kCapacity>::Cursor::next() {
   if (index_ == end_) return false;
   int64_t rest = index_++;
   for (int at = 0; at < tiles_.operand_count_; ++at) starts_[at] = tiles_.operands_[at].start;
@@ -93,5 +97,8 @@ bool Tiles::Cursor::next() {
   }
   return true;
 }
+
+template class TilesOf<Tiles::kMostOperands>;
+template class TilesOf<ManyTiles::kMostOperands>;
 
 }  // namespace penlight

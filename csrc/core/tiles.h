@@ -11,16 +11,17 @@ namespace penlight {
 
 // The first array gives the shape, to which the others broadcast, and the order of the walk. Where another
 // runs across that order, tiles are square, so that both sides use whole cache lines.
-class Tiles {
+template <int kCapacity>
+class TilesOf {
  public:
-  static constexpr int kMostOperands = 5;
+  static constexpr int kMostOperands = kCapacity;
   static constexpr int64_t kMostElements = 4096;
 
-  explicit Tiles(std::span<const Array* const> operands);
+  explicit TilesOf(std::span<const Array* const> operands);
 
   class Cursor {
    public:
-    Cursor(const Tiles& tiles, int64_t begin, int64_t end) : tiles_(tiles), index_(begin), end_(end) {}
+    Cursor(const TilesOf& tiles, int64_t begin, int64_t end) : tiles_(tiles), index_(begin), end_(end) {}
     // Moves to the next tile, the first included. False when there are no more.
     bool next();
     kernels::Patch operand(int at) const {
@@ -30,7 +31,7 @@ class Tiles {
     int64_t rows = 0, columns = 0;
 
    private:
-    const Tiles& tiles_;
+    const TilesOf& tiles_;
     int64_t index_, end_;
     char* starts_[kMostOperands];
   };
@@ -60,5 +61,8 @@ class Tiles {
   int operand_count_;
   int64_t tile_rows_ = 1, tile_columns_ = 1, count_ = 0;
 };
+
+using Tiles = TilesOf<5>;
+using ManyTiles = TilesOf<32>;  // which takes longer to set up
 
 }  // namespace penlight

@@ -88,17 +88,34 @@ void channel_statistics(const ChannelShape& shape, const T* input, T* mean, T* v
 }
 
 template <class T>
-void batch_norm(const ChannelShape& shape, const T* input, const T* mean, const T* variance, Affine<T> affine,
-                double eps, T* result, T* scale) {
-  const Table<T> coefficients(2, shape.channels);
-  T *slope = coefficients[0], *shift = coefficients[1];
-  for_each_vector<T>(shape.channels, [&](auto at) PENLIGHT_LAMBDA {
+static void batch_norm_slopes(int64_t channels, const T* variance, Affine<T> affine, double eps, T* scale,
+                              T* slope, T* shift) {
+  for_each_vector<T>(channels, [&](auto at) PENLIGHT_LAMBDA {
     const Vec<T> scales = 1 / square_root(at.load(variance) + T(eps));
     at.store(scale, scales);
     at.store(slope, affine.weight ? scales * at.load(affine.weight) : scales);
     at.store(shift, affine.bias ? at.load(affine.bias) : Vec<T>{});
   });
+}
+
+template <class T>
+void batch_norm(const ChannelShape& shape, const T* input, const T* mean, const T* variance, Affine<T> affine,
+                double eps, T* result, T* scale) {
+  const Table<T> coefficients(2, shape.channels);
+  T *slope = coefficients[0], *shift = coefficients[1];
+  batch_norm_slopes(shape.channels, variance, affine, eps, scale, slope, shift);
   map_channels<T>(Pieces(shape, false), {input, mean, slope, shift}, result);
+}
+
+void batch_norm_steps(int64_t channels, const float* mean, const float* variance, Affine<float> affine,
+                      double eps, float* rows) {
+  batch_norm_slopes(channels, variance, affine, eps, rows, rows + channels, rows + 2 * channels);
+  std::copy_n(mean, channels, rows);
+  // A Finish rounds on the assumption that no NaN has low bits.
+  for_each_vector<float>(3 * channels, [&](auto at) PENLIGHT_LAMBDA {
+    const Floats values = at.load(rows);
+    at.store(rows, values != values ? (Floats)((Ints)(values + values) & ~0xFFFF) : values);
+  });
 }
 
 template <class T>

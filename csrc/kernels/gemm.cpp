@@ -109,8 +109,8 @@ void share_out(Method<T, Left, Right> method, ProductShape shape, int64_t segmen
     const Scratch<T> partials(segments * size);
     for_each_chunk(segments, thread_total > 1, [&](int64_t segment) {
       const int64_t start = segment * length;
-      method(shape.part(shape.rows, shape.columns, std::min(length, shape.depth - start)), left.from(0, start),
-             right.from(start, 0), {{partials.data() + segment * size, shape.columns}});
+      method(shape.part(shape.rows, shape.columns, std::min(length, shape.depth - start)),
+             left.from(0, start), right.from(start, 0), {{partials.data() + segment * size, shape.columns}});
     });
     Output<T> out = to.out;
     if (!out.data) std::tie(out.data, out.stride) = std::pair(partials.data(), shape.columns);
@@ -128,7 +128,7 @@ void share_out(Method<T, Left, Right> method, ProductShape shape, int64_t segmen
   parallel_chunks(ceil_div(shape.rows, share.rows) * across, [&](int64_t chunk) {
     const int64_t row = chunk / across * share.rows, column = chunk % across * share.columns;
     method(shape.part(std::min(share.rows, shape.rows - row), std::min(share.columns, shape.columns - column),
-            shape.depth),
+                      shape.depth),
            left.from(row, 0), right.from(0, column), to.from(row, column));
   });
 }
@@ -143,8 +143,8 @@ bool turns_over(ProductShape shape, Matrix<const T> right) {
 
 // Any product but a thin one.
 template <class T, class Stored>
-void multiply_wide(ProductShape shape, Matrix<const T> left, Matrix<const Stored> right, const Destination<T>& to,
-                   Threads threads) {
+void multiply_wide(ProductShape shape, Matrix<const T> left, Matrix<const Stored> right,
+                   const Destination<T>& to, Threads threads) {
   if constexpr (std::is_same_v<T, Stored>) {
     if (turns_over(shape, right)) {
       const Scratch<T> memory(Panels<T>::packed_size(shape.depth, shape.rows));
@@ -155,7 +155,8 @@ void multiply_wide(ProductShape shape, Matrix<const T> left, Matrix<const Stored
                     const_cast<T*>(panels.from(first, row).data), panels.row_stride);
         }
       });
-      return share_out(multiply_turned<T>, shape, segments_of(shape), TurnedRows<T>{panels}, right, to, threads);
+      return share_out(multiply_turned<T>, shape, segments_of(shape), TurnedRows<T>{panels}, right, to,
+                       threads);
     }
   }
   share_out(multiply_blocked<T, Matrix<const Stored>>, shape, segments_of(shape), left, right, to, threads);
@@ -223,7 +224,8 @@ class Pairs {
   std::optional<Scratch<float>> memory_;
 };
 
-// Calls `compute(Destination)`, through scratch memory where the result or the addend cannot be used in place.
+// Calls `compute(Destination)`, through scratch memory where the result or the addend cannot be used in
+// place.
 template <class Stored, class Compute>
 void with_output(ProductShape shape, Matrix<Stored> out, const Epilogue<Stored>& epilogue, Threads threads,
                  const Compute& compute) {
@@ -256,7 +258,8 @@ void with_output(ProductShape shape, Matrix<Stored> out, const Epilogue<Stored>&
   }
   if (in_place && !epilogue.then) return compute(Destination<T>{output});
   const auto store_block = [&](const Block& block, Matrix<T> sums) {
-    if (!in_place) copy_tile(patch_of(out.from(block.row, block.column)), patch_of(sums), block.rows, block.columns);
+    if (!in_place)
+      copy_tile(patch_of(out.from(block.row, block.column)), patch_of(sums), block.rows, block.columns);
     if (epilogue.then) (*epilogue.then)(block);
   };
   const typename Destination<T>::Sink sink = std::cref(store_block);
@@ -276,9 +279,10 @@ void gemm(ProductShape shape, Matrix<const Stored> left, Matrix<const Stored> ri
     const BlockVisitor turned_back = [&](const Block& block) {
       (*epilogue.then)({block.column, block.columns, block.row, block.rows});
     };
-    return gemm<Stored>({shape.columns, shape.rows, shape.depth}, right.transposed(), left.transposed(),
-                        out.transposed(), {epilogue.addend.transposed(), epilogue.alpha, epilogue.beta, epilogue.then ? &turned_back : nullptr},
-                        threads);
+    return gemm<Stored>(
+        {shape.columns, shape.rows, shape.depth}, right.transposed(), left.transposed(), out.transposed(),
+        {epilogue.addend.transposed(), epilogue.alpha, epilogue.beta, epilogue.then ? &turned_back : nullptr},
+        threads);
   }
   if (shape.depth == 1) left.column_stride = 1;
 

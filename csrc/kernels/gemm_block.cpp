@@ -66,7 +66,7 @@ template <class T, int kRows, int kVectors, bool kDense, bool kPaired>
   Tile<T, kRows, kVectors> tile{};
   const auto step = [&] {
     tile.template add_product<kPaired>([&](int row) { return left[row * row_stride]; },
-                     [&](int vector) { return load(right + vector * kLanes<T>); });
+                                       [&](int vector) { return load(right + vector * kLanes<T>); });
     left += left_step;
     right += right_step;
   };
@@ -135,7 +135,8 @@ void multiply_tiles(ProductShape shape, Matrix<const T> left, Panels<T> right, c
 template <class T>
 void multiply_block(ProductShape shape, Matrix<const T> left, Panels<T> right, const Output<T>& out,
                     Upcoming* upcoming) {
-  (shape.is_paired ? multiply_tiles<T, kMayBePaired<T>> : multiply_tiles<T, false>)(shape, left, right, out, upcoming);
+  (shape.is_paired ? multiply_tiles<T, kMayBePaired<T>> : multiply_tiles<T, false>)(shape, left, right, out,
+                                                                                    upcoming);
 }
 
 template void multiply_block(ProductShape, Matrix<const float>, Panels<float>, const Output<float>&,

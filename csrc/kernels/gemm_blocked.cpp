@@ -75,7 +75,9 @@ class BlockedProduct {
   bool left_stays_in_cache() const { return shape_.rows * shape_.depth * kItemBytes <= block_bytes; }
 
   // The sums that are under way at once, if the destination has no room for them.
-  int64_t summed_rows() const { return shape_.depth > block_depth_ ? shape_.rows : std::min(shape_.rows, kBlockRows); }
+  int64_t summed_rows() const {
+    return shape_.depth > block_depth_ ? shape_.rows : std::min(shape_.rows, kBlockRows);
+  }
   int64_t sums_stride() const { return round_up(block_columns_, kLanes<T>); }
 
   Output<T> output_at(int64_t row, const Block& block) const {
@@ -178,8 +180,10 @@ void multiply_blocked(ProductShape shape, Matrix<const T> left, Right right, con
 }
 
 template <class T>
-void multiply_turned(ProductShape shape, TurnedRows<T> left, Matrix<const T> right, const Destination<T>& to) {
-  const int64_t height = round_up(shape.rows, kLanes<T>), step = even_part(shape.depth, kBlockDepth, kTurnDepth<T>);
+void multiply_turned(ProductShape shape, TurnedRows<T> left, Matrix<const T> right,
+                     const Destination<T>& to) {
+  const int64_t height = round_up(shape.rows, kLanes<T>),
+                step = even_part(shape.depth, kBlockDepth, kTurnDepth<T>);
   const Scratch<T> memory(2 * kTurnedColumns * height);
   T* const sums = memory.data();
   for (int64_t first = 0; first < shape.columns; first += kTurnedColumns) {
@@ -195,8 +199,8 @@ void multiply_turned(ProductShape shape, TurnedRows<T> left, Matrix<const T> rig
       const int64_t count = std::min<int64_t>(kTileRows, columns - column), next = first + column + count;
       Upcoming upcoming;
       if (next < shape.columns) {
-        upcoming.left = {std::min<int64_t>(kTileRows, shape.columns - next), shape.depth, right.from(0, next).transposed(),
-                         turns_of_block<T>({count, height, shape.depth})};
+        upcoming.left = {std::min<int64_t>(kTileRows, shape.columns - next), shape.depth,
+                         right.from(0, next).transposed(), turns_of_block<T>({count, height, shape.depth})};
       }
       for (int64_t start = 0; start < shape.depth; start += step) {
         multiply_block(shape.part(count, height, std::min(step, shape.depth - start)),
@@ -211,16 +215,21 @@ void multiply_turned(ProductShape shape, TurnedRows<T> left, Matrix<const T> rig
   }
 }
 
-template void multiply_turned(ProductShape, TurnedRows<float>, Matrix<const float>, const Destination<float>&);
-template void multiply_turned(ProductShape, TurnedRows<double>, Matrix<const double>, const Destination<double>&);
+template void multiply_turned(ProductShape, TurnedRows<float>, Matrix<const float>,
+                              const Destination<float>&);
+template void multiply_turned(ProductShape, TurnedRows<double>, Matrix<const double>,
+                              const Destination<double>&);
 
-template void multiply_blocked(ProductShape, Matrix<const float>, Matrix<const float>, const Destination<float>&);
-template void multiply_blocked(ProductShape, Matrix<const float>, Matrix<const Half>, const Destination<float>&);
+template void multiply_blocked(ProductShape, Matrix<const float>, Matrix<const float>,
+                               const Destination<float>&);
+template void multiply_blocked(ProductShape, Matrix<const float>, Matrix<const Half>,
+                               const Destination<float>&);
 template void multiply_blocked(ProductShape, Matrix<const float>, Matrix<const BFloat16>,
                                const Destination<float>&);
 template void multiply_blocked(ProductShape, Matrix<const float>, Panels<float>, const Destination<float>&);
 template void multiply_blocked(ProductShape, Matrix<const double>, Matrix<const double>,
                                const Destination<double>&);
-template void multiply_blocked(ProductShape, Matrix<const double>, Panels<double>, const Destination<double>&);
+template void multiply_blocked(ProductShape, Matrix<const double>, Panels<double>,
+                               const Destination<double>&);
 
 }  // namespace penlight::kernels

@@ -144,9 +144,12 @@ void multiply_thin(ProductShape shape, Matrix<const SumOf<Stored>> left, Matrix<
   }
 }
 
-template void multiply_thin(ProductShape, Matrix<const float>, Matrix<const float>, const Destination<float>&);
+template void multiply_thin(ProductShape, Matrix<const float>, Matrix<const float>,
+                            const Destination<float>&);
 template void multiply_thin(ProductShape, Matrix<const float>, Matrix<const Half>, const Destination<float>&);
-template void multiply_thin(ProductShape, Matrix<const float>, Matrix<const BFloat16>, const Destination<float>&);
-template void multiply_thin(ProductShape, Matrix<const double>, Matrix<const double>, const Destination<double>&);
+template void multiply_thin(ProductShape, Matrix<const float>, Matrix<const BFloat16>,
+                            const Destination<float>&);
+template void multiply_thin(ProductShape, Matrix<const double>, Matrix<const double>,
+                            const Destination<double>&);
 
 }  // namespace penlight::kernels

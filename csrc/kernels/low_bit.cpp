@@ -38,7 +38,8 @@ class QuantisedRows {
       for (int64_t row = begin; row < end; ++row) {
         Patch from = input;
         from.start += row * input.row_step;
-        const bool in_place = from.dtype == DType::Float32 && from.column_step == sizeof(float) && inputs == length;
+        const bool in_place =
+            from.dtype == DType::Float32 && from.column_step == sizeof(float) && inputs == length;
         if (!in_place) copy_tile(patch_of(Matrix<float>{floats.data()}), from, 1, inputs);
         quantise(in_place ? reinterpret_cast<const float*>(from.start) : floats.data(), weight, row);
       }
@@ -64,12 +65,14 @@ class QuantisedRows {
       // A tiny peak is scaled up first, since 127 / peak could overflow.
       const float lift = peak < 0x1p-100f ? 0x1p64f : 1, factor = peak > 0 ? 127 / (peak * lift) : 0;
       for_each_vector<float>(size, [&](auto at) {
-        const Ints rounded = (Ints)(at.load(from) * lift * factor + kRounder) - std::bit_cast<int32_t>(kRounder);
+        const Ints rounded =
+            (Ints)(at.load(from) * lift * factor + kRounder) - std::bit_cast<int32_t>(kRounder);
         const auto bytes = __builtin_convertvector(rounded, Vec<int8_t, kWidth>);
         std::memcpy(to + at.index, &bytes, sizeof bytes);
         sums += rounded;
       });
-      groups[row * weight.groups + group] = {peak < INFINITY ? peak / 127 : NAN, -sum_lanes(sums) * (1 << (weight.bits - 1))};
+      groups[row * weight.groups + group] = {peak < INFINITY ? peak / 127 : NAN,
+                                             -sum_lanes(sums) * (1 << (weight.bits - 1))};
     }
   }
 };
@@ -106,7 +109,8 @@ template <template <int> class Method, int kBits, int kRows>
       for (int v = 0; v < kVectors; ++v) body(r, v);
     }
   };
-  for_each_sum([&](int r, int v) { store(totals + r * kTileOutputs + v * kWidth, load(job.bias + v * kWidth)); });
+  for_each_sum(
+      [&](int r, int v) { store(totals + r * kTileOutputs + v * kWidth, load(job.bias + v * kWidth)); });
 
   for (int64_t group = 0, offset = 0; group < groups; ++group, ++of_rows) {
     Ints sums[kRows][kVectors];
@@ -130,7 +134,8 @@ template <template <int> class Method, int kBits, int kRows>
     const int64_t end = offset + lines * kLineBytes;
     do {
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; v += kPanelVectors) __builtin_prefetch(codes[v] + offset + kPrefetchBytes);
+      for (int v = 0; v < kVectors; v += kPanelVectors)
+        __builtin_prefetch(codes[v] + offset + kPrefetchBytes);
       add_quads(0);
       if constexpr (kBits == 4) {
         asm volatile("" ::: "memory");  // reading the line again is cheaper than a register for it
@@ -142,8 +147,9 @@ template <template <int> class Method, int kBits, int kRows>
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) {
       const int64_t at = scales[v] + group * kPanelOutputs;
-      of_outputs[v] = weight.has_bfloat16_scales ? load_as_floats(static_cast<const BFloat16*>(weight.scales) + at)
-                                                 : load(static_cast<const float*>(weight.scales) + at);
+      of_outputs[v] = weight.has_bfloat16_scales
+                          ? load_as_floats(static_cast<const BFloat16*>(weight.scales) + at)
+                          : load(static_cast<const float*>(weight.scales) + at);
     }
     for_each_sum([&](int r, int v) {
       const GroupScale& of_row = of_rows[r * groups];

@@ -53,6 +53,10 @@ template <class T>
 void batch_norm(const ChannelShape& shape, const T* input, const T* mean, const T* variance, Affine<T> affine,
                 double eps, T* result, T* scale);
 
+// Writes rows of means, slopes and shifts, with which `(x - mean) * slope + shift` has the bits of the above.
+void batch_norm_steps(int64_t channels, const float* mean, const float* variance, Affine<float> affine,
+                      double eps, float* rows);
+
 // `training` says that the moments came from `input`, so that the gradient flows through them.
 template <class T>
 void batch_norm_backward(const ChannelShape& shape, bool training, const T* grad, const T* input,

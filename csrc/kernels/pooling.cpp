@@ -216,6 +216,33 @@ void max_pool(const Pooling& shape, const float* input, float* output, int32_t* 
   reduce_windows(shape, input, Largest<false>{output, nullptr});
 }
 
+void max_pool_pixels(const Pooling& shape, int64_t channels, const float* input, float* output) {
+  const PoolAxis rows = shape.rows, columns = shape.columns;
+  const std::vector<Taps> row_taps = taps_inside(rows), column_taps = taps_inside(columns);
+  for_plane_runs(shape.planes * rows.output, rows.stride * columns.input * channels,
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t line = begin; line < end; ++line) {
+                     const int64_t row = line % rows.output,
+                                   top = line / rows.output * rows.input + row * rows.stride - rows.padding;
+                     for (int64_t column = 0; column < columns.output; ++column) {
+                       const int64_t corner = top * columns.input + column * columns.stride - columns.padding;
+                       const Taps downs = row_taps[row], acrosses = column_taps[column];
+                       for_each_vector<float>(channels, [&](auto at) __attribute__((always_inline)) {
+                         Largest<false> largest{output};
+                         for (int64_t down = downs.end - 1; down >= downs.first; --down) {
+                           for (int64_t across = acrosses.end - 1; across >= acrosses.first; --across) {
+                             const int64_t pixel =
+                                 corner + down * rows.dilation * columns.input + across * columns.dilation;
+                             largest.take(at.load(input + pixel * channels), splat(-1), Ints{});
+                           }
+                         }
+                         largest.finish((line * columns.output + column) * channels, row, at);
+                       });
+                     }
+                   }
+                 });
+}
+
 void max_pool_backward(const Pooling& shape, const float* grad, const int32_t* positions, float* grad_input) {
   const int64_t inputs = shape.rows.input * shape.columns.input;
   const int64_t outputs = shape.rows.output * shape.columns.output;

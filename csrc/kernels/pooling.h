@@ -23,6 +23,9 @@ struct Pooling {
 // largest element, or -1 if the window holds only padding.
 void max_pool(const Pooling& shape, const float* input, float* output, int32_t* positions);
 
+// The same values for `shape.planes` channels-last images.
+void max_pool_pixels(const Pooling& shape, int64_t channels, const float* input, float* output);
+
 // Positions outside a plane are passed over.
 void max_pool_backward(const Pooling& shape, const float* grad, const int32_t* positions, float* grad_input);
 

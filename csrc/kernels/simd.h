@@ -67,6 +67,15 @@ PENLIGHT_INLINE void store(T* to, Vec<T> vector) {
   std::memcpy(to, &vector, sizeof vector);
 }
 
+// For a load with several uses. The compiler would repeat it as an operand of each, which is slow when it is
+// unaligned.
+PENLIGHT_INLINE Floats in_register(Floats values) {
+#if defined(__x86_64__)
+  asm("" : "+v"(values));
+#endif
+  return values;
+}
+
 // 0, 1, 2, ... in the integer type that comparisons of Vec<T> give.
 template <class T>
 PENLIGHT_INLINE auto lane_indices() {
@@ -260,6 +269,12 @@ PENLIGHT_INLINE void transpose(V (&rows)[kSide]) {
 #pragma GCC unroll 32
   for (int row = 0; row < kSide; ++row) rows[row] = mixed[row];
   if constexpr (2 * kStep < kSide) transpose<2 * kStep>(rows);
+}
+
+// Rounds to bfloat16, ties to even, and keeps the width.
+PENLIGHT_INLINE Floats nearest_bfloat16(Floats value) {
+  const Ints bits = (Ints)value;
+  return (Floats)(((bits & 0x10000) != 0 ? bits + 0x8000 : bits + 0x7FFF) & ~0xFFFF);
 }
 
 // One vector of floats from 16-bit storage.

@@ -10,27 +10,9 @@ static TensorData from_python(PyObject* object, As<TensorData>) { return expect_
 
 namespace {
 
-// Whether each dimension of (C, W, H, [D,] N) steps over all that comes before it, even one of size 1. An
-// image that was permuted and then unsqueezed does not pass, and programs rely on contiguous results from it.
-bool is_in_channels_last_order(const TensorData& layout) {
-  const int rank = layout.dim();
-  if ((rank != 4 && rank != 5) || layout.is_contiguous() || layout.strides[1] == 0) return false;
-  int64_t inside = layout.strides[1] * layout.sizes[1];
-  for (int dim = rank - 1; dim >= 0; dim -= dim == 2 ? 2 : 1) {
-    if (layout.strides[dim] < inside) return false;
-    inside = layout.strides[dim] * layout.sizes[dim];
-  }
-  return true;
-}
-
 Ref<Tensor> new_result(const Dims& sizes, bool channels_last, DType dtype, Device device) {
   check_sizes(sizes);
-  Dims strides = contiguous_strides(sizes);
-  if (channels_last) {
-    const int64_t channels = std::max<int64_t>(sizes[1], 1);
-    for (int dim = 2; dim < sizes.size(); ++dim) strides[dim] *= channels;
-    strides[1] = 1;
-  }
+  const Dims strides = channels_last ? channels_last_strides(sizes) : contiguous_strides(sizes);
   return new_tensor(TensorData::empty(sizes, strides, dtype, device));
 }
 
@@ -55,7 +37,7 @@ Ref<Tensor> join(const char* name, const std::vector<TensorData>& parts, int dim
   for (const TensorData& part : parts) {
     if (part.device() != parts[0].device()) refuse_devices(name, parts[0].device(), part.device());
     dtype = part.dtype == dtype ? dtype : promote_types(dtype, part.dtype);
-    channels_last = channels_last && is_in_channels_last_order(part);
+    channels_last = channels_last && part.is_in_channels_last_order();
     if (part.sizes == Dims{0}) continue;
     Dims across = part.sizes;
     if (across.size() == model.size()) across[dim] = model[dim];
@@ -129,7 +111,7 @@ Ref<Tensor> constant_pad(const TensorData& input, const Dims& amounts, PyObject*
     slice_in_place(kept, dim, -std::min<int64_t>(before, 0), size + std::min<int64_t>(after, 0), 1);
     leads[dim] = std::max<int64_t>(before, 0);
   }
-  Ref<Tensor> result = new_result(shape, is_in_channels_last_order(input), input.dtype, input.device());
+  Ref<Tensor> result = new_result(shape, input.is_in_channels_last_order(), input.dtype, input.device());
   TensorData inside = *result;
   for (int dim = 0; dim < shape.size(); ++dim) {
     const int64_t end = leads[dim] + kept.sizes[dim];
@@ -177,13 +159,14 @@ Maybe<Array> triangle(const Dense& input, int64_t diagonal) {
   return result;
 }
 
-const Bindings bindings{bind<is_in_channels_last_order>("is_in_channels_last_order"),
-                        bind<cat>("cat"),
-                        bind<stack>("stack"),
-                        bind<constant_pad>("constant_pad"),
-                        bind<flip>("flip"),
-                        bind<triangle<true>>("tril"),
-                        bind<triangle<false>>("triu")};
+const Bindings bindings{
+    bind<[](Tensor* tensor) { return tensor->is_in_channels_last_order(); }>("is_in_channels_last_order"),
+    bind<cat>("cat"),
+    bind<stack>("stack"),
+    bind<constant_pad>("constant_pad"),
+    bind<flip>("flip"),
+    bind<triangle<true>>("tril"),
+    bind<triangle<false>>("triu")};
 
 }  // namespace
 }  // namespace penlight

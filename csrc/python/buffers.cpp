@@ -58,13 +58,14 @@ Ref<> export_memory(Tensor* tensor, std::string_view access) {
   if (access == "write") tensor->prepare_write();
   if (access != "read" && tensor->lazy)
     fail("the tensor is a lazy conjugate or negation; call resolve_conj() and resolve_neg() first");
+  if (access == "share" && tensor->is_cpu()) std::shared_ptr(tensor->real_storage())->expose();
   Array array = tensor->array();
-  if (access == "share") array.buffer->expose();
   if (access == "write") array.buffer->count_write();
   for (int64_t& stride : array.strides) stride *= item_size(array.dtype);
   const Ref<Export> result = Ref<Export>::steal(export_type.tp_alloc(&export_type, 0));
   new (&result->array) Array(array);
   result->writable = access != "read" && !array.buffer->is_read_only();
+  array.buffer->lent_for_writing += result->writable;
   return result;
 }
 
@@ -106,7 +107,9 @@ void add_export_type(PyObject* module) {
   export_type.tp_basicsize = sizeof(Export);
   export_type.tp_as_buffer = &procedures;
   export_type.tp_dealloc = [](PyObject* self) {
-    static_cast<Export*>(self)->array.~Array();
+    Export& done = *static_cast<Export*>(self);
+    done.array.buffer->lent_for_writing -= done.writable;
+    done.array.~Array();
     Py_TYPE(self)->tp_free(self);
   };
   add_type(module, "Export", export_type);

@@ -1,6 +1,6 @@
 // New tensors, and the copy that every write comes down to.
 #include "core/convert.h"
-#include "python/bind.h"
+#include "python/deferral.h"
 
 namespace penlight {
 namespace {
@@ -46,6 +46,12 @@ Ref<> copy_as(Tensor* input, DType dtype, const std::optional<Dims>& strides, De
   const Dims chosen = strides             ? *strides
                       : input->is_dense() ? input->strides
                                           : strides_like(input->sizes, layout);
+  if (!strides && device == Device::Cpu && dtype != input->dtype && is_unsettled(*input) &&
+      is_single_or_half(dtype) && is_single_or_half(input->dtype)) {
+    static const kernels::PointwiseKernel& unchanged = *kernels::find_pointwise("unchanged");
+    if (Ref<> deferred = defer_step({unchanged, {}, {{{*input}}}, {input->sizes, chosen}, dtype}))
+      return deferred;
+  }
   Ref<> result = empty(input->sizes, chosen, dtype, device);
   assign(&as_tensor(result), nullptr, input);
   return result;

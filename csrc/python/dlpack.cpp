@@ -74,8 +74,8 @@ Ref<> to_dlpack(Tensor* tensor, bool versioned, bool copied) {
   if (tensor->lazy) fail("the tensor is a lazy conjugate or negation");
   if (!versioned)
     tensor->real_storage()->make_writable();  // the legacy form cannot say that memory is read-only
+  if (!tensor->is_meta()) std::shared_ptr(tensor->real_storage())->expose();
   const Array array = tensor->located();
-  array.buffer->expose();
   if (!versioned) return make_capsule(Legacy{}, array, tensor->device());
   const uint64_t flags = (array.buffer->is_read_only() ? kReadOnlyFlag : 0) | (copied ? kCopiedFlag : 0);
   return make_capsule(Versioned{.major = kMajorVersion, .flags = flags}, array, tensor->device());

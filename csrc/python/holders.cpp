@@ -7,6 +7,7 @@ namespace {
 
 // How many tensors, storage objects, exports and outside owners hold the memory, this tensor included.
 int64_t memory_holders(Tensor* tensor) {
+  std::shared_ptr(tensor->storage)->prepare_for_change();
   const std::shared_ptr<Buffer>& buffer = tensor->storage->buffer;
   return tensor->storage.use_count() + (buffer ? buffer.use_count() - 1 + buffer->is_borrowed() : 0);
 }

@@ -3,7 +3,7 @@
 // expect it.
 #include <array>
 
-#include "python/bind.h"
+#include "python/deferral.h"
 
 namespace penlight {
 namespace {
@@ -14,6 +14,7 @@ std::array<PyObject*, 4> hook_tables;
 PyObject *forward_name, *call_with_hooks_name, *getattr_name, *getattribute_name;
 PyObject* global_hook_tables;  // a tuple of dicts
 PyTypeObject* module_base;
+thread_local constinit int open_calls = 0;
 
 Ref<> find(PyObject* dict, PyObject* key) {
   PyObject* value = PyDict_GetItemWithError(dict, key);
@@ -82,7 +83,10 @@ PyObject* call_module(PyObject* self, PyObject* args, PyObject* keywords) {
   return guard([&] {
     const Ref<> method =
         checked(PyObject_GetAttr(self, has_hooks(self) ? call_with_hooks_name : forward_name));
-    return checked(PyObject_Call(method, args, keywords));
+    const Scoped inside(open_calls, open_calls + 1);
+    Ref<> result = checked(PyObject_Call(method, args, keywords));
+    if (open_calls == 1) finish_deferred_work();  // a model's call takes the time that its work does
+    return result;
   });
 }
 

@@ -52,6 +52,7 @@ Ref<> uncover(Tensor* tensor, Tensor* holder, int64_t shift, std::optional<int64
 // Gives a plain storage these parts, and so every tensor over it. Its bytes move to `former`.
 void promote(Tensor* tensor, Tensor* former, PyObject* parts, bool slices) {
   require_plain(*tensor);
+  std::shared_ptr(tensor->storage)->settle();
   Storage& storage = *tensor->storage;
   if (storage.parts) fail("the storage has parts already");
   auto moved = std::make_shared<Storage>(storage);

@@ -56,6 +56,7 @@ Ref<> tensor_over(PyObject* storage, DType dtype, int64_t offset, const Dims& si
 // steps.
 void move_storage(PyObject* object, Tensor* home, PyObject* source) {
   Storage& storage = *storage_of(object);
+  storage.settle();
   const std::shared_ptr<Buffer> before = storage.buffer, after = home->real_storage()->buffer;
   if (storage.device != Device::Cpu || !home->is_cpu() || after->is_read_only() ||
       home->storage->bytes != storage.bytes) {
@@ -68,6 +69,7 @@ void move_storage(PyObject* object, Tensor* home, PyObject* source) {
 
 // Whether a kernel on another thread may be at work on the memory.
 bool storage_is_busy(PyObject* object) {
+  storage_of(object)->prepare_for_change();
   const std::shared_ptr<Buffer>& buffer = storage_of(object)->buffer;
   return buffer.use_count() > 1 && !buffer->is_exposed();
 }
@@ -148,9 +150,9 @@ Array map_as_copy(int64_t descriptor, int64_t offset, int64_t bytes) {
 }
 
 int64_t storage_address(PyObject* object) {
-  const Storage& storage = *storage_of(object);
+  Storage& storage = *storage_of(object);
   if (!storage.buffer || storage.bytes == 0) return 0;
-  storage.buffer->expose();
+  storage.expose();
   return reinterpret_cast<intptr_t>(storage.buffer->data());
 }
 

@@ -27,7 +27,16 @@ void Storage::move_to_own_memory(int64_t new_bytes) {
   source = nullptr;
 }
 
+void Storage::expose() {
+  while (is_unsettled() || buffer->pending_reads) {
+    settle();
+    finish_readers();
+  }
+  buffer->expose();
+}
+
 void Storage::resize(int64_t new_bytes) {
+  settle();
   if (new_bytes < 0) fail("a storage cannot have ", new_bytes, " bytes");
   if (new_bytes == bytes) return;
   if (is_borrowed()) {
@@ -98,6 +107,13 @@ Array TensorData::located() const {
                     "a tensor on the meta device has a shape but no values to read");
     throw PythonError{};
   }
+  if (!storage->is_unsettled()) return unchecked_array();
+  const TensorData snapshot = *this;  // another thread may change the tensor meanwhile
+  snapshot.storage->settle();
+  return snapshot.located();
+}
+
+Array TensorData::unchecked_array() const {
   if (storage->has_shrunk) check_bounds();
   const int64_t start =
       std::min(offset * item_size(dtype), storage->bytes);  // an empty view may lie past the end
@@ -142,7 +158,9 @@ void Tensor::prepare_write() {
     fail("cannot write to a tensor of shape ", sizes, " and strides ", strides,
          ", where several indices share one element; clone() it first");
   }
-  storage->innermost().make_writable();
+  const std::shared_ptr<Storage> held = storage;
+  held->innermost().make_writable();
+  held->innermost().prepare_for_change();
 }
 
 Tensor& expect_tensor(PyObject* object) {
@@ -174,6 +192,7 @@ Ref<Tensor> new_alias(Tensor& source, PyTypeObject* type) {
 void store_values(const TensorData& to, const Array& from) {
   if (!to.is_cpu()) return store_values(to, TensorData::over(from));
   const Array target = to.raw();
+  std::shared_ptr(to.real_storage())->prepare_for_change();
   const Array source = to.lazy ? TensorData::with_signs(from.converted(to.dtype), to.lazy) : from;
   ReleaseGil released(target.numel());
   copy(target, source);

@@ -9,6 +9,13 @@ namespace penlight {
 // Advances when a transform begins, so that it can tell its own tensors from older ones.
 inline int64_t epoch = 0;
 
+// Values that lie in another order than their tensor says. See deferral.h.
+struct KeptOrder {
+  Geometry shown;
+  Dims strides;
+  DType dtype;
+};
+
 // What tensors that alias each other share. Resizing or sharing it swaps the buffer for all of them.
 struct Storage {
   std::shared_ptr<Buffer> buffer;  // null on the meta device
@@ -24,6 +31,22 @@ struct Storage {
   std::shared_ptr<Storage> shown;
   int64_t born = epoch;
 
+  std::shared_ptr<const KeptOrder> kept;
+
+  // Whether settle() must come before a read of the buffer. That lets other threads run.
+  bool is_unsettled() const { return kept || (buffer && buffer->is_pending); }
+  void settle();
+  // Comes before a write, for the sake of deferred work that reads the old values.
+  void prepare_for_change() {
+    if (buffer && buffer->pending_reads) finish_readers();
+  }
+  // Comes before the address goes to code that could write at any time.
+  void expose();
+  void replace_buffer(std::shared_ptr<Buffer> fresh) {
+    fresh->continue_count(*buffer);
+    buffer = std::move(fresh);
+  }
+
   Storage& innermost() { return shown ? shown->innermost() : *this; }
   bool is_borrowed() const { return buffer && buffer->is_borrowed() && bytes > 0; }
   void resize(int64_t new_bytes);
@@ -33,6 +56,7 @@ struct Storage {
   }
 
  private:
+  void finish_readers();
   void move_to_own_memory(int64_t new_bytes);
 };
 
@@ -62,6 +86,8 @@ struct TensorData : Geometry {
   void check_bounds() const;
   // Where the stored elements are, in memory that the host may not be able to read. Throws on meta.
   Array located() const;
+  // The same for a plain storage with a buffer, whether or not the values are there yet.
+  Array unchecked_array() const;
   // The stored elements, without the lazy signs. Throws off the CPU.
   Array raw() const;
   // The values: a copy if there are lazy signs to apply.

@@ -1,6 +1,7 @@
 // TensorBase: the attributes and methods that only read or set a tensor's fields.
 #include "python/autograd/history.h"
 #include "python/bind.h"
+#include "python/deferral.h"
 #include "python/operators.h"
 
 namespace penlight {
@@ -131,7 +132,7 @@ Ref<> tolist(Tensor& tensor) {
 
 int64_t data_ptr(Tensor& tensor) {
   if (tensor.is_meta() || tensor.numel() == 0 || tensor.storage->bytes == 0) return 0;
-  tensor.real_storage()->buffer->expose();
+  std::shared_ptr(tensor.real_storage())->expose();
   return reinterpret_cast<intptr_t>(tensor.located().bytes);
 }
 
@@ -218,6 +219,9 @@ int clear(PyObject* self) {
 void deallocate(PyObject* self) {
   PyObject_GC_UnTrack(self);
   as_tensor(self).close();
+  if (const auto& storage = as_tensor(self).storage;
+      storage.use_count() == 1 && storage->buffer && storage->buffer->is_pending)
+    note_last_use(*storage->buffer);
   as_tensor(self).~TensorState();
   Py_TYPE(self)->tp_free(self);
 }

@@ -93,15 +93,7 @@ struct LaneMap {
 // About how many vectors a LaneMap needs for one whole image.
 int64_t vectors_over_grid(const Correlation& correlation);
 
-// A load for several uses. The compiler would repeat it as an operand of each, which is slow when it is
-// unaligned.
-PENLIGHT_INLINE Floats load_once(const float* from) {
-  Floats values = load(from);
-#if defined(__x86_64__)
-  asm("" : "+v"(values));
-#endif
-  return values;
-}
+PENLIGHT_INLINE Floats load_once(const float* from) { return in_register(load(from)); }
 
 PENLIGHT_INLINE Floats permute(Floats values, Ints lanes) {
 #if defined(__clang__)

@@ -77,7 +77,8 @@ class ChannelLanes final : public PieceKernel {
                          .width = width,
                          .result = sums.data(),
                          .result_stride = width,
-                         .addend = piece.bias ? bias : nullptr};
+                         .addend = piece.bias ? bias : nullptr,
+                         .is_chained = true};
     if (weights_.prepared) {
       product.panel = weights_.prepared + panel_offset(correlation_, piece.group, piece.first_channel) +
                       phase_starts_[piece.phase] * width;

@@ -15,11 +15,10 @@ constexpr double kRereadingCost = 1.3;
 
 // Taps that read successive rows of the band, as offsets of the first row and of each weight.
 struct Stack {
-  int64_t band, weights[kMostStacked];
+  int64_t band, height, weights[kMostStacked];
 };
 
-// Indexed by height less one.
-using Stacks = std::array<std::vector<Stack>, kMostStacked>;
+using Stacks = std::vector<Stack>;
 
 struct Slab {
   const Stacks& stacks;
@@ -30,19 +29,18 @@ struct Slab {
 };
 
 template <int kHeight, int kRows>
-PENLIGHT_INLINE void add_stacks(const Slab& slab, const float* band, Floats (&sums)[kRows]) {
-  for (const Stack& stack : slab.stacks[kHeight - 1]) {
-    Floats weights[kHeight];
+PENLIGHT_INLINE void add_stack(const Slab& slab, const Stack& stack, const float* band,
+                               Floats (&sums)[kRows]) {
+  Floats weights[kHeight];
 #pragma GCC unroll 4
-    for (int tap = 0; tap < kHeight; ++tap) weights[tap] = splat(slab.weight[stack.weights[tap]]);
-    const float* from = band + stack.band;
+  for (int tap = 0; tap < kHeight; ++tap) weights[tap] = splat(slab.weight[stack.weights[tap]]);
+  const float* from = band + stack.band;
 #pragma GCC unroll 16
-    for (int row = 0; row < kRows + kHeight - 1; ++row, from += slab.band_pitch) {
-      const Floats values = load_once(from);
+  for (int row = 0; row < kRows + kHeight - 1; ++row, from += slab.band_pitch) {
+    const Floats values = load_once(from);
 #pragma GCC unroll 4
-      for (int tap = 0; tap < kHeight; ++tap) {
-        if (row >= tap && row - tap < kRows) sums[row - tap] = fma(weights[tap], values, sums[row - tap]);
-      }
+    for (int tap = 0; tap < kHeight; ++tap) {
+      if (row >= tap && row - tap < kRows) sums[row - tap] = fma(weights[tap], values, sums[row - tap]);
     }
   }
 }
@@ -54,9 +52,11 @@ void compute_rows(const Slab slab, const float* band, float* result) {
     Floats sums[kRows];
 #pragma GCC unroll 8
     for (Floats& sum : sums) sum = splat(slab.bias);
-    add_stacks<3>(slab, band + x, sums);
-    add_stacks<2>(slab, band + x, sums);
-    add_stacks<1>(slab, band + x, sums);
+    for (const Stack& stack : slab.stacks) {
+      stack.height == 3   ? add_stack<3>(slab, stack, band + x, sums)
+      : stack.height == 2 ? add_stack<2>(slab, stack, band + x, sums)
+                          : add_stack<1>(slab, stack, band + x, sums);
+    }
     float* to = result + x;
     if (slab.result_end - to >= (kRows - 1) * slab.columns + kWidth) {
 #pragma GCC unroll 8
@@ -73,25 +73,18 @@ constexpr auto kRowLoops = []<int... index>(std::integer_sequence<int, index...>
   return std::array{compute_rows<index + 1>...};
 }(std::make_integer_sequence<int, kMostRows>{});
 
-Stacks stack_taps(const BandLayout& layout, const std::vector<int64_t>& taps) {
+Stacks stack_taps(const BandLayout& layout, const std::vector<int64_t>& given) {
   const Correlation& correlation = layout.correlation;
-  const int64_t pitch = layout.copy[2];
-  const std::vector<int64_t> offsets = layout.depth_offsets(1, taps);
-  std::vector<std::array<int64_t, 3>> sorted(taps.size());  // column, offset and tap
-  for (size_t index = 0; index < taps.size(); ++index)
-    sorted[index] = {offsets[index] % pitch, offsets[index], taps[index]};
-  std::sort(sorted.begin(), sorted.end());
-
+  const std::vector<int64_t> taps = correlation.by_columns(given), offsets = layout.depth_offsets(1, taps);
   Stacks stacks;
   for (int64_t channel = 0; channel < correlation.source_channels; ++channel) {
-    for (auto next = sorted.begin(); next != sorted.end();) {
-      const int64_t top = (*next)[1];
-      Stack stack{.band = channel * layout.channel_stride + top};
-      int height = 0;
-      for (; height < kMostStacked && next != sorted.end() && (*next)[1] == top + height * pitch; ++next) {
-        stack.weights[height++] = channel * correlation.source_weight_stride + (*next)[2];
-      }
-      stacks[height - 1].push_back(stack);
+    for (size_t next = 0; next < taps.size();) {
+      const int64_t top = offsets[next];
+      Stack& stack = stacks.emplace_back(Stack{.band = channel * layout.channel_stride + top});
+      for (; stack.height < kMostStacked && next < taps.size() &&
+             offsets[next] == top + stack.height * layout.copy[2];
+           ++next)
+        stack.weights[stack.height++] = channel * correlation.source_weight_stride + taps[next];
     }
   }
   return stacks;
@@ -138,7 +131,6 @@ class Columns final : public PieceKernel {
 
 void correlate_columns(const Correlation& correlation, const float* source, const float* weight,
                        const float* bias, float* result) {
-  // The layout decides which taps stack, and so the order of the sum: it may not depend on the threads.
   const BandLayout layout(correlation, {.least_points = std::clamp(kMostRows * correlation.grid[2],
                                                                    kLeastBandPoints, kMostBandPoints),
                                         .most_points = kMostBandPoints,
@@ -150,8 +142,9 @@ void correlate_columns(const Correlation& correlation, const float* source, cons
 double columns_cost(const Correlation& correlation) {
   const Axis& down = correlation.axes[1];
   const auto [slices, rows, columns] = correlation.grid;
-  const double taps = correlation.kernel[1], stacks = down.grid_starts.size() * down.phases.size();
-  const bool taps_adjoin = down.halo < taps / stacks + 1 && columns * kMostRows <= kMostBandPoints;
+  const double taps = correlation.kernel[1], stacks = down.phases.size();
+  const bool taps_adjoin =
+      down.source_step == 1 && down.halo < taps / stacks + 1 && columns * kMostRows <= kMostBandPoints;
   const double height = taps_adjoin ? std::min<double>(taps / stacks, kMostStacked) : 1;
   const double tile_rows = std::min<int64_t>(rows, kMostRows);
   const double loads = (tile_rows + height - 1) / (tile_rows * height), latency = kMostRows / tile_rows;

@@ -2,7 +2,9 @@
 #include "kernels/conv/conv.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "kernels/conv/channels_last.h"
 #include "kernels/conv/direct.h"
 #include "kernels/conv/weight_gradient.h"
 #include "kernels/conv/winograd.h"
@@ -42,9 +44,12 @@ Choice cheapest(std::initializer_list<Choice> choices) {
 }
 
 Choice cheapest_direct(const Correlation& correlation) {
+  // Where the channels-last methods can run too, only those that sum in their order will do.
+  const bool is_wide = correlation.result_channels >= kLeastLaneChannels;
   return cheapest({{Plan::Method::kPixelLanes, pixel_lanes_cost(correlation)},
-                   {Plan::Method::kColumns, columns_cost(correlation)},
-                   {Plan::Method::kChannelLanes, channel_lanes_cost(correlation)}});
+                   {Plan::Method::kColumns, is_wide ? INFINITY : columns_cost(correlation)},
+                   {Plan::Method::kChannelLanes,
+                    correlation.is_depthwise() ? INFINITY : channel_lanes_cost(correlation)}});
 }
 
 }  // namespace
@@ -95,14 +100,21 @@ void Plan::prepare(const float* weight, float* prepared) const {
 bool Plan::run(const float* source, Weights weights, const float* bias, float* result) const {
   const float* dense = weights.prepared ? weights.prepared : weights.plain;
   switch (method_) {
-    case Method::kWinograd2: return Winograd<2>::correlate(correlation_, source, weights, bias, result);
-    case Method::kWinograd4: return Winograd<4>::correlate(correlation_, source, weights, bias, result);
+    case Method::kWinograd2: return Winograd<2>::correlate(correlation_, source, weights, bias, {result});
+    case Method::kWinograd4: return Winograd<4>::correlate(correlation_, source, weights, bias, {result});
     case Method::kChannelLanes: correlate_channel_lanes(correlation_, source, weights, bias, result); break;
     case Method::kColumns: correlate_columns(correlation_, source, dense, bias, result); break;
     case Method::kPixelLanes: correlate_pixel_lanes(correlation_, source, dense, bias, result); break;
   }
   return true;
 }
+
+bool Plan::run(const float* source, Weights weights, const float* bias, const PixelRows& result) const {
+  const auto correlate = method_ == Method::kWinograd2 ? Winograd<2>::correlate : Winograd<4>::correlate;
+  return correlate(correlation_, source, weights, bias, {.pixels = &result});
+}
+
+bool may_take_winograd(const Shape& shape) { return suits_winograd(simplified(shape)); }
 
 void weight_gradient(const Shape& given, Rounding rounding, const float* input, const float* gradient,
                      float* result) {

@@ -3,6 +3,7 @@
 
 #include "kernels/conv/correlation.h"
 #include "kernels/conv/shape.h"
+#include "kernels/finish.h"
 
 namespace penlight::kernels::conv {
 
@@ -33,6 +34,8 @@ class Plan {
   // `bias` is null or has a value for each channel of the result. Returns false if the results that are not
   // finite have to come from a direct method instead.
   bool run(const float* source, Weights weights, const float* bias, float* result) const;
+  // The same on channels-last arrays, for a method that is not direct.
+  bool run(const float* source, Weights weights, const float* bias, const PixelRows& result) const;
 
  private:
   Shape shape_;
@@ -40,6 +43,9 @@ class Plan {
   Correlation correlation_;
   Method method_;
 };
+
+// False if a Plan is sure to be direct.
+bool may_take_winograd(const Shape& shape);
 
 // The gradient of the weights, given the input and the gradient of the output.
 void weight_gradient(const Shape& shape, Rounding rounding, const float* input, const float* gradient,

@@ -65,6 +65,14 @@ Correlation::Correlation(const Shape& shape, Direction direction)
   }
 }
 
+std::vector<int64_t> Correlation::by_columns(std::vector<int64_t> taps) const {
+  std::ranges::sort(taps, {}, [&](int64_t tap) {
+    const auto [z, y, x] = unravel(tap, kernel);
+    return Extents{z, x, axes[1].shifts[y]};
+  });
+  return taps;
+}
+
 int64_t parts_for_threads(int64_t tasks, int64_t most, double work) {
   const int64_t threads = thread_count();
   if (tasks >= kAmpleTasksPerThread * threads) return 1;

@@ -43,6 +43,9 @@ struct Correlation {
   int64_t taps() const { return volume(kernel); }
   int64_t depth() const { return source_channels * taps(); }
   int64_t group_weights() const { return result_channels * depth(); }
+  bool is_depthwise() const { return source_channels == 1 && result_channels == 1; }
+  // The taps of a phase by slice, then column, then the row of the source that they read.
+  std::vector<int64_t> by_columns(std::vector<int64_t> taps) const;
   bool has_strided_result() const {
     return axes[0].result_step * axes[1].result_step > 1 || axes[2].result_step > 1;
   }

@@ -1,4 +1,8 @@
 // Convolution as its definition has it, a band at a time. The methods differ in how they tile the result.
+//
+// A result is one chain of multiply-adds that starts from the bias and goes by channel, then tap. A depthwise
+// layer's taps go by columns. The methods in channels_last.h keep to this, so the layout can choose among
+// all.
 #pragma once
 
 #include "kernels/conv/correlation.h"

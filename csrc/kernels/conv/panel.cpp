@@ -16,7 +16,7 @@ struct Prefetch {
   uintptr_t address, step;
 };
 
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, bool kPaired>
 [[gnu::flatten]] void multiply_tiles(const PanelProduct& product, int64_t first_row, int64_t tiles,
                                      Prefetch& prefetch) {
   const int64_t panel_stride = product.panel_stride;
@@ -30,15 +30,23 @@ template <int kRows, int kVectors>
       asm("" : "+r"(scalars[r]));  // keeps the sum in a register, in place of an addition at each use
     }
     Tile<float, kRows, kVectors> tile;
-    tile.for_each([](int, int, Floats& sum) { sum = Floats{}; });
+    const float* addend = product.addend ? product.addend + row * product.addend_stride : nullptr;
+    const auto addend_at = [&, stride = product.addend_stride](int r, int v) {
+      return load(addend + r * stride + v * kWidth);
+    };
+    if (addend && product.is_chained) {
+      tile.for_each([&](int r, int v, Floats& sum) { sum = addend_at(r, v); });
+    } else {
+      tile.for_each([](int, int, Floats& sum) { sum = Floats{}; });
+    }
     const float* panel = product.panel;
     const int64_t *offset = product.depth.data(), *end = offset + product.depth.size();
     const auto step = [&] {
-      tile.add_product([&](int r) { return scalars[r][*offset]; },
-                       [&](int v) { return load_once(panel + v * kWidth); });
+      tile.template add_product<kPaired>([&](int r) { return scalars[r][*offset]; },
+                                         [&](int v) { return load_once(panel + v * kWidth); });
       panel += panel_stride;
     };
-    if (kVectors == kPanelVectors && product.next_block) {
+    if (kVectors > 1 && product.next_block) {
       do {
         product.next_block->turn();
         const int64_t* stop = std::min(offset + kTurnDepth<float>, end);
@@ -48,18 +56,15 @@ template <int kRows, int kVectors>
     } else {
       do {
         step();
-        if constexpr (kVectors == kPanelVectors) {
+        if constexpr (kVectors > 1) {
           __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);
           ahead.address += ahead.step;
         }
       } while (++offset != end);
     }
 
-    if (product.addend) {
-      const int64_t stride = product.addend_stride;
-      const float* addend = product.addend + row * stride;
-      tile.for_each([&](int r, int v, Floats& sum) { sum += load(addend + r * stride + v * kWidth); });
-    }
+    if (addend && !product.is_chained)
+      tile.for_each([&](int r, int v, Floats& sum) { sum += addend_at(r, v); });
     const int64_t stride = product.result_stride;
     float* result = product.result + row * stride;
     tile.for_each([&](int r, int v, Floats& sum) { store(result + r * stride + v * kWidth, sum); });
@@ -70,9 +75,10 @@ template <int kRows, int kVectors>
 using TileLoop = void (*)(const PanelProduct&, int64_t, int64_t, Prefetch&);
 
 // Indexed by (vectors - 1) * 8 + (rows - 1).
+template <bool kPaired>
 constexpr auto kTileLoops = []<int... index>(std::integer_sequence<int, index...>) {
   return std::array<TileLoop, sizeof...(index)>{
-      multiply_tiles<std::min(index % 8 + 1, most_rows(index / 8 + 1)), index / 8 + 1>...};
+      multiply_tiles<std::min(index % 8 + 1, most_rows(index / 8 + 1)), index / 8 + 1, kPaired>...};
 }(std::make_integer_sequence<int, 8 * kPanelVectors>{});
 
 }  // namespace
@@ -87,7 +93,8 @@ void multiply(const PanelProduct& product) {
                 vectors = product.width / kWidth;
   // Tiles of nearly equal height leave no short one to wait on the latency of its few sums.
   const int64_t tiles = ceil_div(rows, most_rows(vectors)), height = rows / tiles, taller = rows % tiles;
-  const TileLoop* loops = &kTileLoops[(vectors - 1) * 8];
+  const TileLoop* loops =
+      &(product.is_paired ? kTileLoops<kMayBePaired<float>> : kTileLoops<false>)[(vectors - 1) * 8];
   const int64_t step = block_depth(depth, product.width);
   PanelProduct block = product;
   for (int64_t first = 0; first < depth; first += step) {

@@ -34,6 +34,9 @@ struct PanelProduct {
   const float* next_panel = nullptr;  // to be fetched from memory meanwhile
   Lookahead* next_block = nullptr;    // in its place, for weights that do not lie in one stretch
   Readahead* readahead = nullptr;
+  // Each result is one chain of multiply-adds that starts from the addend, however the depth is cut.
+  bool is_chained = false;
+  bool is_paired = false;  // see multiply_add()
 };
 
 void multiply(const PanelProduct& product);

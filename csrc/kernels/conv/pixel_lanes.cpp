@@ -97,7 +97,8 @@ class PixelLanes final : public PieceKernel {
       : correlation_(layout.correlation), weight_(weight), lanes_(layout) {
     terms_.resize(correlation_.depth());
     Term* term = terms_.data();
-    for (const std::vector<int64_t>& taps : correlation_.phase_taps) {
+    for (const std::vector<int64_t>& given : correlation_.phase_taps) {
+      const std::vector<int64_t> taps = correlation_.is_depthwise() ? correlation_.by_columns(given) : given;
       const std::vector<int64_t> offsets = layout.depth_offsets(correlation_.source_channels, taps);
       phase_terms_.emplace_back(term, offsets.size());
       const int64_t* offset = offsets.data();

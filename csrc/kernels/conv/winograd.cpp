@@ -203,7 +203,7 @@ void Winograd<kTile>::prepare(const Correlation& correlation, const float* weigh
 
 template <int kTile>
 bool Winograd<kTile>::correlate(const Correlation& correlation, const float* source, Weights weights,
-                                const float* bias, float* result) {
+                                const float* bias, WinogradResult result) {
   const int64_t sources = correlation.source_channels, results = correlation.result_channels;
   const int64_t source_width = round_up(sources, kWidth), panels = ceil_div(results, kPanelWidth);
   const int64_t tiles = tile_count(correlation, kTile);
@@ -244,19 +244,27 @@ bool Winograd<kTile>::correlate(const Correlation& correlation, const float* sou
     const Scratch<float> memory((kPositions<kTile> + lead) * stride);
     const Spectrum inputs{memory.data() + lead * stride, stride, source_width},
         products{memory.data(), stride, result_width};
-    Tiles<kTile>::transform_input(source_images, start(correlation, 1), start(correlation, 2), block, inputs);
+    const int64_t top = start(correlation, 1), left = start(correlation, 2);
+    const auto transform_input =
+        result.pixels ? Tiles<kTile>::transform_pixels : Tiles<kTile>::transform_input;
+    transform_input(source_images, top, left, block, inputs);
 
-    const Images<float> result_images = images_of(result, correlation.result, results, begin, end - begin);
+    const Images<float> result_images =
+        images_of(result.planes, correlation.result, results, result.planes ? begin : 0, end - begin);
     const TileBlock next_block = blocks[std::min((task + 1) / parts, blocks.count() - 1)];
-    Readahead readahead(stretches_under(result_images, block, kTile, 0, 0),
-                        stretches_under(source_images, next_block, kTile, start(correlation, 1), 2),
+    Readahead readahead(result.pixels ? Stretches{} : stretches_under(result_images, block, kTile, 0, 0),
+                        stretches_under(source_images, next_block, kTile, top, 2, result.pixels),
                         kPositions<kTile> * tiles_in_product(block.tiles(), end - begin));
     const BlockProduct product{inputs, products,  std::span(rows).first(block.tiles()), depth, begin,
                                end,    &readahead};
     weights.prepared ? multiply_prepared<kTile>(correlation, product, weights.prepared)
                      : transform_and_multiply<kTile>(correlation, product, weights.plain);
-    if (!Tiles<kTile>::transform_output(products, bias ? bias + begin : nullptr, block, result_images))
-      finite = false;
+    const bool is_finite =
+        result.pixels
+            ? Tiles<kTile>::finish_pixels(products, bias, block, correlation.result, begin, end,
+                                          *result.pixels)
+            : Tiles<kTile>::transform_output(products, bias ? bias + begin : nullptr, block, result_images);
+    if (!is_finite) finite = false;
   });
   return finite;
 }

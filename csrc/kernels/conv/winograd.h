@@ -10,6 +10,7 @@
 #pragma once
 
 #include "kernels/conv/correlation.h"
+#include "kernels/finish.h"
 
 namespace penlight::kernels::conv {
 
@@ -19,12 +20,18 @@ bool suits_winograd(const Shape& shape);
 // that chance gives do not count.
 bool may_be_masked(const Correlation& correlation, const float* weight);
 
+// Planes, or else rows of pixels, and then the source is channels-last too.
+struct WinogradResult {
+  float* planes = nullptr;
+  const PixelRows* pixels = nullptr;
+};
+
 template <int kTile>
 struct Winograd {
   static int64_t prepared_size(const Correlation& correlation);
   static void prepare(const Correlation& correlation, const float* weight, float* prepared);
   static bool correlate(const Correlation& correlation, const float* source, Weights weights,
-                        const float* bias, float* result);
+                        const float* bias, WinogradResult result);
   static bool weight_gradient(const Correlation& correlation, const float* input, const float* gradient,
                               float* result);
 

@@ -1,5 +1,6 @@
 #include "kernels/conv/winograd_tiles.h"
 
+#include "kernels/conv/finisher.h"
 #include "kernels/conv/winograd_transforms.h"
 
 namespace penlight::kernels::conv {
@@ -108,6 +109,18 @@ void transform_images(Images<const float> images, int64_t top, int64_t left, con
       });
 }
 
+// Calls `body(image, top, left, vectors)` for each tile of a block, with its first result's row and column.
+template <int kTile, class Body>
+PENLIGHT_INLINE void for_each_tile(const TileBlock& block, Spectrum spectrum, const Body& body) {
+  const auto [origin, extent] = block;
+  for (int64_t image = origin[0]; image < origin[0] + extent[0]; ++image) {
+    for (int64_t y = origin[1]; y < origin[1] + extent[1]; ++y) {
+      for (int64_t x = origin[2]; x < origin[2] + extent[2]; ++x, spectrum.data += spectrum.tile_stride)
+        body(image, y * kTile, x * kTile, spectrum.data);
+    }
+  }
+}
+
 }  // namespace
 
 TileBlocks::TileBlocks(const Correlation& correlation, int tile, int64_t most_tiles, int64_t cut_multiple)
@@ -176,6 +189,66 @@ bool Tiles<kTile>::transform_output(Spectrum spectrum, const float* bias, const 
         window.write(planes, channels);
       });
   return finite;
+}
+
+template <int kTile>
+[[gnu::flatten]] void Tiles<kTile>::transform_pixels(Images<const float> images, int64_t top, int64_t left,
+                                                     const TileBlock& block, Spectrum spectrum) {
+  constexpr int kSide = kTile + 2;
+  const Scratch<float> zeros(images.channels);
+  std::ranges::fill(zeros.span(), 0.0f);
+  for_each_tile<kTile>(block, spectrum, [&](int64_t image, int64_t y, int64_t x, float* tile) {
+    const float* pixels[kSide][kSide];
+    for (int row = 0; row < kSide; ++row) {
+      for (int column = 0; column < kSide; ++column) {
+        const uint64_t down = top + y + row, across = left + x + column;
+        const bool is_inside = down < uint64_t(images.height) && across < uint64_t(images.width);
+        pixels[row][column] = is_inside ? images.data + image * images.image_stride +
+                                              (down * images.width + across) * images.channels
+                                        : zeros.data();
+      }
+    }
+    for_each_vector<float>(images.channels, [&](auto at) {
+      transform_square<kSide, Transforms<kTile>::input>(
+          [&](size_t row, size_t column) { return at.load(pixels[row][column]); }, tile + at.index,
+          spectrum.position_stride);
+    });
+  });
+}
+
+template <int kTile>
+[[gnu::flatten]] bool Tiles<kTile>::finish_pixels(Spectrum spectrum, const float* bias,
+                                                  const TileBlock& block, const Extents& size, int64_t begin,
+                                                  int64_t end, const PixelRows& given) {
+  constexpr int kSide = kTile + 2;
+  const PixelRows out = given;
+  const int64_t height = size[1], width = size[2], stride = spectrum.position_stride;
+  Floats probe{};
+  with_stored_type(out, [&]<class Stored>(Stored) {
+    for_each_tile<kTile>(block, spectrum, [&](int64_t image, int64_t y, int64_t x, const float* tile) {
+      const int64_t corner = ((image * height + y) * width + x) * out.channels;
+      const size_t rows = height - y, columns = width - x;
+      for_each_channel_vector(begin, end, [&]<bool kWhole>(Position<kWhole> at) {
+        const Finisher<Stored, kWhole> finisher(out, at);
+        const Floats offset = bias ? at.load(bias) : Floats{};
+        transform_square<kSide, Transforms<kTile>::output>(
+            {tile + at.index - begin, kSide * stride, stride}, [&](size_t row, size_t column, Floats value) {
+              if (row % (kTile - 1) == 0 && column % (kTile - 1) == 0) probe = fma(value, Floats{}, probe);
+              if (row < rows && column < columns)
+                finisher.put(corner + (row * width + column) * out.channels, value + offset);
+            });
+      });
+    });
+  });
+  if (sum_lanes(probe) != 0) return false;
+  const int64_t top = block.origin[1] * kTile, rows = std::min(block.extent[1] * kTile, height - top);
+  const int64_t left = block.origin[2] * kTile, columns = std::min(block.extent[2] * kTile, width - left);
+  const int64_t run = columns == width ? rows : 1;  // of rows that lie end to end
+  for (int64_t image = block.origin[0]; out.then && image < block.origin[0] + block.extent[0]; ++image) {
+    for (int64_t y = top; y < top + rows; y += run)
+      (*out.then)({(image * height + y) * width + left, run * columns, begin, end - begin});
+  }
+  return true;
 }
 
 template struct Tiles<2>;

@@ -105,20 +105,23 @@ template <class Float>
 struct Square {
   Float* corner;
   int64_t row_stride, column_stride;
+
+  PENLIGHT_INLINE Floats operator()(int64_t row, int64_t column) const {
+    return load(corner + row * row_stride + column * column_stride);
+  }
 };
 
-// Applies `kTransform` down the columns of `from` and then along the rows, and gives each vector to
-// `emit(row, column, vector)`.
-template <size_t kIn, auto kTransform, class Emit>
-PENLIGHT_INLINE void transform_square(Square<const float> from, const Emit& emit) {
+// Applies `kTransform` down the columns of `from(row, column)` and then along the rows, and gives each vector
+// to `emit(row, column, vector)`.
+template <size_t kIn, auto kTransform, class From = Square<const float>, class Emit>
+PENLIGHT_INLINE void transform_square(const From& from, const Emit& emit) {
   constexpr size_t kOut = std::tuple_size_v<decltype(kTransform(Line<kIn>{}))>;
   Line<kIn> rows[kOut];
 #pragma GCC unroll 6
   for (size_t x = 0; x < kIn; ++x) {
     Line<kIn> column;
 #pragma GCC unroll 6
-    for (size_t y = 0; y < kIn; ++y)
-      column[y] = load(from.corner + y * from.row_stride + x * from.column_stride);
+    for (size_t y = 0; y < kIn; ++y) column[y] = from(y, x);
     const Line<kOut> transformed = kTransform(column);
 #pragma GCC unroll 6
     for (size_t y = 0; y < kOut; ++y) rows[y][x] = transformed[y];
@@ -132,8 +135,8 @@ PENLIGHT_INLINE void transform_square(Square<const float> from, const Emit& emit
 }
 
 // The same, storing the vectors in row-major order, `stride` floats apart.
-template <size_t kIn, auto kTransform>
-PENLIGHT_INLINE void transform_square(Square<const float> from, float* to, int64_t stride) {
+template <size_t kIn, auto kTransform, class From = Square<const float>>
+PENLIGHT_INLINE void transform_square(const From& from, float* to, int64_t stride) {
   transform_square<kIn, kTransform>(from, [&](size_t, size_t, Floats vector) {
     store(to, vector);
     to += stride;

@@ -63,6 +63,13 @@ PENLIGHT_INLINE V power(V x, ElementOf<V> exponent) {
   });
 }
 
+// The steps that casts and BatchNorm add to a chain.
+[[gnu::constructor]] void define_steps() {
+  define<kFloat32, 1>("unchanged", Promote::Common, [](auto x) { return x; });
+  define<kFloat32, 4>("normalised", Promote::Common,
+                      [](auto x, auto mean, auto slope, auto shift) { return fma(x - mean, slope, shift); });
+}
+
 [[gnu::constructor]] void define_powers() {
   using enum Promote;
   define<kNumbers, 1>("square", Common, [](auto x) { return x * x; });

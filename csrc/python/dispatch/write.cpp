@@ -36,6 +36,7 @@ bool is_endangered(Tensor& input, Tensor& target, bool elementwise) {
       !(input.storage->buffer->is_exposed() && target.storage->buffer->is_exposed())) {
     return false;
   }
+  if (elementwise && &input == &target) return false;  // looking closer would run its deferred work
   const Array read = input.located(), written = target.located();
   const bool same = read.bytes == written.bytes && read.dtype == written.dtype && read.same_layout(written);
   return !(elementwise && same) && read.may_overlap(written);

@@ -1,20 +1,19 @@
 // Binds the three convolution primitives. Half types are computed in float32 and rounded once.
-#include <algorithm>
-#include <cmath>
+#include "runtime/convolution.h"
 
-#include "core/prepared.h"
-#include "kernels/conv/conv.h"
-#include "python/bind.h"
+#include <algorithm>
+
+#include "python/deferral.h"
 
 namespace penlight {
 namespace {
 
 using kernels::conv::Direction;
 using kernels::conv::Extents;
-using kernels::conv::Plan;
 using kernels::conv::Rounding;
 using kernels::conv::Shape;
-using kernels::conv::Weights;
+using runtime::Convolution;
+using runtime::dense_floats;
 
 // With strides, paddings and dilations below this, no offset in a kernel overflows.
 constexpr int64_t kStepLimit = int64_t{1} << 24;
@@ -65,77 +64,19 @@ std::optional<Shape> shape_of(const Dims& input, const Dims& weight, const Dims&
                .dilation = last_axes(dilation, rank, 1)};
 }
 
-int64_t multiply_adds(const Shape& shape) {
-  const double count = 1.0 * shape.batch * shape.groups * shape.in_channels * shape.out_channels *
-                       kernels::conv::volume(shape.output) * kernels::conv::volume(shape.kernel);
-  return std::min(count, 1e18);
-}
-
-Array dense_floats(const Array& array) { return array.converted(DType::Float32).contiguous(); }
-
 Array as_result(const Array& floats, DType dtype, bool channels_last) {
   if (!channels_last) return floats.converted(dtype);
-  Dims strides = floats.strides;
-  int64_t step = floats.size(1);
-  strides[1] = 1;
-  for (int dim = floats.dim() - 1; dim >= 2; step *= floats.size(dim--)) strides[dim] = step;
-  strides[0] = step;
-  const Array result = Array::empty(floats.sizes, strides, dtype);
+  const Array result = Array::empty(floats.sizes, channels_last_strides(floats.sizes), dtype);
   copy(result, floats);
   return result;
 }
 
-// A weight, with the dense float32 copy that it may need made at most once.
-class Weight {
- public:
-  explicit Weight(const Array& stored) : stored_(stored) {}
-
-  bool needs_direct_method(const Plan& plan) {
-    return remembered(stored_, {"masked", {}}, [&] { return plan.needs_direct_method(plain()); });
-  }
-
-  bool run(const Plan& plan, const Array& source, const float* bias, const Array& result) {
-    const Prepared ready = prepared_for(plan);
-    const auto weights =
-        ready ? Weights{.prepared = reinterpret_cast<const float*>(ready->data())} : Weights{plain()};
-    return plan.run(source.data<float>(), weights, bias, result.data<float>());
-  }
-
- private:
-  const float* plain() {
-    if (!dense_) dense_ = dense_floats(stored_);
-    return dense_->data<float>();
-  }
-
-  Prepared prepared_for(const Plan& plan) {
-    if (plan.takes_plain_weights() && stored_.dtype == DType::Float32 && stored_.is_contiguous())
-      return nullptr;
-    Form form{"convolution", {}};
-    for (int64_t value : plan.prepared_key()) form.options.push_back(value);
-    return prepared(stored_, form, byte_count(plan.prepared_size(), DType::Float32),
-                    [&](std::byte* to) { plan.prepare(plain(), reinterpret_cast<float*>(to)); });
-  }
-
-  const Array& stored_;
-  std::optional<Array> dense_;
-};
-
-void correlate(Plan plan, const Array& source, Weight weight, const float* bias, const Array& result) {
-  if (!plan.is_direct() && weight.needs_direct_method(plan)) plan.use_direct_method();
-  if (weight.run(plan, source, bias, result)) return;
-  // The finite results stay, so that not even their last bits depend on a pixel that they never read.
-  plan.use_direct_method();
-  const Array direct = Array::empty(result.sizes, DType::Float32);
-  weight.run(plan, source, bias, direct);
-  float* values = result.data<float>();
-  std::transform(values, values + result.numel(), direct.data<float>(), values,
-                 [](float first, float second) { return std::isfinite(first) ? first : second; });
-}
-
+// `size` is that of the result's pixels. With `is_inference` the layers that follow may well keep to
+// channels-last.
 template <Direction kDirection>
-Maybe<Array> convolve(const Array& input, const Array& weight, const std::optional<Array>& bias,
-                      const Dims& size, const Dims& stride, const Dims& padding, const Dims& dilation,
-                      int64_t groups, bool channels_last) {
+Maybe<Ref<Tensor>> convolve_any(const TensorData input, const Array& weight, const std::optional<Array>& bias,
+                                const Dims& size, const Dims& stride, const Dims& padding,
+                                const Dims& dilation, int64_t groups, bool channels_last, bool is_inference) {
   constexpr bool kForward = kDirection == Direction::kForward;
   if (input.dim() < 3 || weight.dim() < 3 || weight.dtype != input.dtype) return kDeclined;
   int64_t channels = weight.size(0);
@@ -147,11 +88,52 @@ Maybe<Array> convolve(const Array& input, const Array& weight, const std::option
                dilation, groups);
   if (!shape) return kDeclined;
 
-  const ReleaseGil unlocked(multiply_adds(*shape));
-  const Array result = Array::empty(sizes, DType::Float32), source = dense_floats(input);
-  const Array offsets = bias ? dense_floats(*bias) : Array{};
-  correlate(Plan(*shape, kDirection, rounding), source, Weight(weight), offsets.data<float>(), result);
-  return as_result(result, input.dtype, channels_last);
+  const Convolution conv{*shape, rounding, as_kept(input), weight, bias};
+  if (kForward && conv.suits_channels_last() &&
+      (channels_last || (is_inference && is_fusing) || conv.is_paired())) {
+    const Array result = Array::empty(sizes, channels_last_strides(sizes), input.dtype);
+    return defer_head(conv.channels_last_head(), result,
+                      channels_last ? result.strides : contiguous_strides(sizes));
+  }
+  Array result = Array::empty(sizes, DType::Float32);
+  {
+    const ReleaseGil unlocked(conv.multiply_adds());
+    conv.run_on_planes(kDirection, result);
+    result = as_result(result, input.dtype, channels_last);
+  }
+  return new_tensor(result);
+}
+
+template <Direction kDirection>
+Maybe<Ref<Tensor>> convolve(Tensor* input, const Array& weight, const std::optional<Array>& bias,
+                            const Dims& size, const Dims& stride, const Dims& padding, const Dims& dilation,
+                            int64_t groups, bool channels_last) {
+  return convolve_any<kDirection>(*input, weight, bias, size, stride, padding, dilation, groups,
+                                  channels_last, false);
+}
+
+// The usual calls of conv2d that need no gradient.
+Maybe<Ref<Tensor>> conv2d(Tensor* input, const Array& weight, const std::optional<Array>& bias, Dims stride,
+                          PyObject* given_padding, Dims dilation, int64_t groups) {
+  constexpr int64_t kLongRow = 16;  // the definition sums a kernel that spans such rows in another order
+  const auto is_int = [](PyObject* item) { return PyLong_CheckExact(item); };
+  if (!PyTuple_Check(given_padding) || !std::ranges::all_of(items(given_padding), is_int)) return kDeclined;
+  Dims padding = from_python(given_padding, As<Dims>{}), size(2);
+  if (input->dim() != 4 || weight.dim() != 4 || weight.size(3) >= kLongRow) return kDeclined;
+  for (Dims* values : {&stride, &padding, &dilation}) {
+    if (values->size() == 1) values->push_back((*values)[0]);
+    if (values->size() != 2 || !all_within(*values, values == &padding ? 0 : 1, kStepLimit)) return kDeclined;
+  }
+  if (!all_within(input->sizes, 1, INT32_MAX) || !all_within(weight.sizes, 1, INT32_MAX)) return kDeclined;
+  for (int axis = 0; axis < 2; ++axis) {
+    const int64_t room =
+        input->size(axis + 2) + 2 * padding[axis] - dilation[axis] * (weight.size(axis + 2) - 1) - 1;
+    if (room < 0) return kDeclined;
+    size[axis] = room / stride[axis] + 1;
+  }
+  const bool channels_last = input->is_in_channels_last_order() || weight.is_in_channels_last_order();
+  return convolve_any<Direction::kForward>(*input, weight, bias, size, stride, padding, dilation, groups,
+                                           channels_last, true);
 }
 
 Maybe<Array> weight_gradient(const Array& input, const Array& gradient, const Dims& size, const Dims& stride,
@@ -162,7 +144,7 @@ Maybe<Array> weight_gradient(const Array& input, const Array& gradient, const Di
       shape_of(input.sizes, sizes, gradient.sizes, stride, padding, dilation, groups);
   if (!shape) return kDeclined;
 
-  const ReleaseGil unlocked(multiply_adds(*shape));
+  const ReleaseGil unlocked(Convolution{*shape}.multiply_adds());
   const Array result = Array::empty(sizes, DType::Float32);
   kernels::conv::weight_gradient(*shape, rounding, dense_floats(input).data<float>(),
                                  dense_floats(gradient).data<float>(), result.data<float>());
@@ -172,6 +154,7 @@ Maybe<Array> weight_gradient(const Array& input, const Array& gradient, const Di
 const Bindings bindings{
     bind<convolve<Direction::kForward>>("conv_forward"),
     bind<convolve<Direction::kTransposed>>("conv_transposed"),
+    bind<conv2d>("conv2d"),
     bind<weight_gradient>("conv_weight_gradient"),
     bind<[](bool tiled) { rounding = tiled ? Rounding::kTiled : Rounding::kLocal; }>("allow_tiled_rounding"),
 };

@@ -17,17 +17,17 @@ kernels::Patch rows_of(const Array& array) {
 Maybe<Array> low_bit_linear(const Dense& input, const Dense& codes, const Dense& scales,
                             const std::optional<Dense>& bias, int64_t outputs, int64_t bits) {
   constexpr int64_t kPanel = LowBitWeight::kPanelOutputs;
-  const auto is_single_or_half = [](DType type) { return category(type) == Category::Floating && type != DType::Float64; };
   if (!is_single_or_half(input.dtype) || input.dim() == 0 || input.numel() == 0 || (bits != 8 && bits != 4) ||
       codes.dtype != DType::UInt8 || codes.dim() != 5 || codes.numel() == 0 ||
       (scales.dtype != DType::Float32 && scales.dtype != DType::BFloat16)) {
     return kDeclined;
   }
-  const LowBitWeight weight{codes.data<uint8_t>(), scales.bytes, scales.dtype == DType::BFloat16, static_cast<int>(bits),
-                            outputs, codes.size(1), codes.size(2)};
+  const LowBitWeight weight{codes.data<uint8_t>(),  scales.bytes, scales.dtype == DType::BFloat16,
+                            static_cast<int>(bits), outputs,      codes.size(1),
+                            codes.size(2)};
   const int64_t panels = codes.size(0), inputs = input.size(-1), rows = input.numel() / inputs;
-  if (outputs <= (panels - 1) * kPanel || outputs > panels * kPanel || codes.size(3) != kPanel || codes.size(4) != 4 ||
-      scales.sizes != Dims{panels, weight.groups, kPanel} ||
+  if (outputs <= (panels - 1) * kPanel || outputs > panels * kPanel || codes.size(3) != kPanel ||
+      codes.size(4) != 4 || scales.sizes != Dims{panels, weight.groups, kPanel} ||
       ceil_div(inputs, weight.group_inputs()) != weight.groups ||
       weight.lines > (bits == 8 ? LowBitWeight::kMostByteLines : LowBitWeight::kMostNibbleLines) ||
       (bias && (bias->sizes != Dims{outputs} || category(bias->dtype) != Category::Floating))) {
@@ -35,7 +35,8 @@ Maybe<Array> low_bit_linear(const Dense& input, const Dense& codes, const Dense&
   }
   Dims sizes = input.sizes;
   sizes.back() = outputs;
-  const Array result = Array::empty(sizes, input.dtype), offsets = bias ? bias->converted(DType::Float32) : Array{};
+  const Array result = Array::empty(sizes, input.dtype),
+              offsets = bias ? bias->converted(DType::Float32) : Array{};
   const ReleaseGil unlocked(std::min(1e18, 1.0 * result.numel() * inputs));
   kernels::low_bit_linear(rows, inputs, rows_of(input), weight, offsets.data<float>(), rows_of(result));
   return result;

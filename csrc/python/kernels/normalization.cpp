@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "python/deferral.h"
 #include "python/kernels/reducing.h"
 
 namespace penlight {
@@ -191,12 +192,47 @@ WithMoments batch_norm_forward(const Array& input, const Parameter& mean, const 
   return std::tuple{result, std::optional{moments}};
 }
 
+// BatchNorm by given statistics, as an elementwise step after deferred work. Null if it is not deferred.
+Ref<Tensor> defer_batch_norm(const TensorData& input, const std::array<Parameter, 4>& given, double eps) {
+  static const kernels::PointwiseKernel& normalised = *kernels::find_pointwise("normalised");
+  if (!is_single_or_half(input.dtype) || input.dim() < 2 || !given[0] || !given[1]) return nullptr;
+  const int64_t channels = input.sizes[1];
+  const DType type = given[0]->dtype;
+  const auto suits = [&](const Parameter& parameter) { return fits(parameter, {channels}, type); };
+  const bool channels_last = !input.is_contiguous();
+  if ((type != input.dtype && type != DType::Float32) || !std::ranges::all_of(given, suits) ||
+      (channels_last && (type != input.dtype || !input.is_channels_last()))) {
+    return nullptr;
+  }
+  Array wide[4];
+  for (int at = 0; at < 4; ++at) wide[at] = given[at] ? given[at]->converted(DType::Float32) : Array{};
+  const TensorData table = TensorData::empty({3, channels}, {channels, 1}, DType::Float32, Device::Cpu);
+  kernels::batch_norm_steps(channels, wide[0].data<float>(), wide[1].data<float>(),
+                            {wide[2].data<float>(), wide[3].data<float>()}, eps, table.raw().data<float>());
+  Elementwise step{.kernel = normalised,
+                   .operands = {{{input}}},
+                   .geometry = {input.sizes, channels_last ? input.strides : contiguous_strides(input.sizes)},
+                   .dtype = input.dtype};
+  for (int row = 0; row < 3; ++row) {
+    TensorData& values = step.operands[row + 1].tensor.emplace(
+        TensorData{{Dims(input.dim() - 1, 1), Dims(input.dim() - 1, 1)}, table.storage, row * channels});
+    values.sizes[0] = channels;
+  }
+  return defer_step(step);
+}
+
 // Takes the arguments of nn.functional.batch_norm.
-Maybe<Array> batch_norm_inference(const Array& input, const Parameter& mean, const Parameter& variance,
+Maybe<Ref<>> batch_norm_inference(Tensor* tensor, const Parameter& mean, const Parameter& variance,
                                   const Parameter& weight, const Parameter& bias, bool training,
                                   PyObject* /*momentum*/, double eps) {
   if (training || eps < 0) return kDeclined;
-  return without_moments(batch_norm_forward(input, mean, variance, weight, bias, false, eps));
+  if (is_unsettled(*tensor)) {
+    if (Ref<> deferred = defer_batch_norm(TensorData(*tensor), {mean, variance, weight, bias}, eps))
+      return deferred;
+  }
+  if (tensor->dtype != DType::Float32 && tensor->dtype != DType::Float64) return kDeclined;
+  return to_python(
+      without_moments(batch_norm_forward(tensor->array(), mean, variance, weight, bias, false, eps)));
 }
 
 Gradients::Arrays batch_norm_backward(const Array& grad, const Array& input, const Parameter& weight,

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "core/tiles.h"
-#include "python/bind.h"
+#include "python/deferral.h"
 
 namespace penlight {
 namespace {
@@ -59,17 +59,47 @@ class PointwiseCall {
  public:
   explicit PointwiseCall(const PointwiseKernel& kernel) : kernel_(kernel) {}
 
-  bool prepare(std::span<PyObject* const> args) {
+  bool understand(std::span<PyObject* const> args) {
     const size_t used = kernel_.operands + kernel_.options;
     if (args.size() < used) return false;
     for (PyObject* unused : args.subspan(used)) {
       if (unused != Py_None && unused != Py_False) return false;
     }
-    const auto operands = args.first(kernel_.operands);
-    if (!choose_types(operands) || !read_options(args.subspan(kernel_.operands, kernel_.options)))
-      return false;
+    operands_ = args.first(kernel_.operands);
+    return choose_types(operands_) && read_options(args.subspan(kernel_.operands, kernel_.options));
+  }
+
+  bool invites_deferral() const {
+    return compute_type_ == DType::Float32 && kernel_.promote != Promote::Compare &&
+           std::ranges::any_of(operands_, [](PyObject* operand) {
+             return is_tensor(operand) && penlight::invites_deferral(as_tensor(operand));
+           });
+  }
+
+  // Nothing if the shapes do not broadcast.
+  std::optional<Elementwise> as_step() const {
+    Elementwise step{.kernel = kernel_, .options = options_, .dtype = result_type_};
+    const Geometry scalar, *layouts[kMostInputs];
     for (int at = 0; at < kernel_.operands; ++at) {
-      read_operand(at, operands[at]);
+      Elementwise::Operand& operand = step.operands[at];
+      if (is_tensor(operands_[at])) {
+        operand.tensor = as_tensor(operands_[at]);
+      } else {
+        std::memcpy(&operand.constant, Number(operands_[at]).converted(DType::Float32).bytes, sizeof(float));
+      }
+      layouts[at] = operand.tensor ? &*operand.tensor : &scalar;
+      const std::optional<Dims> shape = broadcast_shapes(step.geometry.sizes, layouts[at]->sizes);
+      if (!shape) return std::nullopt;
+      step.geometry.sizes = *shape;
+    }
+    check_sizes(step.geometry.sizes);
+    step.geometry.strides = strides_like(step.geometry.sizes, {layouts, layouts + kernel_.operands});
+    return step;
+  }
+
+  bool read_operands() {
+    for (int at = 0; at < kernel_.operands; ++at) {
+      read_operand(at, operands_[at]);
       if (inputs_[at].dim() == 0 || inputs_[at].sizes == shape_) continue;
       const std::optional<Dims> shape = broadcast_shapes(shape_, inputs_[at].sizes);
       if (!shape) return false;
@@ -84,7 +114,7 @@ class PointwiseCall {
     return Array::empty(shape_, strides_like(shape_, {layouts, layouts + kernel_.operands}), result_type_);
   }
 
-  bool can_write_to(const Tensor& target) const {
+  bool can_write_to(const TensorData& target) const {
     const bool same_rounding = target.dtype == result_type_ || compute_type_ == result_type_;
     return target.sizes == shape_ && !target.lazy && can_cast(result_type_, target.dtype) && same_rounding;
   }
@@ -200,7 +230,7 @@ class PointwiseCall {
         for (int at = 0; at < kernel_.operands; ++at)
           in[at] = patches[at + 1].start + row * patches[at + 1].row_step;
         loop_(tile.columns * (one_run ? tile.rows : 1), patches[0].start + row * patches[0].row_step, in,
-              options_);
+              options_.data());
       }
       if (room && patches[0].start == room->tiles[0])
         kernels::copy_tile(tile.operand(0), patches[0], tile.rows, tile.columns);
@@ -214,7 +244,8 @@ class PointwiseCall {
   Dims shape_;
   Array inputs_[kMostInputs];
   std::optional<Number> numbers_[kMostInputs];
-  double options_[kMostOptions];
+  std::span<PyObject* const> operands_;
+  std::array<double, kMostOptions> options_;
 };
 
 const PointwiseKernel& kernel_in(PyObject* self) {
@@ -224,7 +255,12 @@ const PointwiseKernel& kernel_in(PyObject* self) {
 PyObject* compute(PyObject* self, PyObject* const* args, Py_ssize_t count) {
   return guard([&]() -> Ref<> {
     PointwiseCall call(kernel_in(self));
-    if (!call.prepare({args, args + count})) return hold(Py_NotImplemented);
+    if (!call.understand({args, args + count})) return hold(Py_NotImplemented);
+    if (call.invites_deferral()) {
+      const std::optional<Elementwise> step = call.as_step();
+      if (Ref<> deferred = step ? defer_step(*step) : nullptr) return deferred;
+    }
+    if (!call.read_operands()) return hold(Py_NotImplemented);
     const Array result = call.new_result();
     call.run(result);
     return new_tensor(result);
@@ -234,10 +270,17 @@ PyObject* compute(PyObject* self, PyObject* const* args, Py_ssize_t count) {
 PyObject* compute_into(PyObject* self, PyObject* const* args, Py_ssize_t count) {
   return guard([&] {
     PointwiseCall call(kernel_in(self));
-    if (count == 0 || !call.prepare({args + 1, args + count}) || !call.can_write_to(expect_tensor(args[0]))) {
-      return hold(Py_NotImplemented);
+    if (count == 0 || !call.understand({args + 1, args + count})) return hold(Py_NotImplemented);
+    const TensorData target = expect_tensor(args[0]);
+    if (args[0] == args[1] && call.invites_deferral()) {
+      const std::optional<Elementwise> step = call.as_step();
+      const bool fits = step && step->geometry.sizes == target.sizes && step->dtype == target.dtype;
+      if (fits && defer_step_in_place(*step)) return hold(Py_None);
     }
-    call.run(as_tensor(args[0]).raw());
+    if (!call.read_operands() || !call.can_write_to(target)) return hold(Py_NotImplemented);
+    const Array written = target.raw();
+    target.storage->prepare_for_change();
+    call.run(written);
     return hold(Py_None);
   });
 }

@@ -2,6 +2,7 @@
 #include "kernels/pooling.h"
 
 #include "python/bind.h"
+#include "python/deferral.h"
 
 namespace penlight {
 namespace {
@@ -51,6 +52,23 @@ Maybe<std::tuple<Array, std::optional<Array>>> max_pool(const Dense& input, cons
   return std::tuple{output, positions};
 }
 
+// Declines an input whose values are not kept channels-last.
+Maybe<Ref<Tensor>> max_pool_pixels(Tensor* tensor, const Dims& shape, const Dims& rows, const Dims& columns) {
+  if (tensor->dim() != 4 || shape.size() != 4 || !is_unsettled(*tensor)) return kDeclined;
+  const Array input = as_kept(*tensor);
+  check_sizes(shape);
+  std::optional<Pooling> pooling = to_pooling(input.numel(), product(shape), rows, columns);
+  if (!pooling || !input.is_channels_last() || input.sizes != Dims{shape[0], shape[1], rows[0], columns[0]})
+    return kDeclined;
+  pooling->planes = shape[0];
+  const Array output = Array::empty(shape, channels_last_strides(shape), DType::Float32);
+  {
+    const ReleaseGil unlocked(input.numel());
+    kernels::max_pool_pixels(*pooling, shape[1], input.data<float>(), output.data<float>());
+  }
+  return new_kept_tensor(output, contiguous_strides(shape));
+}
+
 Array max_pool_backward(const Dense& grad, const Dense& positions, const Dims& shape, const Dims& rows,
                         const Dims& columns) {
   const Array result = Array::empty(shape, DType::Float32);
@@ -62,12 +80,13 @@ Array max_pool_backward(const Dense& grad, const Dense& positions, const Dims& s
   return result;
 }
 
-Maybe<Array> average_pool(const Dense& input, const Dims& shape, const Dims& rows, const Dims& columns,
+Maybe<Array> average_pool(const AsKept& given, const Dims& shape, const Dims& rows, const Dims& columns,
                           int64_t divisor, bool counts_padding) {
   const Array output = Array::empty(shape, DType::Float32);
-  const std::optional<Pooling> pooling = to_pooling(input.numel(), output.numel(), rows, columns);
+  const std::optional<Pooling> pooling = to_pooling(given.numel(), output.numel(), rows, columns);
   if (!is_undilated(pooling)) return kDeclined;
-  const ReleaseGil unlocked(input.numel());
+  const ReleaseGil unlocked(given.numel());
+  const Array input = given.contiguous();
   kernels::average_pool(*pooling, {divisor, counts_padding}, input.data<float>(), output.data<float>());
   return output;
 }
@@ -83,8 +102,8 @@ Array average_pool_backward(const Dense& grad, const Dims& shape, const Dims& ro
   return result;
 }
 
-const Bindings bindings{bind<max_pool>("max_pool"), bind<max_pool_backward>("max_pool_backward"),
-                        bind<average_pool>("average_pool"),
+const Bindings bindings{bind<max_pool>("max_pool"), bind<max_pool_pixels>("max_pool_pixels"),
+                        bind<max_pool_backward>("max_pool_backward"), bind<average_pool>("average_pool"),
                         bind<average_pool_backward>("average_pool_backward")};
 
 }  // namespace

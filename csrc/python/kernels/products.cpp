@@ -1,7 +1,7 @@
 // Matrix products. These are whole tuned kernels: each declines whatever it cannot multiply.
 #include "core/prepared.h"
 #include "kernels/gemm.h"
-#include "python/bind.h"
+#include "python/deferral.h"
 
 namespace penlight {
 namespace {
@@ -18,7 +18,7 @@ constexpr int64_t kLeastKeptElements = 1 << 14;
 constexpr int64_t kMostElements = int64_t{1} << 47;
 
 struct Options {
-  const Array* addend = nullptr;
+  std::optional<Array> addend = {};
   double beta = 1, alpha = 1;
   bool right_is_weight = false;
 };
@@ -102,12 +102,11 @@ bool multiply_by_kept_weight(ProductShape shape, Matrix<const T> left, const Arr
 // The operands have at least two dimensions, and their sizes have been checked. `out` is contiguous.
 template <class T>
 void multiply_stacks(const Dims& batch, const Array& left, const Array& right, const Array& out,
-                     const Options& options) {
+                     const Options& options, const BlockVisitor* then) {
   const ProductShape shape{left.size(-2), right.size(-1), left.size(-1)};
-  const ReleaseGil unlocked(std::min<double>(double(out.numel()) * shape.depth, kMostElements));
   const auto multiply = [&](int64_t index, Threads threads) {
     using Sum = kernels::SumOf<T>;
-    kernels::Epilogue<T> epilogue{.alpha = Sum(options.alpha), .beta = Sum(options.beta)};
+    kernels::Epilogue<T> epilogue{.alpha = Sum(options.alpha), .beta = Sum(options.beta), .then = then};
     if (options.addend) epilogue.addend = matrix_at<const T>(*options.addend, batch, index);
     const Matrix<const T> rows = matrix_at<const T>(left, batch, index);
     const Matrix<T> to{reinterpret_cast<T*>(out.bytes) + index * shape.rows * shape.columns, shape.columns};
@@ -117,7 +116,9 @@ void multiply_stacks(const Dims& batch, const Array& left, const Array& right, c
   batch.empty() ? multiply(0, Threads::Pool) : kernels::for_each_product(product(batch), shape, multiply);
 }
 
-Maybe<Array> multiply(Array left, Array right, Options options) {
+using Product = Maybe<Ref<Tensor>>;
+
+Product multiply(Array left, Array right, Options options) {
   const DType dtype = left.dtype;
   if (!can_multiply(left, dtype) || !can_multiply(right, dtype) || !left.dim() || !right.dim())
     return kDeclined;
@@ -130,30 +131,44 @@ Maybe<Array> multiply(Array left, Array right, Options options) {
   if (has_rows) sizes.push_back(left.size(-2));
   if (has_columns) sizes.push_back(right.size(-1));
 
-  Array addend;
   if (options.addend) {
-    addend = *options.addend;
+    Array& addend = *options.addend;
     if (addend.dtype != dtype || broadcast_shapes(addend.sizes, sizes) != sizes) return kDeclined;
     addend.strides = addend.strides_over(sizes);
     addend.sizes = sizes;
     if (!has_rows) insert_dim(addend, batch->size());
     if (!has_columns) insert_dim(addend, addend.dim());
-    options.addend = &addend;
   }
   Array out = Array::empty(sizes, dtype);
-  if (out.numel() == 0) return out;
+  if (out.numel() == 0) return new_tensor(out);
   // With one right matrix, the whole batch is a single product.
   if (!batch->empty() && product(batch_of(right)) == 1) {
     batch = Dims{};
     fold_rows(left);
     fold_rows(right);
-    if (options.addend) fold_rows(addend);
+    if (options.addend) fold_rows(*options.addend);
   }
-  visit_floating(dtype, [&]<class T>(T) { multiply_stacks<T>(*batch, left, right, out, options); });
-  return out;
+  const int64_t work = std::min<double>(double(out.numel()) * left.size(-1), kMostElements);
+  const bool is_layer = options.right_is_weight && batch->empty() && has_columns && dtype != DType::Float64;
+  if (is_layer && out.numel() >= kLeastDeferredElements) {
+    runtime::Head head{{left, right}, out.dim() - 1, work, false};
+    if (options.addend) head.inputs.push_back(*options.addend);
+    head.run = [left, right, options](const Array& result, const kernels::Finish*, const BlockVisitor* then) {
+      visit_floating(result.dtype,
+                     [&]<class T>(T) { multiply_stacks<T>({}, left, right, result, options, then); });
+      return true;
+    };
+    return defer_head(std::move(head), out, out.strides);
+  }
+  {
+    const ReleaseGil unlocked(work);
+    visit_floating(dtype,
+                   [&]<class T>(T) { multiply_stacks<T>(*batch, left, right, out, options, nullptr); });
+  }
+  return new_tensor(out);
 }
 
-Maybe<Array> matmul(const Array& left, const Array& right) { return multiply(left, right, {}); }
+Product matmul(const Array& left, const Array& right) { return multiply(left, right, {}); }
 
 template <int kRank>
 bool are_stacks(const Array& left, const Array& right) {
@@ -161,26 +176,26 @@ bool are_stacks(const Array& left, const Array& right) {
 }
 
 template <int kRank>
-Maybe<Array> strict_product(const Array& left, const Array& right) {
+Product strict_product(const Array& left, const Array& right) {
   return are_stacks<kRank>(left, right) ? multiply(left, right, {}) : kDeclined;
 }
 
 template <int kRank>
-Maybe<Array> strict_product_added(const Array& addend, const Array& left, const Array& right, PyObject* beta,
-                                  PyObject* alpha) {
+Product strict_product_added(const Array& addend, const Array& left, const Array& right, PyObject* beta,
+                             PyObject* alpha) {
   if (!are_stacks<kRank>(left, right) || PyComplex_Check(beta) || PyComplex_Check(alpha)) return kDeclined;
-  const Options options{&addend, from_python(beta, As<double>{}), from_python(alpha, As<double>{}),
+  const Options options{addend, from_python(beta, As<double>{}), from_python(alpha, As<double>{}),
                         kRank == 2};
   return options.alpha != 0 ? multiply(left, right, options) : kDeclined;
 }
 
-Maybe<Array> linear(const Array& input, Array weight, const std::optional<Array>& bias) {
+Product linear(const Array& input, Array weight, const std::optional<Array>& bias) {
   if (weight.dim() > 2) return kDeclined;
   if (weight.dim() == 2) transpose_matrix(weight);
-  return multiply(input, weight, {.addend = bias ? &*bias : nullptr, .right_is_weight = true});
+  return multiply(input, weight, {.addend = bias, .right_is_weight = true});
 }
 
-Maybe<Array> sum_outer_products(Array left, Array right) {
+Product sum_outer_products(Array left, Array right) {
   if (left.dim() == 0 || right.dim() == 0) return kDeclined;
   fold_rows(left);
   fold_rows(right);

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "kernels/indexing/nonzero.h"
+#include "python/deferral.h"
 #include "python/kernels/reducing.h"
 
 namespace penlight {
@@ -78,7 +79,7 @@ Array reduce(Reduction reduction, const Array& input, const Selection& selection
 }
 
 template <Reduction kReduction>
-Maybe<Array> total(const Array& input, const std::optional<Dims>& dims, bool keepdim,
+Maybe<Array> total(const AsKept& input, const std::optional<Dims>& dims, bool keepdim,
                    std::optional<DType> asked) {
   const DType type = asked.value_or(is_differentiable(input.dtype) ? input.dtype : DType::Int64);
   const std::optional<Selection> selection = select(input, dims, keepdim);

@@ -45,7 +45,7 @@ def _(
     return _C.row_norm_backward(grad, input, normalized_shape, weight, saved, False, needs)
 
 
-tuned(batch_norm, float32, float64)(_C.batch_norm_inference)
+tuned(batch_norm)(_C.batch_norm_inference)
 tuned(_channel_statistics, float32, float64)(_C.channel_statistics)
 
 

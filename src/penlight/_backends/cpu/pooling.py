@@ -44,6 +44,10 @@ def _maxima(input: Tensor, axes: Axes, with_positions: bool) -> Any:
 
 @tuned(_window_max, float32)
 def _(input: Tensor, axes: Axes) -> Any:
+    if len(axes) == 2:
+        pooled = _C.max_pool_pixels(input, *_passes(input.shape, axes)[0][1:])
+        if pooled is not NotImplemented:
+            return pooled
     result = _maxima(input, axes, False)
     return result if result is NotImplemented else result[0]
 

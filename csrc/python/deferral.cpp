@@ -1,0 +1,395 @@
+// The GIL guards everything here but a window's state. Running or awaiting a window lets other threads in, so
+// whatever was known before it is looked at again.
+#include "python/deferral.h"
+
+#include <pthread.h>
+
+#include <thread>
+
+#include "core/ledger.h"
+
+namespace penlight {
+namespace {
+
+using runtime::Value;
+using Role = Value::Role;
+
+std::atomic<int> running_windows = 0;
+
+// Whether nothing can change the memory without passing Tensor::prepare_write().
+bool is_private(const Buffer& buffer) { return !buffer.is_exposed() && !buffer.lent_for_writing; }
+
+// The profiler wants each op's time under its own name.
+bool may_wait() { return is_fusing && !ledger::counts(); }
+
+class Window {
+ public:
+  enum State { kWaiting, kRunning, kDone };
+
+  explicit Window(const Geometry& order) : order_(order) { recipe_.values.reserve(8); }
+
+  const Geometry& order() const { return order_; }
+
+  void set_head(runtime::Head head, const Array& result) {
+    recipe_.head = std::move(head);
+    for (const Array& input : recipe_.head->inputs) ++input.buffer->pending_reads;
+    add_result(result.buffer, result.dtype);
+  }
+
+  // The index of the value that an array is, if the window computes it.
+  std::optional<int> find(const Array& array) const {
+    const auto found =
+        std::ranges::find(results_, array.buffer, [](const Result& result) { return result.home.lock(); });
+    if (found == results_.end() || array.bytes != array.buffer->data() || array.sizes != order_.sizes ||
+        !array.same_layout(order_) || array.dtype != recipe_.values[found->value].array.dtype) {
+      return std::nullopt;
+    }
+    return found->value;
+  }
+
+  // Null stands for a constant.
+  bool can_join(const Dims& shape, std::span<const std::optional<Array>> operands) const {
+    if (shape != order_.sizes || recipe_.values.size() + operands.size() >= runtime::Chain::kMostValues)
+      return false;
+    bool continues = false;
+    for (const std::optional<Array>& operand : operands) {
+      if (!operand) continue;
+      if (operand->buffer->is_pending) {
+        if (!find(*operand)) return false;
+        continues = true;
+      } else if (recipe_.head && !runtime::as_matrix(*operand, shape, recipe_.head->inner)) {
+        return false;
+      }
+    }
+    return continues;
+  }
+
+  void add_step(const Elementwise& given, std::span<const std::optional<Array>> operands,
+                const std::shared_ptr<Buffer>& home) {
+    runtime::Step step{&given.kernel, given.options};
+    for (size_t at = 0; at < operands.size(); ++at) {
+      if (operands[at] && operands[at]->buffer->is_pending) {
+        step.operands[at] = *find(*operands[at]);
+        continue;
+      }
+      step.operands[at] = recipe_.values.size();
+      recipe_.values.push_back({operands[at] ? Role::Read : Role::Constant, operands[at].value_or(Array{}),
+                                given.operands[at].constant});
+      if (operands[at]) ++operands[at]->buffer->pending_reads;
+    }
+    step.result = recipe_.values.size();
+    recipe_.steps.push_back(step);
+    add_result(home, given.dtype);
+  }
+
+  bool writes(const Buffer& buffer) const {
+    return std::ranges::any_of(results_,
+                               [&](const Result& result) { return result.home.lock().get() == &buffer; });
+  }
+  bool ends_in(const Buffer& buffer) const { return results_.back().home.lock().get() == &buffer; }
+  bool reads(const Buffer& buffer) const {
+    bool found = false;
+    for_each_input([&](const Buffer& input) { found |= &input == &buffer; });
+    return found;
+  }
+
+  // Returns when this thread or another has run it. It waits again if running it fails.
+  void complete() {
+    const int64_t work = recipe_.head ? recipe_.head->work : order_.numel() * recipe_.steps.size();
+    while (state_ != kDone) {
+      if (state_ == kRunning) {
+        const ReleaseGil unlocked(INT64_MAX);
+        state_.wait(kRunning);
+        continue;
+      }
+      hold_results();
+      state_ = kRunning;
+      ++running_windows;
+      const ReleaseGil unlocked(work);
+      struct Running {
+        std::atomic<State>& state;
+        State outcome = kWaiting;
+        ~Running() {
+          state = outcome;
+          state.notify_all();
+          --running_windows;
+        }
+      } running{state_};
+      recipe_.run();
+      running.outcome = kDone;
+    }
+  }
+
+  void release_buffers() const {
+    for_each_input([](Buffer& input) { --input.pending_reads; });
+    for (const Result& result : results_) {
+      if (const std::shared_ptr<Buffer> home = result.home.lock()) home->is_pending = false;
+    }
+  }
+
+ private:
+  // A result is not held, so the memory of one that only later steps use goes when its tensor does.
+  struct Result {
+    int value;
+    std::weak_ptr<Buffer> home;
+  };
+
+  void add_result(const std::shared_ptr<Buffer>& home, DType dtype) {
+    std::erase_if(results_,
+                  [&](const Result& result) { return result.home.lock() == home; });  // written in place
+    results_.push_back({static_cast<int>(recipe_.values.size()), home});
+    recipe_.values.push_back({Role::Computed, {order_, nullptr, nullptr, dtype}});
+    home->is_pending = true;
+  }
+
+  void hold_results() {
+    for (const Result& result : results_) {
+      Array& array = recipe_.values[result.value].array;
+      if (!array.buffer && (array.buffer = result.home.lock())) array.bytes = array.buffer->data();
+    }
+    if (Array& last = recipe_.values.back().array; !last.buffer)
+      last = Array::empty(last.sizes, last.strides, last.dtype);
+  }
+
+  template <class Visit>
+  void for_each_input(const Visit& visit) const {
+    if (recipe_.head) {
+      for (const Array& input : recipe_.head->inputs) visit(*input.buffer);
+    }
+    for (const Value& value : recipe_.values) {
+      if (value.role == Role::Read) visit(*value.array.buffer);
+    }
+  }
+
+  const Geometry order_;  // of every result in memory
+  runtime::Recipe recipe_;
+  std::vector<Result> results_;
+  std::atomic<State> state_ = kWaiting;
+};
+
+// Tensors may outlive static destructors.
+auto& windows = *new std::vector<std::shared_ptr<Window>>;
+Window* open_window = nullptr;  // the one that steps can join
+
+template <class Test>
+void finish_windows(const Test& test) {
+  while (true) {
+    const auto found = std::ranges::find_if(windows, [&](const auto& window) { return test(*window); });
+    if (found == windows.end()) return;
+    const std::shared_ptr<Window> window = *found;
+    if (open_window == window.get()) open_window = nullptr;
+    window->complete();
+    if (std::erase(windows, window)) window->release_buffers();
+  }
+}
+
+void close_window() {
+  finish_windows([](const Window& window) { return &window == open_window; });
+}
+
+Window& new_window(const Geometry& order) {
+  return *(open_window = windows.emplace_back(std::make_shared<Window>(order)).get());
+}
+
+void finish_writer(const std::shared_ptr<Buffer> buffer) {
+  if (buffer->is_pending) finish_windows([&](const Window& window) { return window.writes(*buffer); });
+}
+
+// Where the tensor's elements are or will be. Nothing for a part of a storage that keeps an order of its own.
+std::optional<Array> place_of(const TensorData& tensor) {
+  const Storage& storage = *tensor.storage;
+  if (!storage.kept) return tensor.unchecked_array();
+  const KeptOrder& kept = *storage.kept;
+  if (tensor.offset || tensor.dtype != kept.dtype || tensor.sizes != kept.shown.sizes ||
+      !tensor.same_layout(kept.shown))
+    return std::nullopt;
+  return Array{{tensor.sizes, kept.strides}, storage.buffer, storage.buffer->data(), tensor.dtype};
+}
+
+void keep_order(Storage& storage, const Geometry& shown, const Geometry& stored, DType dtype) {
+  storage.kept = shown.same_layout(stored)
+                     ? nullptr
+                     : std::make_shared<KeptOrder>(KeptOrder{shown, stored.strides, dtype});
+}
+
+bool is_plain(const TensorData& tensor) { return tensor.is_cpu() && !tensor.has_parts() && !tensor.lazy; }
+
+// The operands of a step, once it can join the open window or there is none.
+class Placed {
+ public:
+  // Leaves it false if a window would not gain.
+  Placed(const Elementwise& step, bool in_place) : step_(step) {
+    const auto given = std::span(step.operands).first(step.kernel.operands);
+    if (!is_fusing || step.geometry.numel() == 0) return;
+    while (true) {
+      bool is_ready = true;
+      for (size_t at = 0; at < given.size() && is_ready; ++at) {
+        const std::optional<TensorData>& tensor = given[at].tensor;
+        if (!tensor) continue;
+        if (!is_plain(*tensor) || !is_private(*tensor->storage->buffer)) return;
+        if (!(is_ready = (arrays_[at] = place_of(*tensor)).has_value())) tensor->storage->settle();
+      }
+      if (!is_ready) continue;
+      if ((joins_ = open_window && open_window->can_join(step.geometry.sizes, arrays()))) break;
+      if (!kept_order() && (in_place || step.geometry.numel() < kLeastDeferredElements)) return;
+      const auto pending =
+          std::ranges::find_if(arrays_, [](const auto& array) { return array && array->buffer->is_pending; });
+      if (pending == arrays_.end() && !open_window) break;
+      pending == arrays_.end() ? close_window() : finish_writer((*pending)->buffer);
+    }
+    is_worthwhile_ = true;
+  }
+
+  explicit operator bool() const { return is_worthwhile_; }
+  std::span<const std::optional<Array>> arrays() const {
+    return std::span(arrays_).first(step_.kernel.operands);
+  }
+
+  Geometry order() const { return joins_ ? open_window->order() : kept_order().value_or(step_.geometry); }
+
+  // Nothing that could run Python may come between the constructor and this.
+  void add(const std::shared_ptr<Buffer>& home) const {
+    (joins_ ? *open_window : new_window(order())).add_step(step_, arrays(), home);
+  }
+
+ private:
+  std::optional<Geometry> kept_order() const {
+    for (size_t at = 0; at < arrays().size(); ++at) {
+      if (arrays_[at] && step_.operands[at].tensor->storage->kept &&
+          arrays_[at]->sizes == step_.geometry.sizes)
+        return *arrays_[at];
+    }
+    return std::nullopt;
+  }
+
+  const Elementwise& step_;
+  std::array<std::optional<Array>, runtime::Step::kMostOperands> arrays_;
+  bool joins_ = false, is_worthwhile_ = false;
+};
+
+TensorData kept_data(const Array& values, const Dims& strides) {
+  TensorData data = TensorData::over(values);
+  data.strides = strides;
+  keep_order(*data.storage, data, values, values.dtype);
+  return data;
+}
+
+bool set_fusion(bool enabled) {
+  finish_deferred_work();
+  return std::exchange(is_fusing, enabled);
+}
+
+// A window that another thread is running would never end in the child. This handler is added after the
+// allocator's, so it runs before that takes its lock.
+void add_fork_handler(PyObject*) {
+  pthread_atfork(
+      [] {
+        while (running_windows > 0) std::this_thread::yield();
+      },
+      nullptr, nullptr);
+}
+
+const Bindings bindings{{bind<set_fusion>("set_fusion"), bind<finish_deferred_work>("finish_deferred_work"),
+                         bind<[](Tensor* tensor) {
+                           const auto& buffer = tensor->storage->buffer;
+                           return std::tuple(buffer && buffer->is_pending, tensor->storage->kept != nullptr);
+                         }>("deferral_of")},
+                        add_fork_handler};
+
+}  // namespace
+
+void Storage::settle() {
+  while (is_unsettled()) {
+    finish_writer(buffer);
+    if (!kept || buffer->is_pending) continue;
+    const Array from{{kept->shown.sizes, kept->strides}, buffer, buffer->data(), kept->dtype};
+    const Array to = Array::empty(from.sizes, kept->shown.strides, from.dtype);
+    {
+      const ReleaseGil unlocked(from.numel());
+      copy(to, from);
+    }
+    if (buffer != from.buffer) continue;
+    replace_buffer(to.buffer);
+    kept = nullptr;
+  }
+}
+
+void Storage::finish_readers() {
+  finish_windows([&](const Window& window) { return buffer && window.reads(*buffer); });
+}
+
+void finish_deferred_work() {
+  if (open_window) close_window();
+}
+
+void note_last_use(const Buffer& buffer) noexcept {
+  try {
+    if (open_window && open_window->ends_in(buffer)) close_window();
+  } catch (const std::exception&) {  // memory is short, and whoever needs the window will try again
+  }
+}
+
+Array as_kept(const TensorData& given) {
+  if (!is_unsettled(given)) return given.array();
+  const TensorData tensor = given;
+  while (tensor.storage->buffer->is_pending) finish_writer(tensor.storage->buffer);
+  const std::optional<Array> place = is_plain(tensor) ? place_of(tensor) : std::nullopt;
+  return place ? *place : tensor.array();
+}
+
+Ref<Tensor> new_kept_tensor(const Array& values, const Dims& strides) {
+  return new_tensor(kept_data(values, strides));
+}
+
+Ref<Tensor> defer_head(runtime::Head head, const Array& result, const Dims& strides) {
+  finish_deferred_work();
+  // Other threads may have run meanwhile, and even put off a write to an input.
+  const auto can_wait = [](const Array& input) {
+    return is_private(*input.buffer) && !input.buffer->is_pending;
+  };
+  if (may_wait() && !open_window && std::ranges::all_of(head.inputs, can_wait)) {
+    new_window(result).set_head(std::move(head), result);
+  } else {
+    const ReleaseGil unlocked(head.work);
+    runtime::Recipe{std::move(head), {{Role::Computed, result}}}.run();
+  }
+  return new_kept_tensor(result, strides);
+}
+
+Ref<Tensor> defer_step(const Elementwise& step) {
+  const Placed placed(step, false);
+  if (!placed) return nullptr;
+  const Array result = Array::empty(step.geometry.sizes, placed.order().strides, step.dtype);
+  const TensorData data = kept_data(result, step.geometry.strides);
+  placed.add(result.buffer);
+  if (!may_wait()) close_window();
+  return new_tensor(data);
+}
+
+bool defer_step_in_place(const Elementwise& step) {
+  const Placed placed(step, true);
+  if (!placed) return false;
+  const TensorData& target = *step.operands[0].tensor;
+  Storage& storage = *target.storage;
+  if (storage.buffer->is_pending) {
+    placed.add(storage.buffer);
+  } else {
+    // The old values become an input, and the storage gets new memory. So nothing else may hold the old.
+    const int64_t holders =
+        1 + storage.buffer->pending_reads + std::ranges::count_if(placed.arrays(), [&](const auto& array) {
+          return array && array->buffer == storage.buffer;
+        });
+    if (storage.buffer.use_count() != holders || storage.buffer->is_borrowed() || !target.is_dense() ||
+        byte_count(target.numel(), target.dtype) != storage.bytes) {
+      return false;
+    }
+    const Array result = Array::empty(target.sizes, placed.order().strides, target.dtype);
+    placed.add(result.buffer);
+    storage.replace_buffer(result.buffer);
+    keep_order(storage, target, result, target.dtype);
+  }
+  if (!may_wait()) close_window();
+  return true;
+}
+
+}  // namespace penlight
