@@ -62,11 +62,9 @@ class QuantisedRows {
       Ints peaks{}, sums{};
       for_each_vector<float>(size, [&](auto at) { peaks = larger(peaks, (Ints)absolute(at.load(from))); });
       const float peak = std::bit_cast<float>(fold_lanes(peaks, larger));
-      // A tiny peak is scaled up first, since 127 / peak could overflow.
-      const float lift = peak < 0x1p-100f ? 0x1p64f : 1, factor = peak > 0 ? 127 / (peak * lift) : 0;
+      const float factor = 127 / peak < INFINITY ? 127 / peak : 0;
       for_each_vector<float>(size, [&](auto at) {
-        const Ints rounded =
-            (Ints)(at.load(from) * lift * factor + kRounder) - std::bit_cast<int32_t>(kRounder);
+        const Ints rounded = (Ints)(at.load(from) * factor + kRounder) - std::bit_cast<int32_t>(kRounder);
         const auto bytes = __builtin_convertvector(rounded, Vec<int8_t, kWidth>);
         std::memcpy(to + at.index, &bytes, sizeof bytes);
         sums += rounded;

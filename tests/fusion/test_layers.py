@@ -98,9 +98,15 @@ def test_bits_do_not_depend_on_threads(threads):
 @torch.no_grad()
 def test_the_layout_lasts_from_layer_to_layer():
     layers = nn.Sequential(
-        nn.Conv2d(3, 32, 3), nn.BatchNorm2d(32), nn.ReLU(True), nn.MaxPool2d(2), nn.Conv2d(32, 32, 3, groups=32),
-        nn.Hardswish(), nn.Conv2d(32, 48, 3), nn.ReLU6(),
-    ).eval()  # fmt: skip
+        nn.Conv2d(3, 32, 3),
+        nn.BatchNorm2d(32),
+        nn.ReLU(True),
+        nn.MaxPool2d(2),
+        nn.Conv2d(32, 32, 3, groups=32),
+        nn.Hardswish(),
+        nn.Conv2d(32, 48, 3),
+        nn.ReLU6(),
+    ).eval()
     states = []
     for layer in layers:
         layer.register_forward_hook(lambda _, x, y: states.append((is_kept(y), y.is_contiguous())))

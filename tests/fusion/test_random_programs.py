@@ -12,31 +12,79 @@ import penlight.nn.functional as F
 from tests.fusion.both_ways import assert_same_both_ways
 
 UNARY = [
-    torch.relu, torch.tanh, torch.sigmoid, torch.neg, F.gelu, F.silu, F.hardswish, F.relu6, F.leaky_relu,
-    lambda x: x * 0.5, lambda x: 1 - x, lambda x: x**2, lambda x: x.clamp(-0.3, 0.7), lambda x: x > 0,
-    lambda x: x.float(), lambda x: x.bfloat16(), lambda x: x.half(), lambda x: x.clone(), lambda x: x.contiguous(),
-]  # fmt: skip
+    torch.relu,
+    torch.tanh,
+    torch.sigmoid,
+    torch.neg,
+    F.gelu,
+    F.silu,
+    F.hardswish,
+    F.relu6,
+    F.leaky_relu,
+    lambda x: x * 0.5,
+    lambda x: 1 - x,
+    lambda x: x**2,
+    lambda x: x.clamp(-0.3, 0.7),
+    lambda x: x > 0,
+    lambda x: x.float(),
+    lambda x: x.bfloat16(),
+    lambda x: x.half(),
+    lambda x: x.clone(),
+    lambda x: x.contiguous(),
+]
 WRITES = [
-    torch.relu_, torch.tanh_, lambda x: x.mul_(0.75), lambda x: F.relu6(x, inplace=True), lambda x: x.data.add_(1),
-    lambda x: x.zero_(), lambda x: x.uniform_(), lambda x: x[0].fill_(2), lambda x: x.masked_fill_(x < 0, 1),
-    lambda x: x.index_fill_(-1, torch.tensor([0]), 3), lambda x: x.cumsum_(-1), lambda x: x.share_memory_(),
-    lambda x: x.detach().numpy().fill(0.5), lambda x: np.from_dlpack(x.detach()).fill(0.25),
-    lambda x: x.untyped_storage().fill_(0), lambda x: x.untyped_storage().resize_(x.untyped_storage().nbytes() + 64),
-]  # fmt: skip
+    torch.relu_,
+    torch.tanh_,
+    lambda x: x.mul_(0.75),
+    lambda x: F.relu6(x, inplace=True),
+    lambda x: x.data.add_(1),
+    lambda x: x.zero_(),
+    lambda x: x.uniform_(),
+    lambda x: x[0].fill_(2),
+    lambda x: x.masked_fill_(x < 0, 1),
+    lambda x: x.index_fill_(-1, torch.tensor([0]), 3),
+    lambda x: x.cumsum_(-1),
+    lambda x: x.share_memory_(),
+    lambda x: x.detach().numpy().fill(0.5),
+    lambda x: np.from_dlpack(x.detach()).fill(0.25),
+    lambda x: x.untyped_storage().fill_(0),
+    lambda x: x.untyped_storage().resize_(x.untyped_storage().nbytes() + 64),
+]
 BINARY = [
-    torch.add, torch.sub, torch.mul, torch.maximum, lambda x, y: x.add(y, alpha=2), lambda x, y: x.add_(y),
-    lambda x, y: x.mul_(y), lambda x, y: x.copy_(y), lambda x, y: torch.add(x, y, out=y),
-    lambda x, y: torch.where(x > 0, x, y), lambda x, y: x.addcmul(y, y), lambda x, y: torch.cat([x, y], 1)[:, ::2],
-]  # fmt: skip
+    torch.add,
+    torch.sub,
+    torch.mul,
+    torch.maximum,
+    lambda x, y: x.add(y, alpha=2),
+    lambda x, y: x.add_(y),
+    lambda x, y: x.mul_(y),
+    lambda x, y: x.copy_(y),
+    lambda x, y: torch.add(x, y, out=y),
+    lambda x, y: torch.where(x > 0, x, y),
+    lambda x, y: x.addcmul(y, y),
+    lambda x, y: torch.cat([x, y], 1)[:, ::2],
+]
 VIEWS = [
-    lambda x: x.transpose(-1, -2), lambda x: x[:], lambda x: x.detach(), lambda x: x[:, :1], lambda x: x[:1],
-    lambda x: x[:, :, :1, :1], lambda x: x.view(x.shape), lambda x: x.flatten(2).unflatten(2, x.shape[2:]),
-    lambda x: x.contiguous(memory_format=torch.channels_last), lambda x: x.mean((2, 3), keepdim=True),
-]  # fmt: skip
+    lambda x: x.transpose(-1, -2),
+    lambda x: x[:],
+    lambda x: x.detach(),
+    lambda x: x[:, :1],
+    lambda x: x[:1],
+    lambda x: x[:, :, :1, :1],
+    lambda x: x.view(x.shape),
+    lambda x: x.flatten(2).unflatten(2, x.shape[2:]),
+    lambda x: x.contiguous(memory_format=torch.channels_last),
+    lambda x: x.mean((2, 3), keepdim=True),
+]
 READS = [
-    lambda x: x.sum(), lambda x: x[0, 0, 0, 0].item(), copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x)),
-    lambda x: x.data_ptr() > 0, lambda x: F.adaptive_avg_pool2d(x, 1), lambda x: F.max_pool2d(x, 3, 2, 1),
-]  # fmt: skip
+    lambda x: x.sum(),
+    lambda x: x[0, 0, 0, 0].item(),
+    copy.deepcopy,
+    lambda x: pickle.loads(pickle.dumps(x)),
+    lambda x: x.data_ptr() > 0,
+    lambda x: F.adaptive_avg_pool2d(x, 1),
+    lambda x: F.max_pool2d(x, 3, 2, 1),
+]
 
 
 class Program:
