@@ -174,6 +174,7 @@ def test_out_may_not_be_an_input():
 STEP = """
 import sys, penlight as torch
 from penlight.nn import functional as F
+torch.manual_seed(0)
 words, table = torch.randint(4, (2, 4)), torch.randn(9, 4, requires_grad=True)
 x = F.embedding(words, table, padding_idx=0) + table[words] + F.one_hot(words, 4)
 x = torch.cat([x, x.flip(1).roll(1, 2)], 1)[:, -4:].masked_fill(torch.ones(4, 4).tril() == 0, 0)
