@@ -181,7 +181,7 @@ x = torch.cat([x, x.flip(1).roll(1, 2)], 1)[:, -4:].masked_fill(torch.ones(4, 4)
 x = F.interpolate(F.pad(torch.stack([x, x.cumsum(1)]), (1, 1)), scale_factor=2, mode="bilinear")
 x = F.interpolate(F.pad(x, (1, 1, 1, 1), "reflect"), size=(4, 9))[0, 0]
 x[x < 0] = 0
-loss = x.topk(2).values.sum() + x.sort().values[torch.arange(4), words[0]].sum() + x[x > 1].sum()
+loss = x.topk(2).values.sum() + x.sort().values[torch.arange(4), words[0]].sum() + x[x > 0].sum()
 (loss + x.scatter(1, words, 0.0).gather(1, words).sum()).backward()
 assert "numpy" not in sys.modules
 """
