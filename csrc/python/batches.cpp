@@ -12,7 +12,7 @@ constexpr int64_t kChunkBytes = 256 << 10;
 
 // Whether reading the tensor's memory does all that an op on it would do.
 bool is_plain(PyObject* object) {
-  if (Py_TYPE(object) != tensor_type || thread_state.function_modes) return false;
+  if (Py_TYPE(object) != tensor_type || (thread_state.layers & kModes)) return false;
   const Tensor& tensor = as_tensor(object);
   return tensor.is_cpu() && !tensor.lazy && !needs_gradient(tensor);
 }

@@ -56,8 +56,7 @@ const Bindings bindings{bind<is_basic_index>("is_basic_index"), bind<basic_index
 }  // namespace
 
 Ref<> subscript(Tensor& tensor, PyObject* index) {
-  const bool is_plain = Py_IS_TYPE(&tensor, tensor_type) && !thread_state.function_modes &&
-                        !thread_state.dispatch_modes &&
+  const bool is_plain = Py_IS_TYPE(&tensor, tensor_type) && !(active_layers() & ~kAutocast) &&
                         !(thread_state.grad_enabled && needs_gradient(tensor));
   if (!is_plain || !is_basic_index(index)) return getitem(&tensor, index);
   Ref<Tensor> view = basic_index(&tensor, index);

@@ -41,7 +41,6 @@ const Bindings bindings{
     bind<get<&ThreadState::inference>>("is_inference_mode_enabled"),
     bind<set<&ThreadState::inference>>("set_inference_mode"),
     bind<set<&ThreadState::subclass_overrides>>("set_subclass_overrides"),
-    bind<set<&ThreadState::function_modes>>("set_function_modes"),
     bind<[] { return default_dtype; }>("get_default_dtype"),
     bind<[](DType dtype) { default_dtype = dtype; }>("set_default_dtype"),
     bind<thread_count>("get_num_threads"),

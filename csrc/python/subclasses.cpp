@@ -33,7 +33,6 @@ const Bindings bindings{
     bind<hollow>("hollow"),
     bind<[](PyObject* value) { return is_tensor(value) && is_watched(as_tensor(value)); }>("is_watched"),
     bind<[](PyObject* value) { return is_tensor(value) && dispatches(as_tensor(value)); }>("dispatches"),
-    bind<[](bool value) { return std::exchange(thread_state.dispatch_modes, value); }>("set_dispatch_modes"),
     bind<[](bool value) { return std::exchange(thread_state.subclass_dispatch, value); }>(
         "set_subclass_dispatch"),
 };

@@ -3,6 +3,7 @@
 
 #include "core/array.h"
 #include "python/device.h"
+#include "python/dispatch/layers.h"
 
 namespace penlight {
 
@@ -139,14 +140,14 @@ struct Tensor : OpenObject, TensorState {
 
 // The settings that each thread has for itself.
 struct ThreadState {
+  uint32_t layers = 0;  // of the interpreter stack
   bool grad_enabled = true;
   bool inference = false;
   bool subclass_overrides = true;  // whether __torch_function__ of arguments is honoured
-  bool function_modes = false;     // whether a mode wants to see every call
-  bool dispatch_modes = false;     // whether one wants to see what runs below autograd
   bool subclass_dispatch = true;   // whether __torch_dispatch__ of arguments is honoured
 };
 inline thread_local constinit ThreadState thread_state;
+inline uint32_t active_layers() { return thread_state.layers | process_layers; }
 
 inline DType default_dtype = DType::Float32;
 
@@ -166,7 +167,9 @@ inline bool dispatches(Tensor& tensor) {
   return !Py_IS_TYPE(&tensor, tensor_type) && class_dispatches(Py_TYPE(&tensor));
 }
 // Whether a dispatch mode or the tensor's class must see what is done with it.
-inline bool is_watched(Tensor& tensor) { return thread_state.dispatch_modes || dispatches(tensor); }
+inline bool is_watched(Tensor& tensor) {
+  return (thread_state.layers & kDispatchModes) || dispatches(tensor);
+}
 void copy_attributes(Tensor& to, Tensor& from);
 
 Ref<Tensor> new_tensor(const TensorData& data, PyTypeObject* type = tensor_type);

@@ -23,6 +23,7 @@ namespace {
 
 void set_tracer(PyObject* object) {
   PyObject* next = object == Py_None ? nullptr : Py_NewRef(object);
+  switch_layers(process_layers, kProfiler, next ? uint32_t{kProfiler} : 0);
   ledger::is_open = next != nullptr;
   ledger::copies.clear();
   Py_XDECREF(std::exchange(tracer, next));

@@ -21,7 +21,7 @@ from penlight._dispatch.writes import call_open_op, store_in_out, store_in_place
 from penlight._ops.creation.from_data import as_tensor
 from penlight._ops.indexing.subscript import getitem, setitem
 from penlight.autograd.anomaly_mode import check_gradients, note_origin, note_running
-from penlight.autograd.engine import copy_for_leaf, differentiate_definition, fit_gradient, zero_gradient
+from penlight.autograd.engine import copy_for_leaf, differentiate_definition, fit_gradient
 from penlight.autograd.graph import AccumulateGrad, node_type_named
 from penlight.autograd.saved import pack_saved
 from penlight.autograd.views import catch_up_with_base, record_view_write
@@ -32,7 +32,7 @@ __all__ = [  # noqa: RUF022
     "resolve_device",
     "call_respelt", "getitem", "setitem", "signature_of", "store_in_out", "store_in_place",
     "catch_up_with_base", "copy_for_leaf", "differentiate_definition", "fit_gradient",
-    "node_type_named", "record_view_write", "zero_gradient",
+    "node_type_named", "record_view_write",
     "check_gradients", "note_origin", "note_running", "pack_saved",
 ]  # fmt: skip
 
@@ -52,6 +52,10 @@ def __getattr__(name: str) -> Any:
         from penlight._transforms import interpreter
 
         return getattr(interpreter, name)
+    if name == "call_cast":
+        from penlight._transforms import autocast
+
+        return autocast.call_cast
     if name in ("show", "show_composite", "show_item", "show_write"):
         from penlight._aten import showing
 

@@ -141,5 +141,14 @@ def test_functions_that_the_release_stored_by_a_private_name(stored):
     assert torch.load(io.BytesIO(written.getvalue().replace(now, then)), weights_only=False) is function
 
 
+@pytest.mark.parametrize("stored", ["_no_accelerator\nis_available", "onnx._state\nis_in_onnx_export"])
+def test_queries_that_the_release_stored_by_a_private_name(stored):
+    assert pickle.loads(f"cpenlight.{stored}\n.".encode())() is False
+    written = io.BytesIO()
+    torch.save(torch.is_tensor, written, _use_new_zipfile_serialization=False)
+    then = written.getvalue().replace(b"ctorch\nis_tensor", f"ctorch.{stored}".encode())
+    assert torch.load(io.BytesIO(then), weights_only=False)() is False
+
+
 if __name__ == "__main__":
     write(sys.argv[1])

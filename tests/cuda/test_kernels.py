@@ -186,7 +186,7 @@ def test_optimizers(name, options, monkeypatch):
         return params, [list(optimizer.state[param].values()) for param in params]
 
     expected = trained("cpu")
-    monkeypatch.delattr(torch.optim._elementwise.ElementwiseOptimizer, "_step_on_copies")
+    monkeypatch.delattr("penlight._ops.optim.steps.step_on_copies")
     assert_close(trained("cuda"), expected, "float32")
 
 

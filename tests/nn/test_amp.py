@@ -1,10 +1,10 @@
+import sys
 import threading
 
 import pytest
 
 import penlight as torch
 from penlight import nn
-from penlight._dispatch import overrides
 from penlight.amp import GradScaler, custom_bwd, custom_fwd
 
 
@@ -27,7 +27,47 @@ def test_regions_nest_and_belong_to_a_thread():
         assert torch.is_autocast_enabled("cpu") and not torch.is_autocast_enabled()
         assert not torch.overrides.has_torch_function([torch.ones(1)])
     assert found == [torch.bfloat16, torch.float16, torch.float32, torch.float32, torch.bfloat16]
-    assert product_type() is torch.float32 and not overrides._modes.stack
+    assert product_type() is torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def test_an_op_without_a_policy_runs_no_python():
+    x, entered = torch.ones(3), []
+    (x * x).relu_()
+    with torch.autocast("cpu"):
+        sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame.f_code.co_name))
+        try:
+            (x * x).relu_()
+        finally:
+            sys.setprofile(None)
+    assert entered == []
+
+
+def test_an_error_in_an_op_leaves_autocast_on():
+    with torch.autocast("cpu"):
+        for op in (torch.mm, torch.add, torch.chain_matmul):
+            with pytest.raises(RuntimeError):
+                op(torch.ones(2, 3), torch.ones(4, 5))
+        assert product_type() is torch.bfloat16
+
+
+def test_modes_and_subclasses_see_operands_before_they_are_cast():
+    seen = []
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            seen.append(args[0].dtype)
+            return func(*args, **kwargs)
+
+    class Watched(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            seen.append(args[0].dtype)
+            return super().__torch_function__(func, types, args, kwargs)
+
+    x = torch.ones(2, 2).as_subclass(Watched)
+    with Watch(), torch.autocast("cpu"):
+        product = x @ x
+    assert seen == [torch.float32] * 2 and product.dtype is torch.bfloat16
 
 
 @pytest.mark.parametrize("options", [("cuda",), ("cpu", torch.float32)])

@@ -46,7 +46,7 @@ def problem(*shapes):
 def test_kernel_matches_the_definition(kind, options, monkeypatch):
     starts, grads = problem((), (0,), (3, 7), (20_011,), (16,))
     wide = trained(kind, options, starts, grads, penlight.Tensor.double, penlight.Tensor.double)
-    monkeypatch.delattr(optim.Adam if kind is optim.AdamW else kind, "_moved")
+    monkeypatch.setattr(kind, "_moved", None)
     for ours, exact in zip(trained(kind, options, starts, grads), wide):
         assert ours.flatten().tolist() == pytest.approx(exact.flatten().tolist(), abs=2e-5)
 

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import penlight as torch
+from penlight._dispatch.definitions import composite
+from penlight._dispatch.registry import OPS
 from penlight.overrides import TorchFunctionMode
 
 
@@ -277,3 +279,13 @@ def test_a_mode_sees_an_optimizer_write(name):
     getattr(torch.optim, name)([plain], lr=0.5).step()
     assert any(each is watched for each in written)
     torch.testing.assert_close(watched, plain)
+
+
+def test_two_ops_cannot_have_one_name():
+    def det(input: torch.Tensor) -> torch.Tensor:
+        return input
+
+    before = dict(OPS)
+    with pytest.raises(RuntimeError, match="unique_name"):
+        composite("")(det)
+    assert before == OPS and OPS["det"] is torch.det and OPS["linalg_det"] is torch.linalg.det

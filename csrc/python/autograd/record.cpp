@@ -7,7 +7,7 @@ namespace penlight {
 namespace {
 
 constinit Callback node_type_named("node_type_named");
-constinit Callback zero_gradient("zero_gradient");
+constinit Callback full("_full");
 constinit Callback differentiate_definition("differentiate_definition");
 constinit Callback pack_saved("pack_saved");
 constinit Callback note_origin("note_origin");
@@ -109,7 +109,7 @@ class Replay {
     return make_tuple(gradients.size(), [&](int64_t at) {
       const Slot& slot = node_.outputs[at];
       if (gradients[at] || !is_differentiable(slot.dtype)) return or_none(gradients[at]);
-      return zero_gradient(to_python(slot.sizes), to_python(slot.dtype), to_python(slot.device));
+      return full(to_python(slot.sizes), to_python(0), to_python(slot.dtype), to_python(slot.device));
     });
   }
 

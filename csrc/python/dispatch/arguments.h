@@ -81,9 +81,9 @@ class Arguments {
   PyObject* out = nullptr;
   uint32_t needing_gradients = 0;  // a bit for each parameter; 0 under no_grad
   bool overridden = false;
-  bool has_parts = false;                         // a tensor is under vmap or forward mode
-  bool is_watched = thread_state.dispatch_modes;  // by a dispatch mode, or by the class of a tensor
-  Device device = Device::Cpu;                    // that of a tensor which is elsewhere, if there is one
+  bool has_parts = false;                                  // a tensor is under vmap or forward mode
+  bool is_watched = thread_state.layers & kDispatchModes;  // by a dispatch mode, or by the class of a tensor
+  Device device = Device::Cpu;  // that of a tensor which is elsewhere, if there is one
 
   bool has_host_scalar = false;  // a 0-d tensor on the CPU, which goes with any device
 

@@ -36,11 +36,22 @@ struct Definition {
 
   std::array<Kernels, kDeviceCount> tuned;
   std::vector<Derivative> derivatives;
-  Ref<> node_type;  // made on first use
-  Ref<> object;     // its function form
+  Ref<> node_type;        // made on first use
+  Ref<> object;           // its function form
+  uint32_t autocast = 0;  // the layers of autocast under which it has a policy
 
   Kernels& on(Device device) { return tuned[static_cast<int>(device)]; }
 };
+
+// One form of an op, as Python calls it.
+struct Op : OpenObject {
+  vectorcallfunc vectorcall;
+  Definition* definition;  // never freed: graph nodes and the op's other forms point to it
+  bool in_place;
+};
+
+// Takes a call down the interpreter stack.
+PyObject* call_op(PyObject* op, PyObject* const* args, size_t count, PyObject* keywords);
 
 inline bool use_tuned_kernels = true;
 

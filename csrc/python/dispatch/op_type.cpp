@@ -2,21 +2,11 @@
 #include "python/autograd/record.h"
 #include "python/bind.h"
 #include "python/dispatch/op.h"
-#include "python/trace.h"
 
 namespace penlight {
 namespace {
 
-constinit Callback call_override("call_override");
-constinit Callback call_open_op("call_open_op");
-constinit Callback call_respelt("call_respelt");
 constinit Callback signature_of("signature_of");
-
-struct Op : OpenObject {
-  vectorcallfunc vectorcall;
-  Definition* definition;  // never freed: graph nodes and the op's other forms point to it
-  bool in_place;
-};
 
 PyTypeObject function_type = {PyVarObject_HEAD_INIT(nullptr, 0)};
 PyTypeObject method_type = {PyVarObject_HEAD_INIT(nullptr, 0)};
@@ -28,59 +18,9 @@ Definition& definition_of(PyObject* object) {
   return *static_cast<Op*>(object)->definition;
 }
 
-// Calls `handler(first, args, kwargs, more...)`.
-template <class... More>
-Ref<> hand_over(Callback& handler, PyObject* first, const Call& call, const More&... more) {
-  const Ref<> keywords = checked(PyDict_New());
-  for (Py_ssize_t at = call.positional; at < call.count(); ++at) {
-    if (PyDict_SetItem(keywords, items(call.keywords)[at - call.positional], call.args[at]) < 0)
-      throw PythonError{};
-  }
-  return handler(first, to_tuple({call.args, call.args + call.positional}), keywords, more...);
-}
-
-Ref<> dispatch_open(Op& op, const Call& call) {
-  if (std::any_of(call.args, call.args + call.count(), has_override)) {
-    return hand_over(call_override, &op, call);
-  }
-  PyObject* function = op.definition->function;
-  if (op.in_place || call.keywords) return hand_over(call_open_op, function, call, to_python(op.in_place));
-  return checked(PyObject_Vectorcall(function, call.args, call.positional, nullptr));
-}
-
-bool is_class(PyObject* object) { return PyType_CheckExact(object); }
-
-Ref<> dispatch(Op& op, const Call& call) {
-  Definition& definition = *op.definition;
-  if (std::any_of(call.args + call.positional, call.args + call.count(), is_class)) {  // as in dtype=float
-    if (Ref<> result = hand_over(call_respelt, &op, call); result != Py_NotImplemented) return result;
-  }
-  // A mode gets the arguments before they are converted, since they may stand for numbers that it traces.
-  if (thread_state.function_modes) return hand_over(call_override, &op, call);
-  if (definition.signature.is_open) return dispatch_open(op, call);
-  std::optional<Arguments> matched;
-  try {
-    matched.emplace(definition.signature, call);
-  } catch (const Error&) {
-    if (Ref<> result = hand_over(call_respelt, &op, call); result != Py_NotImplemented) return result;
-    throw;
-  }
-  Arguments& args = *matched;
-  if (args.overridden) return hand_over(call_override, &op, call);
-  if (op.in_place) return evaluate_in_place(definition, args);
-  return args.out ? evaluate_into_out(definition, args) : evaluate(definition, args);
-}
-
-PyObject* vectorcall(PyObject* self, PyObject* const* args, size_t count, PyObject* keywords) {
-  const Call call{args, PyVectorcall_NARGS(count), keywords};
-  return guard([&] {
-    return traced(self, {args, args + call.count()}, [&] { return dispatch(*static_cast<Op*>(self), call); });
-  });
-}
-
 Ref<> new_op(Definition* definition, bool in_place, bool is_method) {
   const Ref<Op> op = Ref<Op>::steal(PyType_GenericAlloc(is_method ? &method_type : &function_type, 0));
-  op->vectorcall = vectorcall;
+  op->vectorcall = call_op;
   op->definition = definition;
   op->in_place = in_place;
   return op;
@@ -157,6 +97,8 @@ void set_kernel(PyObject* op, std::string_view role, PyObject* kernel, const std
   for (DType dtype : dtypes) tuned.dtypes |= 1u << static_cast<int>(dtype);
 }
 
+void set_autocast_devices(PyObject* op, int64_t devices) { definition_of(op).autocast = devices; }
+
 void add_derivative(PyObject* op, PyObject* function, const Dims& targets, const std::vector<Dims>& sources,
                     Device device) {
   Definition& definition = definition_of(op);
@@ -222,8 +164,9 @@ bool tuned_kernels_enabled() { return use_tuned_kernels; }
 const Bindings bindings{
     {bind<define_op>("define_op"), bind<op_form>("op_form"), bind<set_kernel>("set_kernel"),
      bind<evaluate_op>("evaluate"), bind<call_definition>("call_definition"), bind<record_op>("record"),
-     bind<add_derivative>("add_derivative"), bind<set_tuned_kernels>("set_tuned_kernels"),
-     bind<tuned_kernels_enabled>("tuned_kernels_enabled"), bind<has_override>("has_override")},
+     bind<add_derivative>("add_derivative"), bind<set_autocast_devices>("set_autocast_devices"),
+     bind<set_tuned_kernels>("set_tuned_kernels"), bind<tuned_kernels_enabled>("tuned_kernels_enabled"),
+     bind<has_override>("has_override")},
     add_op_types};
 
 }  // namespace

@@ -99,8 +99,12 @@ void check_inside_base(const Tensor& target) {
 }
 
 void change_geometry(Definition& op, Tensor& target, Arguments& args) {
+  // A mode sees the tensor itself change. A subclass is asked for the view, and takes its attributes.
+  const bool shows_write = args.is_watched && !args.has_parts && !dispatches(target);
+  if (shows_write) args.is_watched = false;
   const Ref<> result = evaluate(op, args);
   Tensor& view = expect_tensor(result);
+  if (shows_write) show_write(op.object, &target, to_tuple(args.values()));
   static_cast<TensorData&>(target) = view;
   if (dispatches(target) && Py_IS_TYPE(&view, Py_TYPE(&target))) copy_attributes(target, view);
   target.accumulator = nullptr;

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from penlight import _C
 from penlight._core.pytree import tree_leaves
-from penlight._dispatch.overrides import without_overrides
+from penlight._dispatch.overrides import DisableTorchFunctionSubclass, without_modes
 
 
 class _Thread(threading.local):
@@ -86,7 +86,7 @@ def offer(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
     recording = _C.set_grad_enabled(False)
     try:
-        with without_overrides():
+        with without_modes(), DisableTorchFunctionSubclass():
             if stack:
                 with with_stack(stack[:-1]):
                     if (result := ask(stack[-1], type(stack[-1]))) is not NotImplemented:

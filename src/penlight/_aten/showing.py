@@ -1,7 +1,8 @@
 """What the core calls for an op that a dispatch mode or a subclass watches.
 
 A primitive or a view is shown as the ATen overload that takes the same arguments, as what `translations.py`
-makes of it, or else under its own name in the `penlight` namespace. A composite is shown as its definition.
+makes of it, or else under its own name in the `penlight` namespace. A composite is shown as its definition,
+unless it is tagged `whole`.
 """
 
 from __future__ import annotations
@@ -18,16 +19,9 @@ from penlight._aten.table import aten
 from penlight._aten.translations import TRANSLATIONS, WRITES, shown
 from penlight._core.grad_mode import no_grad
 from penlight._core.tensor import Tensor
+from penlight._dispatch.levels import will_differentiate
 from penlight._dispatch.registry import EXPORTS, OPS, Op
 
-# The composites that are shown whole. Their results have no history, so they need no derivative.
-_WHOLE = """
-    arange detach empty empty_like empty_strided equal eye full full_like linspace new_empty new_empty_strided
-    new_full new_ones new_zeros ones ones_like rand rand_like randn randn_like randperm
-    logspace randint randint_like scalar_tensor tril_indices triu_indices zeros zeros_like
-"""
-_SHOWN_WHOLE = frozenset(OPS[name] for name in _WHOLE.split())
-_CHANGE_STORAGE = frozenset(OPS[name] for name in ("as_strided_", "resize_", "resize_as_", "set_"))
 _SYNONYMS = {"self": "input", "dims": "dim", "s": "value"}
 
 
@@ -35,8 +29,10 @@ class _OwnOverload(OpOverload):
     """One of our ops that ATen has no name for."""
 
     def __init__(self, op: Op, packet: OpOverloadPacket, in_place: bool) -> None:
-        first = "Any(a!)" if in_place else "Any" if op.is_primitive or op.is_composite else "Any(a)"
-        kinds = [first, *["Any"] * len(op.parameters)]
+        writes, is_view = in_place or "writes" in op.facts.tags, not (op.is_primitive or op.is_composite)
+        kinds = ["Any"] * len(op.parameters)
+        if writes or is_view:
+            kinds[0] = "Any(a!)" if writes else "Any(a)"
         parameters = ", ".join(f"{kind} {name}" for kind, name in zip(kinds, op.parameters))
         super().__init__(FunctionSchema(f"{packet.__name__}({parameters}) -> Any", "penlight"), packet)
         self.op, self.in_place = op, in_place
@@ -47,7 +43,7 @@ class _OwnOverload(OpOverload):
 
 @cache
 def own_overload(op: Op, in_place: bool) -> OpOverload:
-    packet = OpOverloadPacket("penlight", op.__name__ + "_" * in_place)
+    packet = OpOverloadPacket("penlight", op.unique_name + "_" * in_place)
     overload = packet._overloads["default"] = _OwnOverload(op, packet, in_place)
     namespace("penlight")._packets.setdefault(packet.__name__, packet)
     return overload
@@ -117,7 +113,12 @@ def _fresh(result: Any, args: tuple[Any, ...], is_view: bool) -> Any:
         return result
     inputs = (item for arg in args for item in (arg if isinstance(arg, tuple) else (arg,)))
     has_past = result.requires_grad if result._base is None else not is_view or result.grad_fn is not None
-    return _C.detach(result) if has_past or any(result is each for each in inputs) else result
+    if not has_past and not any(result is each for each in inputs):
+        return result
+    # Watchers see the alias made, so that they can follow the value.
+    with no_grad():
+        alias = shown(aten.detach.default, result)
+    return _C.detach(alias) if alias is result or alias.requires_grad or alias._base is not None else alias
 
 
 def show(op: Op, args: tuple[Any, ...]) -> Any:
@@ -128,23 +129,29 @@ def show_write(op: Op, target: Tensor, args: tuple[Any, ...]) -> None:
     _show(op, (target, *args[1:]), True)
 
 
+def _show_whole(op: Op, args: tuple[Any, ...]) -> Any:
+    given = dict(zip(op.parameters, args))
+    given.pop("requires_grad", None)
+    if op is OPS["arange"] and given["end"] is None:  # its one number is the end
+        given["start"], given["end"] = 0, given["start"]
+    with no_grad():
+        result = TRANSLATIONS[op](*args) if op in TRANSLATIONS else _as_aten(op, given)
+        if result is not NotImplemented:
+            return result
+        return offer(own_overload(op, False), tuple(given.get(name, False) for name in op.parameters), {})
+
+
 def show_composite(op: Op, args: tuple[Any, ...]) -> Any:
-    if op in _CHANGE_STORAGE:
+    if "whole" in op.facts.tags:
+        result = _fresh(_show_whole(op, args), args, False)
+        return result.requires_grad_() if dict(zip(op.parameters, args)).get("requires_grad") else result
+    if "reshapes" in op.facts.tags:
         if any(map(_C.dispatches, args)):
             raise NotImplementedError(f"{op.__name__} does not take a subclass with __torch_dispatch__")
-    elif op in _SHOWN_WHOLE:
-        given = dict(zip(op.parameters, args))
-        requires_grad = given.pop("requires_grad", False)
-        if op is OPS["arange"] and given["end"] is None:  # its one number is the end
-            given["start"], given["end"] = 0, given["start"]
-        with no_grad():
-            result = _as_aten(op, given)
-            if result is NotImplemented:
-                result = offer(
-                    own_overload(op, False), tuple(given.get(name, False) for name in op.parameters), {}
-                )
-        result = _fresh(result, args, False)
-        return result.requires_grad_() if requires_grad else result
+        # With gradients, the definition records the change or refuses it.
+        if not any(isinstance(each, Tensor) and will_differentiate(each) for each in args):
+            _show_whole(op, args)
+            return args[0]
     return _C.call_definition(op, args)
 
 

@@ -1,4 +1,4 @@
-"""How the primitives and views that differ from ATen's are said in its words.
+"""How the ops that differ from ATen's are said in its words.
 
 A translation gets the op's arguments. It calls `shown`, or other ops, which are shown in turn. It returns
 NotImplemented for a call that ATen's overloads cannot say.
@@ -11,13 +11,14 @@ from math import prod
 from typing import Any
 
 from penlight import _C
-from penlight._aten.modes import offer
+from penlight._aten.modes import no_dispatch, offer
 from penlight._aten.table import aten
 from penlight._core.dtypes import dtype
+from penlight._core.pytree import leaves_of
 from penlight._core.tensor import Operand, Tensor
-from penlight._core.value_types import channels_last, contiguous_format, device
+from penlight._core.value_types import Number, channels_last, contiguous_format, device
 from penlight._dispatch.registry import OPS, F, Op
-from penlight._dispatch.rules import format_strides
+from penlight._dispatch.rules import check_fill, format_strides
 from penlight._ops.shape import slices, views
 
 TRANSLATIONS: dict[Op, Callable[..., Any]] = {}
@@ -125,6 +126,24 @@ def _(input: Tensor, type: dtype, strides: Sequence[int] | None, place: device) 
     return shown(
         aten._to_copy.default, input, dtype=type, device=None if place is input.device else place, **options
     )
+
+
+@_translates("_full")
+def _(size: Sequence[int], value: Number, type: dtype, place: device) -> Any:
+    try:
+        check_fill(value, type)
+    except RuntimeError:
+        return NotImplemented
+    return shown(aten.full.default, list(size), value, dtype=type, device=place)
+
+
+@_translates("tensor")
+def _(data: Any, type: dtype | None, place: Any, requires_grad: bool, pin_memory: bool | None) -> Any:
+    if leaves_of(Tensor, data):
+        return NotImplemented
+    with no_dispatch():
+        constant = OPS["tensor"](data, dtype=type, device=place, pin_memory=pin_memory)
+    return shown(aten.lift_fresh.default, constant)
 
 
 @_translates("_assign", WRITES)

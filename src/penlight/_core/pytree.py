@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 PyTree: TypeAlias = Any
@@ -19,22 +18,11 @@ class NodeDef(NamedTuple):
     unflatten_fn: Callable[[Iterable[Any], Context], Any]
 
 
-@dataclass(frozen=True)
-class MappingKey:
-    key: Any
-
-
-@dataclass(frozen=True)
-class SequenceKey:
-    idx: int
+NodeOf: TypeAlias = Callable[[PyTree], NodeDef | None]
 
 
 def _dict_flatten(d: dict[Any, Any]) -> tuple[list[Any], Context]:
     return list(d.values()), list(d)
-
-
-def _dict_flatten_with_keys(d: dict[Any, Any]) -> tuple[list[tuple[MappingKey, Any]], Context]:
-    return [(MappingKey(key), value) for key, value in d.items()], list(d)
 
 
 def _dict_unflatten(values: Iterable[Any], context: Context) -> dict[Any, Any]:
@@ -55,6 +43,34 @@ SUPPORTED_NODES: dict[Any, NodeDef] = {
 }
 
 
+_PLAIN_NODES = {kind: SUPPORTED_NODES[kind] for kind in (tuple, list, dict)}
+
+
+def plain_node(tree: PyTree) -> NodeDef | None:
+    """Tuples, named or not, lists and dicts. Other containers may do more than hold, so they stay."""
+    node = _PLAIN_NODES.get(type(tree))
+    if node is None and isinstance(tree, tuple) and hasattr(tree, "_make"):
+        return SUPPORTED_NODES[NamedTuple]
+    return node
+
+
+def map_leaves(kind: Any, func: Callable[[Any], Any], tree: PyTree, node_of: NodeOf = plain_node) -> PyTree:
+    """The tree with `func` of each leaf that is a `kind`. `node_of` says which values are containers."""
+    node = None if type(tree) is kind else node_of(tree)
+    if node is None:
+        return func(tree) if isinstance(tree, kind) else tree
+    children, context = node.flatten_fn(tree)
+    return node.unflatten_fn([map_leaves(kind, func, child, node_of) for child in children], context)
+
+
+def leaves_of(kind: Any, tree: PyTree, node_of: NodeOf = plain_node) -> list[Any]:
+    """What `map_leaves` would visit, from the left."""
+    node = None if type(tree) is kind else node_of(tree)
+    if node is None:
+        return [tree] if isinstance(tree, kind) else []
+    return [leaf for child in node.flatten_fn(tree)[0] for leaf in leaves_of(kind, child, node_of)]
+
+
 def register_pytree_node(
     cls: type, flatten_fn: Callable[..., Any], unflatten_fn: Callable[..., Any], **for_export: Any
 ) -> None:
@@ -64,13 +80,17 @@ def register_pytree_node(
     SUPPORTED_NODES[cls] = NodeDef(flatten_fn, unflatten_fn)
 
 
-@dataclass
-class TreeSpec:
+class TreeSpec:  # not a dataclass, since that module is slow to import
     """A tree without its leaves. A leaf's `type` is None."""
 
-    type: Any
-    context: Context
-    children_specs: list[TreeSpec]
+    def __init__(self, type: Any, context: Context, children_specs: list[TreeSpec]) -> None:
+        self.type, self.context, self.children_specs = type, context, children_specs
+
+    def __eq__(self, other: object) -> bool:
+        return vars(self) == vars(other) if isinstance(other, TreeSpec) else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"TreeSpec({self.type!r}, {self.context!r}, {self.children_specs!r})"
 
     @property
     def num_leaves(self) -> int:
@@ -105,6 +125,10 @@ def _kind(tree: PyTree) -> Any:
     return NamedTuple if isinstance(tree, tuple) and hasattr(tree, "_make") else None
 
 
+def _registered_node(is_leaf: IsLeaf) -> NodeOf:
+    return lambda tree: None if is_leaf and is_leaf(tree) else SUPPORTED_NODES.get(_kind(tree))
+
+
 def _take_apart(tree: PyTree, is_leaf: IsLeaf, leaves: list[Any]) -> TreeSpec:
     kind = None if is_leaf and is_leaf(tree) else _kind(tree)
     if kind is None:
@@ -130,7 +154,7 @@ def tree_unflatten(leaves: Iterable[Any], treespec: TreeSpec) -> PyTree:
 
 def tree_leaves(tree: PyTree, is_leaf: IsLeaf = None) -> list[Any]:
     """The leaves, from the left."""
-    return tree_flatten(tree, is_leaf)[0]
+    return leaves_of(object, tree, _registered_node(is_leaf))
 
 
 def tree_structure(tree: PyTree, is_leaf: IsLeaf = None) -> TreeSpec:
@@ -140,6 +164,8 @@ def tree_structure(tree: PyTree, is_leaf: IsLeaf = None) -> TreeSpec:
 
 def tree_map(func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: IsLeaf = None) -> PyTree:
     """A tree of the function's results for each leaf, and for the same place in each further tree."""
+    if not rests:
+        return map_leaves(object, func, tree, _registered_node(is_leaf))
     leaves, spec = tree_flatten(tree, is_leaf)
     return tree_unflatten(map(func, leaves, *map(spec.flatten_up_to, rests)), spec)
 

@@ -4,6 +4,9 @@
 `fft`. `torch:absolute` gives it another name there, and `Tensor.property` makes it an attribute. An op whose
 name starts with an underscore appears nowhere unless `export` says so. `inplace=True` adds `Tensor.NAME_`,
 and `inplace="Tensor torch"` names the places itself. Every op takes `out=`.
+
+Further keywords are the facts that `facts.py` lists. No two ops have one name in `OPS`, so where the public
+names are the same, as for `det` and `linalg.det`, one has a `unique_name`.
 """
 
 from __future__ import annotations
@@ -15,6 +18,7 @@ from typing import Any
 from penlight import _C
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CPU, device
+from penlight._dispatch.facts import AUTOCAST_BITS, NO_FACTS, Facts
 from penlight._dispatch.portable import PortableKernel
 from penlight._dispatch.registry import (
     OPS,
@@ -32,8 +36,19 @@ _COMPOSITE, _VIEW, _PRIMITIVE = range(3)
 _GRADIENT, _NEEDS, _RESULT, _SAVED, _ARGUMENT, _SHAPE, _DTYPE = range(7)
 
 
-def _define(kind: int, function: Function, runs: Function, export: str | None, inplace: bool | str) -> Op:
+def _define(
+    kind: int,
+    function: Function,
+    runs: Function,
+    export: str | None,
+    inplace: bool | str,
+    unique_name: str = "",
+    **facts: Any,
+) -> Op:
     name = function.__name__
+    unique_name = unique_name or name
+    if unique_name in OPS:
+        raise RuntimeError(f"there is an op named {unique_name!r} already; give this one a unique_name")
     op: Op = _C.define_op(kind, name, runs, *describe(function, skip=kind == _PRIMITIVE))
     op.__name__ = op.__qualname__ = name
     op.__doc__, op.__module__ = function.__doc__, function.__module__
@@ -42,7 +57,10 @@ def _define(kind: int, function: Function, runs: Function, export: str | None, i
     op.is_primitive = kind == _PRIMITIVE
     op.derivatives = []  # each one's function, targets and parameters
     op.parameters = parameter_names(function)[kind == _PRIMITIVE :]
-    OPS[name if name not in OPS else f"{function.__module__}.{name}"] = op
+    op.unique_name, op.facts = unique_name, Facts(**facts) if facts else NO_FACTS
+    if op.facts.autocast:
+        _C.set_autocast_devices(op, sum(map(AUTOCAST_BITS.__getitem__, op.facts.autocast)))
+    OPS[unique_name] = op
     if export is None:
         export = "" if name.startswith("_") else "torch Tensor"
     if inplace:
@@ -53,27 +71,29 @@ def _define(kind: int, function: Function, runs: Function, export: str | None, i
     return op
 
 
-def composite(export: str | None = None, *, inplace: bool | str = False) -> Callable[[Function], Op]:
+def composite(
+    export: str | None = None, *, inplace: bool | str = False, **facts: Any
+) -> Callable[[Function], Op]:
     """An op made of other ops, which give it gradients and the meta device.
 
     One with `*args` or `**kwargs` gets its arguments unchecked, for ops that are overloaded.
     """
-    return lambda function: _define(_COMPOSITE, function, function, export, inplace)
+    return lambda function: _define(_COMPOSITE, function, function, export, inplace, **facts)
 
 
-def named(name: str, doc: str, export: str) -> Callable[[Function], Op]:
+def named(name: str, doc: str, export: str, **facts: Any) -> Callable[[Function], Op]:
     """A composite that a function defines several times over, each under its own name."""
 
     def define(function: Function) -> Op:
         function.__name__, function.__doc__ = name, doc
-        return composite(export)(function)
+        return composite(export, **facts)(function)
 
     return define
 
 
-def view(export: str | None = None, *, inplace: bool | str = False) -> Callable[[Function], Op]:
+def view(export: str | None = None, *, inplace: bool | str = False, **facts: Any) -> Callable[[Function], Op]:
     """An op that returns a new alias of its first argument, or a tuple of them, as `_C.as_strided` makes."""
-    return lambda function: _define(_VIEW, function, function, export, inplace)
+    return lambda function: _define(_VIEW, function, function, export, inplace, **facts)
 
 
 def primitive(
@@ -83,6 +103,7 @@ def primitive(
     inplace: bool | str = False,
     updates: bool = False,
     needs: str = "",
+    **facts: Any,
 ) -> Callable[[Function], Op]:
     """An op with a portable kernel: `function(xp, *arguments)`, with contiguous arrays for the tensors.
 
@@ -93,7 +114,7 @@ def primitive(
 
     def define(function: Function) -> Op:
         kernel = PortableKernel(function, rule, updates, needs)
-        op = _define(_PRIMITIVE, function, kernel.run, export, inplace)
+        op = _define(_PRIMITIVE, function, kernel.run, export, inplace, **facts)
         op.rule, op.portable = rule, kernel
         if getattr(rule, "is_pointwise", False):
             mark_elementwise(op)
@@ -105,7 +126,7 @@ def primitive(
 
 
 def native_primitive(
-    export: str | None = None, *, inplace: bool | str = False, update: Function | None = None
+    export: str | None = None, *, inplace: bool | str = False, update: Function | None = None, **facts: Any
 ) -> Callable[[Function], Op]:
     """A primitive that works on tensors of every dtype and device through the core, with no portable kernel.
 
@@ -115,7 +136,7 @@ def native_primitive(
     def define(function: Function) -> Op:
         positional = function.__code__.co_argcount == len(parameter_names(function))
         assert positional, "a native primitive gets every argument by position"
-        op = _define(_PRIMITIVE, function, partial(function, _C), export, inplace)
+        op = _define(_PRIMITIVE, function, partial(function, _C), export, inplace, **facts)
         if update:
             _C.set_kernel(op, "update", update, (), CPU)
         return op

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import _thread
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 from penlight import _C
@@ -53,16 +52,16 @@ class DisableTorchFunctionSubclass:
         _C.set_subclass_overrides(self._before)
 
 
-@contextmanager
-def without_overrides() -> Iterator[None]:
-    """A block for what runs below this protocol, in which neither modes nor subclasses are asked."""
-    stack = _modes.stack
-    _set_modes(())
-    try:
-        with DisableTorchFunctionSubclass():
-            yield
-    finally:
-        _set_modes(stack)
+class without_modes:
+    """While it is entered, neither function modes nor autocast see ops."""
+
+    def __enter__(self) -> None:
+        self._stack, self._casts = _modes.stack, _C.set_autocast(0)
+        _set_modes(())
+
+    def __exit__(self, *exception: object) -> None:
+        _set_modes(self._stack)
+        _C.set_autocast(self._casts)
 
 
 def disabled_torch_function(

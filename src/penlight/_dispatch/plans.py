@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeVar
 
+from penlight import _C
 from penlight._core.grad_mode import inference_mode
-from penlight._dispatch import overrides
 
 T = TypeVar("T")
 _LONGEST_KEPT_PLAN = 8192
@@ -23,7 +23,7 @@ def remembered(plan: Callable[..., T]) -> Callable[..., T]:
 
     def recall(old: int, new: int, *args: Any) -> T:
         # A mode, such as the exporter's, must see the ops, and may give tensors that last only for a while.
-        keeps = not overrides._modes.stack and old + new <= _LONGEST_KEPT_PLAN
+        keeps = not _C.has_modes() and old + new <= _LONGEST_KEPT_PLAN
         return (kept if keeps else plan)(old, new, *args)
 
     return recall

@@ -47,6 +47,18 @@ def overflows(value: Any, type: dtype) -> bool:
     return _LARGEST.get(type, inf) < abs(value) < inf
 
 
+def rounded_to(value: Any, type: dtype) -> Any:
+    """The number as a tensor of `type` holds it."""
+    return _C.full((), value, type, value_types.CPU).tolist()
+
+
+def listed(tensor: Tensor) -> Any:
+    """`tolist()` for a definition that branches on the values, so that a dispatch mode sees them read."""
+    if not _C.is_watched(tensor):
+        return tensor.tolist()
+    return list(map(listed, tensor.unbind())) if tensor.ndim else tensor.item()
+
+
 def check_fill(value: Any, type: dtype, count: int = 0) -> None:
     """Raises unless `value` fits. As in PyTorch, a `count` of one element of a half type may overflow."""
     _C.check_fits(value, type)
@@ -74,9 +86,7 @@ def comparison_type(values: Sequence[Any]) -> dtype:
         if isinstance(value, Tensor):
             if kind == "int" and not value.ndim and common not in (value.dtype, dtypes.uint64):
                 return dtypes.float64 if value.dtype is dtypes.uint64 else dtypes.int64
-        elif (
-            kind in ("int", "float") and (kept := _C.full((), value, common, value_types.CPU).item()) != value
-        ):
+        elif kind in ("int", "float") and (kept := rounded_to(value, common)) != value:
             if kind == "int":
                 return dtypes.float64 if common is dtypes.uint64 or value >= 2**63 else dtypes.int64
             if abs(kept) in (0, inf):

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Iterable
-from types import FunctionType
+from importlib import import_module
+from types import FunctionType, ModuleType
 from typing import Any
 
 HOMES = {
@@ -38,3 +39,21 @@ def adopt(module: str, members: Iterable[Any]) -> None:
 # What release 23cae49 stored names these for public functions of the root, such as `from_numpy`.
 for _stored in ("_defaults", "_interop", "_legacy_types", "_printing", "_switches"):
     sys.modules[f"penlight.{_stored}"] = sys.modules["penlight"]
+
+
+class _Moved(ModuleType):
+    """A module that the release named. It loads today's home of its functions on first use."""
+
+    def __init__(self, stored: str, home: str) -> None:
+        super().__init__(f"penlight.{stored}")
+        self._home = f"penlight.{home}"
+        sys.modules[self.__name__] = self
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(import_module(self._home), name)
+
+
+_Moved("_no_accelerator", "_core.absent_devices")  # as for `cuda.is_available` and `mps.is_available` alike
+_Moved("onnx._state", "onnx")

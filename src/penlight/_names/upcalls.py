@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any
 
 _HOMES = {
-    "": "backends",
+    "": "backends func",
     "_dispatch.overrides": "call_for_subclass disabled_torch_function",
     "_core.defaults": "resolve_device",
     "_dispatch.rules": "format_strides",
@@ -19,12 +19,13 @@ _HOMES = {
     "autograd.engine": "backward",
     "autograd.graph": "add_accumulation_hook add_tensor_hook hooks_on retain_gradient set_hooks_on",
     "autograd.views": "BeyondInput",
+    "_transforms.autocast": "is_eligible",
     "_transforms.crossings": "run_pass settled",
     "_transforms.draws": "draw_under_vmap",
     "_transforms.functions": "run_forward",
     "_dispatch.levels": "all_slices",
     "_aten.modes": "no_dispatch",
-    "amp._state": "is_autocast_enabled is_eligible",
+    "amp._state": "is_autocast_enabled",
     "amp.autocast_mode": "autocast",
     "_utils": "_rebuild_qtensor deep_copy_tensor reduce_tensor restore_state",
     "nn.parameter": "Parameter",

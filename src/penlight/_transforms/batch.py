@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
 from penlight import _C
 from penlight._core.dtypes import uint8
+from penlight._core.pytree import map_leaves
 from penlight._core.tensor import Tensor
 from penlight._dispatch.levels import Parts, SlicesDiffer, thread
 from penlight._dispatch.registry import Op
 from penlight._ops.shape.joins import stack
 from penlight._transforms.batching_rules import rule_of
-from penlight._transforms.level import Level, each_tensor
+from penlight._transforms.level import Level
 
 _WIDEST_ELEMENT = 16
 
@@ -59,13 +61,13 @@ class Batch(Level):
         whole = _C.empty((self.batch_size, size + -size % _WIDEST_ELEMENT), None, uint8, target.device)
         former = _C.detach(target)
         _C.promote(target, former, Parts(self, (whole,), whole.shape[1]), True)
-        _C.assign(whole[:, :size], None, former)
+        whole[:, :size].copy_(former)
 
     def run(self, op: Op, args: tuple[Any, ...]) -> Any:
         found = rule_of(op)(self, op, *args)
         if found is NotImplemented:
             return self.loop(lambda *row: _C.evaluate(op, row), args, op.__name__)
-        return each_tensor(self._fresh, found)
+        return map_leaves(Tensor, self._fresh, found)
 
     def _fresh(self, whole: Tensor) -> Tensor:
         """Each slice is dense, as an op's result is."""
@@ -75,7 +77,7 @@ class Batch(Level):
     def loop(self, function: Callable[..., Any], args: Sequence[Any], name: str) -> Any:
         """Calls the function on each slice. An empty batch gets one call, for the results' shapes."""
 
-        def slice_of(tensor: Tensor, at: int) -> Tensor:
+        def slice_of(at: int, tensor: Tensor) -> Tensor:
             if not self.has(tensor):
                 return tensor
             return self.whole(tensor)[at] if self.batch_size else self.whole(tensor).new_zeros(tensor.shape)
@@ -83,7 +85,7 @@ class Batch(Level):
         was_looping, self.is_looping = self.is_looping, True
         try:
             rows = [
-                function(*each_tensor(lambda tensor, at=at: slice_of(tensor, at), tuple(args)))
+                function(*map_leaves(Tensor, partial(slice_of, at), tuple(args)))
                 for at in range(self.batch_size or 1)
             ]
         finally:

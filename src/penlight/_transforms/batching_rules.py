@@ -13,47 +13,40 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from penlight import _C
 from penlight._core import dtypes
 from penlight._core.dtypes import HALVES, float32
+from penlight._core.pytree import map_leaves
 from penlight._core.tensor import Tensor
 from penlight._dispatch.registry import Op
 from penlight._dispatch.rules import wrap_dim
 from penlight._ops.creation.ranges import arange
-from penlight._ops.indexing import scatter_reductions, scatters, searching, selections, sorting, subscript
+from penlight._ops.indexing import searching, selections, subscript
 from penlight._ops.linalg import (
-    cholesky,
-    determinants,
-    eigenvalues,
-    linear_systems,
-    lu,
-    matrix_functions,
     products,
-    qr,
-    svd,
 )
-from penlight._ops.nn import class_losses, dropout, embedding, folding, interpolation, softmax
 from penlight._ops.nn import convolution_primitives as convolutions
-from penlight._ops.pointwise import powers, signs
+from penlight._ops.nn import dropout, embedding, folding, interpolation
 from penlight._ops.random import sampling
-from penlight._ops.reductions import basic, order_statistics, scans, statistics
-from penlight._ops.shape import copies, joins, padding, rearranging
-from penlight._ops.signal import fft
-from penlight._transforms.level import each_tensor, tensors_in
+from penlight._ops.reductions import statistics
+from penlight._ops.shape import copies, joins, padding
+from penlight._transforms.level import tensors_in
 
 if TYPE_CHECKING:
     from penlight._transforms.batch import Batch
 
 Rule: TypeAlias = Callable[..., Any]
-RULES: dict[Op, Rule] = {}
+RULES: dict[Op | str, Rule] = {}  # for one op, or for the family that definitions name in `batching`
 
 
 def rule_of(op: Op) -> Rule:
-    return _elementwise if op.is_elementwise else RULES.get(op, no_rule)
+    if op.is_elementwise:
+        return _elementwise
+    return RULES[op.facts.batching] if op.facts.batching else RULES.get(op, no_rule)
 
 
 def no_rule(*_: Any) -> Any:
     return NotImplemented
 
 
-def _rule(*ops: Op) -> Callable[[Rule], Rule]:
+def _rule(*ops: Op | str) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
         RULES.update(dict.fromkeys(ops, rule))
         return rule
@@ -83,7 +76,7 @@ def _shifted(dim: int) -> int:
     return dim + (dim >= 0)
 
 
-@_rule(signs.heaviside, signs.angle, signs._complex, powers._frexp, class_losses._valid_classes)
+@_rule("elementwise")
 def _elementwise(level: Batch, op: Op, *args: Any) -> Any:
     tensors = [value for value in args if isinstance(value, Tensor)]
     rank, spec = max(tensor.ndim for tensor in tensors), None
@@ -124,6 +117,7 @@ def _(level: Batch, op: Op, input: Tensor, src: Any) -> Tensor:
     return level.whole(input.new_empty(input.shape).copy_(src))
 
 
+@_rule("along")
 def _along(level: Batch, op: Op, *args: Any, none_means_all: bool = False, keep: str = "") -> Any:
     """The second argument names the dimensions to work along, and the op is alike over all others."""
     specs, (input, dims, *_) = op.rule(*args), args
@@ -140,35 +134,7 @@ def _along(level: Batch, op: Op, *args: Any, none_means_all: bool = False, keep:
     return _shaped(level, _C.evaluate(op, (input, dims, *rest)), specs)
 
 
-_rule(
-    basic.sum,
-    basic.mean,
-    basic.amax,
-    basic.amin,
-    statistics._var,
-    statistics._std,
-)(partial(_along, none_means_all=True))
-_rule(
-    basic.all,
-    basic.any,
-    scans.cumsum,
-    scans.cumprod,
-    scans.logcumsumexp,
-    scans._record_holders,
-    softmax.softmax,
-    softmax.log_softmax,
-    rearranging.flip,
-    sorting._ranking,
-    order_statistics._mode_index,
-    scatters.gather,
-    scatters.scatter_add,
-    scatters._scatter,
-    scatter_reductions._scatter_extreme,
-    scatter_reductions._scatter_product,
-    fft._fft,
-    fft._rfft,
-    fft._irfft,
-)(_along)
+_rule("reduction")(partial(_along, none_means_all=True))
 
 
 @_rule(statistics._norm)
@@ -178,7 +144,7 @@ def _(level: Batch, op: Op, input: Tensor, order: Any, dims: Any, keepdim: bool)
     return _shaped(level, op(whole, order, dims, keepdim), spec)
 
 
-@_rule(basic.argmax, basic.argmin, basic.prod)
+@_rule("one_dim_reduction")
 def _(level: Batch, op: Op, input: Tensor, dim: int | None, *rest: Any) -> Tensor:
     if dim is not None:
         return _along(level, op, input, dim, *rest)
@@ -276,32 +242,14 @@ def _(level: Batch, op: Op, elements: Any, test_elements: Any, *settings: Any) -
     return _C.evaluate(op, (level.whole(elements), test_elements, False, settings[1]))
 
 
-@_rule(
-    cholesky._cholesky,
-    cholesky._cholesky_solve,
-    cholesky._ldl_factor,
-    determinants._adjugate,
-    determinants._det,
-    determinants._slogdet,
-    eigenvalues._eigh,
-    eigenvalues._eig,
-    linear_systems._solve,
-    linear_systems._substitute,
-    lu._lu_factor,
-    lu._row_order,
-    matrix_functions.matrix_exp,
-    qr._qr,
-    qr._geqrf,
-    svd._svd,
-    svd._as_pseudo_inverse,
-)
-def _of_matrices(level: Batch, op: Op, *args: Any) -> Any:
+@_rule("matrices")
+def _(level: Batch, op: Op, *args: Any) -> Any:
     specs, rank = op.rule(*args), max(tensor.ndim for tensor in tensors_in(args))
-    wholes = each_tensor(lambda tensor: _padded(level.whole(tensor), rank), args)
+    wholes = map_leaves(Tensor, lambda tensor: _padded(level.whole(tensor), rank), args)
     return _shaped(level, _C.evaluate(op, wholes), specs)
 
 
-@_rule(products.matmul, products.mm, products.bmm)
+@_rule("product")
 def _(level: Batch, op: Op, left: Tensor, right: Tensor) -> Tensor:
     spec = op.rule(left, right)
     if not level.has(right) and right.ndim <= 2:
@@ -316,7 +264,7 @@ def _(level: Batch, op: Op, left: Tensor, right: Tensor) -> Tensor:
     return _shaped(level, left * right if left.shape[-1] == 1 else left @ right, spec)
 
 
-@_rule(products.addmm, products.baddbmm)
+@_rule("scaled_product")
 def _(level: Batch, op: Op, input: Tensor, left: Tensor, right: Tensor, beta: Any, alpha: Any) -> Tensor:
     spec = op.rule(input, left, right, beta, alpha)
     found = left @ right if alpha == 1 else left @ right * alpha
@@ -337,14 +285,14 @@ def _in_channels(level: Batch, images: Tensor) -> Tensor:
     return level.whole(images).transpose(0, 1).flatten(1, 2)
 
 
-@_rule(convolutions._conv_forward, convolutions._conv_transposed)
+@_rule("convolution")
 def _(level: Batch, op: Op, input: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Any:
     spec, (*window, groups, _), count = op.rule(input, weight, bias, *settings), settings, level.batch_size
     if not (level.has(weight) or level.has(bias)):
         return _shaped(level, op(level.whole(input).flatten(0, 1), weight, bias, *settings), spec)
     if not count:
         return NotImplemented
-    weight, bias = each_tensor(lambda tensor: level.whole(tensor).flatten(0, 1), (weight, bias))
+    weight, bias = map_leaves(Tensor, lambda tensor: level.whole(tensor).flatten(0, 1), (weight, bias))
     found = op(_in_channels(level, input), weight, bias, *window, groups * count, False)
     return found.unflatten(1, (count, spec.shape[1])).transpose(0, 1).contiguous()
 

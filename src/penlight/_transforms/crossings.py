@@ -13,9 +13,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from penlight import _C
+from penlight._core.pytree import map_leaves
 from penlight._core.tensor import Tensor
 from penlight._dispatch.levels import levels_among, levels_in, parts_of, thread
-from penlight._transforms.level import Level, each_tensor
+from penlight._transforms.level import Level
 from penlight.autograd.function import Function
 
 
@@ -85,7 +86,7 @@ def following_writes(level: Level, originals: Sequence[Tensor], inputs: Sequence
 def settled(value: Any) -> Any:
     """The value without the tangents of levels that have ended."""
     if not isinstance(value, Tensor):
-        return each_tensor(settled, value)
+        return map_leaves(Tensor, settled, value)
     for level in levels_in(parts_of(value)):
         if level.is_active:
             continue

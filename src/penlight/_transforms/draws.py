@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from penlight import _C
 from penlight._core.generator import Generator
+from penlight._core.pytree import map_leaves
 from penlight._core.tensor import Tensor
 from penlight._dispatch.levels import thread
 from penlight._ops.random.fills import draw
-from penlight._transforms.level import each_tensor
 
 
 def draw_under_vmap(
-    target: Tensor, kernel: Callable[..., None], generator: Generator | None, parameters: tuple[Any, ...]
+    target: Tensor, distribution: str, generator: Generator | None, parameters: tuple[Any, ...]
 ) -> Tensor:
     batches = thread.batches
     level = batches[-1]
@@ -27,9 +26,12 @@ def draw_under_vmap(
     values = _C.empty((*[level.batch_size] * is_mapped, *target.shape), None, target.dtype, target.device)
     thread.batches = batches[:-1]
     try:
-        for part in values if is_mapped and kernel is _C.fill_permutation else [values]:
+        for part in values if is_mapped and distribution == "permutation" else [values]:
             draw(
-                part, kernel, generator, *(each_tensor(level.whole, parameters) if is_mapped else parameters)
+                part,
+                distribution,
+                generator,
+                *(map_leaves(Tensor, level.whole, parameters) if is_mapped else parameters),
             )
     finally:
         thread.batches = batches

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from penlight import _C
+from penlight._core.pytree import map_leaves
 from penlight._core.tensor import Tensor
 from penlight._dispatch.levels import Parts
 from penlight._dispatch.registry import Op
-from penlight._ops.shape.copies import _copy, zero_gradient
+from penlight._ops.shape.copies import _copy, _full, zero_gradient
 from penlight._ops.shape.strided import Placement
-from penlight._transforms.level import Level, each_tensor, is_inexact, tensors_in
+from penlight._transforms.level import Level, is_inexact, tensors_in
 from penlight._transforms.tangent_rules import rule_of
 
 
@@ -40,7 +41,7 @@ class Dual(Level):
                 tangent = _copy(tangent.expand(primal.shape), primal.dtype, strides, primal.device)
             else:
                 span = Placement(primal.shape, strides, 0).end
-                room = _C.full((span,), 0, primal.dtype, primal.device)
+                room = _full((span,), 0, primal.dtype, primal.device)
                 tangent = room.as_strided(primal.shape, strides).copy_(tangent)
         shift = (tangent.storage_offset() - primal.storage_offset()) * primal.element_size()
         return _C.cover(primal, Parts(self, (_C.detach(primal), _C.detach(tangent)), shift), False)
@@ -64,7 +65,7 @@ class Dual(Level):
                 "pass that tensor as an argument, or detach() the value"
             )
         count = -(-target.untyped_storage().nbytes() // target.element_size())
-        return _C.full((count,), 0, target.dtype, target.device)
+        return _full((count,), 0, target.dtype, target.device)
 
     def promote(self, target: Tensor) -> None:
         former = _C.detach(target)
@@ -76,7 +77,7 @@ class Dual(Level):
         parts.level, parts.shift = self, 0
 
     def run(self, op: Op, args: tuple[Any, ...]) -> Any:
-        primals = each_tensor(self.primal, args)
+        primals = map_leaves(Tensor, self.primal, args)
         result = _C.evaluate(op, primals)
         outputs = result if isinstance(result, tuple) else (result,)
         tangents = [

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from penlight._core.pytree import map_leaves
 from penlight._core.tensor import Tensor
 from penlight._dispatch.levels import all_slices, levels_among
 from penlight._transforms.dual import Dual
-from penlight._transforms.level import each_tensor, is_inexact, tensors_in
+from penlight._transforms.level import is_inexact, tensors_in
 from penlight._transforms.tangent_rules import transpose
 from penlight.autograd.function import Function, FunctionCtx, RefuseSecondDerivative
 
@@ -21,7 +22,7 @@ def run_forward(
     levels = sorted(levels_among(args), key=lambda level: level.born)
     duals = [level for level in levels if not level.is_batch]
     # Copies, since `forward` may write to an input.
-    tangents = [each_tensor(Tensor.clone, tuple(map(level.tangent, args))) for level in duals]
+    tangents = [map_leaves(Tensor, Tensor.clone, tuple(map(level.tangent, args))) for level in duals]
     recorded = context.needs_input_grad
     context.needs_input_grad = tuple(
         needed or any(each is not None for each in column) for needed, *column in zip(recorded, *tangents)
@@ -61,10 +62,10 @@ def _with_tangents(
     outputs = returned if isinstance(returned, tuple) else (returned,)
     for_backward = context._to_save
     if cls.jvp is Function.jvp:
-        context._to_save = each_tensor(level.primal, for_backward)
-        found = transpose(partial(_pull, cls, context), each_tensor(level.primal, outputs), given, 1)
+        context._to_save = map_leaves(Tensor, level.primal, for_backward)
+        found = transpose(partial(_pull, cls, context), map_leaves(Tensor, level.primal, outputs), given, 1)
     else:
-        context._to_save = each_tensor(level.primal, context._for_tangents)
+        context._to_save = map_leaves(Tensor, level.primal, context._for_tangents)
         if context._materialize:
             given = [
                 x.new_zeros(x.shape) if t is None and isinstance(x, Tensor) else t
@@ -86,9 +87,11 @@ def _with_tangents(
     def current(tensor: Tensor) -> Tensor:
         return tensor if any(tensor is arg for arg in args) else replaced.get(id(tensor), tensor)
 
-    context._to_save, context._for_tangents = each_tensor(current, (for_backward, context._for_tangents))
+    context._to_save, context._for_tangents = map_leaves(
+        Tensor, current, (for_backward, context._for_tangents)
+    )
     context._non_differentiable = tuple(replaced.get(id(each), each) for each in context._non_differentiable)
-    return each_tensor(lambda output: replaced.get(id(output), output), returned)
+    return map_leaves(Tensor, lambda output: replaced.get(id(output), output), returned)
 
 
 def _pull(cls: type[Function], context: FunctionCtx, *probes: Tensor | None) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from penlight import _C
 from penlight._core.grad_mode import enable_grad, no_grad
+from penlight._core.pytree import leaves_of, map_leaves
 from penlight._core.tensor import Tensor
 from penlight._dispatch.levels import (
     SlicesDiffer,
@@ -21,8 +22,8 @@ from penlight._ops.shape.copies import detach
 from penlight._transforms.batch import Batch
 from penlight._transforms.crossings import fit_levels, kept_by_leaf, settled
 from penlight._transforms.dual import Dual
-from penlight._transforms.level import each_tensor, is_inexact, tensors_in
-from penlight.autograd.engine import grad
+from penlight._transforms.level import is_inexact
+from penlight.autograd._linearized import as_variable, pulled
 from penlight.autograd.function import Function
 
 __all__ = [
@@ -64,21 +65,21 @@ def interpret(op: Op, args: tuple[Any, ...]) -> Any:
 
 def _run_composite(op: Op, args: tuple[Any, ...]) -> Any:
     """Its definition runs on the whole batch, unless that has to take another path for each slice."""
-    tensors = tensors_in(args)
+    tensors = leaves_of(Tensor, args)
     versions = [tensor._version for tensor in tensors]
     try:
         return _C.call_definition(op, args)
     except SlicesDiffer:
         batches = [level for level in levels_among(tensors) if level.is_batch]
-        if not batches or versions != [tensor._version for tensor in tensors]:
+        writes_to_several = "writes" in op.facts.tags and not isinstance(args[0], Tensor)
+        if not batches or writes_to_several or versions != [tensor._version for tensor in tensors]:
             raise
 
-    name = op.__name__
-    writes = isinstance(args[0], Tensor) and (name == "setitem" or (name[-1] == "_" and name[-2] != "_"))
+    name, writes = op.__name__, "writes" in op.facts.tags
 
     def on_slices(*slices: Tensor) -> Any:
         rest = iter(slices)
-        first, *others = each_tensor(lambda _: next(rest), args)
+        first, *others = map_leaves(Tensor, lambda _: next(rest), args)
         if not writes:
             return _C.evaluate(op, (first, *others))
         copy = first.clone()  # the slices may share the target
@@ -113,18 +114,15 @@ class _Looped(Function):
         def pull(*slices: Tensor) -> tuple[Tensor, ...]:
             keeps_history, seeds = _C.is_grad_enabled(), slices[len(tensors) :]
             with enable_grad():
-                inputs = [
-                    x.view_as(x) if keeps_history and x.requires_grad else _C.detach(x).requires_grad_(needed)
-                    for x, needed in zip(slices, needs)
-                ]
+                inputs = [as_variable(x, keeps_history) if needed else x for x, needed in zip(slices, needs)]
                 outputs = function(*inputs)
-            pairs = zip(outputs if isinstance(outputs, tuple) else (outputs,), seeds)
-            live = [pair for pair in pairs if getattr(pair[0], "requires_grad", False)]
+            ends = [
+                y if isinstance(y, Tensor) else None
+                for y in (outputs if isinstance(outputs, tuple) else [outputs])
+            ]
             wanted = [x for x, needed in zip(inputs, needs) if needed]
-            if not live:
-                return tuple(x.new_zeros(x.shape) for x in wanted)
-            ends, starts = zip(*live)
-            return grad(ends, wanted, starts, create_graph=keeps_history, materialize_grads=True)
+            found = pulled(ends, wanted, seeds, keeps_history)
+            return tuple(x.new_zeros(x.shape) if each is None else each for x, each in zip(wanted, found))
 
         found = iter(_Looped.apply(level, pull, name, *tensors, *gradients))
         return None, None, None, *(next(found) if needed else None for needed in needs)

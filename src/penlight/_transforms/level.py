@@ -81,12 +81,3 @@ def is_inexact(tensor: Tensor) -> bool:
 def tensors_in(args: Sequence[Any]) -> list[Tensor]:
     items = (item for value in args for item in (value if type(value) is tuple else (value,)))
     return [item for item in items if isinstance(item, Tensor)]
-
-
-def each_tensor(change: Any, value: Any) -> Any:
-    """`change` of a tensor, or of each one in a tuple. Anything else stays."""
-    if isinstance(value, Tensor):
-        return change(value)
-    if not isinstance(value, tuple):
-        return value
-    return getattr(value, "_make", type(value))([each_tensor(change, item) for item in value])

@@ -1,35 +1,32 @@
 """The tangent of each primitive's result. A rule gets the op, its arguments, a tangent or None for each, and
-the result. An op that is not named here has its derivative transposed."""
+the result. An op whose definition names no `tangent` has its derivative transposed."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import cache, reduce
 from operator import add
 from typing import Any, TypeAlias
 
 from penlight import _C
 from penlight._core.grad_mode import enable_grad, inference_mode
+from penlight._core.pytree import map_leaves
 from penlight._core.tensor import Tensor
 from penlight._dispatch.registry import Op
-from penlight._ops.indexing import scatters, selections, subscript
-from penlight._ops.linalg import products
-from penlight._ops.nn import convolution_primitives, dropout, embedding, folding, interpolation, softmax
-from penlight._ops.random import fills
-from penlight._ops.reductions import basic, scans
-from penlight._ops.shape import copies, joins, padding, rearranging
-from penlight._ops.signal import fft
-from penlight._transforms.level import each_tensor, is_inexact, tensors_in
+from penlight._ops.shape import copies
+from penlight._transforms.level import is_inexact, tensors_in
+from penlight.autograd._linearized import as_variable, pulled
 from penlight.autograd.engine import grad
 
 Rule: TypeAlias = Callable[[Op, Sequence[Any], Sequence[Any], Any], Any]
-_RULES: dict[Op, Rule] = {}
 
 
 def rule_of(op: Op, args: Sequence[Any], results: Sequence[Tensor]) -> Rule:
     if op.is_elementwise and not any(tensor.is_complex() for tensor in (*tensors_in(args), *results)):
         return _self_adjoint
-    return _RULES.get(op, _transposed)
+    if "draws" in op.facts.tags:
+        return lambda *_: None
+    return _FAMILIES.get(op.facts.tangent, _multilinear)
 
 
 def transpose(
@@ -64,15 +61,15 @@ def _transposed(op: Op, args: Sequence[Any], tangents: Sequence[Any], result: An
         if type(tangent) is tuple:
             return tuple(map(variable, value, tangent))
         if tangent is None:
-            return each_tensor(lambda each: each.clone() if each.is_inference() else _C.detach(each), value)
-        leaves.append((value.clone() if value.is_inference() else _C.detach(value)).requires_grad_())
+            return map_leaves(
+                Tensor, lambda each: each.clone() if each.is_inference() else _C.detach(each), value
+            )
+        leaves.append(as_variable(value, False))
         return leaves[-1]
 
     def pull(*probes: Tensor | None) -> Sequence[Any]:
         outputs = _C.evaluate(op, tuple(map(variable, args, tangents)))
-        live = [pair for pair in zip(tensors_in([outputs]), probes) if pair[0].requires_grad]
-        ends, seeds = zip(*live)
-        return grad(ends, leaves, seeds, create_graph=True, allow_unused=True)
+        return pulled(tensors_in([outputs]), leaves, probes, True)
 
     found = transpose(pull, tensors_in([result]), tensors_in(tangents))
     return found if isinstance(result, tuple) else found[0]
@@ -111,14 +108,18 @@ def _or_zero(value: Any, tangent: Any) -> Any:
     return copies.zero_gradient(value) if isinstance(value, Tensor) else 0
 
 
-def _multilinear(
-    factors: str, summands: str, op: Op, args: Sequence[Any], tangents: Sequence[Any], result: Tensor
-) -> Tensor:
-    """The result is a product of the parameters `factors`, plus something linear in `summands`."""
-    added = [op.parameters.index(name) for name in summands.split()]
-    varying = [at for at in map(op.parameters.index, factors.split()) if tangents[at] is not None]
-    changes = [{at: tangents[at]} for at in varying] or [
-        {at: _or_zero(args[at], None) for at in map(op.parameters.index, factors.split())}
+@cache
+def _terms(op: Op) -> tuple[list[int], list[int]]:
+    """The positions of the parameters that are multiplied, and of those that are added."""
+    terms = [list(map(op.parameters.index, term.split("*"))) for term in op.facts.tangent.split(" + ")]
+    return terms.pop(0) if len(terms[0]) > 1 else [], [at for (at,) in terms]
+
+
+def _multilinear(op: Op, args: Sequence[Any], tangents: Sequence[Any], result: Tensor) -> Tensor:
+    """The result is a product of some parameters, plus something linear in others."""
+    factors, added = _terms(op)
+    changes = [{at: tangents[at]} for at in factors if tangents[at] is not None] or [
+        {at: _or_zero(args[at], None) for at in factors}
     ]
     for count, change in enumerate(changes):
         change |= {at: _or_zero(args[at], None if count else tangents[at]) for at in added}
@@ -126,27 +127,4 @@ def _multilinear(
     return reduce(add, (_C.evaluate(op, row) for row in rows))
 
 
-def _register(factors: str, summands: str, *ops: Op) -> None:
-    _RULES.update(dict.fromkeys(ops, partial(_multilinear, factors, summands)))
-
-
-_register("", "input", copies._copy, basic.sum, basic.mean, scans.cumsum, rearranging.flip, dropout._drop)
-_register("", "input", scatters.gather, selections.index_select, subscript._index, interpolation._blend)
-_register("", "input", folding.unfold, folding.fold, fft._fft, fft._rfft, fft._irfft)
-_register("", "tensors", joins.cat, joins.stack)
-_register("", "weight", embedding._embedding)
-_register("", "input src", copies._assign, scatters.scatter_add, scatters._scatter)
-_register("", "input source", selections.index_add, selections.index_copy)
-_register("", "input value", selections.index_fill, padding.constant_pad_nd)
-_register("", "input values", subscript._index_put)
-_register("input other", "", products.matmul)
-_register("input mat2", "", products.mm, products.bmm)
-_register("mat1 mat2", "input", products.addmm)
-_register("batch1 batch2", "input", products.baddbmm)
-_register("input weight", "bias", products.linear)
-_register(
-    "input weight", "bias", convolution_primitives._conv_forward, convolution_primitives._conv_transposed
-)
-_register("input gradient", "", convolution_primitives._conv_weight_gradient)
-_RULES[softmax.softmax] = _self_adjoint
-_RULES[fills._drawn] = lambda *_: None
+_FAMILIES: dict[str, Rule] = {"": _transposed, "symmetric": _self_adjoint}

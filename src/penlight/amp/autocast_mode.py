@@ -9,10 +9,11 @@ from typing import Any, Self, TypeVar, cast
 
 from penlight._backends import cuda
 from penlight._core import dtypes as _dtypes
+from penlight._core.pytree import map_leaves
 from penlight._core.tensor import Tensor
+from penlight._transforms.autocast import is_eligible, settings
 from penlight.amp import _state
 from penlight.amp._state import is_autocast_available
-from penlight.autograd.saved import map_nested
 
 __all__ = ["autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
@@ -45,7 +46,7 @@ class autocast:
 
     def _switch(self, dtype: _dtypes.dtype, enabled: bool, caches: bool) -> tuple[Any, ...]:
         device = self.device
-        outer = _state.get_autocast_dtype(device), _state.is_autocast_enabled(device), _state._settings.caches
+        outer = _state.get_autocast_dtype(device), _state.is_autocast_enabled(device), settings.caches
         _state.set_autocast_dtype(device, dtype)
         _state.set_autocast_enabled(device, enabled)
         _state.set_autocast_cache_enabled(caches)
@@ -87,7 +88,7 @@ def custom_fwd(
         return functools.partial(custom_fwd, device_type=device_type, cast_inputs=cast_inputs)
 
     def convert(tensor: Tensor) -> Tensor:
-        return tensor.to(cast_inputs) if _state.is_eligible(tensor, device_type) else tensor
+        return tensor.to(cast_inputs) if is_eligible(tensor, device_type) else tensor
 
     @functools.wraps(fwd)
     def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
@@ -96,7 +97,7 @@ def custom_fwd(
             return fwd(ctx, *args, **kwargs)
         ctx._autocast = autocast(device_type, enabled=False)
         with ctx._autocast:
-            args, kwargs = map_nested(Tensor, convert, (args, kwargs))
+            args, kwargs = map_leaves(Tensor, convert, (args, kwargs))
             return fwd(ctx, *args, **kwargs)
 
     return forward

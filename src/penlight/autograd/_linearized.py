@@ -21,7 +21,7 @@ def as_variable(tensor: Tensor, keep_history: bool) -> Tensor:
     return (tensor.clone() if tensor.is_inference() else without_history(tensor)).requires_grad_()
 
 
-def _pull(
+def pulled(
     outputs: Sequence[Any], inputs: Sequence[Tensor], seeds: Sequence[Any], create_graph: bool
 ) -> list[Any]:
     live = [
@@ -53,7 +53,7 @@ class Linearized:
     def pull(self, cotangents: Sequence[Tensor | None], create_graph: bool) -> list[Tensor]:
         """The vector-Jacobian product."""
         return self._filled(
-            _pull(self.outputs, self.inputs, cotangents, create_graph), self.inputs, create_graph
+            pulled(self.outputs, self.inputs, cotangents, create_graph), self.inputs, create_graph
         )
 
     @cached_property
@@ -62,7 +62,7 @@ class Linearized:
         probes = [penlight.ones_like(y, requires_grad=y.requires_grad) for y in self.outputs]
         for probe in probes:
             probe._is_spent = True  # type: ignore[attr-defined]  # see func/_derivatives.py
-        products = _pull(self.outputs, self.inputs, probes, True)
+        products = pulled(self.outputs, self.inputs, probes, True)
         if any(x is not None and not x.requires_grad and not x.is_meta and x.any() for x in products):
             raise NotImplementedError("a Jacobian-vector product needs every backward to be differentiable")
         return probes, products
@@ -70,7 +70,7 @@ class Linearized:
     def push(self, tangents: Sequence[Tensor | None], create_graph: bool) -> list[Tensor]:
         """The Jacobian-vector product: the derivative of `pull` with respect to its cotangents."""
         probes, products = self._pulled
-        found = iter(_pull(products, [x for x in probes if x.requires_grad], tangents, create_graph))
+        found = iter(pulled(products, [x for x in probes if x.requires_grad], tangents, create_graph))
         return self._filled([next(found) if x.requires_grad else None for x in probes], probes, create_graph)
 
     def jacobian(self, create_graph: bool, by_columns: bool = False) -> list[list[Tensor]]:

@@ -10,10 +10,12 @@ from penlight import _C
 from penlight._core.dtypes import dtype
 from penlight._core.grad_mode import enable_grad
 from penlight._core.tensor import Tensor
-from penlight._core.value_types import Ints, device
+from penlight._core.value_types import Ints, contiguous_format, device
 from penlight._dispatch import levels, overrides
+from penlight._dispatch.rules import format_strides
 from penlight._names import upcalls
 from penlight._ops.creation.factories import ones_like
+from penlight._ops.shape.copies import _copy, _full
 from penlight.autograd.anomaly_mode import show_failed_origin
 
 Tensors: TypeAlias = Tensor | Sequence[Tensor]
@@ -59,7 +61,7 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor | None:
         )
     if _C.dispatches(output):
         return ones_like(output)
-    return _C.full(output.shape, 1, output.dtype, output.device)
+    return _full(output.shape, 1, output.dtype, output.device)
 
 
 def _run(
@@ -73,12 +75,13 @@ def _run(
         raise RuntimeError("`inputs` is empty, so there is nothing to differentiate with respect to")
     seeds = list(map(_seed, outputs, given))
     modes, outer_ends = overrides._modes.stack, current_pass.ends
-    if modes:  # derivatives run in the types that the forward pass chose, even inside autocast
+    if modes:
         overrides._set_modes(())
     current_pass.ends = outputs, inputs, {}
     outer = current_pass.afterwards
     current_pass.afterwards = afterwards = [] if outer is None else outer
     subclasses = _C.set_subclass_overrides(False)
+    casts = _C.set_autocast(0)  # derivatives run in the types that the forward pass chose
     try:
         rest = inputs, capture, create if retain is None else retain, create
         if levels.have_been_used:
@@ -92,6 +95,7 @@ def _run(
         show_failed_origin()
         raise
     finally:
+        _C.set_autocast(casts)
         _C.set_subclass_overrides(subclasses)
         current_pass.ends, current_pass.afterwards = outer_ends, outer
         if modes:
@@ -177,16 +181,12 @@ def grad(
     gradients = list(_run(outputs, grad_outputs, inputs, True, retain_graph, create_graph))
     for at, input in enumerate(inputs):
         if gradients[at] is None and materialize_grads:
-            gradients[at] = _C.full(input.shape, 0, input.dtype, input.device).requires_grad_(create_graph)
+            gradients[at] = _full(input.shape, 0, input.dtype, input.device).requires_grad_(create_graph)
         elif gradients[at] is None and not allow_unused:
             raise RuntimeError(
                 f"the outputs do not depend on input {at}; pass allow_unused=True to get None for it"
             )
     return tuple(gradients)
-
-
-def zero_gradient(shape: Ints, dtype: dtype, device: device) -> Tensor:
-    return _C.full(shape, 0, dtype, device)
 
 
 def fit_gradient(gradient: Tensor, shape: Ints, dtype: dtype, device: device, sender: object) -> Tensor:
@@ -207,9 +207,8 @@ def copy_for_leaf(gradient: Tensor, leaf: Tensor) -> Tensor:
     """A gradient in memory of its own, laid out like the leaf."""
     if _C.dispatches(gradient):
         return gradient.clone()
-    return _C.empty(leaf.shape, leaf.stride() if leaf._is_dense() else None, leaf.dtype, leaf.device).copy_(
-        gradient
-    )
+    strides = leaf.stride() if leaf._is_dense() else format_strides(leaf.shape, contiguous_format)
+    return _copy(gradient, leaf.dtype, strides, leaf.device)
 
 
 def differentiate_definition(

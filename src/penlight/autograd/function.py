@@ -11,6 +11,7 @@ from penlight._core.grad_mode import no_grad
 from penlight._core.tensor import Tensor
 from penlight._dispatch.levels import parts_of, without_history
 from penlight._names import upcalls
+from penlight._ops.shape.copies import _full
 from penlight.autograd.anomaly_mode import is_anomaly_enabled, note_origin
 from penlight.autograd.graph import Gradients, Node
 from penlight.autograd.saved import SavedVariable
@@ -127,7 +128,7 @@ class FunctionCtx(Node):
     def _run(self, gradients: Gradients, needs: tuple[bool, ...], retain: bool) -> Gradients:
         if self._materialize:
             gradients = tuple(
-                _C.full(output[0], 0, *output[1:]) if gradient is None and output else gradient
+                _full(output[0], 0, *output[1:]) if gradient is None and output else gradient
                 for gradient, output in zip(gradients, self._outputs)
             )
         backward = self._forward_cls.backward

@@ -6,8 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-import penlight
+from penlight._core.dtypes import float64
 from penlight._core.tensor import Tensor
+from penlight._names import upcalls
+from penlight._ops.creation.factories import zeros_like
+from penlight._ops.creation.ranges import eye
+from penlight._ops.pointwise.comparison import allclose
+from penlight._ops.shape.complex_views import view_as_complex, view_as_real
+from penlight._ops.shape.joins import cat, stack
 from penlight.autograd.engine import grad
 
 
@@ -21,7 +27,7 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
 
 def _reals(tensor: Tensor) -> Tensor:
     """The real numbers in a tensor: two for each complex element."""
-    return penlight.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+    return view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
 def _inexact_outputs(func: Callable[..., Any], inputs: Sequence[Any]) -> list[Tensor]:
@@ -32,7 +38,7 @@ def _inexact_outputs(func: Callable[..., Any], inputs: Sequence[Any]) -> list[Te
 
 
 def _flat(tensors: Sequence[Tensor]) -> Tensor:
-    return penlight.cat([_reals(tensor).reshape(-1).double() for tensor in tensors])
+    return cat([_reals(tensor).reshape(-1).double() for tensor in tensors])
 
 
 def _numeric_jacobian(evaluate: Callable[[], Tensor], input: Tensor, eps: float) -> Tensor:
@@ -53,16 +59,16 @@ def _numeric_jacobian(evaluate: Callable[[], Tensor], input: Tensor, eps: float)
                 rows.append((above - evaluate()) / (2 * eps))
             finally:
                 part[index] = original
-    return penlight.stack(rows)
+    return stack(rows)
 
 
 def _analytic_jacobians(outputs: Tensor, inputs: Sequence[Tensor]) -> list[Tensor]:
     columns = []
     for at in range(outputs.numel()):
-        seed = penlight.zeros_like(outputs)
+        seed = zeros_like(outputs)
         seed[at] = 1
         columns.append(grad(outputs, inputs, seed, retain_graph=True, materialize_grads=True))
-    return [penlight.stack([_flat([gradient]) for gradient in each], 1) for each in zip(*columns)]
+    return [stack([_flat([gradient]) for gradient in each], 1) for each in zip(*columns)]
 
 
 def _compare(
@@ -78,7 +84,7 @@ def _compare(
     if not places:
         raise ValueError("gradcheck needs at least one input that requires gradients")
     for at in places:
-        if inputs[at].dtype.to_real() is not penlight.float64:
+        if inputs[at].dtype.to_real() is not float64:
             import warnings
 
             warnings.warn(
@@ -109,7 +115,7 @@ def _compare(
     first, second = _analytic_jacobians(flat, variables), _analytic_jacobians(flat, variables)
     for at, analytic, again in zip(places, first, second):
         numeric = _numeric_jacobian(lambda: evaluate().detach(), inputs[at], eps)
-        if not penlight.allclose(analytic, numeric, rtol=rtol, atol=atol):
+        if not allclose(analytic, numeric, rtol=rtol, atol=atol):
             raise GradcheckError(
                 f"the gradient for input {at} disagrees with finite differences (a row for each element)\n"
                 f"finite differences:\n{numeric}\nautograd:\n{analytic}"
@@ -117,7 +123,7 @@ def _compare(
         if (analytic - again).abs().max() > nondet_tol:
             raise GradcheckError(f"two backward passes gave different gradients for input {at}")
         for way, found in _mapped_checks(partial(with_input, at), inputs[at], options):
-            if not penlight.allclose(found, numeric, rtol=rtol, atol=atol):
+            if not allclose(found, numeric, rtol=rtol, atol=atol):
                 raise GradcheckError(
                     f"for input {at}, {way} disagrees with finite differences:\n{found}\n{numeric}"
                 )
@@ -127,15 +133,15 @@ def _mapped_checks(
     evaluate: Callable[[Tensor], Tensor], input: Tensor, options: dict[str, Any]
 ) -> Iterator[tuple[str, Tensor]]:
     """The Jacobian again, by each of the other ways that the options ask for."""
-    func: Any = penlight.func
+    func: Any = upcalls.func
     parts = _reals(input.detach())
 
     def of_reals(values: Tensor) -> Tensor:
-        return evaluate(penlight.view_as_complex(values) if input.is_complex() else values)
+        return evaluate(view_as_complex(values) if input.is_complex() else values)
 
     if options.get("check_forward_ad"):
-        basis = penlight.eye(parts.numel(), dtype=parts.dtype, device=parts.device).view(-1, *parts.shape)
-        yield "forward mode", penlight.stack([func.jvp(of_reals, (parts,), (each,))[1] for each in basis])
+        basis = eye(parts.numel(), dtype=parts.dtype, device=parts.device).view(-1, *parts.shape)
+        yield "forward mode", stack([func.jvp(of_reals, (parts,), (each,))[1] for each in basis])
     if options.get("check_batched_forward_grad"):
         yield (
             "mapped forward mode",

@@ -123,17 +123,6 @@ def gradient_edge(tensor: Tensor) -> tuple[Any, int]:
     return probe.next_functions[0]
 
 
-def map_nested(kind: type, change: Callable[[Any], Any], value: Any) -> Any:
-    """`value` with `change` applied to each instance of `kind` in its tuples, lists and dicts."""
-    if isinstance(value, kind):
-        return change(value)
-    if type(value) is dict:
-        return {key: map_nested(kind, change, item) for key, item in value.items()}
-    if type(value) in (tuple, list) or hasattr(value, "_make"):
-        return getattr(value, "_make", type(value))([map_nested(kind, change, item) for item in value])
-    return value
-
-
 def _once_each(change: Callable[[Any], Any]) -> Callable[[Any], Any]:
     done: dict[int, Any] = {}
     return lambda item: done[id(item)] if id(item) in done else done.setdefault(id(item), change(item))
@@ -143,8 +132,10 @@ class pack_saved:
     """All that an op's node saves, with the tensors packed. It is true if there are any."""
 
     def __init__(self, values: tuple[Any, ...]) -> None:
+        from penlight._core.pytree import map_leaves  # a step without hooks does not load it
+
         self._count = 0
-        self._values = map_nested(Tensor, _once_each(self._pack), values)
+        self._values = map_leaves(Tensor, _once_each(self._pack), values)
 
     def _pack(self, tensor: Tensor) -> SavedTensor:
         self._count += 1
@@ -154,4 +145,6 @@ class pack_saved:
         return self._count > 0
 
     def unpack(self) -> tuple[Any, ...]:
-        return map_nested(SavedTensor, _once_each(SavedTensor.unpack), self._values)
+        from penlight._core.pytree import map_leaves
+
+        return map_leaves(SavedTensor, _once_each(SavedTensor.unpack), self._values)

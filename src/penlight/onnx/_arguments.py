@@ -4,38 +4,38 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from penlight import _C, Tensor
+from penlight._core.pytree import SUPPORTED_NODES, NodeDef, leaves_of, map_leaves
 from penlight._core.value_types import Size, SymbolicNumber
 from penlight._dispatch import signature
 
 _SYNONYMS = {"axis": "dim", "keepdims": "keepdim"}
 
 
-def mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    """Arguments or results with `function` applied to each leaf."""
+def _rebuilt(items: Any, like: Any) -> Any:
+    if all(map(operator.is_, items, like)):
+        return like
+    return getattr(like, "_make", type(like) if type(like) in (list, Size) else tuple)(items)
+
+
+_SEQUENCE = NodeDef(lambda items: (list(items), items), _rebuilt)
+_SLICE = NodeDef(lambda part: ([part.start, part.stop, part.step], None), lambda ends, _: slice(*ends))
+
+
+def _node_of(value: Any) -> NodeDef | None:
+    """A symbolic size can also be in a `Size` or a slice."""
     if isinstance(value, tuple | list):
-        items = [mapped(function, item) for item in value]
-        if all(map(operator.is_, items, value)):
-            return value
-        return getattr(value, "_make", type(value) if type(value) in (list, Size) else tuple)(items)
-    if isinstance(value, dict):
-        return {key: mapped(function, item) for key, item in value.items()}
-    if isinstance(value, slice):
-        return slice(*mapped(function, (value.start, value.stop, value.step)))
-    return function(value)
+        return _SEQUENCE
+    return SUPPORTED_NODES[dict] if isinstance(value, dict) else _SLICE if isinstance(value, slice) else None
 
 
-def leaves(value: Any) -> list[Any]:
-    found: list[Any] = []
-    mapped(lambda leaf: found.append(leaf) or leaf, value)  # type: ignore[func-returns-value]
-    return found
-
-
-def tensors(value: Any) -> list[Tensor]:
-    return [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]
+# For the arguments or the results of an op.
+mapped = partial(map_leaves, object, node_of=_node_of)
+leaves = partial(leaves_of, object, node_of=_node_of)
+tensors = partial(leaves_of, Tensor, node_of=_node_of)
 
 
 def is_primitive(op: _C.Op) -> bool:

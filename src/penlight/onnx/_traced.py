@@ -15,7 +15,7 @@ from typing import Any
 from penlight import _C, Tensor
 from penlight._core import value_types
 from penlight._core.value_types import META
-from penlight._dispatch import overrides
+from penlight._dispatch.overrides import without_modes
 from penlight.onnx._arguments import leaves, mapped
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._guards import Guards
@@ -78,21 +78,10 @@ def _leaving(name: str) -> Callable[..., Any]:
     def method(self: Traced, *args: Any, **kwargs: Any) -> Any:
         if self._record.varies:
             self._record.guards.value_leaves(f"{name.strip('_')}()")
-        with untraced():
+        with without_modes():
             return getattr(self._record.real, name)(*args, **kwargs)
 
     return method
-
-
-class untraced:
-    """While it is entered, no mode sees ops."""
-
-    def __enter__(self) -> None:
-        self._stack = overrides._modes.stack
-        overrides._set_modes(())
-
-    def __exit__(self, *exception: object) -> None:
-        overrides._set_modes(self._stack)
 
 
 class Traced(Tensor):
@@ -173,11 +162,11 @@ class Traced(Tensor):
         return self.clone()
 
     def __repr__(self) -> str:
-        with untraced():
+        with without_modes():
             return repr(self._record.real)
 
     def __format__(self, spec: str) -> str:
-        with untraced():
+        with without_modes():
             return format(self._record.real, spec)
 
 

@@ -26,7 +26,7 @@ from penlight.onnx._traced import Memory, Record, Traced, for_example
 from penlight.onnx.errors import OnnxExporterError, UnsupportedOperatorError
 
 _FUNCTIONS = {op.definition: op for op in OPS.values()}
-# With any of these arguments, an op that is not named as in-place writes to a tensor.
+# With any of these arguments, an op that is not tagged so writes to a tensor.
 _WRITE_WITH = {"inplace", "running_mean", "max_norm"}
 _UNINITIALISED = {"empty_like", "new_empty", "new"}
 _SLACK = 0.05  # of a result's largest element; far above rounding, even in bfloat16
@@ -34,8 +34,7 @@ _SLACK = 0.05  # of a result's largest element; far above rounding, even in bflo
 
 def _may_write(op: _C.Op, args: Sequence[Any]) -> bool:
     flags = (value for name, value in zip(op.parameters, args) if name in _WRITE_WITH)
-    named = op.__name__.endswith("_") or op.__name__ == "setitem"
-    return named or any(flag is not None and flag is not False for flag in flags)
+    return "writes" in op.facts.tags or any(flag is not None and flag is not False for flag in flags)
 
 
 def _differ(found: Tensor, expected: Tensor) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from penlight import _C, Tensor
+from penlight import Tensor
 from penlight.optim._elementwise import FRACTION, NON_NEGATIVE, ElementwiseOptimizer, State, averaged
 from penlight.optim.optimizer import Group, ParamsT
 
@@ -10,6 +10,7 @@ from penlight.optim.optimizer import Group, ParamsT
 class Adadelta(ElementwiseOptimizer):
     """Scales each gradient by the size of recent moves over that of recent gradients; both decay by `rho`."""
 
+    _rule = "adadelta"
     _ranges = (("lr", NON_NEGATIVE), ("eps", NON_NEGATIVE), ("weight_decay", NON_NEGATIVE), ("rho", FRACTION))
 
     def __init__(
@@ -46,7 +47,3 @@ class Adadelta(ElementwiseOptimizer):
         move = ((state["acc_delta"] + eps) / (square + eps)).sqrt() * grad
         state["acc_delta"] = averaged(state["acc_delta"], move * move, rho)
         return value - group["lr"] * move
-
-    def _run_kernel(self, operands: list[list[Tensor]], group: Group) -> bool:
-        options = group["rho"], group["eps"]
-        return _C.adadelta_step(group["lr"], group["weight_decay"], group["maximize"], *options, operands)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from penlight import _C, Tensor
+from penlight import Tensor
 from penlight.optim._elementwise import NON_NEGATIVE, ElementwiseOptimizer, State, filled_like
 from penlight.optim.optimizer import Group, ParamsT
 
@@ -10,6 +10,7 @@ from penlight.optim.optimizer import Group, ParamsT
 class Adagrad(ElementwiseOptimizer):
     """Divides each gradient by the root of the sum of its squares so far."""
 
+    _rule = "adagrad"
     _ranges = (
         ("lr", NON_NEGATIVE),
         ("lr_decay", NON_NEGATIVE),
@@ -65,7 +66,3 @@ class Adagrad(ElementwiseOptimizer):
         rate = group["lr"] / (1 + (state["step"].item() - 1) * group["lr_decay"])
         squares = state["sum"] = state["sum"] + grad * grad
         return value - rate * grad / (squares.sqrt() + group["eps"])
-
-    def _run_kernel(self, operands: list[list[Tensor]], group: Group) -> bool:
-        options = group["lr_decay"], group["eps"]
-        return _C.adagrad_step(group["lr"], group["weight_decay"], group["maximize"], *options, operands)

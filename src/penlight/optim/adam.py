@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from penlight import _C, Tensor
+from penlight import Tensor
 from penlight.optim._elementwise import BETAS, NON_NEGATIVE, ElementwiseOptimizer, State, averaged
 from penlight.optim.optimizer import Group, ParamsT
 
@@ -14,6 +14,7 @@ class Adam(ElementwiseOptimizer):
     `weight_decay` is added to the gradient, or with `decoupled_weight_decay` shrinks the parameter directly.
     """
 
+    _rule = "adam"
     _ranges = (("lr", NON_NEGATIVE), ("eps", NON_NEGATIVE), ("weight_decay", NON_NEGATIVE), ("betas", BETAS))
 
     def __init__(
@@ -59,7 +60,3 @@ class Adam(ElementwiseOptimizer):
             square = state["max_exp_avg_sq"] = square.maximum(state["max_exp_avg_sq"])
         spread = (square / (1 - beta2**step)).sqrt() + group["eps"]
         return value - group["lr"] / (1 - beta1**step) * mean / spread
-
-    def _run_kernel(self, operands: list[list[Tensor]], group: Group) -> bool:
-        options = *group["betas"], group["eps"], group["decoupled_weight_decay"], group["amsgrad"]
-        return _C.adam_step(group["lr"], group["weight_decay"], group["maximize"], *options, operands)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from penlight import _C, Tensor
+from penlight import Tensor
 from penlight.optim._elementwise import NON_NEGATIVE, ElementwiseOptimizer, State, averaged
 from penlight.optim.optimizer import Group, ParamsT
 
@@ -13,6 +13,7 @@ class RMSprop(ElementwiseOptimizer):
     `centered` takes the variance in place of the mean square. `momentum` applies to the quotient.
     """
 
+    _rule = "rmsprop"
     _ranges = (
         ("lr", NON_NEGATIVE),
         ("alpha", NON_NEGATIVE),
@@ -64,7 +65,3 @@ class RMSprop(ElementwiseOptimizer):
         if group["momentum"] > 0:
             move = state["momentum_buffer"] = group["momentum"] * state["momentum_buffer"] + move
         return value - group["lr"] * move
-
-    def _run_kernel(self, operands: list[list[Tensor]], group: Group) -> bool:
-        options = group["alpha"], group["eps"], group["momentum"], group["centered"]
-        return _C.rmsprop_step(group["lr"], group["weight_decay"], group["maximize"], *options, operands)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from penlight import _C, Tensor
+from penlight import Tensor
 from penlight.optim._elementwise import NON_NEGATIVE, ElementwiseOptimizer, State
 from penlight.optim.optimizer import Group, ParamsT
 
@@ -18,6 +18,7 @@ class SGD(ElementwiseOptimizer):
     looks one step ahead along it.
     """
 
+    _rule = "sgd"
     _ranges = (("lr", NON_NEGATIVE), ("momentum", NON_NEGATIVE), ("weight_decay", NON_NEGATIVE))
 
     def __init__(
@@ -74,7 +75,3 @@ class SGD(ElementwiseOptimizer):
             state["momentum_buffer"] = velocity
             direction = grad + momentum * velocity if group["nesterov"] else velocity
         return value - group["lr"] * direction
-
-    def _run_kernel(self, operands: list[list[Tensor]], group: Group) -> bool:
-        options = group["momentum"], group["dampening"], group["nesterov"]
-        return _C.sgd_step(group["lr"], group["weight_decay"], group["maximize"], *options, operands)

@@ -1,15 +1,15 @@
 """Takes nested containers apart into their leaves, and puts them together again."""
 
+from dataclasses import dataclass
+from typing import Any
+
 from penlight._core.pytree import (
     SUPPORTED_NODES,
     Context,
-    MappingKey,
     NodeDef,
     PyTree,
-    SequenceKey,
     TreeSpec,
     _dict_flatten,
-    _dict_flatten_with_keys,
     _dict_unflatten,
     register_pytree_node,
     tree_flatten,
@@ -40,5 +40,20 @@ __all__ = [
     "tree_structure",
     "tree_unflatten",
 ]
+
+
+@dataclass(frozen=True)
+class MappingKey:
+    key: Any
+
+
+@dataclass(frozen=True)
+class SequenceKey:
+    idx: int
+
+
+def _dict_flatten_with_keys(d: dict[Any, Any]) -> tuple[list[tuple[MappingKey, Any]], Context]:
+    return [(MappingKey(key), value) for key, value in d.items()], list(d)
+
 
 _pickled.adopt(__name__, globals().values())

@@ -13,11 +13,12 @@ from typing import Any, TypeAlias
 import penlight
 from penlight import Tensor
 from penlight._core.generator import default_states, restore_default_states
+from penlight._core.pytree import map_leaves
 from penlight._dispatch.levels import without_history
 from penlight._names import discovery as _discovery
 from penlight.amp.autocast_mode import current_autocast
 from penlight.autograd import Function, engine
-from penlight.autograd.saved import SavedTensor, SavedVariable, map_nested, saved_tensors_hooks
+from penlight.autograd.saved import SavedTensor, SavedVariable, saved_tensors_hooks
 
 Contexts: TypeAlias = tuple[AbstractContextManager[Any], AbstractContextManager[Any]]
 
@@ -176,7 +177,7 @@ class _Recomputation:
                 raise _AllRecomputed
             return without_history(tensor)
 
-        args = map_nested(SavedTensor, lambda saved: saved.unpack(), self._args)
+        args = map_leaves(SavedTensor, lambda saved: saved.unpack(), self._args)
         hooks = saved_tensors_hooks(fill, lambda tensor: tensor)
         with suppress(_AllRecomputed), self._conditions.again(), self._context, hooks:
             self._function(*args)
@@ -256,7 +257,7 @@ def checkpoint_sequential(
 def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
     """The accelerators that hold the arguments, and their generators' states."""
     tensors: list[Tensor] = []
-    map_nested(Tensor, tensors.append, args)
+    map_leaves(Tensor, tensors.append, args)
     return ([0], [penlight.cuda.get_rng_state()]) if any(each.is_cuda for each in tensors) else ([], [])
 
 

@@ -14,7 +14,7 @@ from penlight._ops.nn import dropout
 from penlight._ops.random import fills
 
 
-def _replace(on_host: Any, name: str, kind: type) -> None:
+def _replace(name: str, kind: type) -> None:
     def fill(target: Tensor, twister: Tensor, first: float, second: float, *unused: Any) -> None:
         values = target if conforms(target) else empty(target.shape, target.dtype)
         draw = kernel("random.cu", name, target.dtype)
@@ -22,20 +22,20 @@ def _replace(on_host: Any, name: str, kind: type) -> None:
         if values is not target:
             _C.assign(target, None, values)
 
-    fills.CUDA_FILLS[on_host] = fill
+    fills.CUDA_FILLS[name] = fill
 
 
-_replace(_C.fill_uniform, "uniform", float)
-_replace(_C.fill_normal, "normal", float)
-_replace(_C.fill_bernoulli, "bernoulli", float)
-_replace(_C.fill_integers, "integers", int)
+_replace("uniform", float)
+_replace("normal", float)
+_replace("bernoulli", float)
+_replace("integers", int)
 
 
 @tuned(dropout._drop, on=CUDA)
-def _(input: Tensor, key: int, p: float, scale: float) -> Tensor:
+def _(input: Tensor, key: Tensor, p: float, scale: float) -> Tensor:
     result, count = empty(input.shape, input.dtype), input.numel()
     drop = kernel("random.cu", "drop", input.dtype)
-    drop.each(ceil_div(count, 4), count, key, float(p), float(scale), input, result)
+    drop.each(ceil_div(count, 4), count, key.item(), float(p), float(scale), input, result)
     if input.is_contiguous():
         return result
     return _C.copy_as(result, input.dtype, _C.strides_like(input.shape, [input]), CUDA)

@@ -88,7 +88,7 @@ def _filled(tensor: Tensor, requires_grad: bool, value: Number) -> Tensor:
 def _define_forms(name: str, value: int | None, what: str) -> tuple[_C.Op, _C.Op, _C.Op]:
     """Defines NAME, NAME_like and Tensor.new_NAME."""
 
-    @named(name, f"{what}.", "torch")
+    @named(name, f"{what}.", "torch", tags="whole")
     def plain(
         size: Ints,
         *,
@@ -102,7 +102,7 @@ def _define_forms(name: str, value: int | None, what: str) -> tuple[_C.Op, _C.Op
         strides = None if memory_format is None else format_strides(size, memory_format)
         return finish(allocate(size, dtype, layout, device, pin_memory, strides), requires_grad, value)
 
-    @named(f"{name}_like", f"{what} with the input's shape and order of dimensions.", "torch")
+    @named(f"{name}_like", f"{what} with the input's shape and order of dimensions.", "torch", tags="whole")
     def like(
         input: Tensor,
         *,
@@ -116,7 +116,7 @@ def _define_forms(name: str, value: int | None, what: str) -> tuple[_C.Op, _C.Op
         result = allocate_like(input, dtype, layout, device, pin_memory, memory_format)
         return finish(result, requires_grad, value)
 
-    @named(f"new_{name}", f"{what} with the input's dtype and device.", "Tensor")
+    @named(f"new_{name}", f"{what} with the input's dtype and device.", "Tensor", tags="whole")
     def new(
         input: Tensor,
         size: Ints,
@@ -146,7 +146,7 @@ def _number(value: Operand) -> Number:
     return value.item()
 
 
-@composite("torch")
+@composite("torch", tags="whole")
 def full(
     size: Ints,
     fill_value: Operand,
@@ -163,7 +163,7 @@ def full(
     return _filled(result, requires_grad, value)
 
 
-@composite("torch")
+@composite("torch", tags="whole")
 def full_like(
     input: Tensor,
     fill_value: Operand,
@@ -180,7 +180,7 @@ def full_like(
     return _filled(result, requires_grad, _number(fill_value))
 
 
-@composite("Tensor")
+@composite("Tensor", tags="whole")
 def new_full(
     input: Tensor,
     size: Ints,
@@ -197,7 +197,7 @@ def new_full(
     return _filled(result, requires_grad, _number(fill_value))
 
 
-@composite("torch")
+@composite("torch", tags="whole")
 def scalar_tensor(
     s: Number,
     *,
@@ -211,7 +211,7 @@ def scalar_tensor(
     return _filled(allocate((), dtype, layout, device, pin_memory), requires_grad, s)
 
 
-@composite("torch")
+@composite("torch", tags="whole")
 def empty_strided(
     size: Ints,
     stride: Ints,
@@ -226,7 +226,7 @@ def empty_strided(
     return finish(allocate(size, dtype, layout, device, pin_memory, stride), requires_grad)
 
 
-@composite("Tensor")
+@composite("Tensor", tags="whole")
 def new_empty_strided(
     input: Tensor,
     size: Ints,
@@ -243,7 +243,7 @@ def new_empty_strided(
     return finish(allocate(size, dtype or input.dtype, layout, device, pin_memory, stride), requires_grad)
 
 
-@composite("torch")
+@composite("torch", tags="whole")
 def empty_permuted(
     size: Ints,
     physical_layout: Ints,

@@ -14,7 +14,7 @@ from penlight._core.storage import UntypedStorage, is_storage
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import CPU, META, DeviceLike, Size, layout
 from penlight._dispatch.definitions import composite
-from penlight._ops.creation.factories import allocate, check_layout, finish, pinned
+from penlight._ops.creation.factories import check_layout, empty, finish, pinned
 
 _MOST_DIMS = 64
 _NUMBERS: tuple[type, ...] = (bool, int, float, complex)
@@ -96,7 +96,7 @@ def _copy_of(data: Any, dtype: dtype | None) -> Tensor:
     return _C.from_numbers(numbers, dtype or _common_type(types))
 
 
-@composite("torch")
+@composite("torch", tags="whole")
 def tensor(
     data: Any,
     *,
@@ -158,7 +158,7 @@ def as_tensor(data: Any, dtype: dtype | None = None, device: DeviceLike | None =
     return tensor(data, dtype=dtype, device=device)
 
 
-@composite("torch")
+@composite("torch", tags="whole")
 def frombuffer(
     buffer: Any, *, dtype: dtype, count: int = -1, offset: int = 0, requires_grad: bool = False
 ) -> Tensor:
@@ -177,7 +177,7 @@ def frombuffer(
     return finish(_C.borrow_memory(memory[offset : offset + length]).view(dtype).detach(), requires_grad)
 
 
-@composite("torch")
+@composite("torch", tags="whole")
 def from_file(
     filename: Any,
     shared: bool | None = None,
@@ -267,14 +267,14 @@ def construct(dtype: dtype | None, *args: Any, device: DeviceLike | None = None,
         device = CPU if dtype else defaults.legacy_device
     dtype = dtype or _C.get_default_dtype()
     if len(args) == 1 and isinstance(args[0], _C.StorageBase):
-        return allocate((0,), dtype, None, device, False).set_(args[0])
+        return empty((0,), dtype=dtype, device=device).set_(args[0])
     if len(args) == 1 and hasattr(args[0], "__len__") and not isinstance(args[0], Size):
         return as_tensor(args[0], dtype, device)
     try:
         shape = args[0] if len(args) == 1 and isinstance(args[0], Size) else tuple(map(operator.index, args))
     except TypeError:
         raise TypeError(f"expected sizes or one sequence, but got {args}; tensor() takes a number") from None
-    return allocate(shape if args else (0,), dtype, None, device, False)
+    return empty(shape if args else (0,), dtype=dtype, device=device)
 
 
 @composite("Tensor")

@@ -15,6 +15,7 @@ from penlight._dispatch.levels import has_tangent
 from penlight._dispatch.registry import Op
 from penlight._dispatch.rules import check_fill, floating, require_kind
 from penlight._ops.creation.factories import allocate, finish
+from penlight._ops.shape.copies import _full
 
 # How a device fills a range by itself, with no copy from the host to wait for.
 PROGRESSION_FILLS: dict[device, Callable[[Tensor, float, float], None]] = {}
@@ -49,7 +50,7 @@ def _stepped(result: Tensor, start: float, step: float) -> Tensor:
     return result
 
 
-@composite("torch")
+@composite("torch", tags="whole")
 def arange(
     start: float | None = None,
     end: float | None = None,
@@ -79,7 +80,10 @@ def arange(
 
 
 @named(
-    "range", "Like `arange`, but with `end` included, and of the default dtype. It is deprecated.", "torch"
+    "range",
+    "Like `arange`, but with `end` included, and of the default dtype. It is deprecated.",
+    "torch",
+    tags="whole",
 )
 def _closed_range(
     start: float,
@@ -147,7 +151,7 @@ def _spaced(
     return result
 
 
-@composite("torch")
+@composite("torch", tags="whole")
 def linspace(
     start: Operand,
     end: Operand,
@@ -164,7 +168,7 @@ def linspace(
     return finish(result, requires_grad)
 
 
-@composite("torch")
+@composite("torch", tags="whole")
 def logspace(
     start: Operand,
     end: Operand,
@@ -182,7 +186,7 @@ def logspace(
     return finish(result, requires_grad)
 
 
-@composite("torch")
+@composite("torch", tags="whole")
 def eye(
     n: int,
     m: int | None = None,
@@ -225,7 +229,7 @@ def _triangle_indices(
     # The box around the triangle is at most twice as large as it.
     top, left = (0, max(offset, 0)) if upper else (max(-offset, 0), 0)
     box = (min(row, col - offset), col - left) if upper else (row - top, min(col, row + offset))
-    marks = _C.full(box, True, dtypes.bool, CPU)
+    marks = _full(box, True, dtypes.bool, CPU)
     marks = marks.triu(offset - left) if upper else marks.tril(offset + top)
     _C.assign(result, None, marks.nonzero().t() + _C.from_numbers([[top], [left]], dtypes.int64))
     return result
@@ -233,7 +237,10 @@ def _triangle_indices(
 
 def _define_triangle_indices(name: str, side: str) -> Op:
     @named(
-        name, f"The rows and the columns of a matrix's elements on and {side} the diagonal `offset`.", "torch"
+        name,
+        f"The rows and the columns of a matrix's elements on and {side} the diagonal `offset`.",
+        "torch",
+        tags="whole",
     )
     def indices(
         row: int,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from penlight import _C
 from penlight._core import dtypes
 from penlight._core.dtypes import kind_of
 from penlight._core.tensor import Tensor
@@ -19,6 +18,7 @@ from penlight._ops.indexing.scatters import (
     used_part,
 )
 from penlight._ops.indexing.selections import check_source
+from penlight._ops.shape.copies import _full
 
 _REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
 _SYNONYMS = {"max": "amax", "min": "amin"}
@@ -28,7 +28,7 @@ def _rule(input: Tensor, dim: int, index: Tensor, src: Tensor, *options: object)
     return scatter_rule("scatter_reduce", input, dim, index, src)
 
 
-@primitive(_rule, updates=True)
+@primitive(_rule, updates=True, batching="along")
 def _scatter_extreme(
     xp: ArrayModule, input: Array, dim: int, index: Array, src: Array, largest: bool
 ) -> None:
@@ -44,7 +44,7 @@ def _(
     return share * input_wins, gather(share, dim, index) * src_wins
 
 
-@primitive(_rule, updates=True)
+@primitive(_rule, updates=True, batching="along")
 def _scatter_product(xp: ArrayModule, input: Array, dim: int, index: Array, src: Array) -> None:
     scatter_with(xp, "scatter_reduce", "multiply", input, dim, index, src)
 
@@ -81,8 +81,8 @@ def _identity(reduce: str, type: dtypes.dtype) -> Number:
 
 
 def _scatter_mean(start: Tensor, dim: int, index: Tensor, src: Tensor, include_self: bool) -> Tensor:
-    counts = _C.full(start.shape, include_self, dtypes.int64, start.device)
-    counts.scatter_add_(dim, index, _C.full((), 1, dtypes.int64, start.device).expand(index.shape))
+    counts = _full(start.shape, include_self, dtypes.int64, start.device)
+    counts.scatter_add_(dim, index, _full((), 1, dtypes.int64, start.device).expand(index.shape))
     total = scatter_add(widened(start), dim, index, widened(src))
     rounding = "floor" if kind_of(start.dtype) == "int" else None
     return total.div(counts.clamp(min=1), rounding_mode=rounding).to(start.dtype)

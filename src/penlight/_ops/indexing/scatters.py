@@ -12,6 +12,7 @@ from penlight._dispatch.rules import check_fill, wrap_dim
 from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, Spec
 from penlight._ops.indexing.checks import check_range, like, require_index_type, require_storable
 from penlight._ops.indexing.flat import take
+from penlight._ops.shape.copies import _full
 
 
 def _check_index(name: str, input: Tensor, dim: int, index: Tensor) -> None:
@@ -68,7 +69,7 @@ def _gather_rule(input: Tensor, dim: int, index: Tensor, sparse_grad: bool) -> S
     return Spec(index.shape, input.dtype)
 
 
-@primitive(_gather_rule)
+@primitive(_gather_rule, batching="along", tangent="input")
 def gather(xp: ArrayModule, input: Array, dim: int, index: Array, *, sparse_grad: bool = False) -> Array:
     """For `dim=1`, `result[i, j] = input[i, index[i, j]]`, and likewise for other dimensions."""
     source = xp.atleast_1d(input)
@@ -85,7 +86,14 @@ def _(grad: Tensor, input_shape: Ints, dim: int, index: Tensor, sparse_grad: boo
 keep_out_apart(gather)
 
 
-@primitive(lambda *args: scatter_rule("scatter_add", *args), inplace=True, updates=True)
+@primitive(
+    lambda *args: scatter_rule("scatter_add", *args),
+    inplace=True,
+    updates=True,
+    autocast="cuda:widest",
+    batching="along",
+    tangent="input + src",
+)
 def scatter_add(xp: ArrayModule, input: Array, dim: int, index: Array, src: Array) -> None:
     """For `dim=1`, `input[i, index[i, j]] += src[i, j]`, in the order of `j`."""
     scatter_with(xp, "scatter_add", "add", input, dim, index, src)
@@ -96,7 +104,13 @@ def _(grad: Tensor) -> Tensor:
     return grad
 
 
-@primitive(lambda *args: scatter_rule("scatter", *args), inplace=True, updates=True)
+@primitive(
+    lambda *args: scatter_rule("scatter", *args),
+    inplace=True,
+    updates=True,
+    batching="along",
+    tangent="input + src",
+)
 def _scatter(xp: ArrayModule, input: Array, dim: int, index: Array, src: ArrayOperand) -> None:
     scatter_with(xp, "scatter", None, input, dim, index, src)
 
@@ -153,11 +167,11 @@ def scatter(
         )
     if not isinstance(source, Tensor):
         check_fill(source, input.dtype)
-        source = _C.full((), source, input.dtype, input.device).expand(index.shape)
+        source = _full((), source, input.dtype, input.device).expand(index.shape)
     return input.scatter_reduce(dim, index, source, "sum" if reduce == "add" else "prod")
 
 
-@composite("Tensor")
+@composite("Tensor", tags="writes")
 def scatter_(
     input: Tensor,
     dim: int,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from penlight import _C
 from penlight._core import dtypes
 from penlight._core.dtypes import kind_of
 from penlight._core.tensor import Operand, Tensor
@@ -12,6 +11,7 @@ from penlight._core.value_types import Ints
 from penlight._dispatch.definitions import composite, primitive
 from penlight._dispatch.rules import comparison_type, require_kind
 from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, Spec
+from penlight._ops.shape.copies import _full
 
 
 @primitive(lambda input: Spec(None, dtypes.int64))
@@ -29,7 +29,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
 @composite()
 def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
     """`nonzero`, cut or filled up to `size` rows."""
-    result = _C.full((size, input.ndim), fill_value, dtypes.int64, input.device)
+    result = _full((size, input.ndim), fill_value, dtypes.int64, input.device)
     if not input.is_meta:
         found = argwhere(input)[:size]
         result[: len(found)] = found

@@ -47,7 +47,7 @@ def _index_select_rule(input: Tensor, dim: int, index: Tensor) -> Spec:
     return Spec(shape if input.ndim else (), input.dtype)
 
 
-@primitive(_index_select_rule)
+@primitive(_index_select_rule, tangent="input")
 def index_select(xp: ArrayModule, input: Array, dim: int, index: Array) -> Array:
     """The slices along `dim` at the positions in the vector `index`."""
     check_range("index_select", index, len(_slices(xp, input, dim)), OutOfRangeError)
@@ -68,7 +68,7 @@ def _index_add_rule(input: Tensor, dim: int, index: Tensor, source: Tensor, alph
     return like(input)
 
 
-@primitive(_index_add_rule, inplace=True, updates=True)
+@primitive(_index_add_rule, inplace=True, updates=True, tangent="input + source")
 def index_add(
     xp: ArrayModule, input: Array, dim: int, index: Array, source: Array, *, alpha: Number = 1
 ) -> None:
@@ -99,7 +99,7 @@ def _index_copy_rule(input: Tensor, dim: int, index: Tensor, source: Tensor) -> 
     return like(input)
 
 
-@primitive(_index_copy_rule, inplace=True, updates=True)
+@primitive(_index_copy_rule, inplace=True, updates=True, autocast="cpu:widest", tangent="input + source")
 def index_copy(xp: ArrayModule, input: Array, dim: int, index: Array, source: Array) -> None:
     """Writes slice `i` of `source` over slice `index[i]` along `dim`. Of equal indices, the last wins."""
     target = _slices(xp, input, dim)
@@ -122,7 +122,7 @@ def _index_fill_rule(input: Tensor, dim: int, index: Tensor, value: Operand) -> 
     return like(input)
 
 
-@primitive(_index_fill_rule, inplace=True, updates=True)
+@primitive(_index_fill_rule, inplace=True, updates=True, tangent="input + value")
 def index_fill(xp: ArrayModule, input: Array, dim: int, index: Array, value: ArrayOperand) -> None:
     """Sets the slices along `dim` at the positions in `index` to `value`."""
     target = _slices(xp, input, dim)

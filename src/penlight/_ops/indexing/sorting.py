@@ -15,7 +15,7 @@ def _ranking_rule(input: Tensor, dim: int, descending: bool, count: int) -> Spec
     return Spec((*input.shape[:dim], count, *input.shape[dim + 1 :]), dtypes.int64)
 
 
-@primitive(_ranking_rule)
+@primitive(_ranking_rule, batching="along")
 def _ranking(xp: ArrayModule, input: Array, dim: int, descending: bool, count: int) -> Array:
     """The first `count` indices of a stable sort along `dim`."""
     if descending:

@@ -19,6 +19,7 @@ from penlight._dispatch.rules import check_fill, overflows
 from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._ops.creation.from_data import tensor
 from penlight._ops.indexing.checks import INDEX_TYPES, broadcasts_to, check_range, like, require_storable
+from penlight._ops.shape.copies import _full
 from penlight._ops.shape.slices import spread
 
 _MASK_TYPES = (dtypes.bool, dtypes.uint8)
@@ -52,7 +53,7 @@ def _checked(xp: ArrayModule, input: Array, dim: int, indices: Sequence[Array]) 
     return (*[_ALL] * dim, *indices)
 
 
-@primitive(_index_rule)
+@primitive(_index_rule, tangent="input")
 def _index(xp: ArrayModule, input: Array, dim: int, indices: Sequence[Array]) -> Array:
     """Indexes the dimensions from `dim` on with one integer tensor each. These broadcast together."""
     return input[_checked(xp, input, dim, indices)]
@@ -75,7 +76,7 @@ def _index_put_rule(
     return like(input)
 
 
-@primitive(_index_put_rule, inplace=True, updates=True)
+@primitive(_index_put_rule, inplace=True, updates=True, tangent="input + values")
 def _index_put(
     xp: ArrayModule, input: Array, dim: int, indices: Sequence[Array], values: Array, accumulate: bool
 ) -> None:
@@ -123,7 +124,7 @@ def _normalised(part: Any) -> Any:
         )
     if not isinstance(part, Tensor):
         if isinstance(part, bool):
-            return _C.full((), part, dtypes.bool, CPU)
+            return _full((), part, dtypes.bool, CPU)
         if not isinstance(part, Sequence) and not hasattr(part, "__array_interface__"):
             if not hasattr(part, "__index__"):
                 raise IndexError(
@@ -240,7 +241,7 @@ def _value_for(input: Tensor, value: Any) -> Operand:
         _C.check_fits(value, input.dtype)
         if overflows(value, input.dtype):  # as in PyTorch, a half type takes it however it is indexed
             check_fill(value, input.dtype, 1)
-            return _C.full((), value, input.dtype, input.device)
+            return _full((), value, input.dtype, input.device)
         return value
     if not isinstance(value, list | tuple) and not hasattr(value, "__array_interface__"):
         raise TypeError(f"a tensor's elements take numbers or tensors, not {type(value).__name__}")
@@ -250,13 +251,13 @@ def _value_for(input: Tensor, value: Any) -> Operand:
 def _as_values(value: Operand, input: Tensor) -> Tensor:
     """A tensor with no leading dimensions of size 1, of which an assignment allows any number."""
     if not isinstance(value, Tensor):
-        return _C.full((), value, input.dtype, input.device)
+        return _full((), value, input.dtype, input.device)
     while value.ndim and len(value) == 1:
         value = value.squeeze(0)
     return value
 
 
-@composite("")
+@composite("", tags="writes")
 def setitem(input: Tensor, index: Any, value: Any) -> None:
     """`input[index] = value`."""
     value = _value_for(input, value)
@@ -282,7 +283,7 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
         _index_put.in_place(*_addressed(target, advanced), _as_values(value, input), False)
 
 
-@composite()
+@composite(tags="writes")
 def index_put_(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
     """`input[indices] = values`. With `accumulate`, the values are added, in the order of the indices."""
     if not indices:
@@ -296,7 +297,7 @@ def index_put_(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumul
     return input
 
 
-@composite()
+@composite(autocast="cuda:widest")
 def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
     """`index_put_` on a copy."""
     return index_put_(input.clone(), indices, values, accumulate)

@@ -20,7 +20,7 @@ from penlight._ops.linalg.elimination import factor_cholesky, factor_ldl, in_dou
 from penlight._ops.linalg.linear_systems import solve_triangular
 
 
-@primitive(lambda A: (Spec(A.shape, A.dtype), info_spec(A)), needs="blas")
+@primitive(lambda A: (Spec(A.shape, A.dtype), info_spec(A)), needs="blas", batching="matrices")
 def _cholesky(xp: ArrayModule, A: Array) -> tuple[Array, Array]:
     try:
         factor = xp.linalg.cholesky(A)
@@ -39,7 +39,7 @@ def _(grad: tuple[Tensor, None], result: tuple[Tensor, Tensor]) -> Tensor:
     return solve_triangular(L, halfway, upper=False, left=False)
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32")
 def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> tuple[Tensor, Tensor]:
     """`cholesky` and an `info` for each matrix: 0, or the size of the first corner that has no factor."""
     require_matrices("linalg.cholesky", input, square=True)
@@ -49,7 +49,7 @@ def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = Fals
     return return_types.linalg_cholesky_ex(factor.mT.clone() if upper else factor, info)
 
 
-@composite("linalg torch Tensor")
+@composite("linalg torch Tensor", autocast="cpu:float32")
 def cholesky(input: Tensor, upper: bool = False) -> Tensor:
     """The lower triangular L with `L @ L.mH = input`, or `L.mH` if `upper`. Only that triangle is read.
 
@@ -62,7 +62,7 @@ def _as_lower(factor: Tensor, upper: bool) -> Tensor:
     return factor.mH if upper else factor
 
 
-@primitive(lambda B, L: solution_spec(L, B), needs="blas")
+@primitive(lambda B, L: solution_spec(L, B), needs="blas", batching="matrices")
 def _cholesky_solve(xp: ArrayModule, B: Array, L: Array) -> Array:
     L = in_double(L)
     return substitute(xp, L.mT.conj(), substitute(xp, L, in_double(B), False, False), True, False)
@@ -78,14 +78,14 @@ def _(grad: Tensor, needs: tuple[bool, bool], L: Tensor, result: Tensor) -> tupl
     return grad, -((half + half.mH) @ L)
 
 
-@composite()
+@composite(autocast="cpu:float32")
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The X with `A @ X = input`, given the Cholesky factor `input2` of A."""
     require_system("cholesky_solve", input2, input)
     return _cholesky_solve(input, _as_lower(input2, upper))
 
 
-@composite()
+@composite(autocast="cpu:float32")
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     """The inverse of the matrix whose Cholesky factor is given."""
     require_matrices("cholesky_inverse", input, square=True)
@@ -97,6 +97,7 @@ def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
 @primitive(
     lambda A, hermitian: (Spec(A.shape, A.dtype), Spec(A.shape[:-1], dtypes.int32), info_spec(A)),
     needs="blas host",
+    batching="matrices",
 )
 def _ldl_factor(xp: ArrayModule, A: Array, hermitian: bool) -> tuple[Array, Array, Array]:
     packed, pivots, info = xp.empty_like(A), xp.empty(A.shape[:-1], "int32"), xp.empty(A.shape[:-2], "int32")

@@ -11,7 +11,7 @@ from penlight._core.dtypes import kind_of
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, Number
 from penlight._dispatch.definitions import composite
-from penlight._dispatch.rules import widened, wrap_dims
+from penlight._dispatch.rules import listed, widened, wrap_dims
 from penlight._ops.linalg.products import matmul, require_broadcast_to, require_one_dtype, require_ranks
 
 
@@ -28,7 +28,7 @@ def contract(left: Tensor, right: Tensor, batch: int, summed: int) -> Tensor:
 
 def _paired_dims(dims: Any, left_rank: int, right_rank: int) -> tuple[Ints, Ints]:
     if isinstance(dims, Tensor):
-        dims = dims.item() if dims.numel() == 1 else dims.tolist()
+        dims = dims.item() if dims.numel() == 1 else listed(dims)
     if isinstance(dims, int):
         if not 0 <= dims <= min(left_rank, right_rank):
             raise RuntimeError(
@@ -43,7 +43,7 @@ def _paired_dims(dims: Any, left_rank: int, right_rank: int) -> tuple[Ints, Ints
     return left, right
 
 
-@composite("torch")
+@composite("torch", autocast="cpu:lower cuda:widest")
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     """Sums products over the last `dims` dimensions of `a` and the first of `b`, or over two lists."""
     require_one_dtype("tensordot", a, b)
@@ -66,7 +66,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     return contract(a, b, 0, len(a_dims))
 
 
-@composite()
+@composite(autocast="cpu:lower")
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """Sums products over the last dimension of both. A 0-d tensor scales the other."""
     if input.ndim == 0 or other.ndim == 0:
@@ -85,7 +85,7 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return input.unsqueeze(1) * vec2
 
 
-@composite(inplace=True)
+@composite(inplace=True, autocast="cuda:lower")
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     """`beta * input + alpha * outer(vec1, vec2)`. With a `beta` of zero, NaNs in the input are left out."""
     require_ranks("addr", (vec1, vec2), (1, 1))
@@ -113,7 +113,7 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     return (factors * copies).reshape([count * size for count, size in zip(blocks, within)])
 
 
-@composite("torch functional")
+@composite("torch functional", autocast="cuda:widest")
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input1 @ weight[n] @ input2 + bias[n]` for each feature `n`, over the inputs' last dimension."""
     widths = (*input1.shape[-1:], *input2.shape[-1:])

@@ -17,7 +17,7 @@ def _per_matrix(numbers: Tensor) -> Tensor:
     return numbers[..., None, None]
 
 
-@primitive(lambda A: Spec(A.shape, A.dtype), needs="blas host")
+@primitive(lambda A: Spec(A.shape, A.dtype), needs="blas host", batching="matrices")
 def _adjugate(xp: ArrayModule, A: Array) -> Array:
     """The determinant times the inverse. A singular matrix has one too, and so its determinant a gradient."""
     A = in_double(A)
@@ -38,7 +38,7 @@ def _(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
     return (grad * result.conj()).sum((-2, -1), True) * inverse - result.mH @ grad @ inverse
 
 
-@primitive(lambda A: Spec(A.shape[:-2], A.dtype), needs="blas")
+@primitive(lambda A: Spec(A.shape[:-2], A.dtype), needs="blas", batching="matrices")
 def _det(xp: ArrayModule, A: Array) -> Array:
     return xp.linalg.det(A)
 
@@ -48,7 +48,7 @@ def _(grad: Tensor, A: Tensor) -> Tensor:
     return _per_matrix(grad) * _adjugate(A).mH
 
 
-@composite("linalg")
+@composite("linalg", unique_name="linalg_det")
 def det(A: Tensor) -> Tensor:
     """The determinant."""
     require_matrices("det", A, square=True)
@@ -60,7 +60,11 @@ def _(input: Tensor) -> Tensor:
     return det(input)
 
 
-@primitive(lambda A: (Spec(A.shape[:-2], A.dtype), Spec(A.shape[:-2], A.dtype.to_real())), needs="blas")
+@primitive(
+    lambda A: (Spec(A.shape[:-2], A.dtype), Spec(A.shape[:-2], A.dtype.to_real())),
+    needs="blas",
+    batching="matrices",
+)
 def _slogdet(xp: ArrayModule, A: Array) -> tuple[Array, Array]:
     return xp.linalg.slogdet(A)
 
@@ -71,7 +75,7 @@ def _(grad: tuple[Tensor, Tensor], A: Tensor, result: tuple[Tensor, Tensor]) -> 
     return _per_matrix(factor) * inv_ex(A)[0].mH
 
 
-@composite("linalg")
+@composite("linalg", unique_name="linalg_slogdet")
 def slogdet(A: Tensor) -> tuple[Tensor, Tensor]:
     """The determinant's sign, or its phase if it is complex, and the logarithm of its size."""
     require_matrices("slogdet", A, square=True)

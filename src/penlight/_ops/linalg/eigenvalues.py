@@ -25,7 +25,7 @@ def _eigh_rule(A: Tensor, UPLO: str, vectors: bool) -> tuple[Spec, Spec]:
     return Spec(A.shape[:-1], A.dtype.to_real()), Spec(A.shape if vectors else (0,), A.dtype)
 
 
-@primitive(_eigh_rule, needs="blas")
+@primitive(_eigh_rule, needs="blas", batching="matrices")
 def _eigh(xp: ArrayModule, A: Array, UPLO: str, vectors: bool) -> tuple[Array, Array]:
     try:
         values, V = xp.linalg.eigh(A, UPLO) if vectors else (xp.linalg.eigvalsh(A, UPLO), xp.empty(0))
@@ -44,7 +44,7 @@ def _(grad: tuple[Tensor, Tensor], result: tuple[Tensor, Tensor]) -> Tensor:
     return V @ (divide_by_gaps((overlaps - overlaps.mH) / 2, values) + grad[0].diag_embed()) @ V.mH
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32")
 def eigh(input: Tensor, UPLO: str = "L") -> tuple[Tensor, Tensor]:
     """The ascending eigenvalues of a Hermitian matrix, and orthonormal eigenvectors as columns.
 
@@ -53,7 +53,7 @@ def eigh(input: Tensor, UPLO: str = "L") -> tuple[Tensor, Tensor]:
     return return_types.linalg_eigh(*_eigh(input, UPLO, True))
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32")
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of `eigh` alone."""
     return _eigh(input, UPLO, will_differentiate(input))[0]
@@ -64,7 +64,7 @@ def _eig_rule(A: Tensor, vectors: bool) -> tuple[Spec, Spec]:
     return Spec(A.shape[:-1], A.dtype.to_complex()), Spec(A.shape if vectors else (0,), A.dtype.to_complex())
 
 
-@primitive(_eig_rule, needs="blas host")
+@primitive(_eig_rule, needs="blas host", batching="matrices")
 def _eig(xp: ArrayModule, A: Array, vectors: bool) -> tuple[Array, Array]:
     try:
         return xp.linalg.eig(A) if vectors else (xp.linalg.eigvals(A), xp.empty(0))
@@ -82,13 +82,13 @@ def _(grad: tuple[Tensor, Tensor], result: tuple[Tensor, Tensor]) -> Tensor:
     return solve_ex(V.mH, (divide_by_gaps(overlaps, values.conj()) + grad[0].diag_embed()) @ V.mH)[0]
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32")
 def eig(input: Tensor) -> tuple[Tensor, Tensor]:
     """The complex eigenvalues, in no set order, and eigenvectors of length one as columns."""
     return return_types.linalg_eig(*_eig(input, True))
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32")
 def eigvals(input: Tensor) -> Tensor:
     """The eigenvalues of `eig` alone."""
     return _eig(input, will_differentiate(input))[0]

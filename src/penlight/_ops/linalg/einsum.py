@@ -162,7 +162,7 @@ def _multiply_cheapest_pair(terms: list[Term], wanted: Labels, sizes: dict[str, 
     return [_multiply(terms[pair[0]], terms[pair[1]], needed(pair)), *others(pair)]
 
 
-@composite("torch")
+@composite("torch", autocast="cpu:parts cuda:lower")
 def einsum(*args: Any) -> Tensor:
     """Sums products of the operands' elements, as an equation such as `"bij,bjk->bik"` says.
 

@@ -22,7 +22,7 @@ from penlight._ops.linalg.common import (
 from penlight._ops.linalg.elimination import factor_lu, in_double, row_order, substitute
 
 
-@primitive(lambda A, B, upper, unit: solution_spec(A, B), needs="blas")
+@primitive(lambda A, B, upper, unit: solution_spec(A, B), needs="blas", batching="matrices")
 def _substitute(xp: ArrayModule, A: Array, B: Array, upper: bool, unit: bool) -> Array:
     return substitute(xp, in_double(A), in_double(B), upper, unit)
 
@@ -50,7 +50,7 @@ def solve_triangular(
     return _substitute(input.mT, B.mT, not upper, unitriangular).mT.clone()
 
 
-@composite()
+@composite(autocast="cpu:float32")
 def triangular_solve(
     input: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> tuple[Tensor, Tensor]:
@@ -60,7 +60,7 @@ def triangular_solve(
     return return_types.triangular_solve(solution, A.expand(*solution.shape[:-2], -1, -1).clone())
 
 
-@primitive(lambda A, B: (solution_spec(A, B), info_spec(A)), needs="blas")
+@primitive(lambda A, B: (solution_spec(A, B), info_spec(A)), needs="blas", batching="matrices")
 def _solve(xp: ArrayModule, A: Array, B: Array) -> tuple[Array, Array]:
     if B.size:
         try:
@@ -96,13 +96,13 @@ def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = Fa
     )
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32")
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """The X with `A @ X = B`, or `X @ A = B` if not `left`. `B` may be a vector, or one for each matrix."""
     return solve_ex(A, B, left=left, check_errors=True)[0]
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32")
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> tuple[Tensor, Tensor]:
     """`inv` and an `info` for each matrix: 0, or the position from one of the first zero pivot."""
     require_matrices("linalg.inv", A, square=True)
@@ -112,13 +112,13 @@ def inv_ex(A: Tensor, *, check_errors: bool = False) -> tuple[Tensor, Tensor]:
     return return_types.linalg_inv_ex(inverse, info)
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32")
 def inv(A: Tensor) -> Tensor:
     """The inverse. A singular matrix raises LinAlgError."""
     return inv_ex(A, check_errors=True)[0]
 
 
-@composite()
+@composite(autocast="cpu:float32")
 def inverse(input: Tensor) -> Tensor:
     """`linalg.inv`."""
     return inv(input)
@@ -133,7 +133,7 @@ def _as_square(name: str, input: Tensor, split: int) -> Tensor:
     return input.reshape(rows, columns)
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32")
 def tensorinv(input: Tensor, ind: int = 2) -> Tensor:
     """The inverse with respect to `tensordot` over `ind` dimensions."""
     if not 0 < ind <= input.ndim:
@@ -141,7 +141,7 @@ def tensorinv(input: Tensor, ind: int = 2) -> Tensor:
     return inv(_as_square("linalg.tensorinv", input, ind)).reshape(*input.shape[ind:], *input.shape[:ind])
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32")
 def tensorsolve(input: Tensor, other: Tensor, dims: Ints | None = None) -> Tensor:
     """The X with `tensordot(input, X, X.ndim) = other`, after `dims` of `input` are moved to the end."""
     if dims:

@@ -24,7 +24,9 @@ def _pivots_shape(matrices: Tensor) -> tuple[int, ...]:
     return (*matrices.shape[:-2], min(matrices.shape[-2:]))
 
 
-@primitive(lambda pivots, rows: Spec((*pivots.shape[:-1], rows), dtypes.int64), needs="host")
+@primitive(
+    lambda pivots, rows: Spec((*pivots.shape[:-1], rows), dtypes.int64), needs="host", batching="matrices"
+)
 def _row_order(xp: ArrayModule, pivots: Array, rows: int) -> Array:
     if ((pivots < 1) | (pivots > rows)).any():
         raise RuntimeError(f"pivots must be from 1 to {rows}, but span {pivots.min()} to {pivots.max()}")
@@ -50,7 +52,9 @@ def _triangles(packed: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @primitive(
-    lambda A: (Spec(A.shape, A.dtype), Spec(_pivots_shape(A), dtypes.int32), info_spec(A)), needs="blas host"
+    lambda A: (Spec(A.shape, A.dtype), Spec(_pivots_shape(A), dtypes.int32), info_spec(A)),
+    needs="blas host",
+    batching="matrices",
 )
 def _lu_factor(xp: ArrayModule, A: Array) -> tuple[Array, Array, Array]:
     return factor_lu(xp, A)
@@ -92,7 +96,12 @@ def lu_factor(A: Tensor, *, pivot: bool = True) -> tuple[Tensor, Tensor]:
     return return_types.linalg_lu_factor(*lu_factor_ex(A, pivot=pivot, check_errors=True)[:2])
 
 
-@named("lu", "The older form of `linalg.lu_factor`, or of `lu_factor_ex` with `get_infos`.", "torch Tensor")
+@named(
+    "lu",
+    "The older form of `linalg.lu_factor`, or of `lu_factor_ex` with `get_infos`.",
+    "torch Tensor",
+    autocast="cpu:float32",
+)
 def _(A: Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]:
     factors = lu_factor_ex(A, pivot=pivot)
     return factors if get_infos else factors[:2]
@@ -112,13 +121,13 @@ def lu_unpack(
     return return_types.lu_unpack(P, L, U)
 
 
-@composite("linalg")
+@composite("linalg", unique_name="linalg_lu")
 def lu(A: Tensor, *, pivot: bool = True) -> tuple[Tensor, Tensor, Tensor]:
     """A permutation P, a lower triangular L with ones on its diagonal and an upper U: `A = P @ L @ U`."""
     return return_types.linalg_lu(*lu_unpack(*lu_factor_ex(A, pivot=pivot)[:2]))
 
 
-@composite("linalg")
+@composite("linalg", unique_name="linalg_lu_solve")
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
     """Like `solve`, given what `lu_factor` made of A. With `adjoint` it solves for `A.mH`."""
     require_system("linalg.lu_solve", LU, B, left)
@@ -132,6 +141,6 @@ def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoin
     return solve_triangular(LU, solve_triangular(LU, exchanged, upper=False, unitriangular=True), upper=True)
 
 
-@named("lu_solve", "The older form of `linalg.lu_solve`.", "torch Tensor")
+@named("lu_solve", "The older form of `linalg.lu_solve`.", "torch Tensor", autocast="cpu:float32")
 def _(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
     return lu_solve(LU_data, LU_pivots, input)

@@ -20,7 +20,7 @@ from penlight._ops.shape.joins import cat, stack
 _PADE_DEGREE = 7
 
 
-@composite("linalg torch Tensor")
+@composite("linalg torch Tensor", autocast="cpu:lower")
 def matrix_power(input: Tensor, n: int) -> Tensor:
     """The product of `n` copies of a square matrix, or of its inverse if `n` is negative."""
     require_shape("matrix_power", input, square=True)
@@ -40,7 +40,7 @@ def _matrix_exp_rule(input: Tensor) -> Spec:
     return Spec(input.shape, input.dtype)
 
 
-@primitive(_matrix_exp_rule, "linalg torch Tensor", needs="blas")
+@primitive(_matrix_exp_rule, "linalg torch Tensor", needs="blas", batching="matrices")
 def matrix_exp(xp: ArrayModule, input: Array) -> Array:
     """The sum of `matrix_power(input, k) / k!` over every `k`."""
     if input.shape[-1] == 1:
@@ -88,7 +88,7 @@ def _chain(matrices: Sequence[Tensor]) -> Tensor:
     return product(0, len(matrices))
 
 
-@composite("linalg")
+@composite("linalg", autocast="lower")
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """The product of two or more matrices, in the cheapest order. The first and last may be vectors."""
     if len(tensors) < 2:
@@ -103,7 +103,7 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     return _chain(matrices).reshape((*first.shape[:-1], *last.shape[1:]))
 
 
-@composite("torch")
+@composite("torch", autocast="lower")
 def chain_matmul(*matrices: Tensor) -> Tensor:
     """The older form of `linalg.multi_dot`, for one or more matrices."""
     if not all(isinstance(matrix, Tensor) for matrix in matrices):
@@ -115,7 +115,7 @@ def chain_matmul(*matrices: Tensor) -> Tensor:
     return multi_dot(matrices) if len(matrices) > 1 else matrices[0].clone()
 
 
-@composite("linalg")
+@composite("linalg", autocast="lower")
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """`(x.conj() * y).sum(dim)`."""
     require_kind("linalg.vecdot", x.dtype, "float complex")
@@ -123,7 +123,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     return (widened(x).conj() * widened(y)).sum(dim).to(x.dtype)
 
 
-@composite("linalg")
+@composite("linalg", unique_name="linalg_cross")
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """The cross product of the vectors of three elements along `dim`. Other dimensions broadcast."""
     if input.ndim != other.ndim or input.size(dim) != 3 or other.size(dim) != 3:
@@ -136,7 +136,12 @@ def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     return stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))], dim).to(input.dtype)
 
 
-@named("cross", "`linalg.cross`, by default along the first dimension of size 3.", "torch Tensor")
+@named(
+    "cross",
+    "`linalg.cross`, by default along the first dimension of size 3.",
+    "torch Tensor",
+    autocast="cuda:widest",
+)
 def _(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     if dim is None and 3 not in input.shape:
         raise RuntimeError(f"cross needs a dimension of size 3, but the shape is {tuple(input.shape)}")
@@ -149,7 +154,7 @@ def _powers(x: Tensor, count: int) -> Tensor:
     return factors.cumprod(-1)
 
 
-@composite("linalg")
+@composite("linalg", unique_name="linalg_vander")
 def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     """The powers of each element from 0 to `N - 1`, along a new dimension. By default N is their count."""
     require_kind("linalg.vander", x.dtype, "int float complex")
@@ -168,6 +173,11 @@ def _(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
     return powers if increasing else powers.flip(-1)
 
 
-@named("diagonal", "`Tensor.diagonal`, by default of the last two dimensions.", "linalg")
+@named(
+    "diagonal",
+    "`Tensor.diagonal`, by default of the last two dimensions.",
+    "linalg",
+    unique_name="linalg_diagonal",
+)
 def _(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     return A.diagonal(offset, dim1, dim2)

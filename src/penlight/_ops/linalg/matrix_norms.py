@@ -23,7 +23,7 @@ def _require_order(name: str, order: float | str) -> None:
         raise RuntimeError(f"{name}: the order of a matrix norm is one of {_ORDERS}, but got {order!r}")
 
 
-@composite("linalg")
+@composite("linalg", autocast="cuda:float32")
 def matrix_norm(
     input: Tensor,
     ord: float | str = "fro",
@@ -58,6 +58,8 @@ def matrix_norm(
     "norm",
     "`vector_norm` over one dimension and `matrix_norm` over two. With no `ord` or `dim`, the 2-norm of all.",
     "linalg",
+    autocast="cuda:float32",
+    unique_name="linalg_norm",
 )
 def _(
     input: Tensor,
@@ -77,7 +79,7 @@ def _(
     return vector_norm(input, 2 if ord is None else ord, dims, keepdim, dtype=dtype)
 
 
-@composite()
+@composite(autocast="cuda:float32")
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -95,7 +97,7 @@ def norm(
     return vector_norm(input, 2 if p is None or isinstance(p, str) else p, dim, keepdim, dtype=dtype)
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32")
 def cond(input: Tensor, p: float | str | None = None) -> Tensor:
     """A matrix's norm of order `p`, by default 2, times that of its inverse."""
     p = 2 if p is None else p

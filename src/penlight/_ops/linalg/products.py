@@ -93,7 +93,14 @@ def _linear_rule(input: Tensor, weight: Tensor, bias: Tensor | None) -> Spec:
     return product if bias is None else _with_addend("linear", product, bias, input)
 
 
-@primitive(lambda input, other: _product("matmul", input, other), "torch Tensor linalg", needs="blas")
+@primitive(
+    lambda input, other: _product("matmul", input, other),
+    "torch Tensor linalg",
+    needs="blas",
+    autocast="lower",
+    tangent="input*other",
+    batching="product",
+)
 def matmul(xp: ArrayModule, input: Array, other: Array) -> Array:
     """The product over the last two dimensions; the others broadcast.
 
@@ -102,13 +109,15 @@ def matmul(xp: ArrayModule, input: Array, other: Array) -> Array:
     return xp.matmul(input, other)
 
 
-@primitive(_strict_product("mm", 2), needs="blas")
+@primitive(_strict_product("mm", 2), needs="blas", autocast="lower", tangent="input*mat2", batching="product")
 def mm(xp: ArrayModule, input: Array, mat2: Array) -> Array:
     """The product of two matrices."""
     return xp.matmul(input, mat2)
 
 
-@primitive(_strict_product("bmm", 3), needs="blas")
+@primitive(
+    _strict_product("bmm", 3), needs="blas", autocast="lower", tangent="input*mat2", batching="product"
+)
 def bmm(xp: ArrayModule, input: Array, mat2: Array) -> Array:
     """The products of two equally long batches of matrices."""
     return xp.matmul(input, mat2)
@@ -123,7 +132,14 @@ def _add_product(
     return total + xp.asarray(beta).astype(addend.dtype) * addend if beta != 0 else total
 
 
-@primitive(_strict_product_added("addmm", 2), inplace=True, needs="blas")
+@primitive(
+    _strict_product_added("addmm", 2),
+    inplace=True,
+    needs="blas",
+    autocast="lower",
+    tangent="mat1*mat2 + input",
+    batching="scaled_product",
+)
 def addmm(
     xp: ArrayModule, input: Array, mat1: Array, mat2: Array, *, beta: Number = 1, alpha: Number = 1
 ) -> Array:
@@ -131,7 +147,14 @@ def addmm(
     return _add_product(xp, input, mat1, mat2, beta, alpha)
 
 
-@primitive(_strict_product_added("baddbmm", 3), inplace=True, needs="blas")
+@primitive(
+    _strict_product_added("baddbmm", 3),
+    inplace=True,
+    needs="blas",
+    autocast="lower",
+    tangent="batch1*batch2 + input",
+    batching="scaled_product",
+)
 def baddbmm(
     xp: ArrayModule, input: Array, batch1: Array, batch2: Array, *, beta: Number = 1, alpha: Number = 1
 ) -> Array:
@@ -139,7 +162,7 @@ def baddbmm(
     return _add_product(xp, input, batch1, batch2, beta, alpha)
 
 
-@primitive(_linear_rule, "functional", needs="blas")
+@primitive(_linear_rule, "functional", needs="blas", autocast="lower", tangent="input*weight + bias")
 def linear(xp: ArrayModule, input: Array, weight: Array, bias: Array | None = None) -> Array:
     """`input @ weight.T + bias`."""
     product = xp.matmul(input, weight.T)
@@ -256,28 +279,28 @@ def _(grad: Tensor, bias_shape: Ints) -> Tensor:
     return _bias_gradient(grad, bias_shape)
 
 
-@composite()
+@composite(autocast="cuda:lower")
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     """The product of a matrix and a vector."""
     require_ranks("mv", (input, vec), (2, 1))
     return matmul(input, vec)
 
 
-@composite()
+@composite(autocast="cuda:widest")
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     """The sum of the products of two vectors' elements."""
     require_ranks("dot", (input, tensor), (1, 1))
     return matmul(input, tensor)
 
 
-@composite()
+@composite(autocast="cuda:widest")
 def vdot(input: Tensor, other: Tensor) -> Tensor:
     """Like `dot`, with the first vector conjugated."""
     require_ranks("vdot", (input, other), (1, 1))
     return matmul(_conj(input), other)
 
 
-@composite(inplace="Tensor torch")
+@composite(inplace="Tensor torch", autocast="cuda:lower")
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     """`beta * input + alpha * mv(mat, vec)`. A term whose factor is zero is left out."""
     require_ranks("addmv", (mat, vec), (2, 1))
@@ -285,7 +308,7 @@ def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: N
     return addmm(input, vec.unsqueeze(0), mat.t(), beta=beta, alpha=alpha).squeeze(0)
 
 
-@composite(inplace=True)
+@composite(inplace=True, autocast="lower")
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     """`beta * input + alpha * bmm(batch1, batch2).sum(0)`. A term whose factor is zero is left out."""
     _strict_product("addbmm", 3)(batch1, batch2)

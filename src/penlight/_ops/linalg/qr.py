@@ -24,7 +24,7 @@ def _qr_rule(A: Tensor, mode: str) -> tuple[Spec, Spec]:
     )
 
 
-@primitive(_qr_rule, needs="blas")
+@primitive(_qr_rule, needs="blas", batching="matrices")
 def _qr(xp: ArrayModule, A: Array, mode: str) -> tuple[Array, Array]:
     return (xp.empty(0), xp.linalg.qr(A, mode)) if mode == "r" else xp.linalg.qr(A, mode)
 
@@ -44,26 +44,33 @@ def _(grad: tuple[Tensor, Tensor], result: tuple[Tensor, Tensor], mode: str) -> 
     return cat([leading, Q @ further_grad], -1)
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32", unique_name="linalg_qr")
 def qr(A: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     """Q with orthonormal columns and an upper triangular R. Q is square for `"complete"`, empty for `"r"`."""
     return return_types.linalg_qr(*_qr(A, mode))
 
 
-@named("qr", "The older form of `linalg.qr`, which is complete unless `some`.", "torch Tensor")
+@named(
+    "qr",
+    "The older form of `linalg.qr`, which is complete unless `some`.",
+    "torch Tensor",
+    autocast="cpu:float32",
+)
 def _(input: Tensor, some: bool = True) -> tuple[Tensor, Tensor]:
     return return_types.qr(*_qr(input, "reduced" if some else "complete"))
 
 
 @primitive(
-    lambda A: (Spec(A.shape, A.dtype), Spec((*A.shape[:-2], min(A.shape[-2:])), A.dtype)), needs="blas host"
+    lambda A: (Spec(A.shape, A.dtype), Spec((*A.shape[:-2], min(A.shape[-2:])), A.dtype)),
+    needs="blas host",
+    batching="matrices",
 )
 def _geqrf(xp: ArrayModule, A: Array) -> tuple[Array, Array]:
     packed, tau = xp.linalg.qr(A, "raw")
     return packed.mT, tau
 
 
-@composite()
+@composite(autocast="cpu:float32")
 def geqrf(input: Tensor) -> tuple[Tensor, Tensor]:
     """R, with the reflections that make up Q below its diagonal, and their scales."""
     require_matrices("geqrf", input)
@@ -88,7 +95,7 @@ def _reflect(packed: Tensor, tau: Tensor, other: Tensor, adjoint: bool) -> Tenso
     return other - V @ ((T.mH if adjoint else T) @ (V.mH @ other))
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32")
 def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     """The first columns of the product of the reflections `I - tau[i] * v @ v.mH`, as `geqrf` packs them."""
     _require_reflections("linalg.householder_product", input, tau)
@@ -99,13 +106,13 @@ def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     return _reflect(input, tau, identity_like(input, input.shape[-1]), False)
 
 
-@composite()
+@composite(autocast="cpu:float32")
 def orgqr(input: Tensor, input2: Tensor) -> Tensor:
     """`linalg.householder_product`."""
     return householder_product(input, input2)
 
 
-@composite()
+@composite(autocast="cpu:float32")
 def ormqr(
     input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False
 ) -> Tensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from penlight import _C
 from penlight._core import dtypes, return_types
 from penlight._core.limits import finfo
 from penlight._core.tensor import Tensor
@@ -24,6 +23,7 @@ from penlight._ops.linalg.eigenvalues import eigh, eigvalsh
 from penlight._ops.linalg.linear_systems import solve_triangular
 from penlight._ops.linalg.products import require_one_dtype
 from penlight._ops.linalg.qr import qr
+from penlight._ops.shape.copies import _full
 
 
 def _svd_rule(A: Tensor, full: bool, vectors: bool) -> tuple[Spec, Spec, Spec]:
@@ -35,7 +35,7 @@ def _svd_rule(A: Tensor, full: bool, vectors: bool) -> tuple[Spec, Spec, Spec]:
     return U, Spec((*batch, count), A.dtype.to_real()), Vh
 
 
-@primitive(_svd_rule, needs="blas")
+@primitive(_svd_rule, needs="blas", batching="matrices")
 def _svd(xp: ArrayModule, A: Array, full: bool, vectors: bool) -> tuple[Array, Array, Array]:
     finite = xp.isfinite(A).all((-2, -1))
     if not finite.all():  # LAPACK might never return
@@ -77,14 +77,14 @@ def _refuse_driver(driver: str | None) -> None:
         raise RuntimeError(f"driver={driver!r} chooses among CUDA's methods for an SVD; leave it out")
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32", unique_name="linalg_svd")
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """`A = U @ diag(S) @ Vh`, with S descending. The vectors that `full_matrices` adds pass no gradient."""
     _refuse_driver(driver)
     return return_types.linalg_svd(*_svd(A, full_matrices, True))
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32")
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """The singular values, descending."""
     _refuse_driver(driver)
@@ -95,6 +95,7 @@ def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     "svd",
     "The older form of `linalg.svd`. It gives V for Vh, and square matrices of zeros if not `compute_uv`.",
     "torch Tensor",
+    autocast="cpu:float32",
 )
 def _(input: Tensor, some: bool = True, compute_uv: bool = True) -> tuple[Tensor, Tensor, Tensor]:
     if compute_uv:
@@ -107,7 +108,7 @@ def _(input: Tensor, some: bool = True, compute_uv: bool = True) -> tuple[Tensor
 
 def _tolerance(value: float | Tensor, A: Tensor) -> Tensor:
     if not isinstance(value, Tensor):
-        return _C.full((), value, dtypes.float64, A.device)
+        return _full((), value, dtypes.float64, A.device)
     require_kind("a tolerance", value.dtype, "bool int float")
     return value.detach().double()
 
@@ -121,7 +122,7 @@ def _counted(sizes: Tensor, A: Tensor, atol: float | Tensor | None, rtol: float 
     return sizes > absolute.maximum(_tolerance(rtol, A) * largest).unsqueeze(-1)
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32")
 def matrix_rank(
     input: Tensor,
     tol: float | Tensor | None = None,
@@ -147,7 +148,7 @@ def _decomposed(A: Tensor, hermitian: bool) -> tuple[Tensor, Tensor, Tensor]:
     return vectors, values, vectors.mH
 
 
-@primitive(lambda A, known: Spec(known.shape, known.dtype))
+@primitive(lambda A, known: Spec(known.shape, known.dtype), batching="matrices")
 def _as_pseudo_inverse(xp: ArrayModule, A: Array, known: Array) -> Array:
     """Gives `known` the derivative of A's pseudo-inverse, which unlike the SVD's allows equal values."""
     return known
@@ -185,7 +186,7 @@ def pinv(
     return _pseudo_inverse(input, atol, rtol if rcond is None else rcond, hermitian)[0]
 
 
-@composite()
+@composite(autocast="cpu:float32")
 def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     """`linalg.pinv` with a relative tolerance of `rcond`."""
     return pinv(input, rcond)
@@ -200,7 +201,7 @@ def _solve_full_rank(A: Tensor, B: Tensor) -> Tensor:
     return solve_triangular(R, Q.mH @ B, upper=True) if tall else Q @ solve_triangular(R.mH, B, upper=False)
 
 
-@composite("linalg")
+@composite("linalg", autocast="cpu:float32")
 def lstsq(
     input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:

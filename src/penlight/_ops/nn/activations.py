@@ -8,10 +8,10 @@ from penlight import _C
 from penlight._core import dtypes
 from penlight._core.dtypes import HALVES
 from penlight._core.tensor import Tensor
-from penlight._core.value_types import CPU, Number
+from penlight._core.value_types import Number
 from penlight._dispatch.definitions import composite
 from penlight._dispatch.registry import Op
-from penlight._dispatch.rules import check_fill, floating, require_kind, widened, wrap_dim
+from penlight._dispatch.rules import check_fill, floating, require_kind, rounded_to, widened, wrap_dim
 from penlight._ops.nn import rectifiers, smooth_activations
 from penlight._ops.pointwise.bounds import check_bound
 from penlight._ops.pointwise.comparison import _where
@@ -29,10 +29,10 @@ def _as_element(value: Number, input: Tensor) -> Number:
     if input.is_floating_point() and input.dtype not in HALVES:
         return value
     _C.check_fits(value, input.dtype)
-    return _C.full((), value, input.dtype, CPU).item()
+    return rounded_to(value, input.dtype)
 
 
-@composite("functional")
+@composite("functional", unique_name="functional_relu")
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(input, 0)`."""
     return rectifiers.relu.in_place(input) if inplace else rectifiers.relu(input)
@@ -67,7 +67,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return _apply(op, input, inplace, negative_slope)
 
 
-@composite("functional torch Tensor")
+@composite("functional torch Tensor", autocast="lower")
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`leaky_relu` with learnt slopes: one in all, or one for each channel along dimension 1."""
     require_kind("prelu", input.dtype, "float")

@@ -94,6 +94,7 @@ def _define_adaptive_avg_pool(rank: int) -> None:
         name,
         "Averages evenly spread windows down to `output_size`.",
         "functional torch" if rank == 1 else "functional",
+        autocast="cpu:float32" if rank == 3 else "",
     )
     def _(input: Tensor, output_size: Any) -> Tensor:
         sizes = _output_sizes(name, input, rank, output_size, channels=False)
@@ -112,7 +113,12 @@ def _define_adaptive_avg_pool(rank: int) -> None:
 def _define_adaptive_max_pool(rank: int) -> None:
     name = f"adaptive_max_pool{rank}d"
 
-    @named(name, "Takes the maxima of evenly spread windows, down to `output_size`.", "functional")
+    @named(
+        name,
+        "Takes the maxima of evenly spread windows, down to `output_size`.",
+        "functional",
+        autocast="cpu:float32" if rank == 3 else "",
+    )
     def pool(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
         sizes = _output_sizes(name, input, rank, output_size, channels=True)
         if kernel := _even_kernel(input, sizes):
@@ -120,7 +126,10 @@ def _define_adaptive_max_pool(rank: int) -> None:
         return _maxima(input, _even_tables(input, sizes), return_indices)
 
     @named(
-        f"{name}_with_indices", "The maxima of evenly spread windows, and their flat positions.", "functional"
+        f"{name}_with_indices",
+        "The maxima of evenly spread windows, and their flat positions.",
+        "functional",
+        autocast="cpu:float32" if rank == 3 else "",
     )
     def _(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
         return pool(input, output_size, True)
@@ -137,7 +146,12 @@ def _random_table(size: int, kernel: int, count: int, phases: Tensor) -> Tensor:
 def _define_fractional_max_pool(rank: int) -> None:
     name = f"fractional_max_pool{rank}d"
 
-    @named(name, "Max pooling with random strides, down to `output_size` or by `output_ratio`.", "functional")
+    @named(
+        name,
+        "Max pooling with random strides, down to `output_size` or by `output_ratio`.",
+        "functional",
+        autocast="cpu:float32",
+    )
     def pool(
         input: Tensor,
         kernel_size: Ints,
@@ -170,6 +184,7 @@ def _define_fractional_max_pool(rank: int) -> None:
         f"{name}_with_indices",
         "The maxima of randomly placed windows, and their flat positions.",
         "functional",
+        autocast="cpu:float32",
     )
     def _(
         input: Tensor,

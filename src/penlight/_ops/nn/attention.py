@@ -13,6 +13,7 @@ from penlight._dispatch.levels import all_slices
 from penlight._dispatch.rules import require_kind, widened
 from penlight._ops.linalg.products import matmul, require_broadcast_to, require_one_dtype
 from penlight._ops.nn.dropout import dropout
+from penlight._ops.shape.copies import _full
 from penlight._ops.shape.joins import stack
 
 _NAME = "scaled_dot_product_attention"
@@ -55,7 +56,7 @@ def _bias(query: Tensor, key: Tensor, mask: Tensor | None, causal: bool) -> Tens
         )
         bias = bias.where(mask, -inf) if mask.dtype is dtypes.bool else mask
     if causal:
-        bias = bias.where(_C.full(lengths, True, dtypes.bool, query.device).tril(), -inf)
+        bias = bias.where(_full(lengths, True, dtypes.bool, query.device).tril(), -inf)
     return bias
 
 
@@ -101,7 +102,7 @@ def are_moderate(*tensors: Tensor) -> bool:
     return not peaks or all_slices(stack(peaks)).amax().item() < _LARGEST_MODERATE
 
 
-@composite()
+@composite(autocast="lower")
 def _attend(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, dropout_p: float, need_weights: bool
 ) -> tuple[Tensor, ...]:
@@ -111,7 +112,7 @@ def _attend(
     return _attend_any(query, key, value, bias, dropout_p)[: 1 + need_weights]
 
 
-@composite("functional")
+@composite("functional", autocast="lower")
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

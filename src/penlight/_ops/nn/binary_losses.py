@@ -48,7 +48,7 @@ def _(grad: Tensor, input: Tensor) -> Tensor:
     return -grad * input.logit()
 
 
-@composite("functional")
+@composite("functional", autocast="cpu:float32 cuda:refused")
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -97,7 +97,7 @@ def _(grad: Tensor, input: Tensor, target: Tensor) -> Tensor:
     return -grad * target * logsigmoid(input)
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -117,7 +117,7 @@ def binary_cross_entropy_with_logits(
     return reduce_loss((losses if weight is None else losses * weight).to(target.dtype), reduction)
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def soft_margin_loss(
     input: Tensor,
     target: Tensor,

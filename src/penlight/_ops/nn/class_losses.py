@@ -16,7 +16,7 @@ from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._ops.nn.loss_reduction import chosen_reduction, reduce_loss
 
 
-@primitive(lambda target, classes, ignore_index: Spec(target.shape, target.dtype))
+@primitive(lambda target, classes, ignore_index: Spec(target.shape, target.dtype), batching="elementwise")
 def _valid_classes(xp: ArrayModule, target: Array, classes: int, ignore_index: int) -> Array:
     """The targets, with class 0 for those that are ignored."""
     counted = target != ignore_index
@@ -103,7 +103,7 @@ def _by_rows(
     return (result.reshape(shape) if result.ndim else result).to(input.dtype)
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -135,7 +135,7 @@ def _cross_entropy_of_probabilities(
     )
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def cross_entropy(
     input: Tensor,
     target: Tensor,

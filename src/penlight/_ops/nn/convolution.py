@@ -142,7 +142,7 @@ def _define_convolutions(rank: int, sizes: str) -> None:
     for none, or `"same"`, which keeps the input's size.
     """
 
-    @named(name, doc, "torch functional")
+    @named(name, doc, "torch functional", autocast="lower")
     def _(
         input: Tensor,
         weight: Tensor,
@@ -159,7 +159,7 @@ def _define_convolutions(rank: int, sizes: str) -> None:
     `padding` trims both ends of the result, and `output_padding` lengthens its far end.
     """
 
-    @named(transposed_name, doc, "torch functional")
+    @named(transposed_name, doc, "torch functional", autocast="lower")
     def _(
         input: Tensor,
         weight: Tensor,

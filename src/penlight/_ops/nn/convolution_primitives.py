@@ -61,7 +61,7 @@ def _biases(xp: ArrayModule, shape: Ints, like: Array, bias: Array | None) -> Ar
     return result if bias is None else result + bias.reshape(shape[1], *[1] * (len(shape) - 2))
 
 
-@primitive(_forward_rule, needs="blas")
+@primitive(_forward_rule, needs="blas", tangent="input*weight + bias", batching="convolution")
 def _conv_forward(
     xp: ArrayModule,
     input: Array,
@@ -84,7 +84,7 @@ def _conv_forward(
     return result
 
 
-@primitive(_transposed_rule, needs="blas")
+@primitive(_transposed_rule, needs="blas", tangent="input*weight + bias", batching="convolution")
 def _conv_transposed(
     xp: ArrayModule,
     input: Array,
@@ -105,7 +105,7 @@ def _conv_transposed(
     return result
 
 
-@primitive(_weight_rule, needs="blas")
+@primitive(_weight_rule, needs="blas", tangent="input*gradient")
 def _conv_weight_gradient(
     xp: ArrayModule,
     input: Array,

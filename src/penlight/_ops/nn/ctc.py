@@ -9,6 +9,7 @@ from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
 from penlight._dispatch.arrays import write_at
 from penlight._dispatch.definitions import composite, derivative, primitive
+from penlight._dispatch.rules import listed
 from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._ops.nn.loss_reduction import chosen_reduction, reduce_loss
 
@@ -108,13 +109,13 @@ def _(
 
 
 def _lengths(name: str, lengths: Tensor | Ints, count: int, most: int) -> tuple[int, ...]:
-    values = lengths.flatten().tolist() if isinstance(lengths, Tensor) else lengths
+    values = listed(lengths.flatten()) if isinstance(lengths, Tensor) else lengths
     if len(values) != count or not all(type(value) is int and 0 <= value <= most for value in values):
         raise RuntimeError(f"ctc_loss: {name} must be {count} integers from 0 to {most}, not {list(values)}")
     return tuple(values)
 
 
-@composite("functional torch")
+@composite("functional torch", autocast="cpu:float32")
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,

@@ -18,20 +18,30 @@ from penlight._dispatch.rules import require_kind, widened
 _SELU_FLOOR = -1.7580993408473766
 
 
-@native_primitive()
-def _drop(core: Any, input: Tensor, key: int, p: float, scale: float) -> Tensor:
-    if input.is_meta:
+@composite(tags="whole draws")
+def _draw_key(state: Tensor) -> Tensor:
+    return _C.full((), _C.draw_key(state), dtypes.int64, CPU)
+
+
+@native_primitive(tangent="input")
+def _drop(core: Any, input: Tensor, key: Tensor | None, p: float, scale: float) -> Tensor:
+    """The meta device has no key."""
+    if key is None:
         return core.copy_as(input, input.dtype, None, META)
     if input.dtype is dtypes.float64:
-        return input * core.drop(core.full(input.shape, 1, dtypes.float32, CPU), key, p, 1).double() * scale
-    result = core.drop(widened(input), key, p, scale)
+        return (
+            input
+            * core.drop(core.full(input.shape, 1, dtypes.float32, CPU), key.item(), p, 1).double()
+            * scale
+        )
+    result = core.drop(widened(input), key.item(), p, scale)
     if input.dtype is dtypes.float32 and input.is_contiguous():
         return result
     return core.copy_as(result, input.dtype, core.strides_like(input.shape, [input]), CPU)
 
 
 @derivative(_drop, "input")
-def _(grad: Tensor, key: int, p: float, scale: float) -> Tensor:
+def _(grad: Tensor, key: Tensor | None, p: float, scale: float) -> Tensor:
     return _drop(grad, key, p, scale)
 
 
@@ -40,7 +50,7 @@ def _dropped(input: Tensor, p: float, scale: float) -> Tensor:
     if thread.batches:  # the vmap says whether its slices share the mask
         wide = widened(input)
         return (wide * (wide.new_empty(input.shape).bernoulli_(1 - p) * scale)).to(input.dtype)
-    return _drop(input, 0 if input.is_meta else _C.draw_key(twister_of(None, input.device)), p, scale)
+    return _drop(input, None if input.is_meta else _draw_key(twister_of(None, input.device)), p, scale)
 
 
 def _is_idle(input: Tensor, p: float, train: bool) -> bool:

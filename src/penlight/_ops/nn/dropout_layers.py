@@ -22,7 +22,7 @@ def _drop_channels(input: Tensor, batched: bool, p: float, training: bool, inpla
     return input if result is source else result if batched else result.squeeze(0)
 
 
-@composite("functional")
+@composite("functional", unique_name="functional_dropout")
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """In training, zeroes each element with the probability `p`, and scales the rest to keep the mean."""
     return _apply(ops.dropout, input, p, training, inplace)
@@ -48,13 +48,13 @@ def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
     return _drop_channels(input, input.ndim == 5, p, training, inplace)
 
 
-@composite("functional")
+@composite("functional", unique_name="functional_alpha_dropout")
 def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
     """The dropout for SELU networks, which keeps a mean of 0 and a variance of 1."""
     return _apply(ops.alpha_dropout, input, p, training, inplace)
 
 
-@composite("functional")
+@composite("functional", unique_name="functional_feature_alpha_dropout")
 def feature_alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:

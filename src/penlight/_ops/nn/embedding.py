@@ -11,6 +11,7 @@ from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._ops.indexing.checks import OutOfRangeError, check_range, require_index_type
 from penlight._ops.indexing.selections import index_add, index_select
+from penlight._ops.shape.copies import _full
 
 
 def _embedding_rule(weight: Tensor, indices: Tensor, padding_idx: int, scale_grad_by_freq: bool) -> Spec:
@@ -20,7 +21,7 @@ def _embedding_rule(weight: Tensor, indices: Tensor, padding_idx: int, scale_gra
     return Spec((*indices.shape, weight.shape[1]), weight.dtype)
 
 
-@primitive(_embedding_rule)
+@primitive(_embedding_rule, tangent="weight")
 def _embedding(
     xp: ArrayModule, weight: Array, indices: Array, padding_idx: int, scale_grad_by_freq: bool
 ) -> Array:
@@ -29,7 +30,7 @@ def _embedding(
 
 
 def occurrences(indices: Tensor, size: int) -> Tensor:
-    ones = _C.full(indices.shape, 1, dtypes.int64, indices.device)
+    ones = _full(indices.shape, 1, dtypes.int64, indices.device)
     return index_add.in_place(ones.new_zeros((size,)), 0, indices, ones)
 
 
@@ -46,7 +47,7 @@ def _(
     return total
 
 
-@composite("torch")
+@composite("torch", tags="writes")
 def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
     """Scales down those rows at `indices` whose norm is above `max_norm`. Gradients do not see the scale."""
     if input.is_meta:

@@ -12,6 +12,7 @@ from penlight._ops.indexing.checks import require_index_type, require_storable
 from penlight._ops.indexing.searching import searchsorted
 from penlight._ops.indexing.selections import index_add
 from penlight._ops.nn.embedding import embedding, occurrences, padding_row_of
+from penlight._ops.shape.copies import _full
 from penlight._ops.shape.padding import constant_pad_nd
 
 _MODES = ("sum", "mean", "max")
@@ -39,7 +40,7 @@ def _first_maxima(values: Tensor, bags: Tensor, count: int) -> Tensor:
     maxima = values.new_zeros(shape).index_reduce(0, bags, values, "amax", include_self=False)
     wins = (values == maxima[bags]) | values.isnan()
     candidates = arange(none, device=values.device).unsqueeze(1).where(wins, none)
-    return _C.full(shape, none, dtypes.int64, values.device).index_reduce(0, bags, candidates, "amin")
+    return _full(shape, none, dtypes.int64, values.device).index_reduce(0, bags, candidates, "amin")
 
 
 @composite("functional")

@@ -51,7 +51,7 @@ def _fold_rule(input: Tensor, output_size: Ints, *options: Ints) -> Spec:
     return Spec((*batch, values // prod(kernel), *size), input.dtype)
 
 
-@primitive(_unfold_rule, "functional")
+@primitive(_unfold_rule, "functional", tangent="input", unique_name="functional_unfold")
 def unfold(
     xp: ArrayModule,
     input: Array,
@@ -69,7 +69,7 @@ def unfold(
     return result.reshape(*batch, channels * prod(kernel), prod(patches))
 
 
-@primitive(_fold_rule, "functional")
+@primitive(_fold_rule, "functional", tangent="input")
 def fold(
     xp: ArrayModule,
     input: Array,

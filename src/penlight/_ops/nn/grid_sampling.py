@@ -103,7 +103,7 @@ def _check_grid(input: Tensor, grid: Tensor, mode: str, padding_mode: str) -> No
         )
 
 
-@composite("functional")
+@composite("functional", autocast="cpu:float32 cuda:widest")
 def grid_sample(
     input: Tensor,
     grid: Tensor,
@@ -130,7 +130,12 @@ def grid_sample(
 
 
 def _define_sampler(name: str, ranks: Ints) -> None:
-    @named(name, "`nn.functional.grid_sample`, with the modes given by their numbers.", "torch")
+    @named(
+        name,
+        "`nn.functional.grid_sample`, with the modes given by their numbers.",
+        "torch",
+        autocast="cpu:float32" if name == "grid_sampler" else "",
+    )
     def _(
         input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
     ) -> Tensor:
@@ -147,7 +152,7 @@ _define_sampler("grid_sampler_2d", (4,))
 _define_sampler("grid_sampler_3d", (5,))
 
 
-@composite("functional torch:affine_grid_generator")
+@composite("functional torch:affine_grid_generator", autocast="cpu:lower")
 def affine_grid(theta: Tensor, size: Ints, align_corners: bool | None = None) -> Tensor:
     """The grid that has `grid_sample` apply the matrices `theta`, for a result of (N, C, [D,] H, W)."""
     rank = len(size) - 2

@@ -105,7 +105,7 @@ def _blend_rule(input: Tensor, dim: int, positions: Tensor, weights: Tensor, rea
     )
 
 
-@primitive(_blend_rule)
+@primitive(_blend_rule, tangent="input")
 def _blend(
     xp: ArrayModule, input: Array, dim: int, positions: Array, weights: Array, reach: int, back: bool
 ) -> Array:
@@ -179,7 +179,7 @@ def _check_mode(input: Tensor, mode: str, align_corners: bool | None, antialias:
         raise NotImplementedError(f"interpolate takes floating-point or uint8 elements, not {input.dtype}")
 
 
-@composite("functional")
+@composite("functional", autocast="cuda:float32")
 def interpolate(
     input: Tensor,
     size: Any = None,

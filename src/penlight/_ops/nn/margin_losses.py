@@ -22,7 +22,7 @@ def _check_ranks(name: str, *tensors: Tensor) -> None:
         raise RuntimeError(f"{name} needs tensors with the same number of dimensions, but got {shapes}")
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -38,7 +38,7 @@ def margin_ranking_loss(
     return reduce_loss((margin - target * (input1 - input2)).clamp_min(0), reduction)
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -53,7 +53,7 @@ def hinge_embedding_loss(
     return reduce_loss(losses, reduction)
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -102,7 +102,7 @@ def triplet_margin_with_distance_loss(
     return reduce_loss((margin + near - far).clamp_min(0), reduction)
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -141,7 +141,7 @@ def _check_classes(name: str, target: Tensor, lowest: int, classes: int) -> None
         raise RuntimeError(f"{name} needs targets from {lowest} to {classes - 1}, but some are out of range")
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -173,7 +173,7 @@ def multi_margin_loss(
     return reduce_loss(losses.reshape(target.shape), reduction)
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def multilabel_margin_loss(
     input: Tensor,
     target: Tensor,

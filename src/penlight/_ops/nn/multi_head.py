@@ -158,7 +158,7 @@ class Heads:
         return self._merge(mixed), shown if self.batched else shown.squeeze(0)
 
 
-@composite(export="functional")
+@composite(export="functional", autocast="parts")
 def multi_head_attention_forward(
     query: Tensor,
     key: Tensor,

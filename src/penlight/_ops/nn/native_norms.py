@@ -64,7 +64,7 @@ def native_group_norm(
     return result, mean.squeeze(2), scale.squeeze(2)
 
 
-@composite("torch")
+@composite("torch", autocast="cuda:float32")
 def native_layer_norm(
     input: Tensor, normalized_shape: Ints, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> tuple[Tensor, Tensor, Tensor]:

@@ -206,7 +206,7 @@ def _batch_norm_with_parameters_first(
     return batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
 
 
-@composite("functional torch")
+@composite("functional torch", autocast="cuda:float32")
 def group_norm(
     input: Tensor,
     num_groups: int,
@@ -276,7 +276,7 @@ def _trailing_dims(name: str, input: Tensor, shape: Ints, too_few: type[Exceptio
     return tuple(range(-len(shape), 0))
 
 
-@composite("functional torch")
+@composite("functional torch", autocast="cuda:float32")
 def layer_norm(
     input: Tensor,
     normalized_shape: Ints,

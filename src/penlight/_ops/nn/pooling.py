@@ -98,7 +98,7 @@ def _define_max_pool(rank: int) -> Op:
     name = f"max_pool{rank}d"
     doc = "The largest element of each window, and with `return_indices` its flat position in its channel."
 
-    @named(name, doc, "functional torch")
+    @named(name, doc, "functional torch", autocast="cpu:float32" if rank == 3 else "")
     def max_pool(
         input: Tensor,
         kernel_size: Ints,
@@ -139,7 +139,12 @@ def _define_avg_pool(rank: int) -> Op:
     name = f"avg_pool{rank}d"
     doc = "The mean of each window, or its sum over `divisor_override`. Padding is zeros."
 
-    @named(name, doc, "functional torch" if rank == 1 else "functional")
+    @named(
+        name,
+        doc,
+        "functional torch" if rank == 1 else "functional",
+        autocast="cpu:float32" if rank == 3 else "",
+    )
     def avg_pool(
         input: Tensor,
         kernel_size: Ints,
@@ -166,6 +171,7 @@ def _define_lp_pool(rank: int, max_pool: Op, avg_pool: Op) -> None:
         name,
         "The sum of each window's elements to the power `norm_type`, to the inverse power.",
         "functional",
+        autocast="cpu:float32" if rank == 3 else "",
     )
     def lp_pool(
         input: Tensor,
@@ -202,7 +208,12 @@ def _unpooled_size(name: str, input: Tensor, rank: int, window: dict[str, Ints],
 def _define_max_unpool(rank: int) -> None:
     name = f"max_unpool{rank}d"
 
-    @named(name, "Puts the maxima of a max pooling back at their `indices`, among zeros.", "functional")
+    @named(
+        name,
+        "Puts the maxima of a max pooling back at their `indices`, among zeros.",
+        "functional",
+        autocast="cpu:float32",
+    )
     def max_unpool(
         input: Tensor,
         indices: Tensor,

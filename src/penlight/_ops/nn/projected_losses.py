@@ -10,7 +10,7 @@ from penlight._ops.linalg.products import linear
 from penlight._ops.nn.class_losses import cross_entropy
 
 
-@composite("functional")
+@composite("functional", autocast="parts")
 def linear_cross_entropy(
     input: Tensor,
     linear_weight: Tensor,

@@ -16,7 +16,7 @@ from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
 from penlight._dispatch.definitions import composite
 from penlight._dispatch.registry import OPS
-from penlight._dispatch.rules import require_kind, widened
+from penlight._dispatch.rules import listed, require_kind, widened
 from penlight._ops.shape.joins import cat, stack
 
 GATE_COUNTS = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
@@ -129,7 +129,12 @@ def _check_operands(
     return 1 + len(others)
 
 
-@composite()
+def _autocast_policy(kind: str, *args: Any) -> str:
+    mode = args[_recurrent.parameters.index("mode")]
+    return "lower" if kind == "cuda" or mode.startswith("RNN") else "state"
+
+
+@composite(autocast=_autocast_policy)
 def _recurrent(
     input: Tensor,
     states: Sequence[Tensor],
@@ -188,7 +193,7 @@ def run_layers(
             )
     transposes = batch_first and batch_sizes is None
     output = input.transpose(0, 1) if transposes else input
-    options = None if batch_sizes is None else batch_sizes.tolist(), mode, has_biases, directions == 2
+    options = None if batch_sizes is None else listed(batch_sizes), mode, has_biases, directions == 2
     if not (train and dropout and num_layers > 1):
         results = _recurrent(output, states, weights, *options)
         return (results[0].transpose(0, 1), *results[1:]) if transposes else results
@@ -245,7 +250,7 @@ def _run_overloaded(mode: str, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     return run_layers(mode, input, batch_sizes, states, *options)
 
 
-@composite("torch")
+@composite("torch", autocast="cpu:lower cuda:parts")
 def lstm(*args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     """What nn.LSTM computes: the output, the final hidden state and the final cell state.
 
@@ -255,25 +260,25 @@ def lstm(*args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     return _run_overloaded("LSTM", args, kwargs)
 
 
-@composite("torch")
+@composite("torch", autocast="parts")
 def gru(*args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     """What nn.GRU computes: the output and the final state. It takes what `lstm` does."""
     return _run_overloaded("GRU", args, kwargs)
 
 
-@composite("torch")
+@composite("torch", autocast="parts")
 def rnn_tanh(*args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     """What nn.RNN computes with tanh: the output and the final state. It takes what `lstm` does."""
     return _run_overloaded("RNN_TANH", args, kwargs)
 
 
-@composite("torch")
+@composite("torch", autocast="parts")
 def rnn_relu(*args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     """What nn.RNN computes with relu: the output and the final state. It takes what `lstm` does."""
     return _run_overloaded("RNN_RELU", args, kwargs)
 
 
-@composite("torch")
+@composite("torch", autocast="cpu:parts cuda:lower")
 def lstm_cell(
     input: Tensor,
     hx: Sequence[Tensor],
@@ -286,7 +291,7 @@ def lstm_cell(
     return run_cell("LSTM", input, hx, w_ih, w_hh, b_ih, b_hh)
 
 
-@composite("torch")
+@composite("torch", autocast="cpu:parts cuda:lower")
 def gru_cell(
     input: Tensor,
     hx: Tensor,
@@ -299,7 +304,7 @@ def gru_cell(
     return run_cell("GRU", input, [hx], w_ih, w_hh, b_ih, b_hh)[0]
 
 
-@composite("torch")
+@composite("torch", autocast="cpu:parts cuda:lower")
 def rnn_tanh_cell(
     input: Tensor,
     hx: Tensor,
@@ -312,7 +317,7 @@ def rnn_tanh_cell(
     return run_cell("RNN_TANH", input, [hx], w_ih, w_hh, b_ih, b_hh)[0]
 
 
-@composite("torch")
+@composite("torch", autocast="cpu:parts cuda:lower")
 def rnn_relu_cell(
     input: Tensor,
     hx: Tensor,

@@ -52,7 +52,7 @@ def _(grad: Tensor, input: Tensor, target: Tensor) -> Tensor:
     return _squared_error_backward(grad, target, input)
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -67,7 +67,7 @@ def mse_loss(
     return _weighted_average(_squared_error(input, target), weight, reduction)
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -104,7 +104,7 @@ def _(grad: Tensor, input: Tensor, target: Tensor, delta: float, divisor: float)
     return _huber_error_backward(grad, target, input, delta, divisor)
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
@@ -117,7 +117,7 @@ def huber_loss(
     return reduce_loss(losses if weight is None else losses * weight, reduction)
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -134,7 +134,7 @@ def smooth_l1_loss(
     return reduce_loss(_huber_error(input, target, beta, beta) if beta else (input - target).abs(), reduction)
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -157,7 +157,7 @@ def kl_div(
     return (loss / input.shape[0] if per_sample and input.ndim else loss).to(common_type(input, target))
 
 
-@composite("functional")
+@composite("functional", autocast="float32")
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,

@@ -89,7 +89,7 @@ def _elu_backward_from_result(grad: Tensor, result: Tensor, depth: float, gain: 
     return (grad * _where(result <= 0, (widened(result) + depth) * rate, gain)).to(grad.dtype)
 
 
-@primitive(pointwise("softplus", kinds="float"), "functional")
+@primitive(pointwise("softplus", kinds="float"), "functional", autocast="cuda:float32")
 def softplus(xp: ArrayModule, input: Array, beta: float = 1.0, threshold: float = 20.0) -> Array:
     """`log(1 + exp(beta * input)) / beta`, and `input` itself where `beta * input` passes `threshold`."""
     return xp.where(input * beta > threshold, input, xp.logaddexp(0, input * beta) / beta)

@@ -29,7 +29,13 @@ def _shifted(input: Array, dim: int) -> tuple[Array, tuple[int, ...]]:
     return values - values.max(dims, keepdims=True), dims
 
 
-@primitive(_softmax_rule("softmax"), "torch Tensor special")
+@primitive(
+    _softmax_rule("softmax"),
+    "torch Tensor special",
+    autocast="cuda:float32",
+    batching="along",
+    tangent="symmetric",
+)
 def softmax(xp: ArrayModule, input: Array, dim: int, dtype: dtype | None = None) -> Array:
     """Rescales `exp(input)` to sum to one along `dim`."""
     values, dims = _shifted(input, dim)
@@ -37,7 +43,7 @@ def softmax(xp: ArrayModule, input: Array, dim: int, dtype: dtype | None = None)
     return weights / weights.sum(dims, keepdims=True)
 
 
-@primitive(_softmax_rule("log_softmax"), "torch Tensor special")
+@primitive(_softmax_rule("log_softmax"), "torch Tensor special", autocast="cuda:float32", batching="along")
 def log_softmax(xp: ArrayModule, input: Array, dim: int, dtype: dtype | None = None) -> Array:
     """The logarithm of `softmax`, accurate where that would round to zero."""
     values, dims = _shifted(input, dim)
@@ -73,7 +79,7 @@ def _guessed_dim(input: Tensor, stacklevel: int) -> int:
     return dim
 
 
-@composite("functional:softmax")
+@composite("functional:softmax", autocast="cuda:float32")
 def _functional_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtype | None = None
 ) -> Tensor:
@@ -81,7 +87,7 @@ def _functional_softmax(
     return softmax(input, _guessed_dim(input, _stacklevel) if dim is None else dim, dtype)
 
 
-@composite("functional:log_softmax")
+@composite("functional:log_softmax", autocast="cuda:float32")
 def _functional_log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtype | None = None
 ) -> Tensor:
@@ -89,7 +95,7 @@ def _functional_log_softmax(
     return log_softmax(input, _guessed_dim(input, _stacklevel) if dim is None else dim, dtype)
 
 
-@composite("functional")
+@composite("functional", autocast="cuda:float32")
 def softmin(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtype | None = None
 ) -> Tensor:

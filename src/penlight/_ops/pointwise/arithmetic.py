@@ -138,7 +138,7 @@ def _scaled_product(name: str, kinds: str) -> Callable[..., Spec]:
     return rule
 
 
-@primitive(_scaled_product("addcmul", "int float complex"), inplace=True)
+@primitive(_scaled_product("addcmul", "int float complex"), inplace=True, autocast="cuda:widest")
 def addcmul(
     xp: ArrayModule,
     input: PromotedArray,
@@ -151,7 +151,7 @@ def addcmul(
     return input + xp.asarray(value).astype(input.dtype) * tensor1 * tensor2
 
 
-@primitive(_scaled_product("addcdiv", "float complex"), inplace=True)
+@primitive(_scaled_product("addcdiv", "float complex"), inplace=True, autocast="cuda:widest")
 def addcdiv(
     xp: ArrayModule,
     input: PromotedArray,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable
+from typing import Any
 
 from penlight import _C
 from penlight._core.dtypes import dtype
@@ -12,6 +13,7 @@ from penlight._dispatch.definitions import primitive
 from penlight._dispatch.registry import Function, Op
 from penlight._dispatch.rules import pointwise
 from penlight._dispatch.spec import Array, ArrayModule
+from penlight._ops.shape.copies import _full
 
 ANY = "bool int float complex"
 ORDERED = "bool int float"
@@ -24,13 +26,13 @@ def places(*aliases: str, special: str = "") -> str:
 
 
 def unary(
-    *aliases: str, special: str = "", promote: str = "float", kinds: str = ANY
+    *aliases: str, special: str = "", promote: str = "float", kinds: str = ANY, **facts: Any
 ) -> Callable[[Function], Op]:
     """A primitive of one tensor. Its in-place form is a function as well as a method."""
 
     def define(function: Function) -> Op:
         rule = pointwise(function.__name__, promote=promote, kinds=kinds)
-        return primitive(rule, places(*aliases, special=special), inplace=places(*aliases))(function)
+        return primitive(rule, places(*aliases, special=special), inplace=places(*aliases), **facts)(function)
 
     return define
 
@@ -40,7 +42,7 @@ def twin(op: Op) -> Op:
 
     The first saves its input instead, which leaves a program free to change the result.
     """
-    return primitive(op.rule, inplace=True)(op.definition)
+    return primitive(op.rule, inplace=True, unique_name=f"{op.unique_name}_from_result")(op.definition)
 
 
 def by_element(xp: ArrayModule, function: Callable[[float], float], input: Array) -> Array:
@@ -65,4 +67,4 @@ def tensor_like(value: Operand, like: Tensor) -> Tensor:
     """An operand in the dtype of `like`, so that a derivative can call methods on it."""
     if isinstance(value, Tensor):
         return value.to(like.dtype)
-    return _C.full((), value, like.dtype, like.device)
+    return _full((), value, like.dtype, like.device)

@@ -12,6 +12,7 @@ from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._dispatch.rules import can_cast, check_fill, floating, pointwise
 from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, PromotedArray
 from penlight._ops.pointwise.common import ORDERED, places
+from penlight._ops.shape.copies import _full
 
 
 @primitive(pointwise("eq", 2, promote="compare"), inplace=True)
@@ -110,7 +111,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     else:
         number = value.item() if isinstance(value, Tensor) else value
         check_fill(number, input.dtype)
-        filler = _C.full((), number, input.dtype, input.device)
+        filler = _full((), number, input.dtype, input.device)
     return _where(mask, filler, input).contiguous()
 
 
@@ -177,7 +178,7 @@ def allclose(
     return bool(isclose(input, other, rtol, atol, equal_nan).all())
 
 
-@composite()
+@composite(tags="whole")
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether two tensors have the same shape and the same values."""
     return input.shape == other.shape and bool((input == other).all())

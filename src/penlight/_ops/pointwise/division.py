@@ -82,7 +82,7 @@ def _(grad: Tensor, input: Tensor, other: Tensor) -> Tensor:
     return -grad * _rounded_quotient(input, other, False)
 
 
-@unary()
+@unary(autocast="cuda:float32")
 def reciprocal(xp: ArrayModule, input: PromotedArray) -> Array:
     """`1 / input`."""
     return 1 / input

@@ -45,7 +45,7 @@ def _normal_quantiles(xp: ArrayModule, shares: Array) -> Array:
     return xp.where(inside, by_element(xp, NormalDist().inv_cdf, xp.where(inside, shares, 0.5)), limits)
 
 
-@unary(special="erfinv", kinds=ORDERED)
+@unary(special="erfinv", kinds=ORDERED, autocast="cuda:float32")
 def erfinv(xp: ArrayModule, input: PromotedArray) -> Array:
     """The inverse of `erf`."""
     size = xp.abs(input).astype(xp.float64)

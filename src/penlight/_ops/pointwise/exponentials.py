@@ -14,7 +14,7 @@ from penlight._ops.pointwise.comparison import _where
 _LN2, _LN10 = math.log(2), math.log(10)
 
 
-@unary()
+@unary(autocast="cuda:float32")
 def exp(xp: ArrayModule, input: PromotedArray) -> Array:
     """`e ** input`."""
     return xp.exp(input)
@@ -36,7 +36,7 @@ def _(grad: Tensor, result: Tensor) -> Tensor:
     return grad * result.conj() * _LN2
 
 
-@unary(special="expm1")
+@unary(special="expm1", autocast="cuda:float32")
 def expm1(xp: ArrayModule, input: PromotedArray) -> Array:
     """`exp(input) - 1`, accurate near zero."""
     return xp.expm1(input)
@@ -47,7 +47,7 @@ def _(grad: Tensor, result: Tensor) -> Tensor:
     return grad * (result.conj() + 1)
 
 
-@unary()
+@unary(autocast="cuda:float32")
 def log(xp: ArrayModule, input: PromotedArray) -> Array:
     """The natural logarithm."""
     return xp.log(input)
@@ -58,7 +58,7 @@ def _(grad: Tensor, input: Tensor) -> Tensor:
     return grad / input.conj()
 
 
-@unary()
+@unary(autocast="cuda:float32")
 def log2(xp: ArrayModule, input: PromotedArray) -> Array:
     """The logarithm to base 2."""
     return xp.log2(input)
@@ -69,7 +69,7 @@ def _(grad: Tensor, input: Tensor) -> Tensor:
     return grad / (input.conj() * _LN2)
 
 
-@unary()
+@unary(autocast="cuda:float32")
 def log10(xp: ArrayModule, input: PromotedArray) -> Array:
     """The logarithm to base 10."""
     return xp.log10(input)
@@ -89,7 +89,7 @@ def _log1p(xp: ArrayModule, input: Array) -> Array:
     return xp.where(xp.abs(input) < 0.5, near_zero, xp.log1p(input)).astype(input.dtype)
 
 
-@unary(special="log1p")
+@unary(special="log1p", autocast="cuda:float32")
 def log1p(xp: ArrayModule, input: PromotedArray) -> Array:
     """`log(1 + input)`, accurate near zero."""
     return _log1p(xp, input)

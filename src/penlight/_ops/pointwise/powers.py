@@ -26,7 +26,7 @@ def _sqrt_backward(grad: Tensor, result: Tensor) -> Tensor:
     return grad / (2 * result.conj())
 
 
-@unary()
+@unary(autocast="cuda:float32")
 def rsqrt(xp: ArrayModule, input: PromotedArray) -> Array:
     """`1 / sqrt(input)`."""
     return 1 / xp.sqrt(input)
@@ -95,7 +95,7 @@ def _(grad: Tensor, input: Operand, exponent: Tensor, result: Tensor) -> Tensor:
     return grad * _where(stays_zero, 0, result * base.log()).conj()
 
 
-@composite(inplace=True)
+@composite(inplace=True, autocast="cuda:float32")
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """`input` to the power `exponent`."""
     if isinstance(exponent, Tensor):
@@ -121,7 +121,7 @@ def float_power(input: Operand, exponent: Operand) -> Tensor:
     return pow(*(value.to(wide) if isinstance(value, Tensor) else value for value in (input, exponent)))
 
 
-@composite("Tensor")
+@composite("Tensor", tags="writes")
 def float_power_(input: Tensor, exponent: Operand) -> Tensor:
     """`float_power` in place, for a tensor that already has the result's dtype."""
     wide = _wide_type(input, exponent)
@@ -147,7 +147,7 @@ def _frexp_rule(input: Tensor) -> tuple[Spec, Spec]:
     return mantissas, Spec(input.shape, dtypes.int32, strides=mantissas.strides)
 
 
-@primitive(_frexp_rule)
+@primitive(_frexp_rule, batching="elementwise")
 def _frexp(xp: ArrayModule, input: Array) -> tuple[Array, Array]:
     return xp.frexp(input)
 

@@ -77,7 +77,7 @@ def _heaviside_rule(input: Tensor, values: Tensor) -> Spec:
     return _pair(input, values)
 
 
-@primitive(_heaviside_rule, inplace=True)
+@primitive(_heaviside_rule, inplace=True, batching="elementwise")
 def heaviside(xp: ArrayModule, input: Array, values: Array) -> Array:
     """1 where `input` is positive, `values` where it is zero, and 0 elsewhere."""
     return xp.where(input == 0, values, input > 0)
@@ -91,7 +91,7 @@ def _angle_rule(input: Tensor) -> Spec:
     return Spec(spec.shape, floating(spec.dtype), strides=spec.strides, operands=floating(input.dtype))
 
 
-@primitive(_angle_rule)
+@primitive(_angle_rule, batching="elementwise")
 def angle(xp: ArrayModule, input: PromotedArray) -> Array:
     """The phase in radians, which is pi for a negative real number."""
     return xp.angle(input if input.dtype.kind == "c" else input + 0)  # the sum makes -0.0 positive
@@ -120,7 +120,7 @@ def _complex_rule(real: Tensor, imag: Tensor) -> Spec:
     return Spec(spec.shape, spec.dtype.to_complex(), strides=spec.strides)
 
 
-@primitive(_complex_rule)
+@primitive(_complex_rule, batching="elementwise")
 def _complex(xp: ArrayModule, real: Array, imag: Array) -> Array:
     # Arithmetic with 1j would turn an infinite part into NaN.
     pairs = xp.stack(xp.broadcast_arrays(real, imag), axis=-1)
@@ -140,7 +140,7 @@ def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
     return _complex(real, imag, out=out)
 
 
-@composite("torch")
+@composite("torch", autocast="cpu:float32")
 def polar(abs: Tensor, angle: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The complex numbers with these magnitudes and phases."""
     _check_parts("polar", abs, angle)

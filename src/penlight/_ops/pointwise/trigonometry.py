@@ -46,7 +46,7 @@ def _tanh_backward(grad: Tensor, result: Tensor) -> Tensor:
     return grad * (1 - result * result).conj()
 
 
-@unary()
+@unary(autocast="cuda:float32")
 def tan(xp: ArrayModule, input: PromotedArray) -> Array:
     """The tangent."""
     return xp.tan(input)
@@ -57,7 +57,7 @@ def _(grad: Tensor, result: Tensor) -> Tensor:
     return grad * (1 + result * result).conj()
 
 
-@unary("arcsin")
+@unary("arcsin", autocast="cuda:float32")
 def asin(xp: ArrayModule, input: PromotedArray) -> Array:
     """The inverse sine."""
     return xp.arcsin(input)
@@ -68,7 +68,7 @@ def _(grad: Tensor, input: Tensor) -> Tensor:
     return grad * (1 - input * input).rsqrt().conj()
 
 
-@unary("arccos")
+@unary("arccos", autocast="cuda:float32")
 def acos(xp: ArrayModule, input: PromotedArray) -> Array:
     """The inverse cosine."""
     return xp.arccos(input)
@@ -90,7 +90,12 @@ def _(grad: Tensor, input: Tensor) -> Tensor:
     return grad / (1 + input * input).conj()
 
 
-@primitive(pointwise("atan2", 2, promote="float", kinds=ORDERED), places("arctan2"), inplace=True)
+@primitive(
+    pointwise("atan2", 2, promote="float", kinds=ORDERED),
+    places("arctan2"),
+    inplace=True,
+    autocast="cuda:widest",
+)
 def atan2(xp: ArrayModule, input: PromotedArray, other: PromotedArray) -> Array:
     """The angle of the point whose x is `other` and whose y is `input`."""
     return xp.arctan2(input, other)
@@ -103,7 +108,7 @@ def _(grad: Tensor, input: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     return scaled * other, -scaled * input
 
 
-@unary()
+@unary(autocast="cuda:float32")
 def sinh(xp: ArrayModule, input: PromotedArray) -> Array:
     """The hyperbolic sine."""
     return xp.sinh(input)
@@ -114,7 +119,7 @@ def _(grad: Tensor, input: Tensor) -> Tensor:
     return grad * cosh(input).conj()
 
 
-@unary()
+@unary(autocast="cuda:float32")
 def cosh(xp: ArrayModule, input: PromotedArray) -> Array:
     """The hyperbolic cosine."""
     return xp.cosh(input)

@@ -24,7 +24,7 @@ from penlight._ops.shape.copies import zero_gradient
 def _define_forms(name: str, fill: Callable[..., Tensor], what: str) -> tuple[_C.Op, _C.Op]:
     """Defines NAME and NAME_like."""
 
-    @named(name, f"{what}.", "torch")
+    @named(name, f"{what}.", "torch", tags="whole draws")
     def plain(
         size: Ints,
         *,
@@ -38,7 +38,12 @@ def _define_forms(name: str, fill: Callable[..., Tensor], what: str) -> tuple[_C
         result = allocate(size, dtype, layout, device, pin_memory)
         return finish(fill(result, generator=generator), requires_grad)
 
-    @named(f"{name}_like", f"{what}, with the input's shape, dtype and order of dimensions.", "torch")
+    @named(
+        f"{name}_like",
+        f"{what}, with the input's shape, dtype and order of dimensions.",
+        "torch",
+        tags="whole draws",
+    )
     def like(
         input: Tensor,
         *,
@@ -67,7 +72,7 @@ def _integer_bounds(name: str, first: int | None, second: int | None) -> tuple[i
     return low, high
 
 
-@composite("torch")
+@composite("torch", tags="whole draws")
 def randint(
     low: int | None = None,
     high: Any = None,
@@ -90,7 +95,7 @@ def randint(
     return finish(draw_integers(result, *bounds, generator), requires_grad)
 
 
-@composite("torch")
+@composite("torch", tags="whole draws")
 def randint_like(
     input: Tensor,
     low: int | None = None,
@@ -111,7 +116,7 @@ def randint_like(
     )
 
 
-@composite("torch")
+@composite("torch", tags="whole draws")
 def randperm(
     n: int,
     *,
@@ -127,7 +132,7 @@ def randperm(
     require_kind("randperm", result.dtype, "int float")
     if n - 1 > exact_integers(result.dtype)[1]:
         raise RuntimeError(f"randperm: {result.dtype} cannot hold every integer below {n}")
-    return finish(draw(result, _C.fill_permutation, generator), requires_grad)
+    return finish(draw(result, "permutation", generator), requires_grad)
 
 
 @native_primitive()
@@ -161,7 +166,7 @@ def normal(
 ) -> Tensor:
     """Normal numbers: one for each element of `mean` and `std`, which broadcast, or else `size` of them."""
     if size is not None:
-        result = allocate(size, dtype, layout, device, pin_memory)
+        result = empty(size, dtype=dtype, layout=layout, device=device, pin_memory=pin_memory)
         return finish(fills.normal_(result, mean, std, generator=generator), requires_grad)
     tensors = [value for value in (mean, std) if isinstance(value, Tensor)]
     if not tensors or layout or device or requires_grad or pin_memory:
@@ -200,8 +205,13 @@ def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     require_kind("poisson", input.dtype, "float")
     result = empty_like(input)
     if not input.is_meta:
-        draw(result, _C.fill_poisson, generator, input.detach())
+        draw(result, "poisson", generator, input.detach())
     return _depending_on(result, input)
+
+
+@composite(tags="whole draws")
+def _choices(weights: Tensor, state: Tensor, count: int, replacement: bool) -> Tensor:
+    return _C.multinomial(weights, state, count, replacement)
 
 
 @composite()
@@ -223,7 +233,7 @@ def multinomial(
         return _race(rows, num_samples, replacement, generator).view(shape)
     twister = twister_of(generator, input.device)
     # A single choice is the same with or without replacement, and PyTorch's stream makes it without.
-    chosen = _C.multinomial(rows.cpu(), twister, num_samples, replacement and num_samples > 1)
+    chosen = _choices(rows.cpu(), twister, num_samples, replacement and num_samples > 1)
     return chosen.view(shape).to(input.device).detach()
 
 

@@ -36,7 +36,7 @@ def _total_rule(input: Tensor, dim: int | Ints | None, keepdim: bool, asked: dty
     return Spec(reduced_shape(input.shape, dim, keepdim), total_type(input, asked))
 
 
-@primitive(_total_rule)
+@primitive(_total_rule, autocast="cuda:float32", batching="reduction", tangent="input")
 def sum(
     xp: ArrayModule,
     input: Array,
@@ -63,7 +63,7 @@ def _mean_rule(input: Tensor, dim: Ints | None, keepdim: bool, asked: dtype | No
     return spec
 
 
-@primitive(_mean_rule)
+@primitive(_mean_rule, batching="reduction", tangent="input")
 def mean(
     xp: ArrayModule,
     input: Array,
@@ -102,7 +102,7 @@ def nanmean(
     return (nansum(values, dim, keepdim) / sum(values == values, dim, keepdim)).to(result_type)
 
 
-@primitive(_total_rule)
+@primitive(_total_rule, autocast="float32", batching="one_dim_reduction")
 def prod(
     xp: ArrayModule,
     input: Array,
@@ -132,13 +132,13 @@ def _extreme_rule(name: str) -> Callable[..., Spec]:
     return rule
 
 
-@primitive(_extreme_rule("amax"))
+@primitive(_extreme_rule("amax"), batching="reduction")
 def amax(xp: ArrayModule, input: Array, dim: Ints | None = None, keepdim: bool = False) -> Array:
     """The largest element, or NaN if there is one. Ties share the gradient evenly."""
     return input.max(reduced_dims(input.ndim, dim), keepdims=keepdim)
 
 
-@primitive(_extreme_rule("amin"))
+@primitive(_extreme_rule("amin"), batching="reduction")
 def amin(xp: ArrayModule, input: Array, dim: Ints | None = None, keepdim: bool = False) -> Array:
     """The smallest element, or NaN if there is one. Ties share the gradient evenly."""
     return input.min(reduced_dims(input.ndim, dim), keepdims=keepdim)
@@ -173,13 +173,13 @@ def _position_rule(name: str) -> Callable[..., Spec]:
     return rule
 
 
-@primitive(_position_rule("argmax"))
+@primitive(_position_rule("argmax"), batching="one_dim_reduction")
 def argmax(xp: ArrayModule, input: Array, dim: int | None = None, keepdim: bool = False) -> Array:
     """The index of the first largest element, or of the first NaN. Without `dim` it is a flat index."""
     return input.argmax(dim if input.ndim else None, keepdims=keepdim)
 
 
-@primitive(_position_rule("argmin"))
+@primitive(_position_rule("argmin"), batching="one_dim_reduction")
 def argmin(xp: ArrayModule, input: Array, dim: int | None = None, keepdim: bool = False) -> Array:
     """The index of the first smallest element, or of the first NaN. Without `dim` it is a flat index."""
     return input.argmin(dim if input.ndim else None, keepdims=keepdim)
@@ -242,13 +242,13 @@ def _logic_rule(input: Tensor, dim: Ints | None, keepdim: bool) -> Spec:
     return Spec(shape, dtypes.uint8 if input.dtype is dtypes.uint8 else dtypes.bool)
 
 
-@primitive(_logic_rule)
+@primitive(_logic_rule, batching="along")
 def all(xp: ArrayModule, input: Array, dim: Ints | None = None, keepdim: bool = False) -> Array:
     """Whether no element is zero. uint8 gives uint8."""
     return input.all(_logic_dims(input.ndim, dim), keepdims=keepdim)
 
 
-@primitive(_logic_rule)
+@primitive(_logic_rule, batching="along")
 def any(xp: ArrayModule, input: Array, dim: Ints | None = None, keepdim: bool = False) -> Array:
     """Whether some element is not zero. uint8 gives uint8."""
     return input.any(_logic_dims(input.ndim, dim), keepdims=keepdim)
@@ -260,7 +260,7 @@ def count_nonzero(input: Tensor, dim: Ints | None = None) -> Tensor:
     return sum(input != 0, dim)
 
 
-@composite("torch Tensor special")
+@composite("torch Tensor special", autocast="cuda:float32")
 def logsumexp(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor:
     """`log(sum(exp(input)))`, without overflow."""
     result_type = floating(input.dtype)
@@ -273,7 +273,7 @@ def logsumexp(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor:
     return (logs + peak.reshape(logs.shape)).to(result_type)
 
 
-@composite()
+@composite(autocast="cpu:float32")
 def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's main diagonal."""
     if input.ndim != 2:

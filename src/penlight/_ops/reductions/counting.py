@@ -5,12 +5,12 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
-from penlight import _C
 from penlight._core import dtypes
 from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, primitive
 from penlight._dispatch.rules import require_kind
 from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.shape.copies import _full
 from penlight._ops.shape.joins import cat
 
 
@@ -76,8 +76,8 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if minlength < 0 or (len(input) and input.min() < 0):
         raise RuntimeError("bincount takes no negative values and no negative minlength")
     if weights is None or not len(input):
-        weights = _C.full(input.shape, 1, dtypes.int64, input.device)
+        weights = _full(input.shape, 1, dtypes.int64, input.device)
     elif weights.dtype is not dtypes.float32:
         weights = weights.double()
     bins = max(minlength, input.max().item() + 1 if len(input) else 0)
-    return _C.full((bins,), 0, weights.dtype, input.device).index_add_(0, input.long(), weights)
+    return _full((bins,), 0, weights.dtype, input.device).index_add_(0, input.long(), weights)

@@ -20,13 +20,13 @@ _CDIST_MODES = (
 )
 
 
-@composite()
+@composite(autocast="cuda:float32")
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """The norm of `input - other`."""
     return _norm(input - other, p, None, False)
 
 
-@composite("torch functional")
+@composite("torch functional", autocast="cuda:float32")
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine between vectors along `dim`, after broadcasting. No norm counts as less than `eps`."""
     result_type = _C.result_type([x1, x2])
@@ -53,7 +53,7 @@ def _euclidean_by_product(x1: Tensor, x2: Tensor) -> Tensor:
     return squares.masked_fill(coincide, 1).sqrt().masked_fill(coincide, 0)
 
 
-@composite("torch")
+@composite("torch", autocast="float32")
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _CDIST_MODES[0]) -> Tensor:
     """The distance from each row of `x1` to each row of `x2`.
 
@@ -83,7 +83,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _CDIST_MOD
     return cat(blocks, -2).to(x1.dtype)
 
 
-@composite("torch functional")
+@composite("torch functional", autocast="cuda:float32")
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """The distance between each two rows, in the order of the upper triangle of `cdist(input, input)`."""
     if input.ndim != 2:

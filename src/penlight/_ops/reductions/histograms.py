@@ -7,7 +7,6 @@ from math import isfinite, prod
 from operator import index as as_integer
 from typing import Any
 
-from penlight import _C
 from penlight._core import dtypes, return_types
 from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, primitive
@@ -15,6 +14,7 @@ from penlight._dispatch.rules import require_kind
 from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._ops.creation.ranges import linspace
 from penlight._ops.indexing.searching import searchsorted
+from penlight._ops.shape.copies import _full
 
 
 def _histc_rule(input: Tensor, bins: int, min: float, max: float) -> Spec:
@@ -82,7 +82,7 @@ def _histogram(
     spans = [None] * rank if limits is None else zip(limits[::2], limits[1::2])
     edges = tuple(_edges(name, *axis) for axis in zip(columns, bins, spans))
     shape = [len(cuts) - 1 for cuts in edges]
-    cells, volumes = _C.full((count,), 0, dtypes.int64, points.device), points.new_ones(())
+    cells, volumes = _full((count,), 0, dtypes.int64, points.device), points.new_ones(())
     inside = cells == 0
     for values, cuts, size in zip(columns, edges, shape):
         cells = cells * size + searchsorted(cuts[1:-1], values, right=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from penlight import _C
 from penlight._core import dtypes, return_types
 from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, keep_out_apart, primitive
@@ -13,6 +12,7 @@ from penlight._dispatch.rules import require_kind, wrap_dim
 from penlight._dispatch.spec import Array, ArrayModule, Spec
 from penlight._ops.indexing.scatters import gather
 from penlight._ops.indexing.sorting import length_along, sorted_order
+from penlight._ops.shape.copies import _full
 
 _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
 
@@ -83,7 +83,7 @@ def _mode_rule(input: Tensor, dim: int) -> Spec:
     return Spec((*input.shape[:dim], 1, *input.shape[dim + 1 :]), dtypes.int64)
 
 
-@primitive(_mode_rule)
+@primitive(_mode_rule, batching="along")
 def _mode_index(xp: ArrayModule, input: Array, dim: int) -> Array:
     rows = xp.moveaxis(input, dim, -1)
     rows = rows.astype(xp.int8) if rows.dtype.kind == "b" else rows  # NumPy would sort true by its byte
@@ -106,7 +106,7 @@ def _fractions(name: str, input: Tensor, q: Tensor | float) -> Tensor:
         raise RuntimeError(
             f"{name} needs float32 or float64 elements, but got {input.numel()} of {input.dtype}"
         )
-    fractions = q if isinstance(q, Tensor) else _C.full((), q, input.dtype, input.device)
+    fractions = q if isinstance(q, Tensor) else _full((), q, input.dtype, input.device)
     if fractions.ndim > 1 or fractions.dtype is not input.dtype:
         raise RuntimeError(f"{name}: q must be a number, or a vector of {input.dtype} like the input")
     if not fractions.is_meta and not ((fractions >= 0) & (fractions <= 1)).all():
@@ -145,7 +145,7 @@ def _quantile(
     return result.movedim(-1, 0).reshape((*fractions.shape, *shape))
 
 
-@composite()
+@composite(autocast="cpu:float32")
 def quantile(
     input: Tensor,
     q: Tensor | float,
@@ -158,7 +158,7 @@ def quantile(
     return _quantile("quantile", input, q, dim, keepdim, interpolation)
 
 
-@composite()
+@composite(autocast="cpu:float32")
 def nanquantile(
     input: Tensor,
     q: Tensor | float,

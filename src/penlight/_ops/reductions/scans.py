@@ -51,7 +51,7 @@ def _carry_back(terms: Tensor, factors: Tensor, dim: int) -> Tensor:
     return terms
 
 
-@primitive(_running_total_rule)
+@primitive(_running_total_rule, autocast="cuda:float32", batching="along", tangent="input")
 def cumsum(xp: ArrayModule, input: Array, dim: int, *, dtype: dtype | None = None) -> Array:
     """The running sum. Integers and bools give int64 unless `dtype` says otherwise."""
     return _scan(xp, xp.add, for_accumulation(input, dtype), dim)
@@ -62,7 +62,7 @@ def _(grad: Tensor, dim: int) -> Tensor:
     return cumsum(grad.flip(dim), dim).flip(dim)
 
 
-@primitive(_running_total_rule)
+@primitive(_running_total_rule, autocast="cuda:float32", batching="along")
 def cumprod(xp: ArrayModule, input: Array, dim: int, *, dtype: dtype | None = None) -> Array:
     """The running product. Integers and bools give int64 unless `dtype` says otherwise."""
     return _scan(xp, xp.multiply, for_accumulation(input, dtype), dim)
@@ -94,13 +94,13 @@ def _scan_in_place(scan: Op, input: Tensor, dim: int, asked: dtype | None) -> Te
     return input.copy_(scan(input.clone(), dim, dtype=input.dtype))
 
 
-@composite("Tensor")
+@composite("Tensor", tags="writes")
 def cumsum_(input: Tensor, dim: int, *, dtype: dtype | None = None) -> Tensor:
     """Replaces the elements with their running sum."""
     return _scan_in_place(cumsum, input, dim, dtype)
 
 
-@composite("Tensor")
+@composite("Tensor", tags="writes")
 def cumprod_(input: Tensor, dim: int, *, dtype: dtype | None = None) -> Tensor:
     """Replaces the elements with their running product."""
     return _scan_in_place(cumprod, input, dim, dtype)
@@ -112,7 +112,7 @@ def _record_rule(input: Tensor, dim: int, largest: bool) -> Spec:
     return Spec(input.shape, dtypes.int64)
 
 
-@primitive(_record_rule)
+@primitive(_record_rule, batching="along")
 def _record_holders(xp: ArrayModule, input: Array, dim: int, largest: bool) -> Array:
     """The index of the latest element so far that is the extreme, or NaN."""
     values = xp.moveaxis(xp.atleast_1d(input), dim, -1)
@@ -140,7 +140,7 @@ def _logcumsumexp_rule(input: Tensor, dim: int) -> Spec:
     return _running_total_rule(input, dim, None)
 
 
-@primitive(_logcumsumexp_rule)
+@primitive(_logcumsumexp_rule, batching="along")
 def logcumsumexp(xp: ArrayModule, input: Array, dim: int) -> Array:
     """`log(cumsum(exp(input)))`, without overflow."""
     if input.dtype.kind == "f":

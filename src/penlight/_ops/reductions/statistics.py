@@ -30,14 +30,14 @@ def _spread_rule(input: Tensor, dim: Ints | None, keepdim: bool, divisor: float)
     return Spec(reduced_shape(input.shape, dim, keepdim), input.dtype.to_real())
 
 
-@primitive(_spread_rule)
+@primitive(_spread_rule, batching="reduction")
 def _var(xp: ArrayModule, input: Array, dim: Ints | None, keepdim: bool, divisor: float) -> Array:
     values, dims = for_accumulation(input), reduced_dims(input.ndim, dim)
     centred = values - values.sum(dims, keepdims=True) / term_count(input.shape, dim)
     return (abs(centred) ** 2).sum(dims, keepdims=keepdim) / divisor
 
 
-@primitive(_spread_rule)
+@primitive(_spread_rule, batching="reduction")
 def _std(xp: ArrayModule, input: Array, dim: Ints | None, keepdim: bool, divisor: float) -> Array:
     return xp.sqrt(_var.definition(xp, input, dim, keepdim, divisor))
 
@@ -169,7 +169,7 @@ def in_norm_type(x: Tensor, asked: dtype | None) -> Tensor:
     return x.to(asked)
 
 
-@composite("linalg")
+@composite("linalg", autocast="cuda:float32")
 def vector_norm(
     input: Tensor,
     ord: float = 2,
@@ -182,14 +182,14 @@ def vector_norm(
     return _norm(in_norm_type(input, dtype), ord, dim, keepdim)
 
 
-@composite("functional")
+@composite("functional", autocast="cuda:float32")
 def normalize(input: Tensor, p: float = 2.0, dim: Ints | None = (1,), eps: float = 1e-12) -> Tensor:
     """Divides by the norm along `dim`, or by `eps` if that is larger."""
     values = widened(input)
     return (values / _norm(values, p, dim, True).clamp_min(eps)).to(input.dtype)
 
 
-@composite(inplace=True)
+@composite(inplace=True, autocast="cuda:float32")
 def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     """Scales each slice along `dim` whose norm is over `maxnorm` down to that."""
     if input.ndim < 2 or not p > 0 or not maxnorm >= 0:

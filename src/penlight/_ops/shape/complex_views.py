@@ -72,7 +72,7 @@ def _(grad: Tensor) -> Tensor:
     return view_as_complex(clone(grad, memory_format=contiguous_format))
 
 
-@view("torch")
+@view("torch", autocast="cpu:float32")
 def view_as_complex(input: Tensor) -> Tensor:
     """A complex view of a tensor whose last dimension holds each real part next to its imaginary part."""
     if input.dtype not in (dtypes.float32, dtypes.float64) or input.shape[-1:] != (2,):

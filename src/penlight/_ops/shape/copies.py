@@ -13,6 +13,7 @@ from penlight._core.value_types import (
     CPU,
     DeviceLike,
     Ints,
+    Number,
     contiguous_format,
     device,
     memory_format,
@@ -22,7 +23,7 @@ from penlight._dispatch.definitions import composite, derivative, native_primiti
 from penlight._dispatch.rules import check_fill, format_strides
 
 
-@native_primitive()
+@native_primitive(tangent="input")
 def _copy(core: Any, input: Tensor, dtype: dtype, strides: Ints | None, device: device) -> Tensor:
     return core.copy_as(input, dtype, strides, device)
 
@@ -32,7 +33,7 @@ def _(grad: Tensor) -> Tensor:
     return grad
 
 
-@native_primitive(inplace=True, update=_C.assign)
+@native_primitive(inplace=True, update=_C.assign, tangent="input + src")
 def _assign(core: Any, input: Tensor, src: Operand) -> Tensor:
     result = core.empty(input.shape, None, input.dtype, input.device)
     core.assign(result, None, src)
@@ -49,9 +50,15 @@ def _(grad: Tensor) -> Tensor:
     return grad
 
 
+@composite(tags="whole")
+def _full(size: Ints, fill_value: Number, dtype: dtype, device: device) -> Tensor:
+    """A constant for a definition. Unlike `full`, it converts a value that is out of range."""
+    return _C.full(size, fill_value, dtype, device)
+
+
 def zero_gradient(grad: Tensor) -> Tensor:
     """A gradient of zeros like `grad`, which takes no memory."""
-    return _C.expand(_C.full((), 0, grad.dtype, grad.device), grad.shape)
+    return _full((), 0, grad.dtype, grad.device).expand(grad.shape)
 
 
 def _strides(input: Tensor, format: memory_format | None) -> Ints | None:
@@ -72,19 +79,19 @@ def contiguous(input: Tensor, memory_format: memory_format = contiguous_format) 
     return _copy(input, input.dtype, format_strides(input.shape, memory_format), input.device)
 
 
-@composite()
+@composite(tags="whole")
 def detach(input: Tensor) -> Tensor:
     """The same memory with no history."""
     return _C.detach(input)
 
 
-@composite("Tensor")
+@composite("Tensor", tags="writes")
 def copy_(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     """Writes `src`, broadcast and converted, over the tensor. The two may overlap."""
     return _assign.in_place(input, src)
 
 
-@composite("torch Tensor")
+@composite("torch Tensor", tags="writes")
 def fill_(input: Tensor, value: Operand) -> Tensor:
     """Sets every element to `value`, a number or a 0-d tensor."""
     if not isinstance(value, Tensor):
@@ -102,7 +109,7 @@ def fill_(input: Tensor, value: Operand) -> Tensor:
     return input
 
 
-@composite("torch Tensor")
+@composite("torch Tensor", tags="writes")
 def zero_(input: Tensor) -> Tensor:
     """Sets every element to zero."""
     return fill_(input, 0)

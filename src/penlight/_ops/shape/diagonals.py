@@ -10,6 +10,7 @@ from penlight._core.value_types import CPU, Ints, Number, contiguous_format
 from penlight._dispatch.definitions import composite
 from penlight._dispatch.rules import wrap_dims
 from penlight._ops.creation.ranges import arange
+from penlight._ops.shape.copies import _full
 from penlight._ops.shape.slices import sliced
 
 
@@ -39,7 +40,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     side, shape = input.size(-1) + abs(offset), list(input.shape[:-1])
     for dim in sorted(wrap_dims((dim1, dim2), input.ndim + 1)):
         shape.insert(dim, side)
-    result = _C.full(shape, 0, input.dtype, input.device)
+    result = _full(shape, 0, input.dtype, input.device)
     result.diagonal(offset, dim1, dim2).copy_(input)
     return result
 
@@ -58,7 +59,7 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     return diag_embed(input.reshape(-1), offset)
 
 
-@composite("Tensor")
+@composite("Tensor", tags="writes")
 def fill_diagonal_(input: Tensor, fill_value: Number, wrap: bool = False) -> Tensor:
     """Sets the main diagonal. With `wrap`, that of a tall matrix starts again after a row's gap."""
     if input.ndim < 2 or (input.ndim > 2 and len(set(input.shape)) > 1):
@@ -80,10 +81,10 @@ def block_diag(*tensors: Tensor) -> Tensor:
             f"block_diag takes at most 2 dimensions, not {[tensor.ndim for tensor in tensors]}"
         )
     if not tensors:
-        return _C.empty((1, 0), None, _C.get_default_dtype(), CPU)
+        return _full((1, 0), 0, _C.get_default_dtype(), CPU)
     blocks = [tensor if tensor.ndim == 2 else tensor.reshape(1, tensor.numel()) for tensor in tensors]
     shape = [sum(block.shape[dim] for block in blocks) for dim in (0, 1)]
-    result = _C.full(shape, 0, reduce(_C.promote_types, {block.dtype for block in blocks}), blocks[0].device)
+    result = _full(shape, 0, reduce(_C.promote_types, {block.dtype for block in blocks}), blocks[0].device)
     row = column = 0
     for block in blocks:
         height, width = block.shape

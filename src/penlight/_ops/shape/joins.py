@@ -7,15 +7,15 @@ from itertools import combinations as distinct_choices
 from itertools import combinations_with_replacement
 from typing import Any
 
-from penlight import _C
 from penlight._core import dtypes
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
 from penlight._dispatch.definitions import composite, derivative, keep_out_apart, native_primitive
+from penlight._ops.creation.from_data import tensor
 from penlight._ops.shape.broadcasting import meshgrid, raised
 
 
-@native_primitive("torch torch:concat torch:concatenate")
+@native_primitive("torch torch:concat torch:concatenate", tangent="tensors")
 def cat(core: Any, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors along an existing dimension. One of shape (0,) fits anywhere."""
     return core.cat(tensors, dim)
@@ -30,7 +30,7 @@ def _(grad: Tensor, tensors_shape: Sequence[Ints], dim: int) -> tuple[Tensor, ..
     return tuple(part.reshape(shape) for part, shape in zip(parts, tensors_shape))
 
 
-@native_primitive("torch")
+@native_primitive("torch", tangent="tensors")
 def stack(core: Any, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors of one shape along a new dimension."""
     return core.stack(tensors, dim)
@@ -91,5 +91,7 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     if input.ndim != 1 or r < 0:
         raise RuntimeError(f"combinations needs a vector and r >= 0, but got {tuple(input.shape)} and {r}")
     choose = combinations_with_replacement if with_replacement else distinct_choices
-    chosen = _C.from_numbers([at for row in choose(range(len(input)), r) for at in row], dtypes.int64)
+    chosen = tensor(
+        [at for row in choose(range(len(input)), r) for at in row], dtype=dtypes.int64, device=input.device
+    )
     return input[chosen.view(-1, r) if r else chosen]

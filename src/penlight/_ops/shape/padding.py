@@ -13,7 +13,7 @@ from penlight._ops.creation.ranges import arange
 from penlight._ops.indexing.selections import index_select
 
 
-@native_primitive("torch")
+@native_primitive("torch", tangent="input + value")
 def constant_pad_nd(core: Any, input: Tensor, pad: Ints, value: Number = 0) -> Tensor:
     """`nn.functional.pad` with a constant."""
     check_fill(value, input.dtype)
@@ -48,7 +48,12 @@ def _sources(size: int, padded: int, before: int, mode: str, device: device) -> 
     return size - 1 - (size - 1 - positions.abs()).abs()
 
 
-@composite("functional")
+def _autocast_policy(kind: str, input: Tensor, pad: Ints, mode: str, value: Number | None) -> str | None:
+    is_widened = mode == "replicate" or (mode == "reflect" and len(pad) <= 4)
+    return "float32" if kind == "cpu" and is_widened else None
+
+
+@composite("functional", autocast=_autocast_policy)
 def pad(input: Tensor, pad: Ints, mode: str = "constant", value: Number | None = None) -> Tensor:
     """Pads the last dimension by `pad[0]` before and `pad[1]` after, the one in front by the next two, etc.
 

@@ -17,7 +17,7 @@ def _flip_rule(input: Tensor, dims: Ints) -> Spec:
     return like(input)
 
 
-@primitive(_flip_rule)
+@primitive(_flip_rule, batching="along", tangent="input")
 def flip(xp: ArrayModule, input: Array, dims: Ints) -> Array:
     """A copy with the order along each of `dims` reversed."""
     return xp.flip(input, dims) if input.ndim else input

@@ -11,13 +11,14 @@ from penlight._core.value_types import Ints
 from penlight._dispatch.definitions import composite, derivative, view
 from penlight._dispatch.registry import Op
 from penlight._dispatch.rules import wrap_dim
+from penlight._ops.shape.copies import _full
 from penlight._ops.shape.joins import cat, stack
 from penlight._ops.shape.views import alias
 
 
 def spread(grad: Tensor, shape: Ints, part: Op, *args: Any) -> Tensor:
     """Zeros of `shape`, with `grad` in the view that `part(zeros, *args)` gives."""
-    whole = _C.full(shape, 0, grad.dtype, grad.device)
+    whole = _full(shape, 0, grad.dtype, grad.device)
     part(whole, *args).copy_(grad)
     return whole
 
@@ -158,7 +159,7 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
 
 @derivative(unfold, "input")
 def _(grad: Tensor, input_shape: Ints, dimension: int, size: int, step: int) -> Tensor:
-    whole = _C.full(input_shape, 0, grad.dtype, grad.device)
+    whole = _full(input_shape, 0, grad.dtype, grad.device)
     for start in range(0, size, step):  # pieces of `step` elements from each window do not overlap
         piece = (-1, start, min(step, size - start))
         narrow(unfold(whole, dimension, size, step), *piece).add_(narrow(grad, *piece))

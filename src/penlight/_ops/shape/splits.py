@@ -6,6 +6,7 @@ from penlight._core import dtypes
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
 from penlight._dispatch.definitions import composite
+from penlight._dispatch.rules import listed
 from penlight._ops.shape.slices import sliced
 
 
@@ -30,7 +31,7 @@ def tensor_split(
             raise RuntimeError(
                 f"tensor_split: a tensor of cuts must be int64 with 0 or 1 dimensions, not {cuts}"
             )
-        cuts = cuts.tolist()
+        cuts = listed(cuts)
     if isinstance(cuts, int):
         if cuts < 1:
             raise RuntimeError(f"tensor_split needs at least one section, but got {cuts}")

@@ -14,6 +14,7 @@ from penlight._dispatch.levels import has_tangent, parts_of, without_tangents
 from penlight._dispatch.registry import Op
 from penlight._dispatch.rules import format_of, format_strides
 from penlight._names import upcalls
+from penlight._ops.shape.copies import _full
 from penlight._ops.shape.views import alias
 
 
@@ -54,17 +55,17 @@ def _add_into(target: Tensor, values: Tensor) -> None:
 def carry_gradient(grad: Tensor, source: Placement, target: Placement) -> Tensor:
     """The gradient of `target`, given that of `source`, another view of the same storage."""
     if 0 in source.shape or 0 in target.shape:
-        return _C.full(target.shape, 0, grad.dtype, grad.device)
+        return _full(target.shape, 0, grad.dtype, grad.device)
     origin = min(source.offset, target.offset)
-    canvas = _C.full((max(source.end, target.end) - origin,), 0, grad.dtype, grad.device)
+    canvas = _full((max(source.end, target.end) - origin,), 0, grad.dtype, grad.device)
     _add_into(source.over(canvas, origin), grad)
     carried = target.over(canvas, origin)
     if not carried._overlaps_itself():
         return carried
-    counts = _C.full(
+    counts = _full(
         canvas.shape, 0, dtypes.int64, grad.device
     )  # indices that share an element share its gradient
-    _add_into(target.over(counts, origin), _C.full(target.shape, 1, dtypes.int64, grad.device))
+    _add_into(target.over(counts, origin), _full(target.shape, 1, dtypes.int64, grad.device))
     return carried / target.over(counts, origin)
 
 
@@ -97,7 +98,7 @@ def as_strided(input: Tensor, size: Ints, stride: Ints, storage_offset: int | No
     return _restrided(_as_strided, input, size, stride, storage_offset)
 
 
-@composite()
+@composite(tags="writes reshapes")
 def as_strided_(input: Tensor, size: Ints, stride: Ints, storage_offset: int | None = None) -> Tensor:
     """Gives the tensor itself the geometry that `as_strided` would."""
     return _restrided(_as_strided.in_place, input, size, stride, storage_offset)
@@ -112,7 +113,7 @@ def _make_room(storage: UntypedStorage, type: dtypes.dtype, offset: int, size: I
         storage.resize_(offset * type.itemsize + span)
 
 
-@composite("Tensor")
+@composite("Tensor", tags="writes reshapes")
 def resize_(input: Tensor, size: Ints, *, memory_format: memory_format | None = None) -> Tensor:
     """Lays a dense shape over the storage, which grows if it must. New elements are uninitialised."""
     if input.shape == size and memory_format is None:
@@ -131,7 +132,7 @@ def resize_(input: Tensor, size: Ints, *, memory_format: memory_format | None = 
     return input
 
 
-@composite()
+@composite(tags="writes reshapes")
 def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: memory_format | None = None) -> Tensor:
     """`resize_` to the shape of another tensor."""
     format = format_of(the_template) if memory_format is preserve_format else memory_format
@@ -144,7 +145,7 @@ def _show(tensor: Tensor, source: Tensor) -> Tensor:
     return tensor
 
 
-@composite("Tensor")
+@composite("Tensor", tags="writes reshapes")
 def set_(
     input: Tensor,
     source: Tensor | UntypedStorage | TypedStorage | None = None,

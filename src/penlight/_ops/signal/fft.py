@@ -31,7 +31,11 @@ def _resized_spec(input: Tensor, dim: int, size: int, kind: dtype) -> Spec:
     return Spec((*input.shape[:dim], size, *input.shape[dim + 1 :]), kind)
 
 
-@primitive(lambda input, dims, norm, inverse: Spec(input.shape, input.dtype.to_complex()))
+@primitive(
+    lambda input, dims, norm, inverse: Spec(input.shape, input.dtype.to_complex()),
+    batching="along",
+    tangent="input",
+)
 def _fft(xp: ArrayModule, input: Array, dims: Ints, norm: str, inverse: bool) -> Array:
     return (xp.fft.ifftn if inverse else xp.fft.fftn)(input, axes=dims, norm=norm)
 
@@ -45,12 +49,16 @@ def _rfft_rule(input: Tensor, dims: Ints, norm: str) -> Spec:
     return _resized_spec(input, dims[-1], input.shape[dims[-1]] // 2 + 1, input.dtype.to_complex())
 
 
-@primitive(_rfft_rule)
+@primitive(_rfft_rule, batching="along", tangent="input")
 def _rfft(xp: ArrayModule, input: Array, dims: Ints, norm: str) -> Array:
     return xp.fft.rfftn(input, axes=dims, norm=norm)
 
 
-@primitive(lambda input, dims, norm, size: _resized_spec(input, dims[-1], size, input.dtype.to_real()))
+@primitive(
+    lambda input, dims, norm, size: _resized_spec(input, dims[-1], size, input.dtype.to_real()),
+    batching="along",
+    tangent="input",
+)
 def _irfft(xp: ArrayModule, input: Array, dims: Ints, norm: str, size: int) -> Array:
     return xp.fft.irfftn(input, [*(input.shape[dim] for dim in dims[:-1]), size], dims, norm)
 
@@ -140,18 +148,24 @@ def _run(
 
 def _define_ranks(name: str, transform: Transform, what: str) -> Op:
     """Defines NAME, NAME2 and NAMEn, and returns the first."""
+    of_several = "" if name.endswith("hfft") else "cpu:float32"
 
-    @named(name, f"{what}, along one dimension.", "fft")
+    @named(name, f"{what}, along one dimension.", "fft", autocast="cpu:float32")
     def one(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
         if n is not None and n < 1:
             raise RuntimeError(f"{name} needs a point or more, but got n={n}")
         return _run(name, transform, input, None if n is None else (n,), (dim,), norm)
 
-    @named(f"{name}2", f"{what}, by default along the last two dimensions.", "fft")
+    @named(f"{name}2", f"{what}, by default along the last two dimensions.", "fft", autocast=of_several)
     def two(input: Tensor, s: Ints | None = None, dim: Ints = (-2, -1), norm: str | None = None) -> Tensor:
         return _run(f"{name}2", transform, input, s, dim, norm)
 
-    @named(f"{name}n", f"{what}, by default along the last `len(s)` dimensions, or all.", "fft")
+    @named(
+        f"{name}n",
+        f"{what}, by default along the last `len(s)` dimensions, or all.",
+        "fft",
+        autocast=of_several,
+    )
     def many(
         input: Tensor, s: Ints | None = None, dim: Ints | None = None, norm: str | None = None
     ) -> Tensor:
@@ -189,7 +203,10 @@ def ifftshift(input: Tensor, dim: Ints | None = None) -> Tensor:
 
 def _define_frequencies(name: str, half: bool) -> None:
     @named(
-        f"{name}freq", f"The frequency of each term of `{name}`, for `n` samples that are `d` apart.", "fft"
+        f"{name}freq",
+        f"The frequency of each term of `{name}`, for `n` samples that are `d` apart.",
+        "fft",
+        tags="whole",
     )
     def _(
         n: int,

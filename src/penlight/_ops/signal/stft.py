@@ -37,7 +37,7 @@ def _framing(
     return hop, width, pad(window, (before, n_fft - width - before))
 
 
-@composite()
+@composite(autocast="cpu:float32")
 def stft(
     input: Tensor,
     n_fft: int,

@@ -59,7 +59,7 @@ def _window(shape: Shape, count: int, periodic: bool, requires_grad: bool, *plac
 
 
 def _define_plain(name: str, shape: Shape, what: str) -> None:
-    @named(f"{name}_window", f"{what}. Unless `periodic`, it is symmetric.", "torch")
+    @named(f"{name}_window", f"{what}. Unless `periodic`, it is symmetric.", "torch", tags="whole")
     def _(
         window_length: int,
         periodic: bool = True,
@@ -78,7 +78,7 @@ _define_plain("blackman", BLACKMAN, "Blackman's window, a sum of three cosines")
 _define_plain("hann", HANN, "A window of one raised cosine")
 
 
-@composite("torch")
+@composite("torch", tags="whole")
 def hamming_window(
     window_length: int,
     periodic: bool = True,
@@ -96,7 +96,7 @@ def hamming_window(
     return _window(shape, window_length, periodic, requires_grad, dtype, layout, device, pin_memory)
 
 
-@composite("torch")
+@composite("torch", tags="whole")
 def kaiser_window(
     window_length: int,
     periodic: bool = True,

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import penlight
-from penlight import Tensor
+from penlight import _C, Tensor
 from penlight._dispatch.exporting import is_in_onnx_export
-from penlight._dispatch.overrides import _modes
 from penlight._names import upcalls
 from penlight._ops.nn.recurrent import GATE_COUNTS, run_layers
 from penlight.nn.modules._flat import flatten, has_other_holders, is_flat
@@ -256,7 +255,7 @@ class RNNBase(Module):
         self, input: Tensor, states: Sequence[Tensor] | None, batch_sizes: Tensor | None
     ) -> tuple[Tensor, ...]:
         weights = [getattr(self, name) for name in self._flat_weights_names]
-        if _modes.stack and penlight.is_autocast_enabled("cpu"):
+        if _C.get_autocast() and penlight.is_autocast_enabled("cpu"):
             if self.mode == "LSTM" and input.dtype is not penlight.float64:  # the op then casts the weights
                 input = input.to(penlight.get_autocast_dtype("cpu"))
                 states = states and [state.to(input.dtype) for state in states]

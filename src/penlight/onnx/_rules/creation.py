@@ -15,7 +15,7 @@ from penlight.onnx._rules.table import definition, rule
 from penlight.onnx._symbols import Symbol, maximum
 
 
-@rule("full")
+@rule("full _full")
 def _full(g: Graph, size: Ints, value: Any, *options: Any) -> Value:
     return g.expand(g.cast(value, g.dtype), size)
 

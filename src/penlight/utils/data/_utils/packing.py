@@ -9,7 +9,6 @@ from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 from penlight import _C, Tensor, UntypedStorage
-from penlight._core import dtypes
 from penlight._core.value_types import CPU
 from penlight._platform import shared_memory
 from penlight._platform.shared_memory import Segment
@@ -22,7 +21,7 @@ _UNUSED_BYTES = 4096  # a view is sent with its whole storage, unless that is th
 def _storage_over(buffer: Any) -> UntypedStorage:
     values = _C.borrow_memory(buffer)
     if isinstance(buffer, bytes | bytearray):
-        return _C.copy_as(values, dtypes.uint8, None, CPU).untyped_storage()
+        return values.clone().untyped_storage()
     return shared_memory.mark(values.untyped_storage(), shared_memory.LENT)
 
 

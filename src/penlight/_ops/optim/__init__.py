@@ -1,0 +1,1 @@
+"""The steps of optimizers. `optim` loads them."""
