@@ -24,6 +24,10 @@ struct Attention {
   Heads<const uint8_t> allowed;  // zero where a score is dropped; may be absent, and is if there is a bias
   float scale;
   bool causal;  // query i sees keys 0 to i
+  // Each float of the operands is two bfloat16 numbers: neighbours in a row of the query or the key, whose
+  // `key_width` counts pairs, and in a column of the value. Only attend() takes this, for two queries or
+  // more.
+  bool is_paired;
 };
 
 // A query's weights are exp(score - peak) * factor. They are kept apart, not as one logarithm, because a
@@ -33,6 +37,9 @@ constexpr int64_t kStatisticsPerQuery = 2;
 // Every matrix that is written has contiguous rows. `statistics` is laid out as (batch, heads, 2, queries):
 // the peaks, then the factors. Returns whether all of `out` is finite.
 bool attend(const Attention& attention, Heads<float> out, float* statistics);
+
+// Writes the value's rows two by two, as `is_paired` needs them. `to` is dense.
+void pair_values(const Attention& attention, Heads<const BFloat16> value, float* to);
 
 // Whether all of the query and the key is finite. A score of -inf leaves no trace in the result, but the
 // gradients multiply the operand that caused it by zero.

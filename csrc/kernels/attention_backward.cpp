@@ -42,12 +42,12 @@ class BlockBackward {
     for (KeySpan span = key_span(attention_, block, 0), next; span.count > 0; span = next) {
       next = key_span(attention_, block, span.first + span.count);
       compute_scores(attention_, block, span, queries_, weights_, score_gradients_);
-      multiply_span(block, span, span.count, value_width, values.from(span.first, 0), out_gradients_,
+      multiply_span(false, block, span, span.count, value_width, values.from(span.first, 0), out_gradients_,
                     score_gradients_, 1, false,
                     {value_gradient.from(span.first, 0), span.count, value_width});
       for (int64_t column = span.column; column < block.count; column += kLanes<float>)
         differentiate(span, column);
-      multiply_span(block, span, key_width, span.count, keys.from(span.first, 0).transposed(),
+      multiply_span(false, block, span, key_width, span.count, keys.from(span.first, 0).transposed(),
                     score_gradients_, query_gradients_, attention_.scale, span.first > 0,
                     {keys.from(next.first, 0), next.count, key_width});
       add_over_queries(block, span, weights_, out_gradient_rows, value_width, value_gradient, 1);

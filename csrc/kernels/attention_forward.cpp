@@ -3,6 +3,7 @@
 
 #include "kernels/attention_scores.h"
 #include "kernels/gemm_methods.h"
+#include "kernels/gemm_tile.h"
 #include "kernels/vector_math.h"
 
 namespace penlight::kernels {
@@ -62,8 +63,9 @@ class BlockForward {
       next = key_span(attention_, block, span.first + span.count);
       compute_scores(attention_, block, span, queries_, scores_, spare_);
       for (int64_t column = span.column; column < block.count; column += kLanes<float>) weigh(span, column);
-      multiply_span(block, span, attention_.value_width, span.count, values.from(span.first, 0).transposed(),
-                    scores_, mixed_, 1, span.first > 0,
+      const int64_t share = attention_.is_paired ? 2 : 1;
+      multiply_span(attention_.is_paired, block, span, attention_.value_width, ceil_div(span.count, share),
+                    values.from(span.first / share, 0).transposed(), scores_, mixed_, 1, span.first > 0,
                     {keys.from(next.first, 0), next.count, attention_.key_width});
     }
     float* peaks = statistics + statistics_offset(attention_, block);
@@ -81,17 +83,26 @@ class BlockForward {
 
  private:
   // Turns one vector's worth of queries from scores into weights that are not yet normalised.
-  void weigh(const KeySpan& span, int64_t column) {
+  [[gnu::flatten]] void weigh(const KeySpan& span, int64_t column) {
     Floats &peak = peaks_[column / kLanes<float>], &total = totals_[column / kLanes<float>];
     const Floats old_peak = peak;
     float* scores = scores_ + column;
     peak = column_peak(scores, span.count, peak);
     const Floats shift = finite_peak(peak), decay = exp_nonpositive(old_peak - shift);
     Floats sum{};
-    for (int64_t row = 0; row < span.count; ++row, scores += kBlockQueries) {
-      const Floats weight = exp_nonpositive(load(scores) - shift);
-      store(scores, weight);
+    const auto weight_at = [&](int64_t row) {
+      const Floats weight = exp_nonpositive(load(scores + row * kBlockQueries) - shift);
       sum += weight;
+      return weight;
+    };
+    if (attention_.is_paired) {
+      const auto rounded = [](Floats weight) { return (Floats)(((Ints)weight + 0x8000) & ~0xFFFF); };
+      for (int64_t row = 0; row < span.count; row += 2) {
+        const Floats even = weight_at(row), odd = row + 1 < span.count ? weight_at(row + 1) : Floats{};
+        store(scores + row / 2 * kBlockQueries, as_pairs(rounded(even), rounded(odd)));
+      }
+    } else {
+      for (int64_t row = 0; row < span.count; ++row) store(scores + row * kBlockQueries, weight_at(row));
     }
     total = fma(total, decay, sum);
     if (span.first > 0) scale_column(mixed_ + column, attention_.value_width, decay);
@@ -173,6 +184,25 @@ bool is_finite(Heads<const float> operand, int64_t batches, int64_t heads, int64
 }
 
 }  // namespace
+
+void pair_values(const Attention& attention, Heads<const BFloat16> value, float* to) {
+  constexpr int64_t kGrain = 1 << 14;
+  const int64_t pairs = ceil_div(attention.keys, 2), width = attention.value_width;
+  parallel_for(
+      attention.batch * attention.key_heads, kGrain / (pairs * width), [&](int64_t begin, int64_t end) {
+        for (int64_t head = begin; head < end; ++head) {
+          const Matrix<const BFloat16> rows = value(head / attention.key_heads, head % attention.key_heads);
+          for (int64_t pair = 0; pair < pairs; ++pair) {
+            const BFloat16* even = &rows(2 * pair, 0);
+            for_each_vector<float>(width, [&](auto at) {
+              const Floats odd =
+                  2 * pair + 1 < attention.keys ? load_widened(even + rows.row_stride, at) : Floats{};
+              at.store(to + (head * pairs + pair) * width, as_pairs(load_widened(even, at), odd));
+            });
+          }
+        }
+      });
+}
 
 bool has_finite_query_and_key(const Attention& attention) {
   return is_finite(attention.query, attention.batch, attention.heads, attention.queries,

@@ -77,10 +77,10 @@ void store_columns(const QueryBlock& block, const float* tile, int64_t width, He
     store_first(&rows(row, whole), load(rest[row]), width - whole);
 }
 
-void multiply_span(const QueryBlock& block, const KeySpan& span, int64_t rows, int64_t depth,
+void multiply_span(bool is_paired, const QueryBlock& block, const KeySpan& span, int64_t rows, int64_t depth,
                    Matrix<const float> left, const float* tile, float* result, float alpha, bool accumulate,
                    const NextRows& next) {
-  const ProductShape shape{rows, block.padded_count() - span.column, depth};
+  const ProductShape shape{rows, block.padded_count() - span.column, depth, is_paired};
   const Output<float> out{.data = result + span.column, .stride = kBlockQueries, .alpha = alpha};
   Upcoming upcoming;
   if (next.count) upcoming.left = {next.count, next.width, next.rows, turns_of_block<float>(shape)};
@@ -92,9 +92,10 @@ void compute_scores(const Attention& attention, const QueryBlock& block, const K
                     const float* queries, float* scores, float* spare) {
   const bool masked = load_mask(attention, block, span, scores, spare);
   const auto keys = attention.key(block.batch, block.key_head).from(span.first, 0);
-  const auto values = attention.value(block.batch, block.key_head).from(span.first, 0);
-  multiply_span(block, span, span.count, attention.key_width, keys, queries, scores, attention.scale, masked,
-                {values, span.count, attention.value_width});
+  const int64_t share = attention.is_paired ? 2 : 1;
+  const auto values = attention.value(block.batch, block.key_head).from(span.first / share, 0);
+  multiply_span(attention.is_paired, block, span, span.count, attention.key_width, keys, queries, scores,
+                attention.scale, masked, {values, span.count / share, attention.value_width});
   if (attention.causal && span.first >= block.first) mask_later_keys(block, span, scores);
 }
 

@@ -54,7 +54,7 @@ struct NextRows {
 };
 
 // result = alpha * left * tile, plus `result` if `accumulate`, on the span's columns of both tiles.
-void multiply_span(const QueryBlock& block, const KeySpan& span, int64_t rows, int64_t depth,
+void multiply_span(bool is_paired, const QueryBlock& block, const KeySpan& span, int64_t rows, int64_t depth,
                    Matrix<const float> left, const float* tile, float* result, float alpha, bool accumulate,
                    const NextRows& next = {});
 

@@ -1,8 +1,10 @@
-// Fused attention in float32, for up to four dimensions and without dropout.
+// Fused attention in float32, and without gradients in the half types, for up to four dimensions and without
+// dropout.
 #include "kernels/attention.h"
 
 #include <cmath>
 
+#include "kernels/extensions.h"
 #include "python/bind.h"
 
 namespace penlight {
@@ -45,11 +47,11 @@ struct Call {
 
 std::optional<Call> plan(const Array& query, const Array& key, const Array& value,
                          const std::optional<Array>& mask, bool causal, std::optional<double> scale,
-                         bool grouped) {
+                         bool grouped, DType dtype = DType::Float32) {
   Call call{};
   Attention& attention = call.attention;
   for (const Array* operand : {&query, &key, &value}) {
-    if (operand->dtype != DType::Float32 || operand->dim() < 2 + grouped || operand->dim() > kRank) return {};
+    if (operand->dtype != dtype || operand->dim() < 2 + grouped || operand->dim() > kRank) return {};
     if (operand->numel() == 0 || std::ranges::max(operand->sizes) > kLargestSize) return {};
     call.rank = std::max(call.rank, operand->dim());
     attention.batch = std::max(attention.batch, size_or_one(*operand, -4));
@@ -116,9 +118,73 @@ Maybe<std::tuple<Array, Array>> attention_forward(const Array& query, const Arra
   return std::tuple{out, statistics};
 }
 
+// A copy of what is not repeated.
+Array widened(Array array) {
+  const Dims sizes = array.sizes;
+  for (int dim = 0; dim < array.dim(); ++dim) {
+    if (array.strides[dim] == 0) array.sizes[dim] = std::min<int64_t>(sizes[dim], 1);
+  }
+  array = array.converted(DType::Float32);
+  array.strides = array.strides_over(sizes);
+  array.sizes = sizes;
+  return array;
+}
+
+// Bfloat16 rows of even width, as half as many floats.
+Array in_pairs(Array rows) {
+  const auto is_even = [](int64_t number) { return number % 2 == 0; };
+  if (rows.stride(-1) != 1 || !std::all_of(rows.strides.begin(), rows.strides.end() - 1, is_even) ||
+      reinterpret_cast<uintptr_t>(rows.bytes) % sizeof(float)) {
+    const Array dense = Array::empty(rows.sizes, rows.dtype);
+    copy(dense, rows);
+    rows = dense;
+  }
+  for (int64_t& stride : rows.strides) stride /= 2;
+  rows.strides.back() = 1;
+  rows.sizes.back() /= 2;
+  return rows;
+}
+
+Maybe<Array> attend_halves(Array query, Array key, Array value, std::optional<Array> mask, bool causal,
+                           std::optional<double> scale, bool grouped) {
+  constexpr int64_t kLeastPairedQueries = 32;
+  const DType dtype = query.dtype;
+  if (mask && mask->dtype == dtype) mask = widened(*mask);
+  std::optional<Call> call = plan(query, key, value, mask, causal, scale, grouped, dtype);
+  if (!call) return kDeclined;
+  Attention& attention = call->attention;
+  const Array out = empty_in_order_of(query, call->out_sizes());
+  const Array statistics = Array::empty(call->statistics_sizes(), DType::Float32);
+  const ReleaseGil unlocked(call->work());
+  attention.is_paired = dtype == DType::BFloat16 && kernels::has_bfloat16_dots() &&
+                        attention.key_width % 2 == 0 && attention.queries >= kLeastPairedQueries;
+  if (attention.is_paired) {
+    const Array rows = value.stride(-1) == 1 ? value : value.contiguous();
+    value = Array::empty(
+        {attention.batch, attention.key_heads, ceil_div(attention.keys, 2), attention.value_width},
+        DType::Float32);
+    kernels::pair_values(attention, heads_of<const BFloat16>(rows), value.data<float>());
+    attention.key_width /= 2;
+  } else {
+    value = widened(value);
+  }
+  for (Array* operand : {&query, &key})
+    *operand = attention.is_paired ? in_pairs(*operand) : widened(*operand);
+  attention.query = heads_of<const float>(query);
+  attention.key = heads_of<const float>(key);
+  attention.value = heads_of<const float>(value);
+  if (!kernels::attend(attention, heads_of<float>(out), statistics.data<float>()) && (mask || causal))
+    return kDeclined;
+  const Array result = Array::empty(out.sizes, out.strides, dtype);
+  copy(result, out);
+  return result;
+}
+
 Maybe<Array> attention(const Array& query, const Array& key, const Array& value,
                        const std::optional<Array>& mask, double dropout, bool causal,
                        std::optional<double> scale, bool grouped) {
+  if (query.dtype != DType::Float32 && is_single_or_half(query.dtype) && dropout == 0)
+    return attend_halves(query, key, value, mask, causal, scale, grouped);
   const auto results = attention_forward<false>(query, key, value, mask, dropout, causal, scale, grouped);
   if (!results.value) return kDeclined;
   return std::get<0>(*results.value);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/tiles.h"
 #include "python/deferral.h"
 #include "python/kernels/reducing.h"
 
@@ -69,8 +70,43 @@ bool ends_with(const Array& input, const Dims& shape) {
          std::equal(shape.begin(), shape.end(), input.sizes.end() - shape.size());
 }
 
+// Widens a few rows at a time. The parameters may be float32.
+WithMoments half_row_norm(const Dense& input, const Dims& shape, const Parameter& weight,
+                          const Parameter& bias, double eps, bool centred) {
+  constexpr int64_t kGrain = 1 << 12, kGrainsPerChunk = 4;
+  const auto both_fit = [&](DType type) { return fits(weight, shape, type) && fits(bias, shape, type); };
+  if (!ends_with(input, shape) || !(both_fit(input.dtype) || both_fit(DType::Float32))) return kDeclined;
+  const int64_t length = product(shape), step = ceil_div(kGrain, length);
+  const Array result = Array::empty(input.sizes, input.dtype);
+  const Array scale = weight ? weight->converted(DType::Float32) : Array{},
+              shift = bias ? bias->converted(DType::Float32) : Array{};
+  ReleaseGil released(input.numel());
+  parallel_for(input.numel() / length, step * kGrainsPerChunk, [&](int64_t begin, int64_t end) {
+    const Scratch<float> floats(2 * step * length);
+    float *const from = floats.data(), *const to = from + step * length;
+    const auto wide = [](float* start) {
+      return kernels::Patch{reinterpret_cast<char*>(start), DType::Float32, 0, sizeof(float)};
+    };
+    for (int64_t row = begin; row < end; row += step) {
+      const int64_t rows = std::min(step, end - row);
+      const auto narrow = [&](const Array& array) {
+        return kernels::Patch{array.bytes + 2 * row * length, array.dtype, 0, 2};
+      };
+      kernels::copy_tile(wide(from), narrow(input), 1, rows * length);
+      kernels::row_norm<float>({rows, length, centred}, from, {scale.data<float>(), shift.data<float>()}, eps,
+                               to, {});
+      kernels::copy_tile(narrow(result), wide(to), 1, rows * length);
+    }
+  });
+  return std::tuple{result, std::optional<Array>{}};
+}
+
 WithMoments row_norm(const Dense& input, const Dims& shape, const Parameter& weight, const Parameter& bias,
                      double eps, bool centred, bool keep_moments) {
+  if (input.dtype != DType::Float32 && input.dtype != DType::Float64) {
+    if (keep_moments || !is_single_or_half(input.dtype)) return kDeclined;
+    return half_row_norm(input, shape, weight, bias, eps, centred);
+  }
   if (!ends_with(input, shape) || !fits(weight, shape, input.dtype) || !fits(bias, shape, input.dtype))
     return kDeclined;
   const int64_t length = product(shape), rows = input.numel() / length;

@@ -1,4 +1,4 @@
-"""Fused attention in float32, which the half types reach through the definition."""
+"""Fused attention in float32, which the half types reach through the definition if they need gradients."""
 
 from __future__ import annotations
 

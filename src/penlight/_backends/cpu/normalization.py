@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from penlight import _C
-from penlight._core.dtypes import float32, float64
+from penlight._core.dtypes import HALVES, float32, float64
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
 from penlight._dispatch.definitions import derivative
@@ -23,7 +23,7 @@ from penlight._ops.nn.normalization import (
 Needs: TypeAlias = Sequence[bool]
 Gradients: TypeAlias = tuple[Tensor | None, ...]
 
-tuned(layer_norm, float32, float64)(_C.layer_norm)
+tuned(layer_norm, float32, float64, *HALVES)(_C.layer_norm)
 fused(layer_norm)(_C.layer_norm_forward)
 
 
@@ -34,7 +34,7 @@ def _(
     return _C.row_norm_backward(grad, input, normalized_shape, weight, saved, True, needs)
 
 
-tuned(rms_norm, float32, float64)(_C.rms_norm)
+tuned(rms_norm, float32, float64, *HALVES)(_C.rms_norm)
 fused(rms_norm)(_C.rms_norm_forward)
 
 
