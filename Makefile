@@ -92,10 +92,12 @@ bench: build .venv-bench/pyvenv.cfg .venv-peer/has-torch  ## measure beside PyTo
 	rm -rf build/wheel
 	$(PY) $(PIP) wheel --no-build-isolation --no-deps --config-settings=build-dir=build/venv -w build/wheel .
 	.venv-bench/bin/python $(PIP) uninstall --yes penlight
-	.venv-bench/bin/python $(PIP) install "$$(echo build/wheel/*.whl)[onnx,mpi,examples]" onnxruntime
+	.venv-bench/bin/python $(PIP) install "$$(echo build/wheel/*.whl)[onnx,mpi,examples]" gguf
 	.venv-bench/bin/python -m penlight run $(PIP) install --requirement tests/libraries/requirements.txt
 	$(PEER) $(PIP) install --requirement tests/libraries/requirements.txt
-	.venv-bench/bin/python benchmarks/report.py --peer $(PEER) $(ARGS)
+	$(PEER) $(PIP) install onnx onnxruntime
+	$(PEER) $(PIP) install --no-deps openvino==2026.5.1
+	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv-bench/bin/python benchmarks/report.py --peer $(PEER) $(ARGS)
 
 # Python is not built with the sanitizer, so its runtime is preloaded, with the C++ library whose `throw` it
 # intercepts. Python frees little at exit, and an impossible size must raise rather than abort. MPICH's

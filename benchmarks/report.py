@@ -24,6 +24,7 @@ from memory import PENLIGHT
 import penlight
 
 DOCS = HERE.parent / "docs"
+LLAMA = HERE.parent / ".cache/llama"
 ROUNDS = 7
 Times = dict[str, tuple[float, float, float]]  # our seconds, the other's, and the speed-up
 
@@ -37,10 +38,10 @@ def output_of(python: list[str], script: str, *options: str) -> Any:
     return json.loads(subprocess.check_output([*python, str(HERE / script), *options]))
 
 
-def race(suite: str, rival: list[str], rival_suite: str = "", threads: int | None = None) -> Times:
+def race(suite: str, rival: list[str], threads: int | None = None) -> Times:
     ours, theirs = (
         Worker(PENLIGHT, HERE / suite, threads),
-        Worker(rival, HERE / (rival_suite or suite), threads),
+        Worker(rival, HERE / suite, threads),
     )
     try:
         return {name: measure(ours, theirs, name, ROUNDS) for name in theirs.names}
@@ -91,16 +92,13 @@ def draw(times: Times) -> None:
 def speed(peer: str) -> str:
     peak, flops = peak_gigaflops(), output_of(PENLIGHT, "arithmetic.py")
     times, alone = race("workloads.py", [peer]), race("workloads.py", [peer], threads=1)
-    runtime = race("workloads.py", PENLIGHT, "onnx_runtime.py")
     draw(times)
     rows = [["Workload", "penlight ms", "PyTorch ms", "Speed-up", "On one thread", "Share of peak"]]
-    rows[0] += ["ONNX Runtime ms", "Speed-up over it"]
     for name, (ours, theirs, speedup) in times.items():
         share = f"{flops[name] / ours / 1e9 / peak:.0%}" if flops[name] else ""
-        other = [milliseconds(runtime[name][1]), f"{runtime[name][2]:.2f}"] if name in runtime else ["", ""]
         ratios = [f"{speedup:.2f}", f"{alone[name][2]:.2f}"]
-        rows.append([f"`{name}`", milliseconds(ours), milliseconds(theirs), *ratios, share, *other])
-    rows.append(["**Geometric mean**", "", "", mean(times), mean(alone), "", "", mean(runtime)])
+        rows.append([f"`{name}`", milliseconds(ours), milliseconds(theirs), *ratios, share])
+    rows.append(["**Geometric mean**", "", "", mean(times), mean(alone), ""])
     return f"{hardware(peak)}\n\n{table(rows)}"
 
 
@@ -112,6 +110,39 @@ def suite_table(suite: str, peer: str) -> str:
     ]
     head = ["Workload", "penlight ms", "PyTorch ms", "Speed-up"]
     return table([head, *rows, ["**Geometric mean**", "", "", mean(times)]])
+
+
+def rivals(peer: str, precision: str, *options: str) -> str:
+    results = output_of(
+        [sys.executable], "rivals.py", "--json", "--peer", peer, "--precision", precision, *options
+    )
+    engines = list(next(iter(results.values()))[0])
+    rows = [["Model", *(f"{engine} ms" for engine in engines), "Speed-up over the best"]]
+    for name, (times, ratio) in results.items():
+        cells = [milliseconds(times[engine]) if engine in times else "" for engine in engines]
+        rows.append([f"`{name}`", *cells, f"{ratio:.2f}"])
+    overall = geometric_mean(ratio for _, ratio in results.values())
+    return table([*rows, ["**Geometric mean**", *[""] * len(engines), f"**{overall:.2f}**"]])
+
+
+def tokens(peer: str) -> str:
+    subprocess.check_call([HERE.parent / "tools/make-llama", LLAMA], stdout=sys.stderr)
+    rates = output_of([sys.executable], "tokens.py", "--json", "--llama", str(LLAMA))
+    rows = [
+        [name, f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.2f}"]
+        for name, (ours, theirs) in rates.items()
+    ]
+    return table([["", "penlight tokens/s", "llama.cpp tokens/s", "Speed-up"], *rows])
+
+
+def cores(peer: str) -> str:
+    figures = output_of(PENLIGHT, "cores.py", "--json")
+    rows = [
+        [f"`{name}`", milliseconds(alone), milliseconds(shared), f"{ratio:.1f}"]
+        for name, (alone, shared, ratio) in figures.items()
+        if alone > 0.01
+    ]
+    return table([["Workload", "ms on one core", "Simulated ms on 16", "Simulated speed-up"], *rows])
 
 
 def size(peer: str) -> str:
@@ -152,6 +183,11 @@ SECTIONS: dict[str, Callable[[str], str]] = {
     "speed": speed,
     "variants": lambda peer: suite_table("variants.py", peer),
     "pretrained": lambda peer: suite_table("pretrained.py", peer),
+    "rivals": lambda peer: rivals(peer, "float32"),
+    "rivals-bfloat16": lambda peer: rivals(peer, "bfloat16"),
+    "rivals-int8": lambda peer: rivals(peer, "int8", "--only", "text*"),
+    "tokens": tokens,
+    "cores": cores,
     "footprint": size,
     "memory": lambda peer: table(memory.peaks(peer)),
     "growth": lambda peer: table(memory.growth()),

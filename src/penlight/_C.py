@@ -13,5 +13,6 @@ _core = sys.modules[f"penlight._C_{_name}"]
 _core.allow_extensions(
     not os.environ.get("PENLIGHT_ISA")
 )  # a set that is named is used without VNNI and BF16
+_core.set_fusion(os.environ.get("PENLIGHT_FUSION") != "0")
 _core.__name__ = __name__
 sys.modules[__name__] = _core

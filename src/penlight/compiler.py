@@ -1,4 +1,4 @@
-"""`compile`, and the marks that programs leave for it. Nothing is compiled: every function runs eagerly."""
+"""`compile`, and the marks that programs leave for it. Nothing is compiled: eager code is fused already."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any
 
 from penlight._dispatch.exporting import is_in_onnx_export
 from penlight._names.discovery import submodule
+
+_MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
 def _unchanged(fn: Any) -> Any:
@@ -26,15 +28,22 @@ def compile(
     *,
     fullgraph: bool = False,
     dynamic: bool | None = None,
-    backend: Any = "inductor",
+    backend: Any = None,
     mode: str | None = None,
     options: dict[str, Any] | None = None,
+    name: str | None = None,
     disable: bool = False,
-    **tuning: Any,
+    recompile_limit: int | None = None,
+    isolate_recompiles: bool = False,
+    shapes_spec: Any = None,
 ) -> Any:
     """Returns a function itself, and a module as the `_orig_mod` of a wrapper. Without one, a decorator."""
     if callable(backend) and not disable:
         raise NotImplementedError("penlight captures no graph, so it cannot call a backend of your own")
+    if mode is not None and options is not None:
+        raise RuntimeError("compile takes a mode or options, not both")
+    if backend in (None, "inductor") and mode not in (None, *_MODES):
+        raise RuntimeError(f"compile has no mode {mode!r}; the modes are {', '.join(_MODES)}")
     if model is not None and not callable(model):
         raise RuntimeError(f"compile needs a function or a module, but got {type(model).__name__}")
     wrap = _unchanged if disable else _wrapped

@@ -163,3 +163,19 @@ def test_an_infinity_whose_scores_are_all_negative_stays_hidden(spoilt, transpos
     wanted = results_and_slopes(lambda *x: attention(*x, visible), operands)
     operands[spoilt][..., -1, 0] = -np.inf
     assert_close(results_and_slopes(lambda *x: attention(*x, visible), operands), wanted, "float32")
+
+
+@pytest.mark.parametrize("dtype", [penlight.bfloat16, penlight.float16])
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("kind", ["none", "padding", "additive", "scattered"])
+@pytest.mark.parametrize("shape", [*SHAPES, (1, 2, 2, 33, 33, 32, 32), (2, 4, 1, 3, 150, 64, 64)], ids=str)
+def test_half_types_without_gradients(shape, kind, causal, dtype):
+    tensors, mask = [each.to(dtype) for each in operands(*shape)], mask_of(kind, *shape[:2], *shape[3:5])
+    mask = mask.to(dtype) if kind == "additive" else mask
+    options = {"is_causal": causal, "enable_gqa": True}
+    found = attention(*tensors, mask, **options)
+    exact = attention(
+        *(each.double() for each in tensors), mask.double() if kind == "additive" else mask, **options
+    )
+    penlight.testing.assert_close(found.double(), exact, rtol=2**-7, atol=2**-6)
+    assert_same_bits([attention(*(each.mT.contiguous().mT for each in tensors), mask, **options)], [found])

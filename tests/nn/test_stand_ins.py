@@ -113,3 +113,9 @@ def test_a_copy_of_a_compiled_module_keeps_the_wrappers_hooks():
     compiled = torch.compile(Model())
     compiled.register_forward_hook(lambda module, inputs, result: result + 1)
     assert copy.deepcopy(compiled)(torch.ones(3)).tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("options", [{"mode": "quick"}, {"mode": "default", "options": {}}])
+def test_compile_checks_its_arguments(options):
+    with pytest.raises(RuntimeError, match="mode"):
+        nn.Linear(2, 2).compile(**options)

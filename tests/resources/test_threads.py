@@ -2,6 +2,7 @@
 
 import pytest
 
+from penlight import _C
 from penlight._platform.quotas import quotas
 from tests.resources.processes import in_fresh_process
 
@@ -112,3 +113,28 @@ def test_kernels_fit_a_programs_own_small_thread():
         threading.Thread(target=work).start()
     """)
     assert answer == "alive"
+
+
+def test_threads_of_one_core_count_once(tmp_path):
+    for processor, siblings in enumerate(["0,2", "1,3", "0,2", "1,3", "4-5", "4-5"]):
+        (folder := tmp_path / f"cpu{processor}/topology").mkdir(parents=True)
+        (folder / "thread_siblings_list").write_text(siblings + "\n")
+    counts = [
+        _C.physical_cores(str(tmp_path), each) for each in ([0, 1, 2, 3, 4, 5], [0, 2], [2, 3], [5, 8, 9])
+    ]
+    assert counts == [3, 1, 2, 3]
+
+
+def test_many_callers_get_their_own_results():
+    answer = in_fresh_process("""
+        import threading
+        torch.set_num_threads(6)
+        wrong = []
+        def work(factor):
+            x = torch.full((256, 256), float(factor))
+            wrong.extend(factor for _ in range(40) if (x @ x).unique().tolist() != [256 * factor**2])
+        threads = [threading.Thread(target=work, args=(factor,)) for factor in range(5)]
+        [thread.start() for thread in threads], [thread.join() for thread in threads]
+        print(wrong)
+    """)
+    assert answer == "[]"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from penlight import _C
 from penlight._names.discovery import submodule
 
 
@@ -30,7 +31,8 @@ def set_device(device: Any) -> None:
 
 
 def synchronize(device: Any = None) -> None:
-    """Waits for queued work. An op has finished when it returns, so there is none."""
+    """Runs the ops that wait to be fused. Only a timing needs this, since a read runs them too."""
+    _C.finish_deferred_work()
 
 
 def __getattr__(name: str) -> Any:

@@ -229,7 +229,8 @@ class Module(Hooks, State):
         return self._apply(lambda tensor: tensor.share_memory_())
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
-        """Does nothing: modules always run eagerly, with the same results."""
+        """Checks the arguments of `compile`. The module goes on running eagerly, which is fused already."""
+        penlight.compile(self.forward, *args, **kwargs)
 
     def _get_name(self) -> str:
         return self.__class__.__name__
