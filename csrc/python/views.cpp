@@ -26,23 +26,6 @@ Dims resolve_shape(const Dims& shape, int64_t count) {
   return resolved;
 }
 
-bool can_view(Tensor* input, const Dims& shape) {
-  return input->is_contiguous() || input->strides_for_view(resolve_shape(shape, input->numel()));
-}
-
-Alias view(Tensor* input, const Dims& shape) {
-  Alias result = new_alias(*input);
-  const Dims sizes = resolve_shape(shape, result->numel());
-  const std::optional<Dims> strides = result->strides_for_view(sizes);
-  if (!strides) {
-    fail("view: shape ", sizes, " cannot be laid over shape ", result->sizes, " with strides ",
-         result->strides, " without a copy; use reshape()");
-  }
-  result->sizes = sizes;
-  result->strides = *strides;
-  return result;
-}
-
 Alias as_strided(Tensor* input, const Dims& sizes, const Dims& strides, int64_t offset, DType dtype,
                  int64_t lazy) {
   Alias result = new_alias(*input);
@@ -164,6 +147,23 @@ const Bindings bindings{
 };
 
 }  // namespace
+
+bool can_view(Tensor* input, const Dims& shape) {
+  return input->is_contiguous() || input->strides_for_view(resolve_shape(shape, input->numel()));
+}
+
+Alias view(Tensor* input, const Dims& shape) {
+  Alias result = new_alias(*input);
+  const Dims sizes = resolve_shape(shape, result->numel());
+  const std::optional<Dims> strides = result->strides_for_view(sizes);
+  if (!strides) {
+    fail("view: shape ", sizes, " cannot be laid over shape ", result->sizes, " with strides ",
+         result->strides, " without a copy; use reshape()");
+  }
+  result->sizes = sizes;
+  result->strides = *strides;
+  return result;
+}
 
 void insert_unit_dim(TensorData& tensor, int dim) {
   const int64_t stride = dim < tensor.dim() ? tensor.sizes[dim] * tensor.strides[dim] : 1;

@@ -19,7 +19,9 @@ Ref<> evaluate_view(Definition& op, Arguments& args) {
   Ref<> result;
   {
     Scoped no_grad(thread_state.grad_enabled, false);
-    result = args.call_definition(op.function);
+    const Kernels& tuned = op.on(Device::Cpu);  // geometry is the same on every device
+    result = tuned.kernel && use_tuned_kernels ? args.call_by_position(tuned.kernel)
+                                               : args.call_definition(op.function);
   }
   for_each_tensor(result, [&](Tensor& view) { mark_as_view(view, expect_tensor(args[0])); });
   if (args.needing_gradients) record(op, args, result, nullptr);

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, SupportsIndex, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, overload
 
 from penlight import _C
 from penlight._core.dtypes import dtype as dtype
@@ -23,7 +23,13 @@ def _as_size(value: SupportsIndex) -> Any:
     return value if type(value) is int or isinstance(value, SymbolicNumber) else operator.index(value)
 
 
-class Size(tuple[int, ...]):
+if TYPE_CHECKING:
+    _SizeBase = tuple[int, ...]
+else:
+    _SizeBase = _C.SizeBase
+
+
+class Size(_SizeBase):
     """A tensor's shape."""
 
     __module__ = "penlight"
@@ -38,13 +44,13 @@ class Size(tuple[int, ...]):
     def __reduce__(self) -> tuple[Any, ...]:
         return Size, (tuple(self),)
 
-    @overload
-    def __getitem__(self, index: SupportsIndex) -> int: ...
-    @overload
-    def __getitem__(self, index: slice) -> Size: ...
-    def __getitem__(self, index: Any) -> Any:
-        part = tuple.__getitem__(self, index)
-        return tuple.__new__(Size, part) if type(index) is slice else part
+    if TYPE_CHECKING:
+
+        @overload
+        def __getitem__(self, index: SupportsIndex) -> int: ...
+        @overload
+        def __getitem__(self, index: slice) -> Size: ...
+        def __getitem__(self, index: Any) -> Any: ...
 
     def __add__(self, other: tuple[int, ...]) -> Size:  # type: ignore[override]
         return Size((*self, *other)) if isinstance(other, tuple) else NotImplemented

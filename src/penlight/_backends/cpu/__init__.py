@@ -11,5 +11,6 @@ from penlight._backends.cpu import (
     products,
     recurrent,
     reductions,
+    shortcuts,
     softmax,
 )

@@ -18,6 +18,7 @@ from penlight._ops.pointwise.comparison import _where
 
 # The constants with which SELU keeps a mean of zero and a variance of one (Klambauer et al., 2017).
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_SMALL_INTEGERS = frozenset(range(-8, 9))  # the usual bounds, which every floating-point type holds
 
 
 def _apply(op: Op, input: Tensor, inplace: bool, *options: Any) -> Tensor:
@@ -26,7 +27,7 @@ def _apply(op: Op, input: Tensor, inplace: bool, *options: Any) -> Tensor:
 
 def _as_element(value: Number, input: Tensor) -> Number:
     """`value` as a tensor of the input's dtype would hold it."""
-    if input.is_floating_point() and input.dtype not in HALVES:
+    if input.is_floating_point() and (input.dtype not in HALVES or value in _SMALL_INTEGERS):
         return value
     _C.check_fits(value, input.dtype)
     return rounded_to(value, input.dtype)
@@ -48,8 +49,10 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     if min_val > 0 or max_val < 0:
         check_bound("hardtanh", min_val, 1, input.dtype)
         check_bound("hardtanh", max_val, -1, input.dtype)
-    op = rectifiers._hardtanh_from_result if inplace else rectifiers._hardtanh
-    return _apply(op, input, inplace, _as_element(min_val, input), _as_element(max_val, input))
+    if input.dtype is not dtypes.float32:
+        min_val, max_val = _as_element(min_val, input), _as_element(max_val, input)
+    op = rectifiers._hardtanh_from_result.in_place if inplace else rectifiers._hardtanh
+    return op(input, min_val, max_val)
 
 
 @composite("functional")
