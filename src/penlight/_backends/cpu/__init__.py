@@ -4,6 +4,7 @@ from penlight._backends.cpu import (
     arrays,
     attention,
     convolution,
+    fft,
     indexing,
     normalization,
     pointwise,

@@ -73,7 +73,7 @@ def _multiplicities(half: Tensor, dim: int, size: int) -> Tensor:
 @derivative(_rfft, "input")
 def _(grad: Tensor, input_shape: Ints, dims: Ints, norm: str) -> Tensor:
     size = input_shape[dims[-1]]
-    return _irfft(grad / _multiplicities(grad, dims[-1], size), dims, _OPPOSITE[norm], size)
+    return _irfft(grad * (1 / _multiplicities(grad, dims[-1], size)), dims, _OPPOSITE[norm], size)
 
 
 @derivative(_irfft, "input")

@@ -1,0 +1,9 @@
+"""Fourier transforms of any length, in single and double precision."""
+
+from penlight import _C
+from penlight._dispatch.kernels import tuned
+from penlight._ops.signal import fft
+
+tuned(fft._fft)(_C.fft)
+tuned(fft._rfft)(_C.rfft)
+tuned(fft._irfft)(_C.irfft)
