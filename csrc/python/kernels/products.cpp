@@ -16,6 +16,8 @@ constexpr int64_t kMostRowsForKeptWeight = 192;
 constexpr int64_t kLeastKeptElements = 1 << 14;
 // Only an expanded tensor has more, and sizes of its copies could overflow.
 constexpr int64_t kMostElements = int64_t{1} << 47;
+// With fewer rows, laying out a complex right operand takes longer than the whole product would.
+constexpr int64_t kLeastComplexRows = 4;
 
 struct Options {
   std::optional<Array> addend = {};
@@ -24,7 +26,7 @@ struct Options {
 };
 
 bool can_multiply(const Array& array, DType dtype) {
-  return array.dtype == dtype && category(dtype) == Category::Floating && array.numel() < kMostElements;
+  return array.dtype == dtype && category(dtype) >= Category::Floating && array.numel() < kMostElements;
 }
 
 template <class Body>
@@ -116,6 +118,41 @@ void multiply_stacks(const Dims& batch, const Array& left, const Array& right, c
   batch.empty() ? multiply(0, Threads::Pool) : kernels::for_each_product(product(batch), shape, multiply);
 }
 
+// Each row of complex numbers as twice as many real ones.
+Array as_real_rows(Array array) {
+  if (array.stride(-1) != 1) array = array.contiguous();
+  for (int64_t& stride : array.strides) stride *= 2;
+  array.sizes.back() *= 2, array.strides.back() = 1;
+  array.dtype = array.dtype == DType::Complex64 ? DType::Float32 : DType::Float64;
+  return array;
+}
+
+// A real product, in which each row of the right operand is followed by itself times i.
+template <class T>
+void multiply_complex(const Dims& batch, const Array& left, const Array& right, const Array& out,
+                      Options options) {
+  const Dims right_batch = batch_of(right);
+  const int64_t depth = right.size(-2), columns = right.size(-1);
+  Dims sizes = right_batch;
+  sizes.push_back(2 * depth), sizes.push_back(2 * columns);
+  const Array blocks = Array::empty(sizes, dtype_of<T>());
+  const int64_t grain = ceil_div(kLeastKeptElements, columns);
+  parallel_for(product(right_batch) * depth, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const auto from =
+          matrix_at<const std::complex<T>>(right, right_batch, row / depth).from(row % depth, 0);
+      std::complex<T>* to = reinterpret_cast<std::complex<T>*>(blocks.bytes) + 2 * row * columns;
+      for (int64_t column = 0; column < columns; ++column) {
+        to[column] = from(0, column);
+        to[columns + column] = {-from(0, column).imag(), from(0, column).real()};
+      }
+    }
+  });
+  if (options.addend) options.addend = as_real_rows(*options.addend);
+  options.right_is_weight = false;
+  multiply_stacks<T>(batch, as_real_rows(left), blocks, out, options, nullptr);
+}
+
 using Product = Maybe<Ref<Tensor>>;
 
 Product multiply(Array left, Array right, Options options) {
@@ -149,6 +186,15 @@ Product multiply(Array left, Array right, Options options) {
     if (options.addend) fold_rows(*options.addend);
   }
   const int64_t work = std::min<double>(double(out.numel()) * left.size(-1), kMostElements);
+  if (category(dtype) == Category::Complex) {
+    if (left.size(-2) < kLeastComplexRows) return kDeclined;
+    {
+      const ReleaseGil unlocked(work);
+      (dtype == DType::Complex64 ? multiply_complex<float> : multiply_complex<double>)(*batch, left, right,
+                                                                                       out, options);
+    }
+    return new_tensor(out);
+  }
   const bool is_layer = options.right_is_weight && batch->empty() && has_columns && dtype != DType::Float64;
   if (is_layer && out.numel() >= kLeastDeferredElements) {
     runtime::Head head{{left, right}, out.dim() - 1, work, false};
@@ -205,7 +251,7 @@ Product sum_outer_products(Array left, Array right) {
 
 // A row of ones times the rows.
 Maybe<Array> sum_rows(Array rows) {
-  if (rows.dim() == 0 || !can_multiply(rows, rows.dtype)) return kDeclined;
+  if (rows.dim() == 0 || rows.dtype > DType::Float64 || !can_multiply(rows, rows.dtype)) return kDeclined;
   fold_rows(rows);
   Array sums = Array::empty({rows.size(1)}, rows.dtype);
   const ReleaseGil unlocked(rows.numel());

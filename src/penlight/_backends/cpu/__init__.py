@@ -6,6 +6,7 @@ from penlight._backends.cpu import (
     convolution,
     fft,
     indexing,
+    linalg,
     normalization,
     pointwise,
     pooling,
