@@ -1,5 +1,8 @@
 """Ops that programs define."""
 
+import gc
+import weakref
+
 import pytest
 
 import penlight as torch
@@ -114,6 +117,22 @@ def test_libraries_end_in_any_order(square):
         each._destroy()
         found.append(square(x).item())
     assert found == [5, 9]
+
+
+def test_the_profiler_sees_one_op(square):
+    with torch.profiler.profile() as profile, Log():
+        square(torch.ones(1))
+    assert [event.name for event in profile.events()].count("mine::square") == 1
+
+
+def test_a_replaced_op_is_freed():
+    def define():
+        return library.custom_op("mine::again", torch.sin, mutates_args=(), schema="(Tensor x) -> Tensor")
+
+    first = weakref.ref(define()._opoverload)
+    define()
+    gc.collect()
+    assert first() is None
 
 
 def test_forward_mode_needs_a_derivative():

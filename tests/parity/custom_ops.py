@@ -125,6 +125,16 @@ def case_backward_ops_are_not_cast(torch):
         )
 
 
+def case_the_profiler_names_it(torch):
+    op, x = define(torch, lambda x: x.sin()), row(torch)
+    with torch.profiler.profile(record_shapes=True) as profile:
+        op(x)
+    (event,) = (each for each in profile.events() if each.name == op._opoverload.name())
+    return event.input_shapes, [
+        each.cpu_parent is event for each in profile.events() if each.name == "aten::sin"
+    ]
+
+
 def case_vmap(torch):
     op, x = cube(torch), torch.arange(12.0).view(2, 3, 2)
     pair = define(torch, lambda x, y: (x.sum(0), x @ y), "(Tensor x, Tensor y) -> (Tensor, Tensor)")

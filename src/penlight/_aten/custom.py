@@ -1,7 +1,12 @@
-"""An op that a program defines. A call passes every op's stages: vmap, autograd, modes, a kernel."""
+"""An op that a program defines.
+
+A call enters the core's dispatcher, as any op's does. Below the profiler and autocast, its derivative and its
+vmap rule are those of a `Function`, and then modes and subclasses are offered the call.
+"""
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
@@ -15,8 +20,10 @@ from penlight._aten.schema import FunctionSchema
 from penlight._core.grad_mode import no_grad
 from penlight._core.pytree import tree_flatten, tree_leaves, tree_unflatten
 from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import named
+from penlight._dispatch.facts import AUTOCAST_BITS
 from penlight._dispatch.levels import parts_of
-from penlight._names import upcalls
+from penlight._dispatch.registry import OPS, Op
 from penlight.autograd.function import Function
 
 Callback = Callable[..., Any]
@@ -24,6 +31,19 @@ Callback = Callable[..., Any]
 
 def tensors_of(tree: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+def _op_for(overload: CustomOverload) -> Op:
+    """The core never frees an op, so it must not keep the overload and its kernels alive."""
+    target = weakref.proxy(overload)
+
+    def definition(*args: Any) -> Any:
+        return target._interpret({each.name: value for each, value in zip(target._schema.arguments, args)})
+
+    # Autocast stays on for the ops that a kernel calls, unless the op has a kernel for autocast.
+    facts = {"autocast": "parts", "tags": "writes" * overload._schema.is_mutable}
+    named(overload.name(), "A custom op.", "", **facts)(definition)
+    return OPS.pop(overload.name())  # that table is of penlight's own ops
 
 
 class CustomOverload(OpOverload):
@@ -34,6 +54,7 @@ class CustomOverload(OpOverload):
         self.opaque = opaque
         self.disabled: set[str] = set()  # roles
         self.rules = Entries()  # "backward", "setup_context" and "vmap"
+        self.op = _op_for(self)
 
     def _device_kind(self, values: dict[str, Any]) -> str:
         if tensors := tensors_of(values):
@@ -41,8 +62,11 @@ class CustomOverload(OpOverload):
         return str(values.get("device") or "cpu").partition(":")[0]
 
     def run(self, values: dict[str, Any]) -> Any:
+        return self.op(*values.values())
+
+    def _interpret(self, values: dict[str, Any]) -> Any:
         kind = self._device_kind(values)
-        if (role := self._role(f"{AUTOCAST} {kind}")) and upcalls.is_autocast_enabled(kind):
+        if _C.get_autocast() & AUTOCAST_BITS.get(kind, 0) and (role := self._role(f"{AUTOCAST} {kind}")):
             return self._call(role, values)
         tensors = tensors_of(values)
         records = _C.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)

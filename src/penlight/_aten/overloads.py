@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from penlight import _C
 from penlight._aten.schema import FunctionSchema
 from penlight._aten.tags import Tag
 from penlight._core.grad_mode import set_grad_enabled
+from penlight._dispatch.facts import AUTOCAST_BITS
 from penlight._dispatch.overrides import handle_torch_function, has_torch_function
-from penlight._names import upcalls
+
+
+@contextmanager
+def autocast_only_on(kinds: Iterable[str]) -> Iterator[None]:
+    """A block in which autocast is off for the other kinds of device."""
+    before = _C.set_autocast(_C.get_autocast() & sum(AUTOCAST_BITS[kind] for kind in kinds))
+    try:
+        yield
+    finally:
+        _C.set_autocast(before)
 
 
 class Entries(dict[Any, Any]):
@@ -63,10 +73,8 @@ class OpOverload:
     def redispatch(self, keyset: frozenset[str], /, *args: Any, **kwargs: Any) -> Any:
         """Calls the op, and skips autograd and autocast unless the set has their keys."""
         records = _C.is_grad_enabled() and any(key.startswith("Autograd") for key in keyset)
-        with set_grad_enabled(records), ExitStack() as stack:
-            for device in ("CPU", "CUDA"):
-                if f"Autocast{device}" not in keyset:
-                    stack.enter_context(upcalls.autocast(device.lower(), enabled=False))
+        kept = [kind for kind in AUTOCAST_BITS if f"Autocast{kind.upper()}" in keyset]
+        with set_grad_enabled(records), autocast_only_on(kept):
             return self.run(self.bind(args, kwargs))
 
     def name(self) -> str:

@@ -6,8 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from penlight import _C
 from penlight._aten.functions import own_function, public_function
-from penlight._aten.overloads import OpOverload, OpOverloadPacket, namespace
+from penlight._aten.overloads import OpOverload, OpOverloadPacket, autocast_only_on, namespace
 from penlight._aten.schema import FunctionSchema
 from penlight._aten.tags import Tag
 from penlight._core.value_types import strided
@@ -20,6 +21,9 @@ _ARITHMETIC = frozenset(("add", "sub", "mul", "div", "true_divide", "floor_divid
 # Their functions take `alpha` only by name.
 _SCALED = frozenset(("add", "add_", "sub", "sub_", "subtract", "subtract_", "rsub"))
 
+# Autocast has no policy for names with these in them, though it has for the ops that they are written in.
+_NEVER_CAST = ("_backward", "_for_cpu")
+
 
 class AtenOverload(OpOverload):
     """It calls the function that takes the schema's parameters in the same order."""
@@ -31,11 +35,18 @@ class AtenOverload(OpOverload):
         own = own_function(schema)
         self.function: Any = own or public_function(self._opname)
         self.is_own = own is not None
+        self.is_cast = not any(part in self._opname for part in _NEVER_CAST)
         self.numbers_are_tensors = self._opname.removesuffix("_") in _ARITHMETIC
         self.outs = [argument.name for argument in schema.arguments if argument.is_out]
         self.tags = _tags({*tags.split()} ^ implied_tags(schema))
 
     def run(self, values: dict[str, Any]) -> Any:
+        if self.is_cast or not _C.get_autocast():
+            return self._run(values)
+        with autocast_only_on(()):
+            return self._run(values)
+
+    def _run(self, values: dict[str, Any]) -> Any:
         args, kwargs = self._schema.spelt(values, short=not self.is_own)
         outs = tuple(kwargs.pop(name) for name in self.outs)
         if kwargs.get("layout") is strided:

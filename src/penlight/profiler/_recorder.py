@@ -82,7 +82,8 @@ class Tracer:
         if is_block or isinstance(subject, Node):
             name = subject if is_block else subject.name()
         else:
-            name = f"aten::{subject.__name__.removeprefix('_')}"
+            name = subject.__name__  # a custom op's has its namespace
+            name = name if "::" in name else f"aten::{name.removeprefix('_')}"
             if parent and parent.key == name:
                 self.open.stack.append(None)
                 return
