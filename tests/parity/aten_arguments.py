@@ -326,6 +326,7 @@ _WRITTEN = {
         True,
     ),
     "(_unsafe_)?index": "n(2, 3, 4), [None, T([2, 2])]; n(2, 3, 4), [T([1]), None, T([2, 0])]",
+    "_(log_)?softmax_backward_data": _each("n(2, 3)@, r(2, 3)@, 1, torch.float64", "", ".float()"),
     "bucketize": _each("@, n(5).sort()[0], right=True", "n(2, 3)", 0.5),
 }
 for _name, _gates in (("lstm", 4), ("gru", 3), ("rnn_tanh", 1), ("rnn_relu", 1)):

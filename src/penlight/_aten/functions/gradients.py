@@ -126,14 +126,19 @@ def _(
     ]
 
 
+def _for_input(gradient: Tensor, input_dtype: dtypes.dtype) -> Tensor:
+    """It undoes a softmax's `half_to_float`, which is the only way in which the two dtypes can differ."""
+    return gradient.half() if (gradient.dtype, input_dtype) == (dtypes.float32, dtypes.float16) else gradient
+
+
 @own()
 def _softmax_backward_data(grad: Tensor, output: Tensor, dim: int, input_dtype: dtypes.dtype) -> Tensor:
-    return (output * (grad - (grad * output).sum(dim, True))).to(input_dtype)
+    return _for_input(output * (grad - (grad * output).sum(dim, True)), input_dtype)
 
 
 @own()
 def _log_softmax_backward_data(grad: Tensor, output: Tensor, dim: int, input_dtype: dtypes.dtype) -> Tensor:
-    return (grad - output.exp() * grad.sum(dim, True)).to(input_dtype)
+    return _for_input(grad - output.exp() * grad.sum(dim, True), input_dtype)
 
 
 @own()
