@@ -166,11 +166,6 @@ void reduce_by(const ReductionPlan& plan, const T* input, Parameters<T> paramete
 }
 
 template <class T>
-void divide(T* values, int64_t count, T divisor) {
-  for_each_vector<T>(count, [&](auto at) PENLIGHT_LAMBDA { at.store(values, at.load(values) / divisor); });
-}
-
-template <class T>
 void smallest(const ReductionPlan& plan, const T* input, T* result) {
   constexpr T kFlip = std::is_floating_point_v<T> ? T(-0.0) : T(-1);
   reduce_by<Extremes, T>(plan, input, {.common = kFlip}, result);
@@ -220,32 +215,20 @@ void find_in_columns(const T* input, const Axis& axis, int64_t width, const T* v
 }  // namespace
 
 template <class T>
-void reduce(Reduction reduction, const ReductionPlan& plan, const T* input, T* result) {
-  if (reduction == Reduction::Largest) return reduce_by<Extremes, T>(plan, input, {}, result);
-  if (reduction == Reduction::Smallest) return smallest(plan, input, result);
-  if constexpr (std::is_floating_point_v<T>) {
-    if (reduction == Reduction::SumOfSquares) return reduce_by<SquaredDeviations, T>(plan, input, {}, result);
-  }
-  reduce_by<Deviations, T>(plan, input, {}, result);
-  if (reduction == Reduction::Mean) divide<T>(result, plan.outputs(), plan.terms());
+void divide(T* values, int64_t count, T divisor) {
+  for_each_vector<T>(count, [&](auto at) PENLIGHT_LAMBDA { at.store(values, at.load(values) / divisor); });
 }
 
 template <class T>
-void variance(const ReductionPlan& plan, const T* input, double divisor, T* result) {
-  // The mean is found as a distance from the first term. It is then exact if all terms are equal, and a large
-  // common offset costs no accuracy.
-  const int64_t outputs = plan.outputs(), width = outputs / plan.kept.count();
-  Scratch<T> means(outputs);
-  for (int64_t outer = 0; outer < plan.kept.count(); ++outer) {
-    std::copy_n(input + plan.kept.offset(outer), width, &means[outer * width]);
+void reduce(Reduction reduction, const ReductionPlan& plan, const T* input, T* result, const T* centres) {
+  if (reduction == Reduction::Largest) return reduce_by<Extremes, T>(plan, input, {}, result);
+  if (reduction == Reduction::Smallest) return smallest(plan, input, result);
+  if constexpr (std::is_floating_point_v<T>) {
+    if (reduction == Reduction::SumOfSquares)
+      return reduce_by<SquaredDeviations, T>(plan, input, {centres}, result);
   }
-  reduce_by<Deviations, T>(plan, input, {means.data()}, result);
-  const T terms = plan.terms();
-  for_each_vector<T>(outputs, [&](auto at) PENLIGHT_LAMBDA {
-    at.store(means.data(), at.load(means.data()) + at.load(result) / terms);
-  });
-  reduce_by<SquaredDeviations, T>(plan, input, {means.data()}, result);
-  divide<T>(result, outputs, divisor);
+  reduce_by<Deviations, T>(plan, input, {centres}, result);
+  if (reduction == Reduction::Mean) divide<T>(result, plan.outputs(), plan.terms());
 }
 
 template <class T>
@@ -271,11 +254,12 @@ void find_first(const Axis& axis, const T* input, const T* values, int64_t* indi
   });
 }
 
-template void reduce(Reduction, const ReductionPlan&, const float*, float*);
-template void reduce(Reduction, const ReductionPlan&, const double*, double*);
-template void reduce(Reduction, const ReductionPlan&, const int64_t*, int64_t*);
-template void variance(const ReductionPlan&, const float*, double, float*);
-template void variance(const ReductionPlan&, const double*, double, double*);
+template void reduce(Reduction, const ReductionPlan&, const float*, float*, const float*);
+template void reduce(Reduction, const ReductionPlan&, const double*, double*, const double*);
+template void reduce(Reduction, const ReductionPlan&, const int64_t*, int64_t*, const int64_t*);
+template void divide(float*, int64_t, float);
+template void divide(double*, int64_t, double);
+template void divide(int64_t*, int64_t, int64_t);
 template void sum_columns(const float*, int64_t, int64_t, float*);
 template void sum_columns(const double*, int64_t, int64_t, double*);
 template void find_first(const Axis&, const float*, const float*, int64_t*);

@@ -1,4 +1,4 @@
-// Sums, extremes and variances over any set of dimensions. T is float or double, and for reduce() also
+// Sums and extremes over any set of dimensions. T is float or double, and except in sum_columns() also
 // int64_t.
 #pragma once
 
@@ -58,13 +58,14 @@ struct ReductionPlan {
 
 enum class Reduction { Sum, Mean, SumOfSquares, Largest, Smallest };
 
-// Results are contiguous. Largest and Smallest give NaN if any term is NaN.
+// Results are contiguous. Largest and Smallest give NaN if any term is NaN. With `centres`, one for each
+// output, Sum and SumOfSquares are of the distances from them.
 template <class T>
-void reduce(Reduction reduction, const ReductionPlan& plan, const T* input, T* result);
+void reduce(Reduction reduction, const ReductionPlan& plan, const T* input, T* result,
+            const T* centres = nullptr);
 
-// The sum of squared distances from the mean, over `divisor`.
 template <class T>
-void variance(const ReductionPlan& plan, const T* input, double divisor, T* result);
+void divide(T* values, int64_t count, T divisor);
 
 // Sums the rows of a contiguous matrix.
 template <class T>

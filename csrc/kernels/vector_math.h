@@ -1,6 +1,6 @@
 // Elementary functions on vectors. A lane's result depends on that lane alone. They are within 2.5 units in
-// the last place unless a comment says otherwise: by minimax polynomials in float32, and by series or libm in
-// float64.
+// the last place unless a comment says otherwise: by minimax polynomials in float32, and by series or
+// interpolants in float64.
 #pragma once
 
 #include <cmath>
@@ -320,16 +320,90 @@ PENLIGHT_INLINE Floats cos(Floats x) {
   return any_lane(magnitude > kLargeAngle) ? with_large_angles(result, x, cosf) : result;
 }
 
-#define PENLIGHT_BY_LANE(name, formula)                         \
-  PENLIGHT_INLINE Doubles name(Doubles vector) {                \
-    return map_lanes([](double x) { return formula; }, vector); \
-  }
+// exp(x^2) erfc(x) for x >= 0, by a Chebyshev interpolant of its product with 1 + 2x. The rough one is good
+// to 1e-8.
+template <bool kRough = false>
+PENLIGHT_INLINE Doubles scaled_erfc(Doubles x) {
+  const Doubles bounded = math_detail::at_most(x, 1e300), t = (bounded - 4) / (bounded + 4);
+  const Doubles product =
+      kRough
+          ? polynomial(t, 1.2329951186255526, -0.13962108431457343, 0.015379683653270457, 0.06809613205416176,
+                       -0.10103995084812757, 0.09374044379277174, -0.06632325953594628, 0.037139916895707926,
+                       -0.016222274556440326, 0.005082809154341805, -0.0007163394718890914,
+                       -0.0002486322974476492, 0.00011660799658166694)
+          : polynomial(t, 1.2329951186255526, -0.13962111684056228, 0.015379652102619974, 0.06809705425466839,
+                       -0.10103906603631811, 0.09373283499911264, -0.06633036581186058, 0.037167515526338006,
+                       -0.01619773406293477, 0.005031970069102256, -0.0007577732435942576,
+                       -0.0001992571524726518, 0.00015062142608651945, -2.4397731143023292e-05,
+                       -1.1221135665965907e-05, 5.70657829924074e-06, 2.9173425573089733e-07,
+                       -8.210647933297337e-07, 7.771943241086912e-08, 1.0631817593818149e-07,
+                       -2.0725802488181963e-08, -1.2338731403798444e-08, 3.2323973445082033e-09,
+                       9.297625263709659e-10, -2.764120233734578e-10);
+  return x == 0 ? splat(1.) : 0.5 * product / (x + 0.5);
+}
 
-PENLIGHT_BY_LANE(erf, std::erf(x))
-PENLIGHT_BY_LANE(normal_cdf, 0.5 * std::erfc(-x * M_SQRT1_2))
-PENLIGHT_BY_LANE(sin, std::sin(x))
-PENLIGHT_BY_LANE(cos, std::cos(x))
+// exp(scale x^2), for a scale that is a power of two. The square is split so that its rounding costs nothing.
+PENLIGHT_INLINE Doubles exp_of_square(Doubles x, double scale) {
+  const Doubles size = math_detail::at_most(absolute(x), 40.);
+  const Doubles high = (Doubles)((math_detail::Longs)size & -(int64_t{1} << 27));
+  const Doubles rest = (size - high) * (size + high) * scale;
+  return exp(high * high * scale) * polynomial(rest, 1., 1., 1. / 2, 1. / 6);
+}
 
-#undef PENLIGHT_BY_LANE
+// Within 6 units in the last place, as is normal_cdf().
+template <bool kRough = false>
+PENLIGHT_INLINE Doubles erfc(Doubles x) {
+  const Doubles tail = scaled_erfc<kRough>(absolute(x)) * exp_of_square(x, -1);
+  return x < 0 ? 2 - tail : tail;
+}
+
+PENLIGHT_INLINE Doubles erf(Doubles x) {
+  const Doubles size = absolute(x);
+  Doubles result = fma(
+      polynomial(size * size, 0.1283791670955126, -0.3761263890318375, 0.11283791670954879,
+                 -0.026866170645076792, 0.0052239776248180145, -0.000854832698083379, 0.0001205533111164271,
+                 -1.4925595266831182e-05, 1.6461000484121368e-06, -1.6350312701054695e-07,
+                 1.4659775274047436e-08, -1.1372848856791674e-09, 5.957176147748911e-11),
+      size, size);
+  if (any_lane((Ints)(size >= 1))) result = size >= 1 ? 1 - erfc(math_detail::at_most(size, 7.)) : result;
+  return math_detail::with_sign_of(result, x);
+}
+
+PENLIGHT_INLINE Doubles normal_cdf(Doubles x) {
+  const Doubles tail = 0.5 * scaled_erfc(absolute(x) * M_SQRT1_2) * exp_of_square(x, -0.5);
+  return x < 0 ? tail : 1 - tail;
+}
+
+namespace math_detail {
+
+// sin(x + quarters pi / 2), for x >= 0. Three doubles hold enough of pi only if products are not rounded.
+template <int kQuarters>
+PENLIGHT_INLINE Doubles shifted_sine(Doubles x) {
+  const auto by_libm = [](double angle) { return kQuarters ? std::cos(angle) : std::sin(angle); };
+  if (!kFusesMultiplyAdd) return map_lanes(by_libm, x);
+  const Doubles rounded = fma(x, splat(M_2_PI), splat(kWideRounder)), n = rounded - kWideRounder;
+  Doubles r = fma(n, splat(-0x1.921fb54442d18p+0), x);
+  r = fma(n, splat(0x1.f1976b7ed8fbcp-110), fma(n, splat(-0x1.1a62633145c07p-54), r));
+  const Doubles s = r * r;
+  const Doubles sine = fma(polynomial(s, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800,
+                                      1. / 6227020800, -1. / 1307674368000, 1. / 355687428096000) *
+                               s,
+                           r, r);
+  const Doubles cosine = polynomial(s, 1., -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800,
+                                    1. / 479001600, -1. / 87178291200, 1. / 20922789888000);
+  const Longs quadrant = (Longs)rounded + kQuarters;
+  const Doubles result = (Doubles)((Longs)((quadrant & 1) != 0 ? cosine : sine) ^ ((quadrant & 2) << 62));
+  const auto is_large = x > 1e9;
+  return any_lane((Ints)is_large) ? (is_large ? map_lanes(by_libm, x) : result) : result;
+}
+
+}  // namespace math_detail
+
+PENLIGHT_INLINE Doubles sin(Doubles x) {
+  using namespace math_detail;
+  return (Doubles)((Longs)shifted_sine<0>(absolute(x)) ^ ((Longs)x & INT64_MIN));
+}
+
+PENLIGHT_INLINE Doubles cos(Doubles x) { return math_detail::shifted_sine<1>(absolute(x)); }
 
 }  // namespace penlight::kernels

@@ -9,6 +9,7 @@ namespace penlight::kernels {
 namespace {
 
 constexpr int64_t kGrain = 1 << 14;
+constexpr int64_t kRisingBlock = 8;
 constexpr int64_t kLeastColumns = 64;  // so that threads do not write to the same cache lines
 
 // A place in each operand, or a step in each, in elements.
@@ -46,17 +47,40 @@ struct Write {
   }
 };
 
-struct Add {
+template <Update kHow>
+struct Combine {
   template <class T>
   static void one(T& entry, const T& value) {
-    entry += value;
+    if constexpr (kHow == Update::Add) {
+      entry += value;
+    } else if constexpr (kHow == Update::Multiply) {
+      entry *= value;
+    } else {
+      const T old = entry, given = value;
+      entry = (kHow == Update::Largest ? given > old : given < old) | (given != given) ? given : old;
+    }
   }
   template <class T>
   static void row(T* __restrict entries, const T* __restrict values, int64_t count) {
 #pragma omp simd
-    for (int64_t at = 0; at < count; ++at) entries[at] += values[at];
+    for (int64_t at = 0; at < count; ++at) one(entries[at], values[at]);
   }
 };
+
+// How many of the positions rise by one from the first, which is in range, and stay under `size`.
+int64_t rising_length(const int64_t* positions, int64_t count, int64_t size) {
+  count = std::min(count, size - positions[0]);
+  int64_t length = 0;
+  for (; length + kRisingBlock <= count; length += kRisingBlock) {
+    int64_t differences = 0;
+#pragma omp simd reduction(| : differences)
+    for (int64_t at = length; at < length + kRisingBlock; ++at)
+      differences |= positions[at] ^ (positions[0] + at);
+    if (differences) break;
+  }
+  while (length < count && positions[length] == positions[0] + length) ++length;
+  return length;
+}
 
 // Deals with `count` pairs, `step` apart. False if a position is out of range.
 template <class Action, class T>
@@ -70,6 +94,20 @@ bool run(const Lookup& lookup, const Offsets& first, const Offsets step, int64_t
     const uint64_t position = from_front(*positions, wrap);
     if (position < size) Action::row(table + position * stride, values, count);
     return position < size;
+  }
+  // Padding reads a whole line in order, between two borders.
+  const int64_t middle = count / 2;
+  if (step == Offsets{0, 1, 1} && stride == 1 && count >= 2 * kRisingBlock &&
+      positions[middle + kRisingBlock - 1] - positions[middle] == kRisingBlock - 1) {
+    for (int64_t at = 0, length; at < count; at += length) {
+      const uint64_t position = from_front(positions[at], wrap);
+      if (position >= size) return false;
+      const bool rises = positions[at] >= 0 && at + 1 < count && positions[at + 1] == positions[at] + 1;
+      length = rises ? rising_length(positions + at, count - at, size) : 1;
+      length == 1 ? Action::one(table[position], values[at])
+                  : Action::row(table + position, values + at, length);
+    }
+    return true;
   }
   for (; count > 0; --count, table += step.table, positions += step.position, values += step.value) {
     const uint64_t position = from_front(*positions, wrap);
@@ -91,6 +129,14 @@ Run run_by_size(DType dtype) {
     case 8: return run<Action, uint64_t>;
   }
   return run<Action, std::complex<double>>;
+}
+
+template <Update kHow>
+Run run_by_type(DType dtype) {
+  if (dtype == DType::Float32) return run<Combine<kHow>, float>;
+  if (dtype == DType::Float64) return run<Combine<kHow>, double>;
+  if constexpr (kHow == Update::Add) return run_by_size<Combine<kHow>>(dtype);
+  return run<Combine<kHow>, int64_t>;
 }
 
 // The dimensions in logical order, innermost first, with neighbours merged where they can be.
@@ -166,12 +212,14 @@ bool take(const Lookup& lookup) {
   return in_range;
 }
 
-void put(const Lookup& lookup) { write(lookup, run_by_size<Write>(lookup.dtype)); }
-
-void add(const Lookup& lookup) {
-  write(lookup, lookup.dtype == DType::Float32   ? run<Add, float>
-                : lookup.dtype == DType::Float64 ? run<Add, double>
-                                                 : run_by_size<Add>(lookup.dtype));
+void update(Update how, const Lookup& lookup) {
+  switch (how) {
+    case Update::Put: return write(lookup, run_by_size<Write>(lookup.dtype));
+    case Update::Add: return write(lookup, run_by_type<Update::Add>(lookup.dtype));
+    case Update::Multiply: return write(lookup, run_by_type<Update::Multiply>(lookup.dtype));
+    case Update::Largest: return write(lookup, run_by_type<Update::Largest>(lookup.dtype));
+    case Update::Smallest: return write(lookup, run_by_type<Update::Smallest>(lookup.dtype));
+  }
 }
 
 bool all_in_range(const int64_t* positions, int64_t count, int64_t size, bool wraps) {

@@ -24,10 +24,12 @@ struct Lookup {
 // Reads from the table. False if a position is out of range.
 bool take(const Lookup& lookup);
 
-// Each writes to the table, in the logical order of the positions, and skips any that is out of range. No two
-// of the table's elements may share memory. `add` is for integers, float and double.
-void put(const Lookup& lookup);
-void add(const Lookup& lookup);
+enum class Update { Put, Add, Multiply, Largest, Smallest };
+
+// Writes to the table, in the logical order of the positions, and skips any that is out of range. No two of
+// the table's elements may share memory. Add is for integers, float and double, and those after it for
+// int64_t, float and double.
+void update(Update how, const Lookup& lookup);
 
 bool all_in_range(const int64_t* positions, int64_t count, int64_t size, bool wraps);
 

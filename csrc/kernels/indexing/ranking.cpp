@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/buffer.h"
+#include "core/memory.h"
 #include "core/thread_pool.h"
 
 namespace penlight::kernels {
@@ -71,6 +72,54 @@ void select_first(const KeyAt key, int64_t length, int64_t count, Entry* entries
   }
 }
 
+// Quickselect with no branch on the data. Gives the key at `rank`, and how many equal ones come before it.
+template <class Key>
+std::pair<Key, int64_t> select_key(Key* keys, int64_t count, int64_t rank) {
+  constexpr int kMostRounds = 40;  // after which the pivots are taken to be bad
+  for (int round = 0;; ++round) {
+    if (round >= kMostRounds) std::nth_element(keys, keys + count / 2, keys + count);
+    const Key a = keys[0], b = keys[count / 2], c = keys[count - 1];
+    const Key pivot = round >= kMostRounds ? b : std::max(std::min(a, b), std::min(std::max(a, b), c));
+    int64_t below = 0, within = 0, kept = 0;
+#pragma omp simd reduction(+ : below, within)
+    for (int64_t at = 0; at < count; ++at) below += keys[at] < pivot, within += keys[at] <= pivot;
+    if (below <= rank && rank < within) return {pivot, rank - below};
+    const Key flip = rank < below ? 0 : ~Key{0};
+    for (int64_t at = 0; at < count; ++at) {
+      const Key key = keys[kept] = keys[at];
+      kept += (key ^ flip) < (pivot ^ flip);
+    }
+    count = kept;
+    if (flip) rank -= within;
+  }
+}
+
+// Several binary searches go in step, so that none waits for its own loads.
+template <bool kRight, class T>
+void search_line(const T* sorted, int64_t length, const T* values, int64_t count, int64_t* places) {
+  constexpr int kAtOnce = 8;
+  const auto passes = [](T element, T value) { return kRight ? element <= value : element < value; };
+  for (int64_t first = 0; first < count; first += kAtOnce) {
+    T sought[kAtOnce];
+    const T* base[kAtOnce];
+#pragma GCC unroll 8
+    for (int at = 0; at < kAtOnce; ++at)
+      sought[at] = values[std::min(first + at, count - 1)], base[at] = sorted;
+    for (int64_t left = length; left > 1; left -= left / 2) {
+#pragma GCC unroll 8
+      for (int at = 0; at < kAtOnce; ++at)
+        base[at] += -int64_t{passes(base[at][left / 2], sought[at])} & left / 2;
+    }
+#pragma GCC unroll 8
+    for (int at = 0; at < kAtOnce; ++at)
+      places[std::min(first + at, count - 1)] = base[at] - sorted + passes(*base[at], sought[at]);
+  }
+  for (int64_t at = 0; at < count; ++at) {
+    if (values[at] == values[at]) continue;
+    places[at] = std::partition_point(sorted, sorted + length, [](T x) { return kRight || x == x; }) - sorted;
+  }
+}
+
 }  // namespace
 
 template <class T>
@@ -100,8 +149,62 @@ void rank(int64_t lines, int64_t length, bool descending, int64_t count, const T
   });
 }
 
-template void rank(int64_t, int64_t, bool, int64_t, const float*, int64_t*);
-template void rank(int64_t, int64_t, bool, int64_t, const double*, int64_t*);
-template void rank(int64_t, int64_t, bool, int64_t, const int64_t*, int64_t*);
+template <class T>
+void select(int64_t lines, int64_t length, const T* input, const int64_t* ranks, int64_t* indices) {
+  parallel_for(lines, kGrain / length, [&](int64_t begin, int64_t end) {
+    const Scratch<decltype(key_of(T{}))> scratch(length);
+    auto* const keys = scratch.data();
+    const int64_t count = length;
+    for (int64_t line = begin; line < end; ++line) {
+      const T* values = input + line * count;
+#pragma omp simd
+      for (int64_t at = 0; at < count; ++at) keys[at] = key_of(values[at]);
+      auto [key, earlier] = select_key(keys, count, std::clamp<int64_t>(ranks[line], 0, count - 1));
+      int64_t at = 0;
+      while (at + 1 < count && (key_of(values[at]) != key || earlier-- > 0)) ++at;
+      indices[line] = at;
+    }
+  });
+}
+
+template <class T>
+void most_frequent(int64_t lines, int64_t length, const T* input, int64_t* indices) {
+  parallel_for(lines, kGrain / length, [&](int64_t begin, int64_t end) {
+    const Scratch<int64_t> order(length);
+    for (int64_t line = begin; line < end; ++line) {
+      const T* values = input + line * length;
+      rank(1, length, false, length, values, order.data());
+      int64_t best = 0;
+      for (int64_t at = 1, run = 0, longest = 0; at < length; ++at) {
+        run = values[order[at]] == values[order[at - 1]] ? run + 1 : 0;
+        if (run > longest) longest = run, best = at;
+      }
+      indices[line] = order[best];
+    }
+  });
+}
+
+template <class T>
+void search(int64_t lines, int64_t length, const T* sorted, int64_t count, const T* values, bool right,
+            int64_t* places) {
+  parallel_for(lines * count, kGrain, [&](int64_t at, int64_t end) {
+    while (at < end) {
+      const int64_t line = at / count, taken = std::min(end, (line + 1) * count) - at;
+      (right ? search_line<true, T> : search_line<false, T>)(sorted + line * length, length, values + at,
+                                                             taken, places + at);
+      at += taken;
+    }
+  });
+}
+
+#define PENLIGHT_INSTANTIATE(T)                                               \
+  template void rank(int64_t, int64_t, bool, int64_t, const T*, int64_t*);    \
+  template void select(int64_t, int64_t, const T*, const int64_t*, int64_t*); \
+  template void most_frequent(int64_t, int64_t, const T*, int64_t*);          \
+  template void search(int64_t, int64_t, const T*, int64_t, const T*, bool, int64_t*);
+PENLIGHT_INSTANTIATE(float)
+PENLIGHT_INSTANTIATE(double)
+PENLIGHT_INSTANTIATE(int64_t)
+#undef PENLIGHT_INSTANTIATE
 
 }  // namespace penlight::kernels

@@ -73,12 +73,6 @@ void run_by_element(int64_t count, void* out, const void* const* in, const doubl
   }
 }
 
-// For a function of one real number that has no vector form.
-template <class Formula>
-void define_by_element(std::string_view name, Promote promote, Formula) {
-  add_pointwise({name, promote, 1, 0, run_by_element<float, Formula, 1>, run_by_element<double, Formula, 1>});
-}
-
 // For a function whose vector form, on doubles, is exact enough for float32 only.
 template <int kOperands, class Rough, class Formula>
 void define_widened(std::string_view name, Promote promote, Rough, Formula) {

@@ -1,4 +1,4 @@
-// Exponentials, logarithms and special functions.
+// Exponentials, logarithms, and the error function and its inverse.
 #include <numbers>
 
 #include "kernels/pointwise/define.h"
@@ -42,12 +42,6 @@ PENLIGHT_INLINE Doubles rough_inverse_erf(Doubles x) {
   return x * ratio;
 }
 
-// std::lgamma writes the sign to a global variable, which threads would race on.
-double log_gamma(double x) {
-  int sign;
-  return lgamma_r(x, &sign);
-}
-
 [[gnu::constructor]] void define_functions() {
   using enum Promote;
   using std::numbers::ln2, std::numbers::log10e, std::numbers::log2e;
@@ -73,11 +67,9 @@ double log_gamma(double x) {
       "log2", Float, [](Doubles x) { return log(x) * log2e; }, [](double x) { return std::log2(x); });
   define_widened<1>(
       "log10", Float, [](Doubles x) { return log(x) * log10e; }, [](double x) { return std::log10(x); });
-  define_by_element("erfc", Float, [](auto x) { return std::erfc(x); });
   define_widened<1>(
       "erfinv", Float, [](Doubles x) { return rough_inverse_erf(x); },
       [](double x) { return inverse_erf(x); });
-  define_by_element("lgamma", Float, [](auto x) { return log_gamma(x); });
 }
 
 }  // namespace

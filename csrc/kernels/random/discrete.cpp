@@ -33,6 +33,43 @@ double poisson_by_rejection(Twister& twister, double rate) {
   }
 }
 
+// Walks up the probabilities of 0, 1, 2, ... until they pass a uniform number.
+double binomial_by_inversion(Twister& twister, double count, double p) {
+  const double odds = p / (1 - p);
+  double mass = std::exp(count * std::log1p(-p)), left = twister.next_double(), successes = 0;
+  for (; left >= mass && mass > 0 && successes < count; ++successes) {
+    left -= mass;
+    mass *= odds * (count - successes) / (successes + 1);
+  }
+  return successes;
+}
+
+// log((n + step)! / n!), by Stirling's series where the two logarithms would cancel.
+double log_factorial_ratio(double n, double step) {
+  constexpr double kLeastForSeries = 1000;
+  const double from = n + 1, to = from + step;
+  if (std::min(from, to) < kLeastForSeries) return std::lgamma(to) - std::lgamma(from);
+  return (n + 0.5) * std::log1p(step / from) + step * (std::log(to) - 1) + (1 / to - 1 / from) / 12;
+}
+
+// Transformed rejection with a squeeze (Hörmann, 1993).
+double binomial_by_rejection(Twister& twister, double count, double p) {
+  const double deviation = std::sqrt(count * p * (1 - p)), mode = std::floor((count + 1) * p);
+  const double b = 1.15 + 2.53 * deviation, a = -0.0873 + 0.0248 * b + 0.01 * p;
+  const double hat_height = (2.83 + 5.1 / b) * deviation, squeeze = 0.92 - 4.2 / b;
+  while (true) {
+    const double offset = twister.next_double() - 0.5, height = twister.next_double();
+    const double margin = 0.5 - std::abs(offset);
+    const double successes = std::floor((2 * a / margin + b) * offset + count * p + 0.5),
+                 step = successes - mode;
+    if (successes < 0 || successes > count) continue;
+    if (margin >= 0.07 && height <= squeeze) return successes;
+    const double log_ratio = step * std::log(p / (1 - p)) - log_factorial_ratio(mode, step) -
+                             log_factorial_ratio(count - mode, -step);
+    if (std::log(height * hat_height / (a / (margin * margin) + b)) <= log_ratio) return successes;
+  }
+}
+
 }  // namespace
 
 void draw_integers(Twister& twister, std::span<int64_t> out, int64_t low, uint64_t span, bool wide) {
@@ -59,6 +96,17 @@ void draw_permutation(Twister& twister, std::span<int64_t> out) {
 double next_poisson(Twister& twister, double rate) {
   if (rate == 0 || !std::isfinite(rate)) return rate;
   return rate < kLeastRateToReject ? poisson_by_products(twister, rate) : poisson_by_rejection(twister, rate);
+}
+
+double next_binomial(Twister& twister, double count, double probability) {
+  count = std::floor(count);
+  if (count <= 0 || probability <= 0) return 0;
+  if (probability >= 1) return count;
+  if (!std::isfinite(count + probability)) return count * probability;
+  const double p = std::min(probability, 1 - probability);
+  const double rarer = count * p < kLeastRateToReject ? binomial_by_inversion(twister, count, p)
+                                                      : binomial_by_rejection(twister, count, p);
+  return probability > 0.5 ? count - rarer : rarer;
 }
 
 void choose_with_replacement(Twister& twister, std::span<const double> weights, std::span<int64_t> out) {

@@ -1,7 +1,8 @@
-// Ops that work through whole lines of a tensor: sorts, running totals, resampling, and the search for
-// nonzeros.
+// Ops that work through whole lines of a tensor: sorts, searches, running totals, resampling, and the search
+// for nonzeros.
 #include "kernels/indexing/nonzero.h"
 #include "kernels/indexing/ranking.h"
+#include "kernels/indexing/scans.h"
 #include "kernels/indexing/sums_along.h"
 #include "python/kernels/reducing.h"
 
@@ -18,23 +19,111 @@ Dims with_length(Dims sizes, int dim, int64_t length) {
   return sizes;
 }
 
-Maybe<Array> ranking(const Array& input, int64_t dim, bool descending, int64_t count) {
-  if (!has_lines(input, dim) || dim < 0 || count < 1 || count > input.size(dim) ||
-      input.dtype == DType::UInt64)
-    return kDeclined;
-  const auto swapped = [dim](Array array) {
-    std::swap(array.sizes[dim], array.sizes.back());
-    std::swap(array.strides[dim], array.strides.back());
-    return array;
-  };
+Array with_last(Array array, int64_t dim) {
+  const int along = wrap_dim(dim, array.dim());
+  std::swap(array.sizes[along], array.sizes.back());
+  std::swap(array.strides[along], array.strides.back());
+  return array;
+}
+
+// Calls `kernel(lines, elements, results)` with `dim` swapped to the end, in the type that `input` is
+// computed in. Each line has `length` results: indices, or numbers of the input's type.
+template <class Kernel>
+Maybe<Array> map_lines(const Array& input, int64_t dim, std::optional<int64_t> length, bool indices,
+                       const Kernel& kernel) {
+  if (!has_lines(input, dim) || input.dtype == DType::UInt64) return kDeclined;
   const ReleaseGil unlocked(input.numel() * 8);
-  const Array lines = swapped(input).converted(computed_as(input.dtype)).contiguous();
-  const Array order = Array::empty(with_length(lines.sizes, lines.dim() - 1, count), DType::Int64);
+  const Array lines = with_last(input, dim).converted(computed_as(input.dtype)).contiguous();
+  const int64_t size = lines.size(-1);
+  const Array result = Array::empty(with_length(lines.sizes, lines.dim() - 1, length.value_or(size)),
+                                    indices ? DType::Int64 : lines.dtype);
   with_computed_type(lines.dtype, [&]<class T>(T) {
-    kernels::rank(order.numel() / count, lines.size(-1), descending, count, lines.data<T>(),
-                  order.data<int64_t>());
+    kernel(kernels::Lines{lines.numel() / size, size}, lines.data<T>(), result);
   });
-  return swapped(order).contiguous();
+  return with_last(result, dim).converted(indices ? DType::Int64 : input.dtype).contiguous();
+}
+
+Maybe<Array> ranking(const Array& input, int64_t dim, bool descending, int64_t count) {
+  if (!has_lines(input, dim) || dim < 0 || count < 1 || count > input.size(dim)) return kDeclined;
+  return map_lines(
+      input, dim, count, true, [&](kernels::Lines lines, const auto* values, const Array& order) {
+        kernels::rank(lines.count, lines.length, descending, count, values, order.data<int64_t>());
+      });
+}
+
+Maybe<Array> index_at_rank(const Array& input, int64_t dim, const Array& ranks) {
+  if (!has_lines(input, dim) || ranks.sizes != with_length(input.sizes, wrap_dim(dim, input.dim()), 1))
+    return kDeclined;
+  const Array wanted = with_last(ranks, dim).contiguous();
+  return map_lines(input, dim, 1, true, [&](kernels::Lines lines, const auto* values, const Array& found) {
+    kernels::select(lines.count, lines.length, values, wanted.data<int64_t>(), found.data<int64_t>());
+  });
+}
+
+Maybe<Array> mode_index(const Array& input, int64_t dim) {
+  return map_lines(input, dim, 1, true, [](kernels::Lines lines, const auto* values, const Array& found) {
+    kernels::most_frequent(lines.count, lines.length, values, found.data<int64_t>());
+  });
+}
+
+Maybe<Array> record_holders(const Array& input, int64_t dim, bool largest) {
+  return map_lines(input, dim, {}, true, [&](kernels::Lines lines, const auto* values, const Array& found) {
+    kernels::record_holders(lines, largest, values, found.data<int64_t>());
+  });
+}
+
+// It keeps `dim`, and the type.
+Maybe<Array> line_products(const Array& input, int64_t dim) {
+  return map_lines(input, dim, 1, false,
+                   []<class T>(kernels::Lines lines, const T* values, const Array& result) {
+                     kernels::products(lines, values, result.data<T>());
+                   });
+}
+
+// As map_lines(), for a kernel that turns a line of floats into another.
+template <class Kernel>
+Maybe<Array> map_real_lines(const Array& input, int64_t dim, const Kernel& kernel) {
+  if (category(input.dtype) != Category::Floating) return kDeclined;
+  return map_lines(input, dim, {}, false,
+                   [&]<class T>(kernels::Lines lines, const T* values, const Array& result) {
+                     if constexpr (std::is_floating_point_v<T>) kernel(lines, values, result.data<T>());
+                   });
+}
+
+Maybe<Array> logcumsumexp(const Array& input, int64_t dim) {
+  return map_real_lines(input, dim, [](auto... operands) { kernels::log_running_sums(operands...); });
+}
+
+Maybe<Array> products_of_others(const Array& input, int64_t dim) {
+  return map_real_lines(input, dim, [](auto... operands) { kernels::products_of_others(operands...); });
+}
+
+Maybe<Array> carry_back(const Array& terms, const Array& factors, int64_t dim) {
+  if (!has_lines(terms, dim) || factors.dtype != terms.dtype ||
+      factors.sizes != with_length(terms.sizes, wrap_dim(dim, terms.dim()), terms.size(dim) - 1))
+    return kDeclined;
+  const Array links = with_last(factors, dim).converted(computed_as(terms.dtype)).contiguous();
+  return map_real_lines(terms, dim, [&]<class T>(kernels::Lines lines, const T* values, T* result) {
+    kernels::carry_back(lines, values, links.data<T>(), result);
+  });
+}
+
+Maybe<Array> searchsorted(const Array& sequence, const Array& values, bool right, bool narrow) {
+  if (!has_lines(sequence, -1) || !has_lines(values, -1) || values.dtype != sequence.dtype ||
+      values.dtype == DType::Bool || values.dtype == DType::UInt64)
+    return kDeclined;
+  const int64_t length = sequence.size(-1), lines = sequence.numel() / length;
+  if (sequence.dim() > 1 && sequence.sizes != with_length(values.sizes, values.dim() - 1, length))
+    return kDeclined;
+  const ReleaseGil unlocked(values.numel() * 8);
+  const DType type = computed_as(values.dtype);
+  const Array sorted = sequence.converted(type).contiguous(), sought = values.converted(type).contiguous(),
+              places = Array::empty(values.sizes, DType::Int64);
+  with_computed_type(type, [&]<class T>(T) {
+    kernels::search(lines, length, sorted.data<T>(), sought.numel() / lines, sought.data<T>(), right,
+                    places.data<int64_t>());
+  });
+  return places.converted(narrow ? DType::Int32 : DType::Int64);
 }
 
 template <kernels::Running kWhat>
@@ -94,9 +183,21 @@ Array argwhere(const Array& input) {
   return kernels::nonzero(input.converted(DType::Bool).contiguous());
 }
 
-const Bindings bindings{bind<ranking>("ranking"), bind<running<kernels::Running::Sum>>("cumsum"),
-                        bind<running<kernels::Running::Product>>("cumprod"), bind<blend>("blend"),
-                        bind<argwhere>("argwhere")};
+const Bindings bindings{
+    bind<ranking>("ranking"),
+    bind<running<kernels::Running::Sum>>("cumsum"),
+    bind<running<kernels::Running::Product>>("cumprod"),
+    bind<blend>("blend"),
+    bind<argwhere>("argwhere"),
+    bind<index_at_rank>("index_at_rank"),
+    bind<mode_index>("mode_index"),
+    bind<record_holders>("record_holders"),
+    bind<line_products>("line_products"),
+    bind<logcumsumexp>("logcumsumexp"),
+    bind<products_of_others>("products_of_others"),
+    bind<carry_back>("carry_back"),
+    bind<searchsorted>("searchsorted"),
+};
 
 }  // namespace
 }  // namespace penlight

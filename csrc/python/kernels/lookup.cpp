@@ -6,6 +6,8 @@
 namespace penlight {
 namespace {
 
+using kernels::Update;
+
 // The elements of an array that indices pick. `table` has the picked shape, to which `positions` broadcast.
 struct Selection {
   Array table, positions;
@@ -126,17 +128,19 @@ std::optional<Array> fitted(Array values, const Dims& shape, Fit fit) {
   return fits ? std::optional(values) : std::nullopt;
 }
 
-// Writes or adds `source` to what `select(array)` picks from the target, which must be the op's input. Half
-// types are added up in a float32 copy.
+// Combines `source` with what `select(array)` picks from the target, which must be the op's input. Half
+// types are combined in a float32 copy.
 template <class Select>
-Maybe<Ref<>> write(Tensor* target, Tensor* input, const Array& source, Fit fit, bool adds,
+Maybe<Ref<>> write(Tensor* target, Tensor* input, const Array& source, Fit fit, Update how,
                    const Select& select) {
   if (target != input || target->lazy || source.dtype != target->dtype) return kDeclined;
   const Category kind = category(target->dtype);
-  if (adds && (kind == Category::Bool || kind == Category::Complex)) return kDeclined;
+  if (how != Update::Put && (kind == Category::Bool || kind == Category::Complex)) return kDeclined;
+  if (how > Update::Add && target->dtype == DType::UInt64) return kDeclined;
   target->prepare_write();
   const Array stored = target->raw();
-  const DType type = adds && kind == Category::Floating ? computed_as(stored.dtype) : stored.dtype;
+  const bool widens = how > Update::Add || (how == Update::Add && kind == Category::Floating);
+  const DType type = widens ? computed_as(stored.dtype) : stored.dtype;
   const Array table = stored.converted(type);
   const MaybeSelection selection = select(table);
   if (!selection || source.may_overlap(stored) || selection->positions.may_overlap(stored)) return kDeclined;
@@ -146,27 +150,33 @@ Maybe<Ref<>> write(Tensor* target, Tensor* input, const Array& source, Fit fit, 
       !kernels::all_in_range(positions.data<int64_t>(), positions.numel(), selection->size, selection->wraps))
     return kDeclined;
   const ReleaseGil unlocked(selection->table.numel());
-  (adds ? kernels::add : kernels::put)(selection->paired_with(*values));
+  kernels::update(how, selection->paired_with(*values));
   if (type != stored.dtype) copy(stored, table);
   return Ref<>();
 }
 
 Maybe<Ref<>> index_add(Tensor* target, Tensor* input, int64_t dim, const Array& index, const Array& source) {
-  return write(target, input, source, Fit::Exactly, true,
+  return write(target, input, source, Fit::Exactly, Update::Add,
                [&](const Array& table) { return slices_by_vector(table, dim, index, false); });
 }
 Maybe<Ref<>> index_copy(Tensor* target, Tensor* input, int64_t dim, const Array& index, const Array& source) {
-  return write(target, input, source, Fit::Exactly, false,
+  return write(target, input, source, Fit::Exactly, Update::Put,
                [&](const Array& table) { return slices_by_vector(table, dim, index, false); });
 }
 Maybe<Ref<>> index_put(Tensor* target, Tensor* input, int64_t dim, const std::vector<Array>& indices,
                        const Array& values, bool adds) {
-  return write(target, input, values, Fit::Broadcast, adds,
+  return write(target, input, values, Fit::Broadcast, adds ? Update::Add : Update::Put,
                [&](const Array& table) { return slices_by_all(table, dim, indices); });
 }
 Maybe<Ref<>> scatter(Tensor* target, Tensor* input, int64_t dim, const Array& index, const Array& src,
                      bool adds) {
-  return write(target, input, src, Fit::Covering, adds,
+  return write(target, input, src, Fit::Covering, adds ? Update::Add : Update::Put,
+               [&](const Array& table) { return elements(table, dim, index); });
+}
+
+template <Update kHow>
+Maybe<Ref<>> scatter_by(Tensor* target, Tensor* input, int64_t dim, const Array& index, const Array& src) {
+  return write(target, input, src, Fit::Covering, kHow,
                [&](const Array& table) { return elements(table, dim, index); });
 }
 
@@ -179,6 +189,9 @@ const Bindings bindings{
     bind<index_copy>("index_copy"),
     bind<index_put>("index_put"),
     bind<scatter>("scatter"),
+    bind<scatter_by<Update::Multiply>>("scatter_product"),
+    bind<scatter_by<Update::Largest>>("scatter_largest"),
+    bind<scatter_by<Update::Smallest>>("scatter_smallest"),
 };
 
 }  // namespace

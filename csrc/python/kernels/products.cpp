@@ -1,6 +1,7 @@
 // Matrix products. These are whole tuned kernels: each declines whatever it cannot multiply.
 #include "core/prepared.h"
 #include "kernels/gemm.h"
+#include "kernels/integer_product.h"
 #include "python/deferral.h"
 
 namespace penlight {
@@ -153,11 +154,23 @@ void multiply_complex(const Dims& batch, const Array& left, const Array& right, 
   multiply_stacks<T>(batch, as_real_rows(left), blocks, out, options, nullptr);
 }
 
+template <class T>
+void multiply_integers(const Dims& batch, const Array& left, const Array& right, const Array& out) {
+  const ProductShape shape{left.size(-2), right.size(-1), left.size(-1)};
+  for (int64_t index = 0; index < product(batch); ++index) {
+    kernels::integer_product(shape, matrix_at<const T>(left, batch, index),
+                             matrix_at<const T>(right, batch, index),
+                             out.data<T>() + index * shape.rows * shape.columns);
+  }
+}
+
 using Product = Maybe<Ref<Tensor>>;
 
 Product multiply(Array left, Array right, Options options) {
   const DType dtype = left.dtype;
-  if (!can_multiply(left, dtype) || !can_multiply(right, dtype) || !left.dim() || !right.dim())
+  const bool is_whole = (dtype == DType::Int64 || dtype == DType::Int32) && right.dtype == dtype &&
+                        !options.addend && std::max(left.numel(), right.numel()) < kMostElements;
+  if (!(is_whole || (can_multiply(left, dtype) && can_multiply(right, dtype))) || !left.dim() || !right.dim())
     return kDeclined;
   const bool has_rows = left.dim() > 1, has_columns = right.dim() > 1;
   if (!has_rows) insert_dim(left, 0);
@@ -192,6 +205,14 @@ Product multiply(Array left, Array right, Options options) {
       const ReleaseGil unlocked(work);
       (dtype == DType::Complex64 ? multiply_complex<float> : multiply_complex<double>)(*batch, left, right,
                                                                                        out, options);
+    }
+    return new_tensor(out);
+  }
+  if (is_whole) {
+    {
+      const ReleaseGil unlocked(work);
+      (dtype == DType::Int64 ? multiply_integers<int64_t> : multiply_integers<int32_t>)(*batch, left, right,
+                                                                                        out);
     }
     return new_tensor(out);
   }

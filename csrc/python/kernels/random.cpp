@@ -136,6 +136,18 @@ void fill_poisson(Tensor* target, const Array& state, const Array& rates) {
   });
 }
 
+void fill_binomial(Tensor* target, const Array& state, const Array& counts, const Array& probabilities) {
+  Twister& twister = twister_in(state);
+  if (counts.sizes != target->sizes || probabilities.sizes != target->sizes)
+    fail("expected one count and one probability for each element");
+  const Array trials = counts.converted(DType::Float64).contiguous(),
+              chances = probabilities.converted(DType::Float64).contiguous();
+  fill<double>(target, [&](std::span<double> out) {
+    const double *count = trials.data<double>(), *chance = chances.data<double>();
+    for (double& value : out) value = kernels::next_binomial(twister, *count++, *chance++);
+  });
+}
+
 // `count` indices for each row of a matrix of weights.
 Array multinomial(const Array& weights, const Array& state, int64_t count, bool replacement) {
   Twister& twister = twister_in(state);
@@ -181,6 +193,7 @@ const Bindings bindings{
     bind<fill_each<log_normal>>("fill_log_normal"),
     bind<fill_bernoulli_each>("fill_bernoulli_each"),
     bind<fill_poisson>("fill_poisson"),
+    bind<fill_binomial>("fill_binomial"),
     bind<multinomial>("multinomial"),
     bind<draw_key>("draw_key"),
     bind<drop>("drop"),

@@ -1,6 +1,7 @@
 // Reductions. They decline empty and complex tensors, and whatever is wrong.
 #include <cmath>
 
+#include "core/memory.h"
 #include "kernels/indexing/nonzero.h"
 #include "python/deferral.h"
 #include "python/kernels/reducing.h"
@@ -37,18 +38,6 @@ std::optional<Selection> select(const Array& input, const std::optional<Dims>& d
   return selection;
 }
 
-// Calls `kernel(plan, elements, results)` in the type that `input` is computed in, on a copy if need be.
-template <class Kernel>
-Array reduce_with(const Array& input, const Selection& selection, const Kernel& kernel) {
-  const DType type = computed_as(input.dtype);
-  if (type != input.dtype) return reduce_with(input.converted(type), selection, kernel);
-  const ReductionPlan plan(input.dim(), input.sizes.data(), input.strides.data(), selection.bits);
-  if (!plan.readable) return reduce_with(input.contiguous(), selection, kernel);
-  Array result = Array::empty(selection.sizes, type);
-  kernel(plan, input, result);
-  return result;
-}
-
 // Counts bools along the last of the reduced dimensions that stand together, which spares widening each one.
 // The result has the sum of the input, and extremes that are as true.
 Array condense_truths(Reduction reduction, const Array& input, uint64_t reduced_dims) {
@@ -69,13 +58,73 @@ Array condense_truths(Reduction reduction, const Array& input, uint64_t reduced_
   return counts;
 }
 
-Array reduce(Reduction reduction, const Array& input, const Selection& selection) {
-  if (input.dtype == DType::Bool)
-    return reduce(reduction, condense_truths(reduction, input, selection.bits), selection);
-  return reduce_with(input, selection, [&](const ReductionPlan& plan, const Array& from, const Array& to) {
-    with_computed_type(to.dtype,
-                       [&]<class T>(T) { kernels::reduce(reduction, plan, from.data<T>(), to.data<T>()); });
+// A large operand is reduced in slabs, so that a copy to widen it or make it contiguous stays small. The cuts
+// follow from the shape alone and are made whether or not a copy is needed, so all layouts give the same
+// bits.
+struct Halves {
+  Array first, second;
+  bool share_outputs;
+  int64_t first_outputs = 1, first_terms = 1;
+};
+
+std::optional<Halves> halve(const Array& input, uint64_t reduced_dims) {
+  constexpr int64_t kSlabElements = 1 << 20, kMostSharedOutputs = 1 << 12;
+  if (input.numel() <= kSlabElements) return {};
+  const auto is_reduced = [&](int dim) { return (reduced_dims >> dim & 1) != 0; };
+  int64_t outputs = 1;
+  for (int dim = 0; dim < input.dim(); ++dim) outputs *= is_reduced(dim) ? 1 : input.sizes[dim];
+  int cut = 0;
+  while (input.sizes[cut] == 1 || (is_reduced(cut) && outputs > kMostSharedOutputs)) ++cut;
+  Halves halves{input, input, is_reduced(cut)};
+  const int64_t length = halves.first.sizes[cut] = input.sizes[cut] / 2;
+  halves.second.sizes[cut] -= length;
+  halves.second.bytes += length * input.strides[cut] * item_size(input.dtype);
+  for (int dim = 0; dim < input.dim(); ++dim)
+    (is_reduced(dim) ? halves.first_terms : halves.first_outputs) *= halves.first.sizes[dim];
+  return halves;
+}
+
+// Terms are first rounded to the type `via`.
+template <class T>
+void reduce_into(Reduction reduction, Array input, DType via, uint64_t reduced_dims, T* result,
+                 const T* centres = nullptr) {
+  if (const std::optional<Halves> halves = halve(input, reduced_dims)) {
+    const int64_t outputs = halves->first_outputs, sizes[] = {2, outputs};
+    const Scratch<T> partial(halves->share_outputs ? 2 * outputs : 1);
+    T* to = halves->share_outputs ? partial.data() : result;
+    reduce_into(reduction, halves->first, via, reduced_dims, to, centres);
+    reduce_into(reduction, halves->second, via, reduced_dims, to + outputs,
+                centres && !halves->share_outputs ? centres + outputs : centres);
+    const Reduction merge = reduction == Reduction::SumOfSquares ? Reduction::Sum : reduction;
+    if (halves->share_outputs) kernels::reduce(merge, ReductionPlan(2, sizes, nullptr, 1), to, result);
+    return;
+  }
+  if (input.dtype == DType::Bool && std::is_integral_v<T>) {
+    input = condense_truths(reduction, input, reduced_dims);
+  } else if (via != input.dtype || via != dtype_of<T>()) {
+    input = input.converted(via).converted(dtype_of<T>());
+  }
+  ReductionPlan plan(input.dim(), input.sizes.data(), input.strides.data(), reduced_dims);
+  if (!plan.readable) {
+    input = input.contiguous();
+    plan = ReductionPlan(input.dim(), input.sizes.data(), nullptr, reduced_dims);
+  }
+  kernels::reduce(reduction, plan, input.data<T>(), result, centres);
+}
+
+Array reduce(Reduction reduction, const Array& input, DType via, const Selection& selection) {
+  Array result = Array::empty(selection.sizes, computed_as(via));
+  with_computed_type(result.dtype, [&]<class T>(T) {
+    const bool is_mean = reduction == Reduction::Mean;
+    reduce_into(is_mean ? Reduction::Sum : reduction, input, via, selection.bits, result.data<T>());
+    if (is_mean) kernels::divide<T>(result.data<T>(), result.numel(), input.numel() / result.numel());
   });
+  return result;
+}
+
+// float32 holds short integers exactly, in half the room of int64.
+DType compared_as(DType type) {
+  return category(type) == Category::Integer && item_size(type) <= 2 ? DType::Float32 : computed_as(type);
 }
 
 template <Reduction kReduction>
@@ -86,10 +135,7 @@ Maybe<Array> total(const AsKept& input, const std::optional<Dims>& dims, bool ke
   const Category lowest = kReduction == Reduction::Mean ? Category::Floating : Category::Bool;
   if (!selection || category(type) < lowest || category(type) == Category::Complex) return kDeclined;
   ReleaseGil released(input.numel());
-  const bool is_count = input.dtype == DType::Bool && type == DType::Int64;
-  if (is_count || (type == input.dtype && type == computed_as(type)))
-    return reduce(kReduction, input, *selection);
-  return reduce(kReduction, input.converted(type), *selection).converted(type);
+  return reduce(kReduction, input, type, *selection).converted(type);
 }
 
 template <Reduction kReduction>
@@ -97,28 +143,52 @@ Maybe<Array> extreme(const Array& input, const std::optional<Dims>& dims, bool k
   const std::optional<Selection> selection = select(input, dims, keepdim);
   if (!selection) return kDeclined;
   ReleaseGil released(input.numel());
-  return reduce(kReduction, input, *selection).converted(input.dtype);
+  return reduce(kReduction, input, compared_as(input.dtype), *selection).converted(input.dtype);
+}
+
+template <class T>
+void locate_into(Reduction reduction, const Array& input, std::optional<int> dim, T* values,
+                 int64_t* indices) {
+  const uint64_t reduced_dims = dim ? uint64_t{1} << *dim : ~uint64_t{0};
+  const std::optional<Halves> halves = halve(input, reduced_dims);
+  if (!halves) {
+    const Array elements = input.converted(dtype_of<T>()).contiguous();
+    reduce_into(reduction, elements, elements.dtype, reduced_dims, values);
+    const auto axis = dim ? axis_of(input.sizes, *dim) : kernels::Axis{1, input.numel(), 1};
+    return kernels::find_first(axis, elements.data<T>(), values, indices);
+  }
+  const int64_t outputs = halves->first_outputs;
+  locate_into(reduction, halves->first, dim, values, indices);
+  if (!halves->share_outputs)
+    return locate_into(reduction, halves->second, dim, values + outputs, indices + outputs);
+  const Scratch<T> later(outputs);
+  const Scratch<int64_t> later_indices(outputs);
+  locate_into(reduction, halves->second, dim, later.data(), later_indices.data());
+  for (int64_t at = 0; at < outputs; ++at) {
+    const bool stays = reduction == Reduction::Largest ? values[at] >= later[at] : values[at] <= later[at];
+    if (stays || values[at] != values[at]) continue;
+    values[at] = later[at];
+    indices[at] = halves->first_terms + later_indices[at];
+  }
 }
 
 // The extremes along `dim`, or the one of all elements, and where they first stand.
 template <Reduction kReduction>
-Maybe<std::tuple<Array, Array>> locate(const Dense& input, std::optional<int64_t> dim, bool keepdim) {
+Maybe<std::tuple<Array, Array>> locate(const Array& input, std::optional<int64_t> dim, bool keepdim) {
   const std::optional<Selection> selection = select(input, dim ? Dims{*dim} : Dims{}, keepdim);
   if (!selection) return kDeclined;
-  const auto axis =
-      dim ? axis_of(input.sizes, wrap_dim(*dim, input.dim())) : kernels::Axis{1, input.numel(), 1};
+  const std::optional<int> along = dim ? std::optional(wrap_dim(*dim, input.dim())) : std::nullopt;
   ReleaseGil released(input.numel());
-  const Array elements = input.converted(computed_as(input.dtype));
-  const Array values = reduce(kReduction, elements, *selection),
+  const Array values = Array::empty(selection->sizes, compared_as(input.dtype)),
               indices = Array::empty(values.sizes, DType::Int64);
   with_computed_type(values.dtype, [&]<class T>(T) {
-    kernels::find_first(axis, elements.data<T>(), values.data<T>(), indices.data<int64_t>());
+    locate_into(kReduction, input, along, values.data<T>(), indices.data<int64_t>());
   });
   return std::tuple{values.converted(input.dtype), indices};
 }
 
 template <Reduction kReduction>
-Maybe<Array> position(const Dense& input, std::optional<int64_t> dim, bool keepdim) {
+Maybe<Array> position(const Array& input, std::optional<int64_t> dim, bool keepdim) {
   if (input.dtype == DType::Bool) return kDeclined;
   const auto found = locate<kReduction>(input, dim, keepdim).value;
   if (!found) return kDeclined;
@@ -131,17 +201,29 @@ void take_square_roots(const Array& array) {
   });
 }
 
-Array variance(const Array& input, const Selection& selection, double divisor) {
-  const Array result =
-      reduce_with(input, selection, [&](const ReductionPlan& plan, const Array& from, const Array& to) {
-        with_real_type(to.dtype,
-                       [&]<class T>(T) { kernels::variance(plan, from.data<T>(), divisor, to.data<T>()); });
-      });
+// The mean is found as a distance from the first term. It is then exact if all terms are equal, and a large
+// common offset costs no accuracy.
+Array variance(const Array& input, DType type, const Selection& selection, double divisor) {
+  Array firsts = input;
+  for (int dim = 0; dim < input.dim(); ++dim) {
+    if (selection.bits >> dim & 1) firsts.sizes[dim] = 1;
+  }
+  const Array centres = Array::empty(firsts.sizes, type), result = Array::empty(selection.sizes, type);
+  copy(centres, firsts);
+  with_real_type(type, [&]<class T>(T) {
+    const int64_t outputs = result.numel();
+    T *totals = result.data<T>(), *means = centres.data<T>();
+    reduce_into(Reduction::Sum, input, type, selection.bits, totals, means);
+    kernels::divide<T>(totals, outputs, input.numel() / outputs);
+    for (int64_t at = 0; at < outputs; ++at) means[at] += totals[at];
+    reduce_into(Reduction::SumOfSquares, input, type, selection.bits, totals, means);
+    kernels::divide<T>(totals, outputs, divisor);
+  });
   if (result.dtype == DType::Float64) return result;
   // Squares can leave the range of float32 although their mean, or its root, does not.
   const std::span values(result.data<float>(), result.numel());
   if (std::ranges::all_of(values, [](float value) { return std::isnormal(value); })) return result;
-  return variance(input.converted(DType::Float64), selection, divisor);
+  return variance(input, DType::Float64, selection, divisor);
 }
 
 template <bool kRoot>
@@ -149,7 +231,7 @@ Maybe<Array> spread(const Array& input, const std::optional<Dims>& dims, bool ke
   const std::optional<Selection> selection = select(input, dims, keepdim);
   if (!selection || !is_differentiable(input.dtype)) return kDeclined;
   ReleaseGil released(input.numel());
-  const Array result = variance(input, *selection, divisor);
+  const Array result = variance(input, computed_as(input.dtype), *selection, divisor);
   if (kRoot) take_square_roots(result);
   return result.converted(input.dtype);
 }
@@ -159,7 +241,7 @@ Maybe<Array> euclidean_norm(const Array& input, double order, const std::optiona
   if (order != 2 || !selection || !is_differentiable(input.dtype)) return kDeclined;
   if (product(selection->sizes) == input.numel()) return kDeclined;  // squaring a lone term could overflow
   ReleaseGil released(input.numel());
-  const Array result = reduce(Reduction::SumOfSquares, input, *selection);
+  const Array result = reduce(Reduction::SumOfSquares, input, computed_as(input.dtype), *selection);
   take_square_roots(result);
   bool overflowed = false;  // perhaps only in the squares, which the definition avoids
   with_real_type(result.dtype, [&]<class T>(T) {

@@ -4,6 +4,8 @@ from penlight._backends.cpu import (
     arrays,
     attention,
     convolution,
+    ctc,
+    distances,
     fft,
     indexing,
     linalg,
@@ -13,6 +15,7 @@ from penlight._backends.cpu import (
     products,
     recurrent,
     reductions,
+    selection,
     shortcuts,
     softmax,
 )

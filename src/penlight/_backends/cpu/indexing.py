@@ -13,8 +13,8 @@ from penlight._dispatch.definitions import derivative
 from penlight._dispatch.kernels import fused, tuned, tuned_in_place
 from penlight._dispatch.registry import Op
 from penlight._dispatch.rules import check_fill, overflows
-from penlight._ops.indexing import scatters, searching, selections, sorting, subscript
-from penlight._ops.nn import embedding, grid_sampling, interpolation
+from penlight._ops.indexing import scatter_reductions, scatters, searching, selections, sorting, subscript
+from penlight._ops.nn import embedding, embedding_bags, grid_sampling, interpolation
 from penlight._ops.pointwise.comparison import masked_fill
 from penlight._ops.reductions import scans
 from penlight._ops.shape import diagonals, joins, rearranging
@@ -28,6 +28,10 @@ tuned(diagonals.triu)(_C.triu)
 tuned(sorting._ranking)(_C.ranking)
 tuned(scans.cumsum)(_C.cumsum)
 tuned(scans.cumprod)(_C.cumprod)
+tuned(scans.logcumsumexp)(_C.logcumsumexp)
+tuned(scans._record_holders)(_C.record_holders)
+tuned(scans._carry_back)(_C.carry_back)
+tuned(scans._products_of_others)(_C.products_of_others)
 tuned(interpolation._blend, dtypes.float32, dtypes.float64)(_C.blend)
 tuned(searching.argwhere)(_C.argwhere)
 
@@ -50,6 +54,22 @@ def _(grad: Tensor, images: Tensor, rows: Tensor, columns: Tensor, needs: Sequen
     return _C.bilinear_backward(grad, images, rows, columns, needs[0], needs[1] or needs[2])
 
 
+tuned(embedding_bags._bag_sums, dtypes.float32, dtypes.float64)(_C.bag_sums)
+
+
+@fused(embedding_bags._bag_sums, dtypes.float32, dtypes.float64)
+def _(weight: Tensor, indices: Tensor, bags: Tensor, count: int, scales: Tensor | None) -> Any:
+    if scales is not None and scales.requires_grad:
+        return NotImplemented
+    result = _C.bag_sums(weight, indices, bags, count, scales)
+    return result if result is NotImplemented else (result, None)
+
+
+@derivative(embedding_bags._bag_sums, "weight", "scales")
+def _(grad: Tensor, weight_shape: Sequence[int], indices: Tensor, bags: Tensor, scales: Tensor | None) -> Any:
+    return embedding_bags._bag_sums(grad, bags, indices, weight_shape[0], scales), None
+
+
 def _tuned_update(op: Op) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Registers a kernel that changes part of its target. The op's plain form runs it on a copy."""
 
@@ -66,6 +86,12 @@ def _tuned_update(op: Op) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 _tuned_update(selections.index_copy)(_C.index_copy)
 _tuned_update(subscript._index_put)(_C.index_put)
+_tuned_update(scatter_reductions._scatter_product)(_C.scatter_product)
+
+
+@_tuned_update(scatter_reductions._scatter_extreme)
+def _(target: Tensor, input: Tensor, dim: int, index: Tensor, src: Tensor, largest: bool) -> Any:
+    return (_C.scatter_largest if largest else _C.scatter_smallest)(target, input, dim, index, src)
 
 
 @_tuned_update(selections.index_add)

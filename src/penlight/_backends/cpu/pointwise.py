@@ -3,10 +3,12 @@
 from typing import Any
 
 from penlight import _C
+from penlight._core import dtypes
 from penlight._dispatch.kernels import tuned, tuned_pointwise
 from penlight._ops.nn import activations, binary_losses, rectifiers, regression_losses, smooth_activations
 from penlight._ops.pointwise import (
     arithmetic,
+    bessel,
     bounds,
     comparison,
     division,
@@ -19,6 +21,7 @@ from penlight._ops.pointwise import (
     signs,
     trigonometry,
 )
+from penlight._ops.random import rejection
 
 # The ops that have a loop of their own name.
 _NAMESAKES = {
@@ -33,7 +36,7 @@ _NAMESAKES = {
     rounding: "floor ceil trunc frac _round",
     exponentials: "exp exp2 expm1 log log2 log10 log1p xlogy logaddexp sigmoid _sigmoid_backward",
     trigonometry: "sin cos tan asin acos atan atan2 sinh cosh tanh _tanh_backward",
-    error_functions: "erf _erf_backward erfc erfinv",
+    error_functions: "erf _erf_backward erfc erfinv erfcx ndtri",
     gamma: "lgamma",
     rectifiers: """relu _relu_backward _hardtanh_backward _leaky_relu _leaky_relu_backward _slope_backward
         _hardsigmoid _hardsigmoid_backward _hardswish _hardswish_backward""",
@@ -69,3 +72,21 @@ _floored, _truncated = (_C.pointwise_kernel(name)[0] for name in ("floor_divide"
 @tuned(division._rounded_quotient)
 def _(input: Any, other: Any, down: bool) -> Any:
     return (_floored if down else _truncated)(input, other)
+
+
+_polygammas = [_C.pointwise_kernel(name)[0] for name in ("digamma", "trigamma")]
+_modified_bessel = _C.pointwise_kernel("modified Bessel")[0]
+_HIGHEST_BESSEL_ORDER = 2
+
+tuned(error_functions.log_ndtr)(_C.pointwise_kernel("log_ndtr")[0])
+tuned(rejection._gamma_quantile_slope, dtypes.float64)(_C.pointwise_kernel("gamma quantile slope")[0])
+
+
+@tuned(gamma._polygamma)
+def _(input: Any, n: int) -> Any:
+    return _polygammas[n](input) if n < len(_polygammas) else NotImplemented
+
+
+@tuned(bessel._modified_bessel)
+def _(input: Any, order: int, scaled: bool) -> Any:
+    return _modified_bessel(input, order, int(scaled)) if order <= _HIGHEST_BESSEL_ORDER else NotImplemented

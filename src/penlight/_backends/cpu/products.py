@@ -1,4 +1,4 @@
-"""Matrix products in the floating-point types."""
+"""Matrix products in the floating-point types, int32 and int64."""
 
 from penlight import _C
 from penlight._dispatch.kernels import tuned

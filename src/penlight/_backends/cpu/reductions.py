@@ -1,4 +1,4 @@
-"""Sums, extremes, variances and the usual norms."""
+"""Sums, products, extremes, variances and the usual norms."""
 
 from math import inf
 from typing import Any
@@ -9,6 +9,7 @@ from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
 from penlight._dispatch.kernels import tuned
 from penlight._ops.reductions import basic, statistics
+from penlight._ops.reductions.common import reduced_shape
 
 tuned(basic.sum)(_C.sum)
 tuned(basic.mean)(_C.mean)
@@ -20,6 +21,16 @@ tuned(basic._max_along)(_C.max_along)
 tuned(basic._min_along)(_C.min_along)
 tuned(statistics._var)(_C.var)
 tuned(statistics._std)(_C.std)
+
+
+@tuned(basic.prod)
+def _(input: Tensor, dim: int | None, keepdim: bool, dtype: dtypes.dtype | None) -> Any:
+    if dtype not in (None, input.dtype) or not (input.is_floating_point() or input.dtype is dtypes.int64):
+        return NotImplemented
+    result = _C.line_products(input.flatten(), 0) if dim is None else _C.line_products(input, dim)
+    if result is NotImplemented or (keepdim and dim is not None):
+        return result
+    return result.view(reduced_shape(input.shape, dim, keepdim)).clone()
 
 
 @tuned(statistics._norm)

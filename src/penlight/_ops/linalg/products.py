@@ -208,6 +208,8 @@ def _right_gradient(grad: Tensor, left: Tensor, right_rank: int) -> Tensor:
 
 @derivative(matmul, "input")
 def _(grad: Tensor, input_shape: Ints, other: Tensor) -> Tensor:
+    if len(input_shape) == 2 and other.ndim > 2 and prod(input_shape) > other.shape[-1] * sum(input_shape):
+        return _sum_outer_products(grad.mT, _conj(other).mT)  # less room than a product for each matrix
     return _left_gradient(grad.unsqueeze(-2) if len(input_shape) == 1 and other.ndim > 2 else grad, other)
 
 

@@ -6,6 +6,7 @@ from penlight import _C
 from penlight._core import dtypes
 from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite
+from penlight._dispatch.levels import will_differentiate
 from penlight._dispatch.rules import widened
 from penlight._ops.creation.ranges import arange
 from penlight._ops.indexing.checks import require_index_type, require_storable
@@ -21,7 +22,7 @@ _MODES = ("sum", "mean", "max")
 def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
     """The bag of each index in the flattened input, and the count of bags, which also stands for no bag."""
     if input.ndim == 2 and offsets is None:
-        return arange(len(input), device=input.device).repeat_interleave(input.shape[1]), len(input)
+        return arange(len(input), device=input.device).unsqueeze(1).expand(input.shape).flatten(), len(input)
     if input.ndim != 1 or offsets is None or offsets.ndim != 1:
         raise ValueError("embedding_bag needs a matrix of indices and no offsets, or a vector of each")
     require_index_type("embedding_bag", offsets)
@@ -41,6 +42,17 @@ def _first_maxima(values: Tensor, bags: Tensor, count: int) -> Tensor:
     wins = (values == maxima[bags]) | values.isnan()
     candidates = arange(none, device=values.device).unsqueeze(1).where(wins, none)
     return _full(shape, none, dtypes.int64, values.device).index_reduce(0, bags, candidates, "amin")
+
+
+def _sums(rows: Tensor, bags: Tensor, count: int, scales: Tensor | None) -> Tensor:
+    scaled = rows if scales is None else rows * scales.unsqueeze(1)
+    return index_add(rows.new_zeros((count, rows.shape[1])), 0, bags, scaled)
+
+
+@composite()
+def _bag_sums(weight: Tensor, indices: Tensor, bags: Tensor, count: int, scales: Tensor | None) -> Tensor:
+    """For each of `count` bags, the sum of the scaled rows of `weight` whose indices are in it."""
+    return _sums(widened(embedding(indices, weight)), bags, count, scales)
 
 
 @composite("functional")
@@ -84,15 +96,22 @@ def embedding_bag(
         require_storable("embedding_bag", per_sample_weights, weight)
     bags, count = _bags(input, offsets, include_last_offset)
     indices = input.reshape(-1)
-    rows = widened(embedding(indices, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse))
     if padding_idx is not None:
         bags = bags.masked_fill(indices == padding_row_of(weight, padding_idx), count)
-    if per_sample_weights is not None:
-        rows = rows * per_sample_weights.reshape(-1, 1)
-    if mode == "max":  # of equal maxima only the first gets the gradient, and an empty bag gives zeros
-        result = constant_pad_nd(rows, (0, 0, 0, 1)).gather(0, _first_maxima(rows.detach(), bags, count + 1))
+    scales = None if per_sample_weights is None else per_sample_weights.reshape(-1)
+    has_special_gradient = (sparse or scale_grad_by_freq) and will_differentiate(weight)
+    if mode != "max" and max_norm is None and not has_special_gradient:
+        result = _bag_sums(weight, indices, bags, count + 1, scales)
     else:
-        result = index_add(rows.new_zeros((count + 1, rows.shape[1])), 0, bags, rows)
+        rows = widened(
+            embedding(indices, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
+        )
+        if mode == "max":  # of equal maxima only the first gets the gradient, and an empty bag gives zeros
+            result = constant_pad_nd(rows, (0, 0, 0, 1)).gather(
+                0, _first_maxima(rows.detach(), bags, count + 1)
+            )
+        else:
+            result = _sums(rows, bags, count + 1, scales)
     if mode == "mean":
         result = result / occurrences(bags, count + 1).clamp(min=1).unsqueeze(1)
     return result[:count].to(weight.dtype, copy=True)

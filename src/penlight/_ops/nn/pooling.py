@@ -13,7 +13,6 @@ from penlight._core.value_types import Ints
 from penlight._dispatch.definitions import composite, named
 from penlight._dispatch.registry import Op
 from penlight._dispatch.rules import widened
-from penlight._ops.creation.factories import full_like
 from penlight._ops.creation.ranges import arange
 from penlight._ops.nn.pooling_windows import (
     largest_positions,
@@ -22,8 +21,8 @@ from penlight._ops.nn.pooling_windows import (
     require_planes,
     taps_from,
     values_at,
-    window_means,
 )
+from penlight._ops.shape.padding import constant_pad_nd
 
 # For each pooled dimension: input size, output size, kernel size, stride, padding and dilation.
 Axes: TypeAlias = tuple[tuple[int, int, int, int, int, int], ...]
@@ -85,13 +84,18 @@ def _window_max(input: Tensor, axes: Axes) -> Tensor:
 @composite()
 def _window_mean(input: Tensor, axes: Axes, counts_padding: bool, divisor: int) -> Tensor:
     """A `divisor` of 0 stands for the number of taps."""
-    counts = []
+    total, counts = input, input.new_ones((), dtype=dtypes.int64)
     for at, axis in enumerate(axes):
-        size, _, kernel, _, padding, _ = axis
+        size, count, kernel, stride, padding, _ = axis
         starts, margin = _starts(input, axis), padding if counts_padding else 0
         taps = (starts + kernel).clamp(max=size + margin) - starts.clamp(min=-margin)
-        counts.append(full_like(taps, 1 if at else divisor) if divisor else taps)
-    return window_means(input, _tables(input, axes), counts)
+        counts = counts.unsqueeze(-1) * taps
+        dim, beyond = input.ndim - len(axes) + at, max((count - 1) * stride + kernel - size - padding, 0)
+        padded = constant_pad_nd(total, [0, 0] * (len(axes) - 1 - at) + [padding, beyond])
+        total = padded.unfold(dim, kernel, stride).sum(-1)
+    return total.div(
+        divisor or counts, rounding_mode=None if total.is_floating_point() else "trunc"
+    ).contiguous()
 
 
 def _define_max_pool(rank: int) -> Op:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -11,8 +12,18 @@ from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite
 from penlight._dispatch.levels import all_slices, parts_of
 from penlight._dispatch.rules import require_kind
-from penlight._ops.creation.factories import zeros_like
+from penlight._ops.creation.factories import empty_like, zeros_like
+from penlight._ops.pointwise.comparison import where
+from penlight._ops.random.fills import draw
 from penlight._ops.random.sampling import _depending_on, rand_like, randn_like
+
+# The trapezoid rule in t, where u = exp(t - exp(-t)), for integrals over u > 0 that decay like exp(-u).
+_STEP = 1 / 6
+_QUADRATURE = [
+    (u, u * (1 + math.exp(-t)) * _STEP)
+    for t in (_STEP * n for n in range(-17, 26))
+    for u in [math.exp(t - math.exp(-t))]
+]
 
 
 def by_rejection(propose: Callable[[Tensor], tuple[Tensor, Tensor]], parameter: Tensor) -> Tensor:
@@ -45,19 +56,26 @@ def log_gamma_numbers(shape: Tensor, generator: Generator | None = None) -> Tens
     return log_x + ((-rand_like(log_x, generator=generator)).log1p() / shape).where(small, 0)
 
 
+@composite()
+def _gamma_quantile_slope(shape: Tensor, log_x: Tensor) -> Tensor:
+    """How fast the quantile x of a gamma distribution moves with a shape of at least 1.
+
+    It is the integral of (log t - digamma(shape)) p(t) / p(x) over the nearer tail, with t = x exp(±u).
+    """
+    x, centred = log_x.exp(), log_x - shape.digamma()
+    reach = (x - shape).abs() + shape.sqrt()
+    stride = where(x > shape, 1, -1) / reach
+    total = zeros_like(x)
+    for node, weight in _QUADRATURE:
+        u = node * stride
+        total += weight * (centred + u) * (shape * u - x * u.expm1()).exp()
+    return total * stride * x
+
+
 def draw_binomial(count: Tensor, probs: Tensor, generator: Generator | None = None) -> Tensor:
-    """Counts the uniform numbers below `probs` by bisection: the median of those left is a beta number."""
-    left, chance = count.double().nan_to_num(0, 0, 0), probs.double()
-    successes = zeros_like(left)
-    while not left.is_meta and all_slices(live := left > 0).any():
-        rank = (left / 2).floor() + 1
-        lower, upper = (log_gamma_numbers(n, generator) for n in (rank, (left + 1 - rank).clamp(min=1)))
-        median = (lower - upper).sigmoid()
-        below = median < chance
-        successes += rank * (below & live)
-        left = (left - rank).where(below, rank - 1).where(live, 0)
-        chance = ((chance - median) / (1 - median)).where(below, chance / median)
-    return successes.to(probs.dtype)
+    """For operands of one shape."""
+    result = empty_like(probs)
+    return result if result.is_meta else draw(result, "binomial", generator, count, probs)
 
 
 @composite("torch")
@@ -69,7 +87,5 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) ->
         raise RuntimeError(f"binomial needs count and prob in one dtype, not {count.dtype} and {prob.dtype}")
     twister_of(generator, count.device)  # refuses a wrong one even if nothing is drawn
     shape = _C.broadcast_shapes([count.shape, prob.shape])
-    trials, chances = count.detach().floor().expand(shape), prob.detach().expand(shape)
-    result = draw_binomial(trials, chances, generator)
-    result = result.where((trials + chances).isfinite(), trials * chances.clamp(max=1))
-    return _depending_on(_depending_on(result.masked_fill((trials <= 0) | (chances <= 0), 0), count), prob)
+    result = draw_binomial(count.detach().expand(shape), prob.detach().expand(shape), generator)
+    return _depending_on(_depending_on(result, count), prob)

@@ -25,7 +25,7 @@ from penlight._ops.reductions.common import (
     total_type,
     with_kept_dims,
 )
-from penlight._ops.reductions.scans import products_before
+from penlight._ops.reductions.scans import _products_of_others
 
 _ORDERED = "bool int float"
 
@@ -117,9 +117,8 @@ def prod(
 
 @derivative(prod, "input")
 def _(grad: Tensor, input: Tensor, dim: int | None) -> Tensor:
-    # Dividing the product by each element would fail at zeros.
     factors, along = (widened(input).flatten(), 0) if dim is None else (widened(input), dim)
-    others = products_before(factors, along) * products_before(factors.flip(along), along).flip(along)
+    others = _products_of_others(factors, along)
     return with_kept_dims(grad, input.shape, dim) * others.reshape(input.shape).conj()
 
 

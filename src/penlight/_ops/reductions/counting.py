@@ -76,7 +76,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if minlength < 0 or (len(input) and input.min() < 0):
         raise RuntimeError("bincount takes no negative values and no negative minlength")
     if weights is None or not len(input):
-        weights = _full(input.shape, 1, dtypes.int64, input.device)
+        weights = _full((), 1, dtypes.int64, input.device).expand(input.shape)
     elif weights.dtype is not dtypes.float32:
         weights = weights.double()
     bins = max(minlength, input.max().item() + 1 if len(input) else 0)

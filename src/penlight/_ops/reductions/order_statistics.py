@@ -30,13 +30,20 @@ def _picked(input: Tensor, dim: int, indices: Tensor, keepdim: bool) -> tuple[Te
 
 
 @composite()
+def _index_at_rank(input: Tensor, dim: int, ranks: Tensor) -> Tensor:
+    """The index that a stable sort puts at each line's rank. `ranks` has the size 1 along `dim`."""
+    return gather(sorted_order(input, dim, False), dim, ranks)
+
+
+@composite()
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> return_types.kthvalue:
     """The `k`-th smallest value along `dim`, counted from 1, and its index."""
     require_kind("kthvalue", input.dtype, "int float")
     candidates = _candidates("kthvalue", input, dim)
     if not 1 <= k <= candidates.size(dim):
         raise RuntimeError(f"kthvalue: k must be from 1 to {candidates.size(dim)}, but it is {k}")
-    indices = sorted_order(candidates, dim, False, k).narrow(dim, k - 1, 1).clone()
+    ranks = _full(candidates.narrow(dim, 0, 1).shape, k - 1, dtypes.int64, input.device)
+    indices = _index_at_rank(candidates.detach(), dim, ranks)
     return return_types.kthvalue(*_picked(input, dim, indices, keepdim))
 
 
@@ -52,7 +59,7 @@ def _median(name: str, input: Tensor, dim: int | None, keepdim: bool) -> Any:
     rank = (numbers - 1).clamp(min=0) // 2
     if name == "median":  # the first NaN ranks right after the numbers
         rank = rank.where(numbers == size, numbers)
-    indices = gather(sorted_order(candidates, dim, False), dim, rank)
+    indices = _index_at_rank(candidates.detach(), dim, rank)
     return getattr(return_types, name)(*_picked(input, dim, indices, keepdim))
 
 

@@ -35,6 +35,7 @@ def _length(tensor: Tensor, dim: int) -> int:
     return tensor.shape[dim] if tensor.ndim else 1
 
 
+@composite()
 def _carry_back(terms: Tensor, factors: Tensor, dim: int) -> Tensor:
     """Solves `total[i] = terms[i] + factors[i] * total[i + 1]`, doubling the reach at each step.
 
@@ -75,6 +76,12 @@ def products_before(input: Tensor, dim: int) -> Tensor:
         return input.new_ones(input.shape)
     first = input.new_ones(input.narrow(dim, 0, 1).shape)
     return cat([first, cumprod(input.narrow(dim, 0, length - 1), dim)], dim)
+
+
+@composite()
+def _products_of_others(input: Tensor, dim: int) -> Tensor:
+    """For each element, the product of all the others. Dividing the whole product would fail at zeros."""
+    return products_before(input, dim) * products_before(input.flip(dim), dim).flip(dim)
 
 
 @derivative(cumprod, "input")

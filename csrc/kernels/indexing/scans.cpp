@@ -1,0 +1,123 @@
+#include "kernels/indexing/scans.h"
+
+#include "core/thread_pool.h"
+#include "kernels/vector_math.h"
+
+namespace penlight::kernels {
+namespace {
+
+constexpr int64_t kGrain = 1 << 13;
+
+// Calls `body(line, start)`, where `start` is the index of the line's first element.
+template <class Body>
+void for_each_line(Lines lines, const Body& body) {
+  parallel_for(lines.count, kGrain / lines.length, [&](int64_t begin, int64_t end) {
+    for (int64_t line = begin; line < end; ++line) body(line, line * lines.length);
+  });
+}
+
+template <bool kLargest, class T>
+void hold_records(const T* values, int64_t length, int64_t* indices) {
+  T record = values[0];
+  int64_t holder = 0, at = 0;
+  for (; at < length && values[at] == values[at]; ++at) {
+    const T value = values[at];
+    holder = std::max(holder, at & -int64_t{kLargest ? value >= record : value <= record});
+    record = kLargest ? std::max(record, value) : std::min(record, value);
+    indices[at] = holder;
+  }
+  for (; at < length; ++at) indices[at] = holder = values[at] != values[at] ? at : holder;
+}
+
+// The sum so far is exp(peak) (1 + rest).
+template <class T>
+void log_running_sum(const T* values, int64_t length, T* result) {
+  constexpr int64_t kBlock = 256;
+  double peaks[kBlock], terms[kBlock], gaps[kBlock], peak = -INFINITY, rest = -1;
+  for (int64_t first = 0; first < length; first += kBlock) {
+    const int64_t count = std::min(kBlock, length - first);
+    for (int64_t at = 0; at < count; ++at) {
+      const double value = values[first + at];
+      gaps[at] = value == peak ? 0 : value - peak;  // equal infinities have no difference
+      peaks[at] = peak = std::max(peak, value);
+    }
+    for_each_vector<double>(count, [&](auto at) { at.store(terms, exp(-absolute(at.load(gaps)))); });
+    for (int64_t at = 0; at < count; ++at)
+      terms[at] = rest = gaps[at] > 0 ? (rest + 1) * terms[at] : rest + terms[at];
+    for_each_vector<double>(count, [&](auto at) { at.store(terms, at.load(peaks) + log1p(at.load(terms))); });
+    std::copy_n(terms, count, result + first);
+  }
+}
+
+}  // namespace
+
+template <class T>
+void products(Lines lines, const T* input, T* result) {
+  using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
+  // Neighbouring stretches are multiplied side by side. Interleaved ones would part large factors from the
+  // small ones next to them, and overflow.
+  constexpr int kStretches = 8;
+  const int64_t length = lines.length, stretch = length / kStretches;
+  for_each_line(lines, [=](int64_t line, int64_t start) {
+    const T* values = input + start;
+    Total parts[kStretches], total = 1;
+    std::fill_n(parts, kStretches, 1);
+    for (int64_t at = 0; at < stretch; ++at) {
+#pragma GCC unroll 8
+      for (int part = 0; part < kStretches; ++part) parts[part] *= values[part * stretch + at];
+    }
+#pragma GCC unroll 8
+    for (int part = 0; part < kStretches; ++part) total *= parts[part];
+    int64_t at = kStretches * stretch;
+    if (total != total) total = 1, at = 0;  // perhaps only a stretch overflowed, after a zero
+    for (; at < length; ++at) total *= values[at];
+    result[line] = total;
+  });
+}
+
+template <class T>
+void record_holders(Lines lines, bool largest, const T* input, int64_t* indices) {
+  for_each_line(lines, [=](int64_t, int64_t start) {
+    (largest ? hold_records<true, T> : hold_records<false, T>)(input + start, lines.length, indices + start);
+  });
+}
+
+template <class T>
+void log_running_sums(Lines lines, const T* input, T* result) {
+  for_each_line(
+      lines, [=](int64_t, int64_t start) { log_running_sum(input + start, lines.length, result + start); });
+}
+
+template <class T>
+void products_of_others(Lines lines, const T* input, T* result) {
+  for_each_line(lines, [=](int64_t, int64_t start) {
+    const int64_t end = start + lines.length;
+    double before = 1, after = 1;
+    for (int64_t at = start; at < end; before *= input[at++]) result[at] = before;
+    for (int64_t at = end - 1; at >= start; after *= input[at--]) result[at] *= after;
+  });
+}
+
+template <class T>
+void carry_back(Lines lines, const T* terms, const T* factors, T* result) {
+  for_each_line(lines, [=](int64_t line, int64_t start) {
+    int64_t at = start + lines.length - 1;
+    double total = result[at] = terms[at];
+    while (--at >= start) result[at] = total = terms[at] + factors[at - line] * total;
+  });
+}
+
+template void products(Lines, const float*, float*);
+template void products(Lines, const double*, double*);
+template void products(Lines, const int64_t*, int64_t*);
+template void record_holders(Lines, bool, const float*, int64_t*);
+template void record_holders(Lines, bool, const double*, int64_t*);
+template void record_holders(Lines, bool, const int64_t*, int64_t*);
+template void log_running_sums(Lines, const float*, float*);
+template void log_running_sums(Lines, const double*, double*);
+template void products_of_others(Lines, const float*, float*);
+template void products_of_others(Lines, const double*, double*);
+template void carry_back(Lines, const float*, const float*, float*);
+template void carry_back(Lines, const double*, const double*, double*);
+
+}  // namespace penlight::kernels

@@ -1,0 +1,25 @@
+// Totals into bins and bags. T is float or double, and operands are contiguous.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace penlight::kernels {
+
+// Counts the values from `low` to `high` in equal bins. `width` is their positive, finite difference.
+template <class T>
+void count_in_bins(std::span<const T> values, T low, T high, T width, std::span<int64_t> counts);
+
+template <class T>
+struct Links {
+  int64_t count;
+  const int64_t *from, *to;  // rows, all in range
+  const T* scales;           // or null
+};
+
+// Makes each of the `rows` of `result` the sum, in order, of the scaled rows of `table` that are linked to
+// it.
+template <class T>
+void sum_linked_rows(const Links<T>& links, int64_t rows, int64_t width, const T* table, T* result);
+
+}  // namespace penlight::kernels

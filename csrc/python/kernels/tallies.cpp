@@ -1,0 +1,55 @@
+// Histograms, and the sums of embedding bags.
+#include "kernels/indexing/tallies.h"
+
+#include <cmath>
+
+#include "kernels/indexing/lookup.h"
+#include "python/kernels/reducing.h"
+
+namespace penlight {
+namespace {
+
+Maybe<Array> count_in_bins(const Dense& input, int64_t bins, double low, double high) {
+  const double width = input.dtype == DType::Float64 ? high - low : float(high - low);
+  if (bins < 1 || !(width > 0) ||
+      std::isinf(input.dtype == DType::Float64 ? width * bins : float(width * bins)))
+    return kDeclined;
+  const Array counts = Array::zeros({bins}, DType::Int64);
+  const ReleaseGil unlocked(input.numel());
+  with_real_type(input.dtype, [&]<class T>(T) {
+    kernels::count_in_bins<T>({input.data<T>(), size_t(input.numel())}, low, high, width,
+                              {counts.data<int64_t>(), size_t(bins)});
+  });
+  return counts.converted(input.dtype);
+}
+
+// A copy that no other thread can change, if every row is one of `size`.
+std::optional<Array> checked_rows(const Array& rows, int64_t size) {
+  if (rows.dim() != 1 || (rows.dtype != DType::Int64 && rows.dtype != DType::Int32)) return {};
+  const Array own = Array::empty(rows.sizes, DType::Int64);
+  copy(own, rows);
+  return kernels::all_in_range(own.data<int64_t>(), own.numel(), size, false) ? std::optional(own)
+                                                                              : std::nullopt;
+}
+
+Maybe<Array> bag_sums(const Dense& table, const Array& indices, const Array& bags, int64_t count,
+                      const std::optional<Dense>& scales) {
+  if (table.dim() != 2 || table.numel() == 0 || count < 1 || indices.sizes != bags.sizes ||
+      (scales && scales->sizes != bags.sizes))
+    return kDeclined;
+  const std::optional<Array> from = checked_rows(indices, table.size(0)), to = checked_rows(bags, count);
+  if (!from || !to) return kDeclined;
+  const Array result = Array::empty({count, table.size(1)}, table.dtype);
+  const ReleaseGil unlocked(from->numel() * table.size(1));
+  with_real_type(table.dtype, [&]<class T>(T) {
+    kernels::sum_linked_rows<T>(
+        {from->numel(), from->data<int64_t>(), to->data<int64_t>(), data_or_null<T>(scales)}, count,
+        table.size(1), table.data<T>(), result.data<T>());
+  });
+  return result;
+}
+
+const Bindings bindings{bind<count_in_bins>("count_in_bins"), bind<bag_sums>("bag_sums")};
+
+}  // namespace
+}  // namespace penlight

@@ -1,0 +1,29 @@
+"""Order statistics, searches in sorted rows, and histograms."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from penlight import _C
+from penlight._core import dtypes
+from penlight._core.tensor import Operand, Tensor
+from penlight._dispatch.kernels import tuned
+from penlight._ops.indexing import searching
+from penlight._ops.reductions import histograms, order_statistics
+
+tuned(order_statistics._index_at_rank)(_C.index_at_rank)
+tuned(order_statistics._mode_index)(_C.mode_index)
+
+
+@tuned(searching._searchsorted)
+def _(sequence: Tensor, values: Operand, right: bool, out_int32: bool) -> Any:
+    return (
+        _C.searchsorted(sequence, values, right, out_int32) if isinstance(values, Tensor) else NotImplemented
+    )
+
+
+@tuned(histograms._histc, dtypes.float32, dtypes.float64)
+def _(input: Tensor, bins: int, min: float, max: float) -> Any:
+    if min == max and input.numel():
+        min, max = input.amin().item(), input.amax().item()
+    return _C.count_in_bins(input, bins, min, max)
