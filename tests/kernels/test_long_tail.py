@@ -179,3 +179,23 @@ def test_integer_products_wrap_as_the_definition_does(dtype):
     )
     for operands in ((left, right), (left.view(2, 35, 301), right), (left[0], right), (left, right[:, 0])):
         assert penlight.matmul(*operands).equal(defined(penlight.matmul, *operands))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["add", "sub", "mul"])
+def test_complex_arithmetic_agrees_with_the_definition(name, dtype):
+    waves, op = penlight.view_as_complex(noise(131, 131, 2, dtype=dtype)), getattr(penlight, name)
+    for other in (waves, waves.t(), waves[0].conj(), waves[:, :1], waves.real, 2, 0.5 - 3j, waves[0, 0]):
+        result, expected = op(waves.t(), other), defined(op, waves.t(), other)
+        assert (result.dtype, result.stride()) == (expected.dtype, expected.stride())
+        harness.assert_close(result, expected, dtype)
+        harness.assert_same_bits(getattr(harness.stepped(waves.t()), f"{name}_")(other), result)
+
+
+def test_complex_magnitudes_keep_their_range():
+    parts = penlight.tensor([0, -1e-42, 3e-30, 1, -2e38, math.inf, math.nan])
+    waves = penlight.view_as_complex(penlight.cartesian_prod(parts, parts))
+    for count in range(len(waves) + 1):
+        np.testing.assert_allclose(
+            waves[:count].conj().abs(), np.hypot(waves.real[:count].numpy(), waves.imag[:count].numpy()), 2e-7
+        )

@@ -10,7 +10,7 @@ from tests.resources.processes import in_fresh_process
     [
         "torch.nn.Linear(2, 2)",
         "__import__('penlight.distributions').distributions.Normal",
-        "torch.ones(3).cummax(0)",
+        "torch.isin(torch.ones(3), torch.ones(2))",
     ],
     ids=["by attribute", "by statement", "numpy"],
 )

@@ -4,7 +4,7 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes
-from penlight._dispatch.kernels import tuned, tuned_pointwise
+from penlight._dispatch.kernels import tuned, tuned_in_place, tuned_pointwise
 from penlight._ops.nn import activations, binary_losses, rectifiers, regression_losses, smooth_activations
 from penlight._ops.pointwise import (
     arithmetic,
@@ -65,6 +65,17 @@ for _module, _names in _NAMESAKES.items():
         tuned_pointwise(getattr(_module, _name))
 for _op, _loop in _BORROWERS:
     tuned_pointwise(_op, _loop)
+
+# Complex numbers have loops of their own, for the calls that the real ones decline.
+for _op, _plain, _into in (
+    (arithmetic.add, _C.complex_add, _C.complex_add_into),
+    (arithmetic.sub, _C.complex_sub, _C.complex_sub_into),
+    (arithmetic.mul, _C.complex_mul, _C.complex_mul_into),
+):
+    _real, _real_into = _C.pointwise_kernel(_op.__name__)
+    tuned(_op)(_C.either(_real, _plain))
+    tuned_in_place(_op)(_C.either(_real_into, _into))
+tuned(signs.abs)(_C.either(_C.pointwise_kernel("abs")[0], _C.complex_abs))
 
 _floored, _truncated = (_C.pointwise_kernel(name)[0] for name in ("floor_divide", "truncated quotient"))
 

@@ -213,7 +213,7 @@ def interpolate(
         elif reads:
             result = _blend(result, first + axis, *reads, old, False)
             if input.dtype is dtypes.uint8:
-                result = (result + 0.5).floor().clamp(0, 255)
+                result = result.add_(0.5).floor_().clamp_(0, 255)
     if first == 1:
         result = result.movedim(-1, 1)
     return (result.clone() if _C.same_storage(result, input) else result.to(input.dtype)).contiguous(format)

@@ -128,14 +128,16 @@ def _quantile(
     if interpolation not in _INTERPOLATIONS:
         raise RuntimeError(f"{name}: interpolation must be one of {_INTERPOLATIONS}, not {interpolation!r}")
     rows = input.reshape(-1) if dim is None else _candidates(name, input, dim).movedim(dim, -1)
-    ordered, last = rows.sort().values, rows.shape[-1] - 1
+    selects = fractions.numel() == 1 and rows.is_cpu  # which is quicker than a sort
+    ordered, last = rows if selects else rows.sort().values, rows.shape[-1] - 1
     numbers = (rows == rows).sum(-1, keepdim=True)
     ranks = fractions.reshape(-1) * (numbers - 1).clamp(min=0)
     if name == "quantile":  # a NaN ranks last
         ranks = ranks.where(numbers > last, last)
 
     def at(whole: Tensor) -> Tensor:
-        return gather(ordered, -1, whole.long().clamp(max=last))
+        places = whole.long().clamp(max=last)
+        return gather(ordered, -1, _index_at_rank(rows.detach(), -1, places) if selects else places)
 
     if interpolation in ("linear", "midpoint"):
         weight = ranks - ranks.detach().floor() if interpolation == "linear" else 0.5
