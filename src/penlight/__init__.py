@@ -110,7 +110,7 @@ _import_only.install(_C, Tensor)
 _pickled.adopt(__name__, globals().values())
 
 if TYPE_CHECKING:
-    from penlight import nn, optim
+    from penlight import nn, optim, sparse
     from penlight._aten.tags import Tag
     from penlight._compat.alias import install_as_torch
     from penlight._core.dlpack import from_dlpack, to_dlpack
@@ -123,6 +123,14 @@ if TYPE_CHECKING:
     from penlight.ao.low_bit import quantize_weights
     from penlight.compiler import compile
     from penlight.serialization import load, save
+    from penlight.sparse._construction import (
+        sparse_compressed_tensor,
+        sparse_coo_tensor,
+        sparse_csc_tensor,
+        sparse_csr_tensor,
+    )
+    from penlight.sparse._lobpcg import lobpcg
+    from penlight.sparse._products import hspmm, spmm
     from penlight.torch_version import __version__
 else:
     globals().update(_registry.EXPORTS["torch"])
@@ -175,6 +183,11 @@ _LAZY_FAMILIES = {
         q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point
         quantize_per_channel quantize_per_tensor quantize_per_tensor_dynamic
     """,
+    "penlight.sparse._construction": """
+        sparse_compressed_tensor sparse_coo_tensor sparse_csc_tensor sparse_csr_tensor
+    """,
+    "penlight.sparse._lobpcg": "lobpcg",
+    "penlight.sparse._products": "hspmm spmm",
     "penlight._compat.helpers": """
         _assert _assert_async _check _check_is_size _check_tensor_all _check_tensor_all_with _check_with
         _sample_dirichlet

@@ -20,7 +20,7 @@ def _rebuild_from_type_v2(rebuild: Callable[..., Tensor], cls: type, args: Seque
     if not rebuild.__name__.startswith("_rebuild"):
         raise TypeError(f"{rebuild!r} is not a function that rebuilds a tensor")
     plain = rebuild(*args)
-    if plain.is_quantized:  # PyTorch's are of the plain class
+    if plain.is_quantized or plain.layout is not Tensor.layout:  # PyTorch's are of the plain class
         return set_attributes(plain, state)
     return set_attributes(Tensor._make_subclass(cls, plain, plain.requires_grad), state)
 

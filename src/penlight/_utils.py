@@ -189,6 +189,16 @@ def _rebuild_qtensor(
     return rebuild(storage, storage_offset, size, stride, quantizer_params)
 
 
+def _rebuild_sparse_tensor(layout: Any, data: Any, *from_script: Any) -> Tensor:
+    from penlight.sparse._construction import rebuild
+
+    if from_script:
+        raise NotImplementedError(
+            "sparse tensors cannot be read from a TorchScript archive; save a state_dict()"
+        )
+    return rebuild(layout, data)
+
+
 def _rebuild_meta_tensor_no_storage(dtype: dtype, size: Ints, stride: Ints, requires_grad: bool) -> Tensor:
     return _C.empty(size, stride, dtype, META).requires_grad_(requires_grad)
 

@@ -245,7 +245,7 @@ def test_a_trusted_file_cannot_nest_tuples_past_the_stack():
 def test_tensors_that_penlight_lacks_are_refused_by_kind(weights_only):
     content = saved(torch.ones(2, dtype=torch.uint16))
     for old, new, kind in [
-        (b"_rebuild_tensor_v3", b"_rebuild_sparse_tensor", "sparse tensors"),
+        (b"_rebuild_tensor_v3", b"_rebuild_nested_tensor", "nested tensors"),
         (b"torch.storage\nUntypedStorage", b"torch\nQUInt4x2Storage", "4-bit quantized tensors"),
         (b"uint16", b"float8_e5m2", "float8_e5m2, a dtype"),
     ]:

@@ -8,27 +8,27 @@ import pytest
 from penlight._cli import UsageError, check
 
 PROGRAM = """\
-import torch as th, torch.sparse
+import torch as th, torch.nested
 import torch.nn.functional as F
 from torch import (nn,
-                   sparse_coo_tensor)
+                   sparse_bsr_tensor)
 from torch.fx import symbolic_trace as trace
 raise SystemExit("it ran")
 ops = th.linalg
 x = ops.nothing(F.relu(nn.Linear(2, 2).weight), F.nothing)
-x.to_sparse().to(th.float8_e5m2)
+x.to_sparse_bsr().to(th.float8_e5m2)
 def shadowed(nn, values):
     return nn.anything, values.values(), later.nothing
 th.backends.cudnn.anything = th.ones(1).shape, th.float32.itemsize
 import penlight.optim as later
 """
 GAPS = """\
-1: torch.sparse is missing
-4: torch.sparse_coo_tensor is missing
+1: torch.nested is missing
+4: torch.sparse_bsr_tensor is missing
 5: torch.fx.symbolic_trace can be imported, but raises when used
 8: torch.linalg.nothing is missing
 8: torch.nn.functional.nothing is missing
-9: torch.Tensor.to_sparse is missing
+9: torch.Tensor.to_sparse_bsr is missing
 9: torch.float8_e5m2 can be named, but no tensor has it
 11: torch.optim.nothing is missing
 """

@@ -16,7 +16,6 @@ from penlight._compat.coverage import Gap, find_gap, recorded_names
 from penlight._names import import_only_table as table
 
 ROOT = Path(__file__).parents[2]
-SPARSE = {"torch.Tensor.to_sparse", "torch.sparse_coo_tensor", "torch.spmm"}
 # For names that only an instance has.
 INSTANCES = {
     "torch.finfo": torch.finfo,
@@ -45,7 +44,7 @@ def imported(module, name):
 @pytest.mark.parametrize(("owner", "names"), list(used_names()), ids=[owner for owner, _ in used_names()])
 def test_used_names_exist(owner, names):
     found = INSTANCES[owner]() if owner in INSTANCES else eval(owner)
-    assert [name for name in names if not hasattr(found, name) and f"{owner}.{name}" not in SPARSE] == []
+    assert [name for name in names if not hasattr(found, name)] == []
 
 
 def test_refused_names_raise_when_used():
@@ -89,7 +88,7 @@ def test_a_missing_name_says_so(path):
 
 def test_a_missing_method_of_tensors_says_so():
     missing = [name for name in recorded_names()["torch.Tensor"] if not hasattr(torch.Tensor, name)]
-    assert "to_sparse" in missing
+    assert "to_sparse_bsr" in missing
     for name in missing:
         with pytest.raises(AttributeError, match=f"Tensor.{name}, but penlight does not provide it"):
             getattr(torch.ones(1), name)

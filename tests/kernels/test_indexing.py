@@ -150,15 +150,6 @@ def test_embedding_gradient_skips_padding_and_scales_by_frequency():
     assert weight.grad.flatten().tolist() == [0, 1.5, 8, 0]
 
 
-def test_sparse_gradients_are_refused():
-    weight, words = penlight.ones(3, 2, requires_grad=True), penlight.tensor([[1]])
-    with pytest.raises(NotImplementedError, match="sparse"):
-        functional.embedding(words, weight, sparse=True)
-    with pytest.raises(NotImplementedError, match="sparse"):
-        weight.gather(0, words, sparse_grad=True).sum().backward()
-    assert functional.embedding(words, weight.detach(), sparse=True).tolist() == [[[1, 1]]]
-
-
 def test_out_may_not_be_an_input():
     x, index = penlight.tensor([1.0, 2.0]), penlight.tensor([1, 0])
     for call in (

@@ -31,8 +31,8 @@ def test_what_cannot_be_optimized_is_refused():
         optim.Muon(nn.Linear(2, 2).parameters())
     with pytest.raises(ValueError, match="d is"):
         optim.Adafactor([torch.ones(1)], d=0.5)
-    with pytest.raises(NotImplementedError, match="sparse"):
-        optim.SparseAdam([torch.ones(1)])
+    with pytest.raises(ValueError, match="dense"):
+        optim.SparseAdam([torch.ones(1).to_sparse()])
 
 
 @pytest.mark.parametrize(

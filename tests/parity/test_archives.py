@@ -32,7 +32,7 @@ torch.save(torch.ones(3).to(torch.float8_e4m3fn), "float8.pt")
 
 torch.export.save(torch.export.export(model[3], (torch.ones(1, 12),)), "program.pt2")
 torch.jit.freeze(torch.jit.script(model[3])).save("frozen.pt")
-torch.save({"a": torch.eye(2).to_sparse()}, "sparse.pt")
+torch.save({"a": torch.eye(2).to_sparse_bsr(1)}, "blocks.pt")
 quantized = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(2, 2)))
 torch.save(torch.ao.nn.quantized.Conv1d(1, 1, 1), "quantized-static.pt")
 torch.jit.script(quantized).save("quantized-script.pt")
@@ -82,7 +82,8 @@ def test_a_file_from_a_gpu_asks_for_map_location(folder):
     [
         ("program.pt2", "torch.export"),
         ("frozen.pt", "constants of its code"),
-        *((f"sparse{form}.pt", "sparse tensors") for form in ("", "-script")),
+        ("blocks.pt", "sparse layouts"),
+        ("sparse-script.pt", "sparse tensors"),
         ("quantized-static.pt", "only the dynamic"),
         ("quantized-script.pt", "packs its own state"),
     ],

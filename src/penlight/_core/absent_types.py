@@ -1,4 +1,4 @@
-"""The dtypes and layouts that no tensor has here. Libraries compare with them, and key tables by them."""
+"""The dtypes and layouts that no dense tensor has. Libraries compare with them, and key tables by them."""
 
 from penlight._core.dtypes import dtype
 from penlight._core.value_types import contiguous_format, layout

@@ -162,10 +162,12 @@ def tensor_text(tensor: Tensor) -> str:
 
 
 def with_notes(opening: str, plain: Tensor, notes: list[str]) -> str:
-    indent = len(opening)
-    text = opening + _values_text(plain, indent)
+    return closed_with(opening + _values_text(plain, len(opening)), len(opening), notes)
+
+
+def closed_with(text: str, indent: int, notes: list[str], on_new_line: bool = False) -> str:
     # The last line of the values counts as two characters longer than it is.
-    used = len(text.rpartition("\n")[2]) + 2
+    used = _options["linewidth"] if on_new_line else len(text.rpartition("\n")[2]) + 2
     for note in notes:
         if used + 2 + len(note) > _options["linewidth"]:
             text, used = f"{text},\n{' ' * indent}{note}", indent + len(note)

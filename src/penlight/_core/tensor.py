@@ -151,8 +151,49 @@ class Tensor(_Base):
         return False
 
     def to_dense(self, dtype: value_types.dtype | None = None, *, masked_grad: bool = True) -> Tensor:
-        """The tensor in `dtype`, since every tensor is dense."""
+        """The tensor with all its elements stored, in `dtype`."""
         return self.to(dtype=dtype)
+
+    def to_sparse(
+        self,
+        sparse_dim: int | None = None,
+        *,
+        layout: value_types.layout | None = None,
+        blocksize: Sequence[int] | None = None,
+        dense_dim: int | None = None,
+    ) -> Tensor:
+        """The elements that are not zero, in COO by default. Dimensions after `sparse_dim` stay dense."""
+        return upcalls.to_sparse(self, sparse_dim, layout, blocksize, dense_dim)
+
+    def to_sparse_coo(self) -> Tensor:
+        """The tensor as a list of coordinates and values."""
+        return self.to_sparse()
+
+    def to_sparse_csr(self, dense_dim: int | None = None) -> Tensor:
+        """The matrix with its entries listed row by row."""
+        return self.to_sparse(layout=upcalls.sparse_csr, dense_dim=dense_dim)
+
+    def to_sparse_csc(self, dense_dim: int | None = None) -> Tensor:
+        """The matrix with its entries listed column by column."""
+        return self.to_sparse(layout=upcalls.sparse_csc, dense_dim=dense_dim)
+
+    def sparse_mask(self, mask: Tensor) -> Tensor:
+        """A sparse tensor of the elements at which the sparse `mask` has an entry."""
+        return upcalls.sparse_mask(self, mask)
+
+    def sparse_dim(self) -> int:
+        """The number of dimensions along which only some elements are stored."""
+        return 0
+
+    def dense_dim(self) -> int:
+        """The number of dimensions along which all elements are stored."""
+        return self.ndim
+
+    def coalesce(self) -> Any:
+        """Something that only a sparse tensor has."""
+        raise RuntimeError("this tensor is dense, and has no list of entries; see to_sparse()")
+
+    is_coalesced = indices = values = crow_indices = col_indices = ccol_indices = row_indices = coalesce
 
     def dequantize(self) -> Tensor:
         """The values in float32."""

@@ -138,7 +138,7 @@ class memory_format(_Constant):
 
 
 class layout(_Constant):
-    """How elements are stored. Every tensor is `strided`."""
+    """How elements are stored: `strided`, or one of the sparse layouts."""
 
     __module__ = "penlight"
 

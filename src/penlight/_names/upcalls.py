@@ -27,7 +27,14 @@ _HOMES = {
     "_aten.modes": "no_dispatch",
     "amp._state": "is_autocast_enabled",
     "amp.autocast_mode": "autocast",
-    "_utils": "_rebuild_qtensor deep_copy_tensor reduce_tensor restore_state",
+    "_core.absent_types": "sparse_csc sparse_csr",
+    "sparse._construction": "to_sparse",
+    "sparse._copies": "sparse_mask",
+    "sparse._lookups": "SparseEmbedding sparse_gather_gradient",
+    "_utils": """
+        _rebuild_parameter _rebuild_parameter_with_state _rebuild_qtensor _rebuild_sparse_tensor
+        deep_copy_tensor reduce_tensor restore_state
+    """,
     "nn.parameter": "Parameter",
     "serialization._legacy": "storage_bytes",
     "serialization._load": "load",

@@ -37,6 +37,12 @@ def check_options(owner: str, ranges: tuple[tuple[str, Range], ...], options: di
             raise ValueError(f"{owner}: {name} is {options[name]}, but has to be {needed}")
 
 
+def refuse_sparse_gradients(optimizer: Optimizer) -> None:
+    raise RuntimeError(
+        f"{type(optimizer).__name__} does not take sparse gradients; use SparseAdam, SGD or Adagrad"
+    )
+
+
 def scalar(value: float) -> Tensor:
     wide = penlight.get_default_dtype() == penlight.float64
     return penlight.full((), value, dtype=penlight.float64 if wide else penlight.float32, device="cpu")
@@ -115,8 +121,29 @@ class ElementwiseOptimizer(Optimizer):
             with penlight.enable_grad():
                 loss = closure()
         for group in self.param_groups:
-            self._step_group([param for param in group["params"] if param.grad is not None], group)
+            params = [param for param in group["params"] if param.grad is not None]
+            if any(param.grad.layout is not penlight.strided for param in params):
+                params = self._step_sparse_gradients(params, group)
+            self._step_group(params, group)
         return loss
+
+    def _step_sparse_gradients(self, params: list[Any], group: Group) -> list[Any]:
+        """Updates those of `params` that have a sparse gradient, and returns the others."""
+        if type(self)._sparse_update is ElementwiseOptimizer._sparse_update:
+            refuse_sparse_gradients(self)
+        if group["weight_decay"] != 0 or group["differentiable"]:
+            raise RuntimeError(
+                "weight_decay and differentiable=True need dense gradients; leave sparse=False"
+            )
+        with penlight.no_grad():
+            for param in params:
+                if (grad := param.grad).layout is not penlight.strided:
+                    self._sparse_update(param, -grad if group["maximize"] else grad, group)
+        return [param for param in params if param.grad.layout is penlight.strided]
+
+    def _sparse_update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        """The step for a sparse gradient, to which `maximize` has been applied."""
+        raise NotImplementedError
 
     def _step_group(self, params: list[Any], group: Group) -> None:
         names = self._state_names(group)

@@ -7,7 +7,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
-from penlight.optim._elementwise import Range, State, check_options
+from penlight.optim._elementwise import Range, State, check_options, refuse_sparse_gradients
 from penlight.optim.optimizer import Group, Optimizer, ParamsT
 
 
@@ -30,6 +30,8 @@ class WholeTensorOptimizer(Optimizer):
         live = [(p, group) for group in self.param_groups for p in group["params"] if p.grad is not None]
         if any(param.is_complex() for param, _ in live):
             raise RuntimeError(f"{type(self).__name__} takes real parameters only")
+        if any(param.grad.layout is not penlight.strided for param, _ in live):
+            refuse_sparse_gradients(self)
         with penlight.no_grad():
             for param, group in live:
                 self._update(param, param.grad, self.state[param], group)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from penlight import Tensor
 from penlight.optim._elementwise import NON_NEGATIVE, ElementwiseOptimizer, State, filled_like
+from penlight.optim._sparse import used_elements
 from penlight.optim.optimizer import Group, ParamsT
 
 
@@ -61,6 +62,15 @@ class Adagrad(ElementwiseOptimizer):
         if name == "sum":
             return filled_like(param, group["initial_accumulator_value"])
         return super()._initial_state(name, param, group)
+
+    def _sparse_update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        self._fill_state(param, group)
+        state = self.state[param]
+        state["step"] += 1
+        with used_elements(grad, param, state["sum"]) as (slopes, values, squares):
+            own = {"step": state["step"], "sum": squares}
+            values.copy_(self._moved(values, slopes, own, group))
+            squares.copy_(own["sum"])
 
     def _moved(self, value: Tensor, grad: Tensor, state: State, group: Group) -> Tensor:
         rate = group["lr"] / (1 + (state["step"].item() - 1) * group["lr_decay"])

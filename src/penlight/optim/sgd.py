@@ -59,11 +59,31 @@ class SGD(ElementwiseOptimizer):
                 del own["momentum_buffer"]
 
     def _step_group(self, params: list[Any], group: Group) -> None:
+        for state in filter(None, map(self.state.get, params)) if group["momentum"] != 0 else ():
+            if getattr(
+                state.get("momentum_buffer"), "is_sparse", False
+            ):  # from the steps before this dense one
+                state["momentum_buffer"] = state["momentum_buffer"].to_dense()
         if group["dampening"] != 0 and group["momentum"] != 0:
             fresh = [param for param in params if "momentum_buffer" not in self.state[param]]
             params = [param for param in params if "momentum_buffer" in self.state[param]]
             super()._step_group(fresh, {**group, "dampening": 0})
         super()._step_group(params, group)
+
+    def _sparse_update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        momentum, direction = group["momentum"], grad
+        if momentum != 0:
+            state = self.state[param]
+            fresh = grad.coalesce() if grad.is_sparse else grad  # or the buffer would grow with every step
+            if "momentum_buffer" in state:
+                state["momentum_buffer"] = (
+                    momentum * state["momentum_buffer"] + (1 - group["dampening"]) * fresh
+                )
+            else:
+                state["momentum_buffer"] = fresh.clone()
+            velocity = state["momentum_buffer"]
+            direction = momentum * velocity + grad if group["nesterov"] else velocity
+        param.add_(direction, alpha=-float(group["lr"]))
 
     def _state_names(self, group: Group) -> list[str]:
         return ["momentum_buffer"] if group["momentum"] != 0 else []

@@ -8,7 +8,11 @@ from penlight._names import pickled
 
 # How the full names start that only a kind of tensor which penlight lacks can need.
 _LACKING = {
-    "sparse": ("torch._utils._rebuild_sparse", "torch.sparse.", "torch.cuda.sparse."),
+    "early or semi-structured sparse": (
+        "torch._utils._rebuild_sparse_csr",
+        "torch.sparse.",
+        "torch.cuda.sparse.",
+    ),
     "nested": ("torch._utils._rebuild_nested", "torch.nested."),
     "wrapper-subclass": ("torch._utils._rebuild_wrapper_subclass",),
     "2-bit or 4-bit quantized": ("torch.QUInt2x4", "torch.QUInt4x2"),

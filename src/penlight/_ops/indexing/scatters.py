@@ -10,6 +10,7 @@ from penlight._dispatch.arrays import write_at
 from penlight._dispatch.definitions import composite, derivative, keep_out_apart, primitive
 from penlight._dispatch.rules import check_fill, wrap_dim
 from penlight._dispatch.spec import Array, ArrayModule, ArrayOperand, Spec
+from penlight._names import upcalls
 from penlight._ops.indexing.checks import check_range, like, require_index_type, require_storable
 from penlight._ops.indexing.flat import take
 from penlight._ops.shape.copies import _full
@@ -79,7 +80,7 @@ def gather(xp: ArrayModule, input: Array, dim: int, index: Array, *, sparse_grad
 @derivative(gather, "input")
 def _(grad: Tensor, input_shape: Ints, dim: int, index: Tensor, sparse_grad: bool) -> Tensor:
     if sparse_grad:
-        raise NotImplementedError("gather: there are no sparse gradients; leave sparse_grad=False")
+        return upcalls.sparse_gather_gradient(grad, input_shape, dim, index)
     return scatter_add.in_place(grad.new_zeros(input_shape), dim, index, grad)
 
 

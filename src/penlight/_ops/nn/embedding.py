@@ -9,6 +9,7 @@ from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
 from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._names import upcalls
 from penlight._ops.indexing.checks import OutOfRangeError, check_range, require_index_type
 from penlight._ops.indexing.selections import index_add, index_select
 from penlight._ops.shape.copies import _full
@@ -83,11 +84,11 @@ def embedding(
 
     The row `padding_idx` gets no gradient. With `max_norm`, longer rows are first shortened in `weight`.
     """
-    if sparse and weight.requires_grad and _C.is_grad_enabled():
-        raise NotImplementedError("embedding: there are no sparse gradients; leave sparse=False")
     padding_row = padding_row_of(weight, padding_idx)
     if max_norm is not None:
         embedding_renorm_(weight, input, max_norm, norm_type)
+    if sparse and weight.requires_grad and _C.is_grad_enabled():
+        return upcalls.SparseEmbedding.apply(weight, input, padding_row, scale_grad_by_freq)
     return _embedding(weight, input, padding_row, scale_grad_by_freq)
 
 

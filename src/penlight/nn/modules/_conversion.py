@@ -57,7 +57,12 @@ def keeping_aliases(cast: Convert, tensors: Iterable[Tensor]) -> Convert:
     """An elementwise `cast` after which those of `tensors` that shared a storage still do."""
     sharers: dict[Any, list[Tensor]] = {}
     for tensor in tensors:
-        if not is_lazy(tensor) and not tensor.is_meta and tensor.numel():
+        if (
+            not is_lazy(tensor)
+            and not tensor.is_meta
+            and tensor.layout is penlight.strided
+            and tensor.numel()
+        ):
             # Not by address: memory whose address was asked for can no longer have its packed form kept.
             sharers.setdefault((tensor.untyped_storage(), tensor.dtype), []).append(tensor)
     group_of = {id(tensor): group for group in sharers.values() if len(group) > 1 for tensor in group}

@@ -44,7 +44,9 @@ class Transaction:
                         self.storages.add(tensor.untyped_storage())
 
     def copy(self, target: Tensor, source: Tensor) -> None:
-        if source.untyped_storage() in self.storages and not source.is_set_to(target):
+        if source.untyped_storage() in self.storages and (
+            source.layout is not penlight.strided or not source.is_set_to(target)
+        ):
             source = source.detach().clone()  # another write of this load may change it
         if self.deferred:
             return self.pending.append(lambda: target.copy_(source))
@@ -108,13 +110,15 @@ def _misfit(target: Tensor, source: object, assign: bool) -> str | None:
     if assign:
         if target.requires_grad and not (source.is_floating_point() or source.is_complex()):
             return f"needs gradients, which a {source.dtype} tensor cannot have"
+    elif source.layout is not target.layout:
+        return f"is in {source.layout} in the state, but in {target.layout} in the module; pass assign=True"
     elif source.is_meta and not target.is_meta:
         return "is on the meta device in the state, so it has no values to copy"
     elif _outgrows_storage(source) or _outgrows_storage(target):
         return "has a storage that was shrunk or released, so its values cannot be copied"
     elif target.is_inference() and not penlight.is_inference_mode_enabled():
         return "was made under inference_mode, so it cannot be written outside it; pass assign=True"
-    elif target._overlaps_itself():
+    elif target.layout is penlight.strided and target._overlaps_itself():
         return "has elements that share memory in the module, so it cannot be written; pass assign=True"
     return None
 

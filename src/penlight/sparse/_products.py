@@ -1,0 +1,296 @@
+"""Matrix products with sparse operands."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import penlight
+from penlight import _C
+from penlight._core.absent_types import sparse_coo
+from penlight._core.tensor import Tensor
+from penlight._dispatch.levels import parts_of
+from penlight.autograd.function import Function
+from penlight.sparse._elementwise import add
+from penlight.sparse._entries import Entries, check_range, listed, matches, totals
+from penlight.sparse._shapes import transpose
+from penlight.sparse._tensors import (
+    SparseTensor,
+    entries_of,
+    handles,
+    is_tracked,
+    refuse,
+    tensor_of,
+    terms_of,
+)
+
+
+def _is_native(*operands: Tensor) -> bool:
+    return all(
+        each.is_cpu
+        and each.is_floating_point()
+        and each.numel()
+        and not parts_of(each)
+        and not _C.is_watched(each)
+        for each in operands
+    )
+
+
+def _wide(tensor: Tensor) -> Tensor:
+    return tensor if tensor.dtype is penlight.float64 else tensor.float()
+
+
+class SparseMm(Function):
+    @staticmethod
+    def forward(
+        ctx: Any, rows: Tensor, columns: Tensor, values: Tensor, dense: Tensor, height: int
+    ) -> Tensor:
+        needs, ctx.depth = ctx.needs_input_grad, len(dense)
+        ctx.save_for_backward(rows, columns, values if needs[3] else None, dense if needs[2] else None)
+        return _C.sparse_product(rows, columns, _wide(values), _wide(dense), height).to(dense.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        rows, columns, values, dense = ctx.saved_tensors
+        for_values = None if dense is None else _sampled(rows, columns, grad, dense)
+        return (
+            None,
+            None,
+            for_values,
+            None if values is None else _spread(columns, rows, values, grad, ctx.depth),
+            None,
+        )
+
+
+class SampledMm(Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, columns: Tensor, left: Tensor, right: Tensor) -> Tensor:
+        ctx.save_for_backward(rows, columns, left, right)
+        return _C.sampled_product(rows, columns, _wide(left), _wide(right)).to(left.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        rows, columns, left, right = ctx.saved_tensors
+        for_left = _spread(rows, columns, grad, right, len(left)) if ctx.needs_input_grad[2] else None
+        return (
+            None,
+            None,
+            for_left,
+            _spread(columns, rows, grad, left, len(right)) if ctx.needs_input_grad[3] else None,
+        )
+
+
+class Mm(Function):
+    """A product that gives its sparse factor a gradient at every place, as if it were dense."""
+
+    @staticmethod
+    def forward(ctx: Any, sparse: Tensor, dense: Tensor) -> Tensor:
+        ctx.save_for_backward(sparse, dense)
+        return _matmul(sparse, dense)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        sparse, dense = ctx.saved_tensors
+        return grad @ dense.mH, _matmul(sparse.mT.conj(), grad) if ctx.needs_input_grad[1] else None
+
+
+def _spread(rows: Tensor, columns: Tensor, values: Tensor, dense: Tensor, height: int) -> Tensor:
+    if height and _is_native(values, dense):
+        return SparseMm.apply(rows, columns, values, dense, height)
+    return totals(dense.index_select(0, columns) * values.unsqueeze(1), rows, height)
+
+
+def _sampled(rows: Tensor, columns: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    if _is_native(left, right):
+        return SampledMm.apply(rows, columns, left, right)
+    return (left.index_select(0, rows) * right.index_select(0, columns)).sum(1, dtype=left.dtype)
+
+
+def _check(left: Tensor, right: Tensor) -> None:
+    if left.ndim != 2 or right.ndim != 2 or left.shape[1] != right.shape[0]:
+        raise RuntimeError(
+            f"shapes {tuple(left.shape)} and {tuple(right.shape)} are not matrices that can be multiplied"
+        )
+    if (left.dtype, left.device) != (right.dtype, right.device):
+        raise RuntimeError(
+            f"a product needs one dtype and device, not {left.dtype} on {left.device} and "
+            f"{right.dtype} on {right.device}"
+        )
+    if any(isinstance(each, SparseTensor) and each.dense_dim() for each in (left, right)):
+        refuse("a product with dense dimensions", RuntimeError)
+
+
+def _checked_places(entries: Entries) -> Tensor:
+    check_range(coordinates := entries.coordinates(), entries.shape)
+    return coordinates
+
+
+def _both_sparse(left: Entries, right: Entries) -> Tensor:
+    (rows, inner), (depth, columns) = map(_checked_places, (left, right))
+    mine, theirs = matches(inner, depth)
+    places, shape = penlight.stack((rows[mine], columns[theirs])), (left.shape[0], right.shape[1])
+    terms = listed(places, left.values[mine] * right.values[theirs], shape)
+    return tensor_of(terms.coalesced().in_layout(left.layout), "SparseSparseMatmul")
+
+
+def _product(left: Tensor, right: Tensor, masked: bool) -> Tensor:
+    _check(left, right)
+    if not isinstance(right, SparseTensor):
+        if not isinstance(left, SparseTensor):
+            return left.mm(right)
+        if not masked and is_tracked(left):
+            return Mm.apply(left, right)
+        own = terms_of(left)
+        rows, columns = own.coordinates()
+        return _spread(rows, columns, own.values, right, len(left))
+    if isinstance(left, SparseTensor):
+        return _both_sparse(terms_of(left), terms_of(right))
+    return _product(transpose(right, 0, 1), left.t(), masked).t().contiguous()
+
+
+def _reduced(sparse: Tensor, dense: Tensor, reduce: str) -> Tensor:
+    reduce = {"max": "amax", "min": "amin"}.get(reduce, reduce)
+    if reduce not in ("mean", "amax", "amin"):
+        raise RuntimeError(f"sparse.mm: reduce is sum, mean, amax or amin, not {reduce!r}")
+    if (
+        not isinstance(sparse, SparseTensor)
+        or isinstance(dense, SparseTensor)
+        or not dense.is_floating_point()
+    ):
+        refuse("reduce, but for a sparse matrix times a dense one of floats,")
+    _check(sparse, dense)
+    own, height = entries_of(sparse), len(sparse)
+    rows, columns = _checked_places(own)
+    if reduce == "mean":
+        counts = rows.bincount(minlength=height).clamp(min=1)
+        return _spread(rows, columns, own.values, dense, height) / counts.unsqueeze(1)
+    terms = dense.index_select(0, columns) * own.values.unsqueeze(1)
+    spread, count = rows.unsqueeze(1).expand_as(terms), len(terms)
+    with penlight.no_grad():  # of equal terms, the first alone gets the gradient
+        best = terms.new_zeros(height, terms.shape[1]).scatter_reduce_(
+            0, spread, terms, reduce, include_self=False
+        )
+        numbers = penlight.arange(count, device=rows.device).unsqueeze(1)
+        numbers = numbers.where((terms == best[rows]) | terms.isnan(), count)
+        chosen = rows.new_full(best.shape, count).scatter_reduce_(0, spread, numbers, "amin")
+    return penlight.cat((terms, terms.new_zeros(1, terms.shape[1]))).gather(0, chosen)
+
+
+def mm(sparse: Tensor, dense: Tensor, reduce: str = "sum") -> Tensor:
+    """The product, with a sparse gradient for a sparse factor. `reduce` can be mean, amax or amin."""
+    return _product(sparse, dense, True) if reduce == "sum" else _reduced(sparse, dense, reduce)
+
+
+@handles("mm")
+def spmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """`mm` under an older name."""
+    return _product(input, mat2, False)
+
+
+def hspmm(mat1: Tensor, mat2: Tensor) -> Tensor:
+    """The product of a sparse and a dense matrix, as a sparse tensor of dense rows."""
+    _check(mat1, mat2)
+    if mat1.layout is not sparse_coo or isinstance(mat2, SparseTensor):
+        refuse("hspmm, but for a matrix in COO times a dense one,")
+    own = terms_of(mat1)
+    used, rows = own.places[0][0].unique(return_inverse=True)
+    values = _spread(rows, own.places[0][1], own.values, mat2, len(used))
+    return tensor_of(listed(used.unsqueeze(0), values, (len(mat1), mat2.shape[1]), True))
+
+
+@handles("mv")
+def _mv(input: Tensor, vec: Tensor) -> Tensor:
+    if isinstance(vec, SparseTensor):
+        refuse("a product with a sparse vector")
+    return spmm(input, vec.unsqueeze(-1)).squeeze(1)
+
+
+@handles("bmm")
+def _bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    if not input.is_sparse or isinstance(mat2, SparseTensor):
+        refuse("bmm, but for a batch in COO times a dense one,")
+    if (
+        input.sparse_dim() != 3
+        or input.ndim != 3
+        or mat2.ndim != 3
+        or mat2.shape[:2] != input.shape[::2]
+        or input.dtype is not mat2.dtype
+    ):
+        raise RuntimeError(
+            f"bmm cannot multiply {tuple(input.shape)} of {input.dtype} by "
+            f"{tuple(mat2.shape)} of {mat2.dtype}"
+        )
+    if is_tracked(input):
+        return Mm.apply(input, mat2)
+    own, (count, height, depth) = terms_of(input), input.shape
+    which, rows, columns = _checked_places(own)
+    flat = _spread(
+        which * height + rows, which * depth + columns, own.values, mat2.flatten(0, 1), count * height
+    )
+    return flat.view(count, height, mat2.shape[2])
+
+
+@handles("matmul")
+def _matmul(input: Tensor, other: Tensor) -> Tensor:
+    if input.ndim == other.ndim == 2:
+        return spmm(input, other)
+    if input.ndim == 2 and not isinstance(other, SparseTensor) and other.ndim:
+        if other.ndim == 1:
+            return _mv(input, other)
+        columns = other.movedim(-2, 0)
+        return (
+            spmm(input, columns.flatten(1)).view(len(input), *columns.shape[1:]).movedim(0, -2).contiguous()
+        )
+    if other.ndim == 2 and not isinstance(input, SparseTensor) and input.ndim:
+        return spmm(input.unsqueeze(0).flatten(0, -2), other).view(*input.shape[:-1], other.shape[1])
+    return _bmm(input, other)
+
+
+@handles("linear")
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    product = _matmul(input, weight.t())
+    return product if bias is None else product + bias
+
+
+def _plus(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
+    if input.dtype is not product.dtype:
+        raise RuntimeError(f"addmm needs one dtype, not {input.dtype} and {product.dtype}")
+    input = input if isinstance(input, SparseTensor) else input.expand(product.shape)
+    product = product if alpha == 1 else product * alpha
+    if beta == 0:
+        return product
+    is_sparse = isinstance(input, SparseTensor) or isinstance(product, SparseTensor)
+    return add(product, input, alpha=beta) if is_sparse else product.add(input, alpha=beta)
+
+
+@handles("addmm")
+def _addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    return _plus(input, spmm(mat1, mat2), beta, alpha)
+
+
+@handles("addmv")
+def _addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    return _plus(input, _mv(mat, vec), beta, alpha)
+
+
+def addmm(mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """`beta * mat + alpha * sparse.mm(mat1, mat2)`."""
+    return _plus(mat, mm(mat1, mat2), beta, alpha)
+
+
+def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """`beta * input + alpha * (mat1 @ mat2)`, computed only at the entries of the sparse `input`."""
+    if (
+        not isinstance(input, SparseTensor)
+        or isinstance(mat1, SparseTensor)
+        or isinstance(mat2, SparseTensor)
+    ):
+        refuse("sampled_addmm, but for a sparse input and dense factors,")
+    _check(mat1, mat2)
+    if input.shape != (len(mat1), mat2.shape[1]) or input.dense_dim() or input.dtype is not mat1.dtype:
+        raise RuntimeError(
+            f"sampled_addmm: the product is {(len(mat1), mat2.shape[1])} of {mat1.dtype}, but the input "
+            f"{tuple(input.shape)} of {input.dtype}"
+        )
+    own = entries_of(input)
+    rows, columns = own.coordinates()
+    return tensor_of(own.holding(_plus(own.values, _sampled(rows, columns, mat1, mat2.t()), beta, alpha)))
