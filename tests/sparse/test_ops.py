@@ -67,6 +67,14 @@ def test_a_product_has_the_same_bits_on_any_number_of_threads(dtype):
     assert_close(found[0][0], (matrix.double().to_dense() @ x.double()).to(dtype), atol=1e-4, rtol=1e-2)
 
 
+@pytest.mark.parametrize("case", ["s * 2", "s.clone()", "s.abs()", "s.double()", "s.t()", "s + s"])
+def test_a_result_has_indices_and_values_of_its_own(case):
+    s = torch.eye(2).to_sparse()
+    result = eval(case, {"s": s})
+    result._indices().zero_(), result._values().zero_()
+    assert s.to_dense().equal(torch.eye(2))
+
+
 def test_a_huge_shape_takes_no_memory():
     huge = torch.sparse_coo_tensor([[5, 10**9 - 1], [7, 5]], [2.0, 3.0], (10**9, 10**9), requires_grad=True)
     torch.sparse.sum((huge @ huge + huge.t()).relu()).backward()

@@ -95,7 +95,7 @@ def _checked(entries: Entries, strict: bool) -> Entries:
 def _made(entries: Entries, requires_grad: bool, pin_memory: bool, check: bool | None) -> Tensor:
     _check_shapes(entries.layout, entries.places, entries.values, entries.shape)
     strict = check_sparse_tensor_invariants.is_enabled() if check is None else check
-    tensor = tensor_of(_checked(entries, strict))
+    tensor = tensor_of(_checked(entries, strict), shares_indices=True)
     tensor = tensor.pin_memory() if pin_memory else tensor
     return tensor.requires_grad_() if requires_grad else tensor
 
@@ -237,7 +237,10 @@ def rebuild(layout: Layout, data: Sequence[Any]) -> Tensor:
     if any(each.numel() > max(each.untyped_storage().nbytes(), _MOST_REPEATED_INDICES) for each in places):
         raise RuntimeError("a sparse tensor has more indices than data for them")
     _check_shapes(layout, places, values, size)
-    tensor = wrapped(Entries(layout, tuple(size), places, values, layout is not sparse_coo or any(flags)))
+    tensor = wrapped(
+        Entries(layout, tuple(size), places, values, layout is not sparse_coo or any(flags)),
+        shares_indices=True,
+    )
 
     def check() -> None:
         tensor._cell[0] = _checked(tensor._entries, False)

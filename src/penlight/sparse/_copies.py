@@ -37,7 +37,7 @@ def _detach(input: SparseTensor) -> Tensor:
 def _clone(input: SparseTensor, *, memory_format: Any = None) -> Tensor:
     if memory_format not in (None, preserve_format):
         refuse("a memory format", RuntimeError)
-    return restated("Clone", input, input._remade(Tensor.clone)._entries)
+    return restated("Clone", input, input._entries.holding(input._values().clone()))
 
 
 @handles("to")
@@ -52,7 +52,7 @@ def _to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     if not (values.is_floating_point() or values.is_complex() or values.is_meta or own.is_coalesced):
         own = own.coalesced()  # rounding the terms is not rounding their sum
         values = own.values.to(*args, **kwargs)
-    places = tuple(each.to(values.device, copy=True) for each in own.places)
+    places = tuple(each.to(values.device) for each in own.places)
     return restated("ToCopy", input, own._replace(places=places, values=values))
 
 

@@ -184,7 +184,7 @@ class SparseTensor(Tensor):
 
     def _remade(self, change: Callable[[Tensor], Tensor]) -> SparseTensor:
         *places, values = map(change, self._parts())
-        return wrapped(self._entries._replace(places=tuple(places), values=values))
+        return wrapped(self._entries._replace(places=tuple(places), values=values), shares_indices=True)
 
     def share_memory_(self) -> Tensor:
         self._remade(Tensor.share_memory_)
@@ -248,13 +248,14 @@ class SparseTensor(Tensor):
         return _call(func.overloadpacket.__name__, args, kwargs)
 
 
-def wrapped(entries: Entries) -> SparseTensor:
-    """The tensor of these entries, with no history."""
+def wrapped(entries: Entries, shares_indices: bool = False) -> SparseTensor:
+    """The tensor of these entries, with no history. It gets indices of its own, which programs may edit."""
     values, shape = entries.values, tuple(entries.shape)
     if parts_of(values) or any(map(parts_of, entries.places)):
         refuse("vmap or forward mode")
     tensor = _C.alias_as(_C.hollow(shape, (0,) * len(shape), 0, values.dtype, values.device), SparseTensor)
-    tensor._cell = [entries._replace(values=values.detach(), shape=shape)]
+    places = entries.places if shares_indices else tuple(each.clone() for each in entries.places)
+    tensor._cell = [entries._replace(places=places, values=values.detach(), shape=shape)]
     return tensor
 
 
@@ -286,11 +287,14 @@ def values_at(tensor: Tensor, coordinates: Tensor) -> Tensor:
     )
 
 
-def tensor_of(entries: Entries, name: str = "SparseTensor") -> Any:
+def tensor_of(entries: Entries, name: str = "SparseTensor", shares_indices: bool = False) -> Any:
     """The tensor of these entries, through which gradients reach their values."""
     places = entries._replace(values=entries.values.detach())
     return recorded(
-        name, wrapped(entries), (entries.values,), lambda grad: (values_at(grad, places.coordinates()),)
+        name,
+        wrapped(entries, shares_indices),
+        (entries.values,),
+        lambda grad: (values_at(grad, places.coordinates()),),
     )
 
 
@@ -337,7 +341,12 @@ def overwrite(target: Any, source: Tensor) -> Tensor:
     if not penlight.can_cast(source.dtype, target.dtype):
         raise RuntimeError(f"a result of {source.dtype} cannot be written to a tensor of {target.dtype}")
     old, new = target._entries, source._entries
-    if new.places is old.places and not old.values._overlaps_itself():
+    pairs = zip(old.places, new.places)
+    if (
+        not target.is_meta
+        and all(a.dtype is b.dtype and a.equal(b) for a, b in pairs)
+        and not old.values._overlaps_itself()
+    ):
         old.values.copy_(new.values)
     else:
         target._cell[0] = new.holding(new.values.to(target.dtype))
