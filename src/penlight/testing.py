@@ -86,6 +86,7 @@ def _as_tensors(actual: Any, expected: Any, allow_subclasses: bool) -> tuple[Ten
 
 
 def _array(tensor: Tensor) -> Any:
+    tensor = tensor if tensor.layout is penlight.strided else tensor.to_dense()
     if tensor.is_floating_point() or tensor.is_complex():
         tensor = tensor.to(penlight.complex128 if tensor.is_complex() else penlight.float64)
     return tensor.clone().numpy(force=True)

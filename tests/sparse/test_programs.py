@@ -10,6 +10,7 @@ import pytest
 
 import penlight as torch
 from penlight import nn, optim
+from penlight._cli.inspect import summary
 from penlight.testing import assert_close
 from tests.sparse import programs
 
@@ -141,6 +142,27 @@ def test_a_gradient_scaler_unscales_sparse_gradients():
     scaler.scale(table(torch.tensor([1, 1])).sum()).backward()
     scaler.unscale_(optim.SparseAdam(table.parameters()))
     assert table.weight.grad.to_dense().flatten().tolist() == [0, 2, 0]
+
+
+def test_autocast_casts_a_product():
+    with torch.autocast("cpu"):
+        product = torch.eye(3).to_sparse() @ nn.Linear(3, 3)(torch.ones(3, 3))
+    assert product.dtype is torch.bfloat16
+
+
+def test_assert_close_takes_sparse_tensors():
+    assert_close(torch.eye(2).to_sparse(), torch.eye(2).to_sparse())
+    with pytest.raises(AssertionError):
+        assert_close(torch.eye(2).to_sparse(), torch.eye(2).flip(0).to_sparse())
+
+
+def test_inspect_lists_the_parts(tmp_path):
+    torch.save({"a": torch.eye(2).to_sparse()}, tmp_path / "a.pt")
+    facts = summary(str(tmp_path / "a.pt"))
+    assert ([each["name"] for each in facts["tensors"]], facts["unused_bytes"]) == (
+        ["a.indices", "a.values"],
+        0,
+    )
 
 
 def test_the_example_finds_the_communities():

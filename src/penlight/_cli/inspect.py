@@ -16,6 +16,7 @@ from penlight._ops.shape.strided import Placement
 from penlight.serialization._load import read_path
 from penlight.serialization._reader import Reader
 from penlight.serialization._stand_ins import named_tensors
+from penlight.sparse._entries import PLACE_NAMES
 
 MOST_RUNS = 1 << 24  # past this, a tensor counts as using everything between its first and last elements
 
@@ -48,9 +49,18 @@ def _used_bytes(tensors: list[Tensor]) -> int:
     return int(ends[-1] - starts[0] - gaps.sum())
 
 
+def _stored_parts(name: str, tensor: Any) -> list[tuple[str, Tensor]]:
+    if tensor.layout not in PLACE_NAMES:
+        return [(name, tensor)]
+    return [
+        (f"{name}.{role}", part)
+        for role, part in zip((*PLACE_NAMES[tensor.layout], "values"), tensor._parts())
+    ]
+
+
 def summary(path: str) -> dict[str, Any]:
     root, reader = read_path(path, lambda: Reader("nothing", "meta", encoding="latin1"))
-    named = list(named_tensors(root))
+    named = [part for each in named_tensors(root) for part in _stored_parts(*each)]
     keys = {storage: key for key, storage in reader.storages.items()}
     users: dict[str | None, list[tuple[str, Tensor]]] = {}
     tensors = []

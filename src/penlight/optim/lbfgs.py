@@ -96,7 +96,10 @@ class LBFGS(Optimizer):
 
     def _flat_grad(self) -> Tensor:
         return self._flat(
-            [penlight.zeros_like(each) if each.grad is None else each.grad for each in self._params]
+            [
+                penlight.zeros_like(each) if each.grad is None else each.grad.to_dense()
+                for each in self._params
+            ]
         )
 
     def _move_to(self, point: Tensor) -> None:

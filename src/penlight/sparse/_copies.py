@@ -86,6 +86,19 @@ def _zeros_like(
     return wrapped(none.in_layout(layout or input.layout)).requires_grad_(requires_grad)
 
 
+def _like_values(name: str, input: SparseTensor, *args: Any, **kwargs: Any) -> Any:
+    return getattr(input._values(), name)(*args, **kwargs)
+
+
+HANDLERS.update({name: partial(_like_values, name) for name in ("is_complex", "is_floating_point")})
+HANDLERS["numel"] = lambda input: input.numel()
+
+
+@handles("as_tensor")
+def _as_tensor(data: SparseTensor, dtype: Any = None, device: Any = None) -> Tensor:
+    return _to(data, device or data.device, dtype or data.dtype)
+
+
 @handles("zero_")
 def _zero(input: SparseTensor) -> Tensor:
     return overwrite(input, _zeros_like(input))

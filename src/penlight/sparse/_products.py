@@ -105,6 +105,16 @@ def _sampled(rows: Tensor, columns: Tensor, left: Tensor, right: Tensor) -> Tens
     return (left.index_select(0, rows) * right.index_select(0, columns)).sum(1, dtype=left.dtype)
 
 
+def _autocast(tensor: Tensor) -> Tensor:
+    kind = tensor.device.type
+    is_cast = not tensor.is_meta and tensor.is_floating_point() and tensor.dtype is not penlight.float64
+    return (
+        tensor.to(penlight.get_autocast_dtype(kind))
+        if is_cast and penlight.is_autocast_enabled(kind)
+        else tensor
+    )
+
+
 def _check(left: Tensor, right: Tensor) -> None:
     if left.ndim != 2 or right.ndim != 2 or left.shape[1] != right.shape[0]:
         raise RuntimeError(
@@ -183,7 +193,7 @@ def mm(sparse: Tensor, dense: Tensor, reduce: str = "sum") -> Tensor:
 @handles("mm")
 def spmm(input: Tensor, mat2: Tensor) -> Tensor:
     """`mm` under an older name."""
-    return _product(input, mat2, False)
+    return _product(_autocast(input), _autocast(mat2), False)
 
 
 def hspmm(mat1: Tensor, mat2: Tensor) -> Tensor:
@@ -248,7 +258,7 @@ def _matmul(input: Tensor, other: Tensor) -> Tensor:
 @handles("linear")
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     product = _matmul(input, weight.t())
-    return product if bias is None else product + bias
+    return product if bias is None else product + _autocast(bias)
 
 
 def _plus(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
@@ -264,12 +274,12 @@ def _plus(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
 
 @handles("addmm")
 def _addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    return _plus(input, spmm(mat1, mat2), beta, alpha)
+    return _plus(_autocast(input), spmm(mat1, mat2), beta, alpha)
 
 
 @handles("addmv")
 def _addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    return _plus(input, _mv(mat, vec), beta, alpha)
+    return _plus(_autocast(input), _mv(mat, vec), beta, alpha)
 
 
 def addmm(mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
