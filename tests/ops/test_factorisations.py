@@ -96,3 +96,12 @@ def test_complex_products(left, right, dtype):
     check(penlight.matmul, a.conj(), b)
     if a.ndim == 2:
         check(lambda a, b: penlight.addmm(a.new_full((1,), 1 + 2j), a, b, beta=0.5, alpha=2), a, b)
+
+
+def test_gradient_of_cholesky_solve_is_the_sum_over_its_columns(dtype):
+    factor, b = linalg.cholesky(definite((2, 9, 9), dtype)).requires_grad_(), noise((9, 3), dtype)
+    whole, *columns = (
+        penlight.autograd.grad(penlight.cholesky_solve(part, factor).square().sum(), factor)[0]
+        for part in (b, *b.split(1, -1))
+    )
+    harness.assert_close(sum(columns), whole, dtype)

@@ -51,3 +51,14 @@ def test_a_line_is_untouched_by_its_neighbours():
     expected = penlight.fft.rfft(x)
     x[0, 3] = float("nan")
     assert penlight.equal(penlight.fft.rfft(x)[1:], expected[1:])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("samples", "size"), [(3000, 400), (3000, 45), (500, 400), (3000, 131)])
+def test_stft_gives_the_same_bits_with_and_without_gradients(samples, size, dtype):
+    x, window = (penlight.from_numpy(noise(shape, dtype, real=True)) for shape in [(2, samples), (size,)])
+    plain = penlight.stft(x, size, 160, window=window, normalized=True, return_complex=True)
+    tracked = penlight.stft(
+        x.requires_grad_(), size, 160, window=window, normalized=True, return_complex=True
+    )
+    assert penlight.equal(plain, tracked)

@@ -87,6 +87,10 @@ void transform_in_lanes(const Butterflies<T>& plan, Fourier kind, int64_t length
       const int64_t first = group * kLanes<T>;
       const int count = std::min<int64_t>(kLanes<T>, lines - first);
       group_of(from, batch, first, count, from_real ? length : terms, 2 - from_real).read(&in->re, inverse);
+      if (from.window) {
+        Vec<T>* const samples = reinterpret_cast<Vec<T>*>(in);
+        for (int64_t j = 0; j < length; ++j) samples[j] *= from.window[j];
+      }
       if (to_real) {
         if (twiddles) twiddles->apply(group, terms, in, true);
         plan.real_inverse(in, out);
@@ -266,13 +270,22 @@ void transform_each(Fourier kind, int64_t length, const Dims& batch, const Lines
   });
 }
 
+template <class T>
+bool is_folded(int64_t length, int64_t lines) {
+  return length > kLongestInLanes || (length >= kShortestFolded && 2 * lines <= kLanes<T>);
+}
+
 }  // namespace
+
+bool takes_window(int64_t length, int64_t lines) {
+  return rough_part(length) == 1 && !is_folded<float>(length, lines);
+}
 
 template <class T>
 void fft(Fourier kind, int64_t length, const Dims& batch, const Lines<const T>& from, const Lines<T>& to,
          T scale) {
   if (rough_part(length) > 1) return transform_each<Chirped<T>>(kind, length, batch, from, to, scale);
-  if (length > kLongestInLanes || (length >= kShortestFolded && 2 * product(batch) <= kLanes<T>))
+  if (is_folded<T>(length, product(batch)))
     return transform_each<Folded<T>>(kind, length, batch, from, to, scale);
   transform_in_lanes(*plan_for<Butterflies<T>>(length), kind, length, batch, from, to, scale);
 }

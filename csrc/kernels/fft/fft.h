@@ -15,7 +15,10 @@ struct Lines {
   T* data;
   int64_t step;  // from point to point
   Dims strides = {};
+  const T* window = nullptr;  // if takes_window(), multiplies each line of a real signal as it is read
 };
+
+bool takes_window(int64_t length, int64_t lines);
 
 // Transforms each line of a signal of `length` points, and multiplies it by `scale`. For a complex transform
 // `to` may be `from`.

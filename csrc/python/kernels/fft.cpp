@@ -37,23 +37,26 @@ kernels::Lines<T> lines_of(const Array& array, int dim) {
   return {reinterpret_cast<T*>(array.bytes), step, strides};
 }
 
-void transform(Fourier kind, const Array& from, const Array& to, int dim, double scale) {
+void transform(Fourier kind, const Array& from, const Array& to, int dim, double scale,
+               const void* window = nullptr) {
   Dims batch = from.sizes;
   batch.erase(dim);
   const auto run = [&]<class T>(T factor) {
-    kernels::fft(kind, std::max(from.sizes[dim], to.sizes[dim]), batch, lines_of<const T>(from, dim),
-                 lines_of<T>(to, dim), factor);
+    kernels::Lines<const T> lines = lines_of<const T>(from, dim);
+    lines.window = static_cast<const T*>(window);
+    kernels::fft(kind, std::max(from.sizes[dim], to.sizes[dim]), batch, lines, lines_of<T>(to, dim), factor);
   };
   is_double(from) ? run(scale) : run(float(scale));
 }
 
 // Complex and real signals both start with the last of `dims`, and go on in place.
-Array spectrum(Fourier first, Fourier others, const Array& input, const Dims& dims, double scale) {
+Array spectrum(Fourier first, Fourier others, const Array& input, const Dims& dims, double scale,
+               const void* window = nullptr) {
   Dims sizes = input.sizes;
   if (first == Fourier::RealForward) sizes[dims.back()] = sizes[dims.back()] / 2 + 1;
   const Array out = Array::empty(sizes, is_double(input) ? DType::Complex128 : DType::Complex64);
   const ReleaseGil unlocked(out.numel() * kWorkPerPoint);
-  transform(first, input, out, dims.back(), scale);
+  transform(first, input, out, dims.back(), scale, window);
   for (int at = dims.size() - 2; at >= 0; --at) transform(others, out, out, dims[at], 1);
   return out;
 }
@@ -71,6 +74,17 @@ Maybe<Array> rfft(const Array& input, const Dims& dims, std::string_view norm) {
                   scale_for(norm, false, input.sizes, dims));
 }
 
+Maybe<Array> windowed_rfft(const Array& frames, const Dense& window, std::string_view norm) {
+  const Dims dims{frames.dim() - 1};
+  if (!can_transform(frames, dims) || is_complex(frames) || window.dtype != frames.dtype ||
+      window.sizes != Dims{frames.size(-1)} ||
+      !kernels::takes_window(window.numel(), frames.numel() / window.numel())) {
+    return kDeclined;
+  }
+  return spectrum(Fourier::RealForward, Fourier::Forward, frames, dims,
+                  scale_for(norm, false, frames.sizes, dims), window.bytes);
+}
+
 Maybe<Array> irfft(Array input, Dims dims, std::string_view norm, int64_t size) {
   if (!can_transform(input, dims) || !is_complex(input)) return kDeclined;
   const int last = dims.back();
@@ -86,7 +100,8 @@ Maybe<Array> irfft(Array input, Dims dims, std::string_view norm, int64_t size) 
   return out;
 }
 
-const Bindings bindings{bind<fft>("fft"), bind<rfft>("rfft"), bind<irfft>("irfft")};
+const Bindings bindings{bind<fft>("fft"), bind<rfft>("rfft"), bind<windowed_rfft>("windowed_rfft"),
+                        bind<irfft>("irfft")};
 
 }  // namespace
 }  // namespace penlight

@@ -2,8 +2,9 @@
 
 from penlight import _C
 from penlight._dispatch.kernels import tuned
-from penlight._ops.signal import fft
+from penlight._ops.signal import fft, stft
 
 tuned(fft._fft)(_C.fft)
 tuned(fft._rfft)(_C.rfft)
 tuned(fft._irfft)(_C.irfft)
+tuned(stft._windowed_rfft)(_C.windowed_rfft)

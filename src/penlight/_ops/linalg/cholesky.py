@@ -7,6 +7,7 @@ from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite, derivative, primitive
 from penlight._dispatch.rules import require_kind
 from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._ops.creation.ranges import arange
 from penlight._ops.linalg.common import (
     diagonals,
     identity_like,
@@ -18,6 +19,7 @@ from penlight._ops.linalg.common import (
 )
 from penlight._ops.linalg.elimination import factor_cholesky, factor_ldl, in_double, solve_ldl, substitute
 from penlight._ops.linalg.linear_systems import solve_triangular
+from penlight._ops.shape.joins import cat
 
 
 @primitive(lambda A: (Spec(A.shape, A.dtype), info_spec(A)), needs="blas", batching="matrices")
@@ -34,8 +36,8 @@ def _cholesky(xp: ArrayModule, A: Array) -> tuple[Array, Array]:
 @derivative(_cholesky, "A")
 def _(grad: tuple[Tensor, None], result: tuple[Tensor, Tensor]) -> Tensor:
     L = result[0]
-    lower = (L.mH @ grad[0]).tril()
-    halfway = solve_triangular(L.mH, (lower + lower.tril(-1).mH) / 2, upper=True)
+    product, numbers = (L.mH @ grad[0]) / 2, arange(L.shape[-1], device=L.device)
+    halfway = solve_triangular(L.mH, product.where(numbers[:, None] >= numbers, product.mH), upper=True)
     return solve_triangular(L, halfway, upper=False, left=False)
 
 
@@ -74,6 +76,8 @@ def _(grad: Tensor, needs: tuple[bool, bool], L: Tensor, result: Tensor) -> tupl
     grad = _cholesky_solve(grad, L)
     if not needs[1]:
         return grad, None
+    if 4 * grad.shape[-1] < L.shape[-1]:  # with few columns, no product of two squares is needed
+        return grad, -cat([grad, result], -1) @ (cat([result, grad], -1).mH @ L)
     half = grad @ result.mH
     return grad, -((half + half.mH) @ L)
 

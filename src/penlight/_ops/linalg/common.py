@@ -65,7 +65,7 @@ def require_success(
     name: str, info: Tensor, fault: str = "singular: pivot {} is zero", error: type[Exception] = LinAlgError
 ) -> None:
     """Raises for the first matrix whose `info` is not zero."""
-    if info.is_meta or not info.any():
+    if info.is_meta or not (info != 0).any():
         return
     at = tuple(info.nonzero()[0].tolist())
     raise error(f"{name}: the matrix{f' at {at}' if at else ''} is {fault.format(int(info[at]))}")

@@ -37,6 +37,11 @@ def _framing(
     return hop, width, pad(window, (before, n_fft - width - before))
 
 
+@composite()
+def _windowed_rfft(frames: Tensor, window: Tensor, norm: str) -> Tensor:
+    return rfft(frames * window, norm=norm)
+
+
 @composite(autocast="cpu:float32")
 def stft(
     input: Tensor,
@@ -74,8 +79,11 @@ def stft(
         raise RuntimeError(f"stft: a frame of {n_fft} does not fit in a signal of {input.shape[-1]} samples")
     if align_to_window:
         input = pad(input, ((n_fft - width) // 2,) * 2)
-    transform = fft if is_complex or onesided is False else rfft
-    spectra = transform(input.unfold(-1, n_fft, hop) * window, norm="ortho" if normalized else None).mT
+    frames, norm = input.unfold(-1, n_fft, hop), "ortho" if normalized else "backward"
+    if is_complex or onesided is False:
+        spectra = fft(frames * window, norm=norm).mT
+    else:
+        spectra = _windowed_rfft(frames, window, norm).mT
     return view_as_real(spectra) if return_complex is False else spectra
 
 
