@@ -105,3 +105,29 @@ def test_gradient_of_cholesky_solve_is_the_sum_over_its_columns(dtype):
         for part in (b, *b.split(1, -1))
     )
     harness.assert_close(sum(columns), whole, dtype)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 6, 12])
+def test_small_eigenvalues(size, dtype):
+    a = noise((45, size, size), dtype)
+    a[0], a[1], a[2] = 0, 1, penlight.eye(size).flip(0)
+    a[3] = a[3, :1].T @ a[3, :1]
+    a[4].diagonal().zero_()
+    limits = penlight.finfo(a.dtype)
+    for scale in (1, limits.tiny * 1e6, limits.max / 20):
+        for triangle in "LU":
+            check(lambda a, triangle=triangle: linalg.eigvalsh(a, triangle), a * scale)
+    expected = linalg.eigvalsh(a)
+    a[5, -1, 0], a[6, 0, 0] = float("nan"), float("inf")
+    values = linalg.eigvalsh(a)
+    assert values[5:7].isnan().all()
+    assert penlight.equal(values[7:], expected[7:])
+
+
+@pytest.mark.parametrize("shape", SQUARES)
+def test_matrix_exp(shape, dtype):
+    a = noise(shape, dtype) / shape[-1] ** 0.5
+    for scale in (0, 0.01, 2):
+        check(linalg.matrix_exp, a * scale)
+    a.view(-1)[-1] = float("inf")
+    check(linalg.matrix_exp, a)

@@ -17,11 +17,13 @@ constexpr double kFactorWorkPerChunk = 1 << 16, kLeastSharedWork = 1 << 21;
 
 inline int64_t first_half(int64_t size) { return round_up(size / 2, kLeafSize); }
 
-template <class T>
-void copy_matrix(int64_t rows, int64_t columns, Matrix<const T> from, Matrix<T> to) {
-  const auto patch = [](Matrix<const T> matrix) {
+template <class From, class To = From>
+void copy_matrix(int64_t rows, int64_t columns, Matrix<const From> from,
+                 Matrix<std::type_identity_t<To>> to) {
+  const auto patch = []<class T>(Matrix<T> matrix) {
     constexpr int64_t kSize = sizeof(T);
-    return Patch{(char*)matrix.data, dtype_of<T>(), matrix.row_stride * kSize, matrix.column_stride * kSize};
+    return Patch{(char*)matrix.data, dtype_of<std::remove_const_t<T>>(), matrix.row_stride * kSize,
+                 matrix.column_stride * kSize};
   };
   constexpr int64_t kRows = 64;
   for (int64_t row = 0; row < rows; row += kRows)

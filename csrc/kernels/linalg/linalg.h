@@ -40,6 +40,7 @@ struct Triangle {
   bool upper, unit;
   bool transposed = false;  // before the triangle is taken
 };
+constexpr Triangle kTrianglesOfLu[] = {{.upper = false, .unit = true}, {.upper = true, .unit = false}};
 
 // Exchanges the rows of `b` if there are pivots, each a column, and then solves with each triangle of `a`.
 template <class T>
@@ -49,5 +50,14 @@ void substitute(const Stack<T>& a, std::span<const Triangle> triangles, const St
 // R has `inner` rows and Q as many columns: the smaller of the two sizes, or the rows. `q` may be null.
 template <class T>
 void qr(const Stack<T>& a, int64_t inner, T* q, T* r);
+
+constexpr int64_t kMostRowsForEigenvalues = 12;
+
+// Ascending, from the lower triangle; all NaN if that is not finite.
+template <class T>
+void symmetric_eigenvalues(const Stack<T>& a, T* values);
+
+template <class T>
+void exponential(const Stack<T>& a, T* results);
 
 }  // namespace penlight::kernels

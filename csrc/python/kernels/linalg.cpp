@@ -2,6 +2,7 @@
 // types, shapes that do not fit, and tensors without elements.
 #include "kernels/linalg/linalg.h"
 
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -71,7 +72,7 @@ std::optional<Dims> solution_sizes(const Array& a, const Array& b) {
   return batch ? std::optional(joined(*batch, {b.size(-2), b.size(-1)})) : std::nullopt;
 }
 
-Maybe<Array> solve_with(const Array& a, std::initializer_list<Triangle> triangles, const Array& b,
+Maybe<Array> solve_with(const Array& a, std::span<const Triangle> triangles, const Array& b,
                         std::optional<Array> pivots = {}) {
   const std::optional<Dims> sizes = solution_sizes(a, b);
   if (!sizes) return kDeclined;
@@ -90,18 +91,18 @@ Maybe<Array> solve_with(const Array& a, std::initializer_list<Triangle> triangle
 }
 
 Maybe<Array> substitute(const Array& a, const Array& b, bool upper, bool unit) {
-  return solve_with(a, {{upper, unit}}, b);
+  return solve_with(a, std::array{Triangle{upper, unit}}, b);
 }
 
 Maybe<Array> cholesky_solve(const Array& b, const Array& l) {
-  return solve_with(l, {{.upper = false}, {.upper = true, .transposed = true}}, b);
+  constexpr Triangle kTriangles[] = {{.upper = false}, {.upper = true, .transposed = true}};
+  return solve_with(l, kTriangles, b);
 }
 
 Maybe<std::tuple<Array, Array>> solve(const Array& a, const Array& b) {
   if (!solution_sizes(a, b)) return kDeclined;
   const auto [packed, pivots, info] = *lu_factor(a).value;
-  return std::tuple{*solve_with(packed, {{.upper = false, .unit = true}, {.upper = true}}, b, pivots).value,
-                    info};
+  return std::tuple{*solve_with(packed, kernels::kTrianglesOfLu, b, pivots).value, info};
 }
 
 // Where each row comes from after the exchanges.
@@ -186,11 +187,34 @@ Maybe<std::tuple<Array, Array>> qr(const Array& a, PyObject* name) {
   return std::tuple{q, r};
 }
 
+// Only the values, of small matrices.
+Maybe<std::tuple<Array, Array>> eigh(Array a, PyObject* name, bool vectors) {
+  const std::string_view triangle = PyUnicode_Check(name) ? to_text(name) : "";
+  if (vectors || !are_square(a) || a.size(-1) > kernels::kMostRowsForEigenvalues) return kDeclined;
+  if (triangle == "U" || triangle == "u") {
+    std::swap(a.strides[a.dim() - 2], a.strides.back());
+  } else if (triangle != "L" && triangle != "l") {
+    return kDeclined;
+  }
+  const Dims batch = batch_of(a);
+  const Array values = Array::empty(joined(batch, {a.size(-1)}), a.dtype);
+  compute(a, [&]<class T>(T) { kernels::symmetric_eigenvalues(stack_of<T>(a, batch), values.data<T>()); });
+  return std::tuple{values, Array::empty({0}, a.dtype)};
+}
+
+Maybe<Array> matrix_exp(const Array& a) {
+  if (!are_square(a) || a.size(-1) == 1) return kDeclined;
+  const Array result = Array::empty(a.sizes, a.dtype);
+  compute(a, [&]<class T>(T) { kernels::exponential(stack_of<T>(a, batch_of(a)), result.data<T>()); });
+  return result;
+}
+
 const Bindings bindings{
     bind<cholesky>("cholesky"),   bind<cholesky_solve>("cholesky_solve"),
     bind<lu_factor>("lu_factor"), bind<substitute>("substitute"),
     bind<solve>("solve"),         bind<det>("det"),
     bind<slogdet>("slogdet"),     bind<qr>("qr"),
+    bind<eigh>("eigh"),           bind<matrix_exp>("matrix_exp"),
     bind<row_order>("row_order"),
 };
 

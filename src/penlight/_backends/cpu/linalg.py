@@ -1,4 +1,4 @@
-"""Factorisations of real matrices, and solving with them, in the input's own precision."""
+"""Factorisations of real matrices, and solving with them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from penlight._core import dtypes
 from penlight._core.limits import finfo
 from penlight._core.tensor import Tensor
 from penlight._dispatch.kernels import tuned
-from penlight._ops.linalg import cholesky, determinants, linear_systems, lu, qr
+from penlight._ops.linalg import cholesky, determinants, eigenvalues, linear_systems, lu, matrix_functions, qr
 
 tuned(cholesky._cholesky)(_C.cholesky)
 tuned(cholesky._cholesky_solve)(_C.cholesky_solve)
@@ -20,6 +20,8 @@ tuned(linear_systems._solve)(_C.solve)
 tuned(determinants._det)(_C.det)
 tuned(determinants._slogdet)(_C.slogdet)
 tuned(qr._qr)(_C.qr)
+tuned(eigenvalues._eigh)(_C.eigh)
+tuned(matrix_functions.matrix_exp)(_C.matrix_exp)
 
 
 @tuned(determinants._adjugate, dtypes.float32, dtypes.float64)
