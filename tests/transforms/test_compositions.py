@@ -178,3 +178,12 @@ def test_a_write_to_an_argument_is_followed_unless_it_is_a_leaf(run):
     assert leaf.tolist() == [1, -1]
     run(torch.relu_, doubled := leaf * 2)
     assert (doubled.tolist(), torch.autograd.grad(doubled.sum(), leaf)[0].tolist()) == ([2, 0], [2, 0])
+
+
+def test_hessian_is_the_slope_of_the_gradient_through_no_grad():
+    def f(x):
+        with torch.no_grad():
+            y = x * x
+        return (y * x) ** 2  # the gradient is 2 * x**5
+
+    assert hessian(f)(torch.tensor(1.0)) == 10

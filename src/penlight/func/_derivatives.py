@@ -255,5 +255,5 @@ def jacfwd(
 
 
 def hessian(func: Function, argnums: Argnums = 0) -> Function:
-    """The function that gives the Jacobian of the Jacobian."""
-    return jacrev(jacrev(func, argnums), argnums)
+    """The function that gives the Jacobian of the Jacobian, by forward mode over a backward pass."""
+    return jacfwd(jacrev(func, argnums), argnums, randomness="same")
