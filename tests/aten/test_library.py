@@ -179,3 +179,14 @@ def test_what_needs_a_compiler_says_so():
 def test_a_bad_schema_is_refused(schema):
     with pytest.raises(RuntimeError, match="schema"):
         library.Library("bad", "FRAGMENT").define(schema)
+
+
+def test_a_kernel_gets_the_types_that_its_schema_declares():
+    seen = []
+    lib = library.Library("declared", "DEF")
+    lib.define("f(Tensor x, int[2] k, int[] shape, float scale, bool flag, Device? place) -> Tensor")
+    lib.impl("f", lambda x, *rest: seen.extend(rest) or x.clone(), "CPU")
+    x = torch.ones(4)
+    torch.ops.declared.f(x, 3, x.shape, 2, 1, "cpu")
+    assert seen == [[3, 3], [4], 2.0, True, torch.device("cpu")]
+    assert list(map(type, seen)) == [list, list, float, bool, torch.device]

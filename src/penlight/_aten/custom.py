@@ -16,7 +16,7 @@ from penlight._aten import modes
 from penlight._aten.fakes import fake_call
 from penlight._aten.keys import ANY_DEVICE, AUTOCAST, AUTOGRAD, DEFINITION, fallthrough_kernel, keys_from
 from penlight._aten.overloads import Entries, OpOverload, OpOverloadPacket
-from penlight._aten.schema import FunctionSchema
+from penlight._aten.schema import FunctionSchema, as_declared
 from penlight._core.grad_mode import no_grad
 from penlight._core.pytree import tree_flatten, tree_leaves, tree_unflatten
 from penlight._core.tensor import Tensor
@@ -116,6 +116,10 @@ class CustomOverload(OpOverload):
 
     def _is_watched(self, values: dict[str, Any]) -> bool:
         return bool(modes.thread.stack or modes.watching_types(values, ()))
+
+    def bind(self, args: Any, kwargs: Any) -> dict[str, Any]:
+        values = super().bind(args, kwargs)
+        return {each.name: as_declared(each.type, values[each.name]) for each in self._schema.arguments}
 
     def _below_autograd(self, values: dict[str, Any]) -> Any:
         written = [(tensor, tensor._version) for tensor in self._written(values) if not tensor.is_inference()]

@@ -61,6 +61,12 @@ _TYPES: dict[str, Callable[[Any], bool]] = {
     "Generator": lambda value: isinstance(value, Generator),
     "Any": lambda value: True,
 }
+_CONVERSIONS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("int", "SymInt", "DeviceIndex"), int),
+    **dict.fromkeys(("float", "SymFloat"), float),
+    **dict.fromkeys(("bool", "SymBool"), bool),
+    "Device": value_types.device,
+}
 
 
 def _fits(kind: str, value: Any) -> bool:
@@ -72,6 +78,18 @@ def _fits(kind: str, value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(_fits(element, item) for item in value)
     return bool(length) and _fits(element, value)
+
+
+def as_declared(kind: str, value: Any) -> Any:
+    """A value that fits a type, as a kernel gets it. One number for an `int[2]` is a list of two."""
+    kind = kind.removesuffix("?")
+    if value is None:
+        return None
+    if kind.endswith("]"):
+        element, _, length = kind[:-1].rpartition("[")
+        items = value if isinstance(value, list | tuple) else [value] * int(length)
+        return [as_declared(element, item) for item in items]
+    return _CONVERSIONS[kind](value) if kind in _CONVERSIONS else value
 
 
 @dataclass(frozen=True)
