@@ -152,3 +152,8 @@ def test_queries_that_the_release_stored_by_a_private_name(stored):
 
 if __name__ == "__main__":
     write(sys.argv[1])
+
+
+def test_a_pickle_of_default_restore_location_opens():
+    stored = b"cpenlight.serialization._load\ndefault_restore_location\n."
+    assert pickle.loads(stored) is torch.serialization.default_restore_location

@@ -11,7 +11,10 @@ from typing import IO, Any
 
 from penlight import _C
 from penlight.serialization._in_place import read_unmixed, read_whole
-from penlight.serialization._placement import MapLocation
+from penlight.serialization._placement import (
+    MapLocation,
+    default_restore_location,  # noqa: F401  release 23cae49's pickles name it here
+)
 from penlight.serialization._reader import Reader
 from penlight.serialization._streams import Source
 
