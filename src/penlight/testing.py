@@ -89,7 +89,9 @@ def _array(tensor: Tensor) -> Any:
     tensor = tensor if tensor.layout is penlight.strided else tensor.to_dense()
     if tensor.is_floating_point() or tensor.is_complex():
         tensor = tensor.to(penlight.complex128 if tensor.is_complex() else penlight.float64)
-    return tensor.clone().numpy(force=True)
+    plain = penlight.empty(tensor.shape, dtype=tensor.dtype, device="cpu")  # a wrapper has no memory to read
+    plain.copy_(tensor.detach())
+    return plain.numpy(force=True)
 
 
 def _worst(name: str, errors: Any, wrong: Any, allowed: float) -> str:

@@ -141,3 +141,35 @@ def test_optimizers_step_wrappers_and_are_seen(kind):
         kind([seen], lr=0.5).step()
     assert "aten.copy_.default" in log.seen
     torch.testing.assert_close((seen.detach(), unboxed(wrapped)), (plain.detach(),) * 2)
+
+
+@pytest.mark.parametrize("weights_only", [True, False])
+def test_a_saved_wrapper_loads(tmp_path, weights_only):
+    path, values = tmp_path / "boxed.pt", torch.arange(6.0).view(2, 3).t()
+    torch.save({"plain": Boxed(values), "weight": nn.Parameter(Boxed(values))}, path)
+    assert torch.serialization.get_unsafe_globals_in_checkpoint(path) == ["tests.aten.watchers.Boxed"]
+    with pytest.raises(pickle.UnpicklingError, match="Boxed"):
+        torch.load(path)
+    with torch.serialization.safe_globals([Boxed]):
+        loaded = torch.load(path, weights_only=weights_only)
+        moved = torch.load(path, "meta", weights_only=weights_only)["plain"]
+    for each in loaded.values():
+        assert type(each) is Boxed and each.stride() == values.stride()
+        assert_close(unboxed(each + 1), values + 1)
+    assert isinstance(loaded["weight"], nn.Parameter) and loaded["weight"].requires_grad
+    assert moved.is_meta and moved.inner.is_meta
+
+
+def test_a_view_as_another_dtype_is_shown():
+    values = torch.ones(2)
+    bits = Boxed(values).view(torch.int32)
+    assert unboxed(bits).tolist() == [0x3F800000] * 2
+    with Log() as log:
+        values.view(torch.int32).zero_()
+    assert log.seen[0] == "aten.view.dtype" and values.tolist() == [0, 0]
+
+
+def test_assert_close_compares_wrappers():
+    assert_close(Boxed(torch.ones(2)), Boxed(torch.ones(2)))
+    with pytest.raises(AssertionError):
+        assert_close(Boxed(torch.ones(2)), Boxed(torch.zeros(2)))

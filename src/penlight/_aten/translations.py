@@ -81,6 +81,11 @@ def _(input: Tensor, shape: Sequence[int]) -> Any:
     return shown(aten.view.default, input, list(shape))
 
 
+@_translates(views._reinterpret)
+def _(input: Tensor, type: dtype) -> Any:
+    return shown(aten.view.dtype, input, type)
+
+
 @_translates(slices._narrow)
 def _(input: Tensor, dim: int, start: int, end: int) -> Any:
     return shown(aten.slice.Tensor, input, dim, start, end)

@@ -14,7 +14,6 @@ _LACKING = {
         "torch.cuda.sparse.",
     ),
     "nested": ("torch._utils._rebuild_nested", "torch.nested."),
-    "wrapper-subclass": ("torch._utils._rebuild_wrapper_subclass",),
     "2-bit or 4-bit quantized": ("torch.QUInt2x4", "torch.QUInt4x2"),
 }
 _COMPILER = ("torch._dynamo.", "torch._TorchCompile")

@@ -152,9 +152,18 @@ class Reader:
             found = _unpicklers.find_inert(module, name, self.unsafe_names)
         if found is _utils._rebuild_device_tensor_from_cpu_tensor:  # and from NumPy, the same function
             return self._rebuild_device_tensor
+        if found is _utils._rebuild_wrapper_subclass:
+            return self._rebuild_wrapper
         if self._is_big_endian and name == "_rebuild_tensor_v3":
             return self._swapping(found)
         return found
+
+    def _rebuild_wrapper(self, cls: type, *args: Any) -> Tensor:
+        dtype, size, stride, offset, layout, device, requires_grad = args
+        chosen = self.placement.place(str(device), lambda place: UntypedStorage(device=place)).device
+        return _utils._rebuild_wrapper_subclass(
+            cls, dtype, size, stride, offset, layout, chosen, requires_grad
+        )
 
     def _rebuild_device_tensor(self, data: Any, dtype: Any, device: Any, requires_grad: bool) -> Tensor:
         chosen = self.placement.place(str(device), lambda place: UntypedStorage(device=place)).device

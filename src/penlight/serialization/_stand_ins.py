@@ -66,6 +66,7 @@ def _rebuild_with_any_dtype(storage: Any, *args: Any) -> Tensor:
 STAND_IN_FUNCTIONS = {
     "torch._tensor._rebuild_from_type_v2": _rebuild_without_class,
     "torch._utils._rebuild_tensor_v3": _rebuild_with_any_dtype,
+    "torch._utils._rebuild_wrapper_subclass": stand_in_class("torch._utils", "_rebuild_wrapper_subclass"),
     "torch._utils._rebuild_device_tensor_from_numpy": stand_in_class("numpy", "ndarray"),
 }
 

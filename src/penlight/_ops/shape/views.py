@@ -43,6 +43,7 @@ def _(grad: Tensor, input_shape: Ints) -> Tensor:
     return reshape(grad, input_shape)
 
 
+@composite(tags="whole")
 def _reinterpret(input: Tensor, type: dtype) -> Tensor:
     """The bytes as another type, which gradients cannot follow."""
     if input._lazy:
