@@ -11,6 +11,7 @@
 #include <thread>
 #include <utility>
 
+#include "core/foresight.h"
 #include "core/simulation.h"
 #include "core/system.h"
 
@@ -20,7 +21,7 @@ namespace {
 constexpr int kMostThreads = 256, kMostCallers = 64;
 constexpr auto kNapTime = std::chrono::microseconds(200);
 constexpr auto kSpinTime = std::chrono::microseconds(500);  // outlasts the Python between two kernels
-constexpr int kSpinsPerYield = 256;
+constexpr int kSpinsPerYield = 256, kSpinsForWorker = 64;
 
 // Pauses, and now and then lets another thread have the core, in case there are more threads than cores.
 // Returns whether it yielded.
@@ -37,6 +38,7 @@ bool relax(int& spins) {
 
 std::atomic<int> wanted_threads{0};
 thread_local constinit bool is_in_chunk = false;
+thread_local constinit int own_seat = 0;
 
 // One caller's chunks, and the workers that have come in to help.
 class Job {
@@ -64,7 +66,7 @@ class Job {
   // The caller waits only for workers that came in, so one that gets no core delays nobody.
   void work_and_close() {
     is_in_chunk = true;
-    work(0);
+    work(own_seat);
     is_in_chunk = false;
     is_open_ = false;
     for (int spins = 0; inside_ > 0;) relax(spins);
@@ -113,13 +115,28 @@ class Pool {
     Job* job = claim();
     if (!job) return false;
     job->open(std::min(threads, workers_ + 1), chunks, body);
-    ++posts_;
-    if (sleepers_ > 0) {
-      std::lock_guard lock(mutex_);
-      wake_.notify_all();
-    }
+    post();
     job->work_and_close();
     return true;
+  }
+
+  bool start_aside(void (*task)(void*), void* context) {
+    if (workers_ == 0 || aside_ != kNone) return false;
+    task_ = task;
+    context_ = context;
+    aside_ = kOffered;
+    post();
+    return true;
+  }
+
+  void finish_aside() {
+    // The worker that runs the task keeps its seat, so each core keeps its part of the data.
+    for (int spins = 0; aside_ != kNone; relax(spins)) {
+      if (spins >= kSpinsForWorker) try_aside();
+      is_in_chunk = true;
+      for (int at = 0; at < job_count_; ++at) jobs_[at]->help(0);
+      is_in_chunk = false;
+    }
   }
 
   void recall_workers() {
@@ -128,6 +145,24 @@ class Pool {
   }
 
  private:
+  enum Aside { kNone, kOffered, kTaken };
+
+  void post() {
+    ++posts_;
+    if (sleepers_ == 0) return;
+    std::lock_guard lock(mutex_);
+    wake_.notify_all();
+  }
+
+  void try_aside() {
+    if (Aside offered = kOffered; aside_ != kOffered || !aside_.compare_exchange_strong(offered, kTaken))
+      return;
+    const bool was_in_chunk = std::exchange(is_in_chunk, false);
+    task_(context_);
+    is_in_chunk = was_in_chunk;
+    aside_ = kNone;
+  }
+
   Job* claim() {
     for (int at = 0; at < kMostCallers; ++at) {
       if (at == job_count_) {
@@ -177,20 +212,26 @@ class Pool {
 
   void serve(int seat) {
     is_in_chunk = true;
+    own_seat = seat;
     while (true) {
       if (seat >= wanted_threads) await_recall(seat);
       const uint64_t seen = posts_;
+      if (seat == 1) try_aside();
       const int jobs = job_count_;
       if (!has_core(seat, jobs)) {
         std::this_thread::sleep_for(kNapTime);
         continue;
       }
       for (int turn = 0; turn < jobs; ++turn) jobs_[(seat + turn) % jobs]->help(seat);
+      foresight::fetch_ahead(seat, wanted_threads, posts_, seen);
       await_post(seen);
     }
   }
 
   alignas(64) std::atomic<uint64_t> posts_{0};
+  std::atomic<Aside> aside_{kNone};
+  void (*task_)(void*) = nullptr;
+  void* context_ = nullptr;
   alignas(64) std::atomic<int> job_count_{0};
   std::atomic<int> sleepers_{0}, seated_{0}, workers_{0};
   Job* jobs_[kMostCallers] = {};
@@ -213,6 +254,12 @@ void set_thread_count(int count) {
   wanted_threads = std::clamp(count, 1, kMostThreads);
   pool->recall_workers();
 }
+
+bool start_aside(void (*task)(void*), void* context) {
+  return thread_count() > 1 && !simulation::is_on && pool->start_aside(task, context);
+}
+
+void finish_aside() { pool->finish_aside(); }
 
 void run_chunks(int64_t chunks, const Chunks& body) {
   const int threads = is_in_chunk ? 1 : std::min<int64_t>(thread_count(), chunks);

@@ -23,6 +23,12 @@ struct Chunks {
 
 void run_chunks(int64_t chunks, const Chunks& body);
 
+// Has a worker call `task(context)`, which must not throw, while this thread goes on. There is one such task
+// at a time, and none if this returns false. Only one thread at a time may call this.
+bool start_aside(void (*task)(void*), void* context);
+// Helps with that task's chunks, or runs it if no worker has begun, until it has returned.
+void finish_aside();
+
 // Calls `body(chunk)` for every chunk in [0, chunks), and rethrows the first exception. Each thread starts on
 // its own run of neighbouring chunks, the same run on every call, and then helps the others. A call from
 // inside a chunk runs on the calling thread, and callers on several threads share the workers. A hand-off

@@ -1,7 +1,8 @@
 // Sums of four neighbouring products of bytes, as each kind of processor does them best.
 //
 // A method turns a vector of codes into `Weights`, and adds their products with a vector of signed bytes to
-// `Ints`. If it `kTakesCodes` it multiplies the unsigned codes, and the caller takes their offset off.
+// `Ints`. If it `kTakesCodes` it multiplies the unsigned codes, and the caller takes their offset off:
+// from the start if it `kStartsAnywhere`, and otherwise from the `total` of sums that start at zero.
 #pragma once
 
 #include "kernels/simd.h"
@@ -34,7 +35,7 @@ PENLIGHT_INLINE Bytes without_offset(Bytes codes) {
 // VNNI.
 template <int kBits>
 struct FusedDots {
-  static constexpr bool kTakesCodes = true;
+  static constexpr bool kTakesCodes = true, kStartsAnywhere = true;
   using Weights = Bytes;
   PENLIGHT_INLINE static Weights prepare(Bytes codes) { return codes; }
   PENLIGHT_INLINE static Ints add(Ints sum, Weights codes, Bytes values) {
@@ -63,7 +64,7 @@ struct PlainDots;
 // Moving the weight's sign to the value keeps a pair's sum within 16 bits.
 template <>
 struct PlainDots<8> {
-  static constexpr bool kTakesCodes = false;
+  static constexpr bool kTakesCodes = false, kStartsAnywhere = true;
   struct Weights {
     Bytes magnitudes, signs;
   };
@@ -85,7 +86,7 @@ struct PlainDots<8> {
 // A whole group is summed in 16 bits.
 template <>
 struct PlainDots<4> {
-  static constexpr bool kTakesCodes = true;
+  static constexpr bool kTakesCodes = true, kStartsAnywhere = false;
   using Weights = Bytes;
   PENLIGHT_INLINE static Weights prepare(Bytes codes) { return codes; }
   PENLIGHT_INLINE static Ints add(Ints sum, Weights codes, Bytes values) {
@@ -98,7 +99,7 @@ struct PlainDots<4> {
 
 template <int kBits>
 struct PlainDots {
-  static constexpr bool kTakesCodes = false;
+  static constexpr bool kTakesCodes = false, kStartsAnywhere = true;
   struct Weights {
     Shorts even, odd;
   };
@@ -117,7 +118,7 @@ struct PlainDots {
 
 template <int kBits>
 struct FusedDots {
-  static constexpr bool kTakesCodes = false;
+  static constexpr bool kTakesCodes = false, kStartsAnywhere = true;
   using Weights = Bytes;
   PENLIGHT_INLINE static Weights prepare(Bytes codes) { return without_offset<kBits>(codes); }
   PENLIGHT_INLINE static Ints add(Ints sum, Weights weights, Bytes values) {

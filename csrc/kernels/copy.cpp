@@ -89,9 +89,19 @@ void widen_run(float* to, const From* from, int64_t count) {
   for (; at < count; ++at) to[at] = static_cast<float>(from[at]);
 }
 
-void narrow_to_bfloat16(uint16_t* __restrict to, const float* __restrict from, int64_t count) {
-#pragma omp simd
-  for (int64_t at = 0; at < count; ++at) to[at] = BFloat16(from[at]).bits;
+void narrow_to_bfloat16(uint16_t* to, const float* from, int64_t count) {
+  using Halves = Vec<uint16_t>;
+  int64_t at = 0;
+  for (; at + kLanes<uint16_t> <= count; at += kLanes<uint16_t>) {
+    const Halves low = (Halves)to_bfloat16(load(from + at)),
+                 high = (Halves)to_bfloat16(load(from + at + kLanes<float>));
+    store(to + at, shuffle(low, high, [](int lane) { return 2 * lane + 1; }));
+  }
+  for_each_vector<float>(count - at, [&](auto place) {
+    const auto narrow =
+        __builtin_convertvector((Ints)to_bfloat16(place.load(from + at)) >> 16, Vec<int16_t, kLanes<float>>);
+    std::memcpy(to + at + place.index, &narrow, place.count * sizeof(uint16_t));
+  });
 }
 
 void narrow_to_bytes(uint8_t* __restrict to, const float* __restrict from, int64_t count) {
@@ -177,6 +187,10 @@ bool copy_quickly(const Patch& to, const Patch& from, int64_t rows, int64_t colu
 }
 
 }  // namespace
+
+void round_to_bfloat16(float* values, int64_t count) {
+  for_each_vector<float>(count, [&](auto at) { at.store(values, to_bfloat16(at.load(values))); });
+}
 
 void copy_tile(const Patch& to, const Patch& from, int64_t rows, int64_t columns) {
   constexpr int64_t kShortRow = 4;

@@ -13,4 +13,7 @@ struct Patch {
 
 void copy_tile(const Patch& to, const Patch& from, int64_t rows, int64_t columns);
 
+// What a copy to bfloat16 and back would leave.
+void round_to_bfloat16(float* values, int64_t count);
+
 }  // namespace penlight::kernels

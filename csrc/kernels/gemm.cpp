@@ -13,12 +13,15 @@ namespace {
 constexpr int64_t kElementWork = 16;
 constexpr int64_t kWorkPerThread = 1 << 19;
 constexpr int64_t kWorkPerProduct = 1 << 12;  // the fixed cost of a call
+constexpr int64_t kLaterThreadsPerWork = 3;   // once the hand-off is paid, more threads cost little
 constexpr int64_t kChunksPerThread = 4;
 constexpr int64_t kElementsPerChunk = 1 << 15;
 
 // Packing a right operand takes as long as this many rows of the product.
 constexpr int64_t kRowsForPacking = 8;
 constexpr int64_t kMostTurnedRows = 256, kLeastTurnedElements = 1 << 14, kTurningCost = 4;
+
+constexpr int64_t kPieceElements = 1 << 15, kWholeSquares = 8 * kTileRows;
 
 // A small output of a great depth is summed in segments, which threads can share. These affect bits.
 constexpr int64_t kMostSegmentedOutputs = 128 * 128;
@@ -45,7 +48,9 @@ int64_t segments_of(ProductShape shape) {
 
 int64_t threads_for(ProductShape shape, Threads threads) {
   const double affordable = work_of(shape) / kWorkPerThread;
-  return threads == Threads::Caller || affordable < 2 ? 1 : std::min<double>(affordable, thread_count());
+  return threads == Threads::Caller || affordable < 2
+             ? 1
+             : std::min<double>(kLaterThreadsPerWork * affordable, thread_count());
 }
 
 // The part of the output that each thread takes. A thread packs what it reads for itself: fetching a panel
@@ -96,6 +101,11 @@ void add_segments(ProductShape shape, int64_t segments, const T* partials, const
   }
 }
 
+template <class Right>
+bool has_contiguous_columns(const Right& right) {
+  return requires { right.column_stride; } && right.row_stride == 1;
+}
+
 template <class T, class Left, class Right>
 using Method = void (*)(ProductShape, Left, Right, const Destination<T>&);
 
@@ -119,8 +129,16 @@ void share_out(Method<T, Left, Right> method, ProductShape shape, int64_t segmen
   }
   if (thread_total == 1) return method(shape, left, right, to);
   ProductShape share = shape;
+  // Where nothing is packed, threads that get ahead can take small pieces from the others.
+  const auto columns_of_piece = [&](int64_t step) {
+    const int64_t pieces = std::max<int64_t>(shape.columns * shape.depth / thread_total / kPieceElements, 1);
+    return round_up(ceil_div(shape.columns, thread_total * pieces), step);
+  };
   if constexpr (std::is_same_v<Left, TurnedRows<T>>) {
-    share.columns = round_up(ceil_div(shape.columns, thread_total), kTileRows);
+    share.columns =
+        columns_of_piece(shape.columns >= thread_total * kWholeSquares ? kWholeSquares : kTileRows);
+  } else if (is_thin(shape) && has_contiguous_columns(right)) {
+    share.columns = columns_of_piece(kLanes<T>);
   } else {
     share = share_of<T>(shape, thread_total, left.column_stride != 1);
   }

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/foresight.h"
 #include "kernels/byte_dots.h"
 #include "kernels/extensions.h"
 #include "kernels/gemm_block.h"
@@ -111,8 +112,12 @@ template <template <int> class Method, int kBits, int kRows>
       [&](int r, int v) { store(totals + r * kTileOutputs + v * kWidth, load(job.bias + v * kWidth)); });
 
   for (int64_t group = 0, offset = 0; group < groups; ++group, ++of_rows) {
+    asm volatile("" ::: "memory");  // or the totals would take the sums' registers
     Ints sums[kRows][kVectors];
-    for_each_sum([&](int r, int v) { sums[r][v] = Ints{}; });
+    for_each_sum([&](int r, int v) {
+      sums[r][v] =
+          in_register(Dots::kStartsAnywhere && Dots::kTakesCodes ? splat(of_rows[r * groups].sum) : Ints{});
+    });
     const auto add_quads = [&](int shift) {
       typename Dots::Weights weights[kVectors];
 #pragma GCC unroll 4
@@ -141,6 +146,8 @@ template <template <int> class Method, int kBits, int kRows>
       }
     } while ((offset += kLineBytes) < end);
 
+    for_each_sum([&](int r, int v) { sums[r][v] = in_register(sums[r][v]); });
+    asm volatile("" ::: "memory");
     Floats of_outputs[kVectors];
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) {
@@ -151,7 +158,8 @@ template <template <int> class Method, int kBits, int kRows>
     }
     for_each_sum([&](int r, int v) {
       const GroupScale& of_row = of_rows[r * groups];
-      const Ints dots = Dots::total(sums[r][v]) + (Dots::kTakesCodes ? of_row.sum : 0);
+      const Ints dots =
+          Dots::total(sums[r][v]) + (Dots::kTakesCodes && !Dots::kStartsAnywhere ? of_row.sum : 0);
       float* total = totals + r * kTileOutputs + v * kWidth;
       store(total, fma(__builtin_convertvector(dots, Floats), of_outputs[v] * of_row.scale, load(total)));
     });
@@ -168,6 +176,9 @@ constexpr auto kTiles = []<int... index>(std::integer_sequence<int, index...>) {
 
 void low_bit_linear(int64_t rows, int64_t inputs, const Patch& input, const LowBitWeight& weight,
                     const float* bias, const Patch& result) {
+  foresight::note_weight(weight.codes,
+                         round_up(weight.outputs, kPanelOutputs) * weight.groups * weight.lines * 4,
+                         foresight::room_beside(rows));
   const QuantisedRows quantised(rows, inputs, input, weight);
   const auto& tiles = has_byte_dots() ? (weight.bits == 8 ? kTiles<FusedDots, 8> : kTiles<FusedDots, 4>)
                                       : (weight.bits == 8 ? kTiles<PlainDots, 8> : kTiles<PlainDots, 4>);

@@ -85,22 +85,21 @@ struct Largest {
   PENLIGHT_INLINE void take(Floats values, Ints inside, Ints places) {
     const Ints wins = inside & (best == best) & ~(values < best);
     best = wins ? values : best;
-    if constexpr (kWithPositions) place = wins ? places : place;
+    place = wins ? places : place;
   }
   PENLIGHT_INLINE void finish(int64_t row_offset, int64_t, auto at) const {
     at.store(output + row_offset, best);
     if constexpr (kWithPositions) at.store(positions + row_offset, place);
   }
   // For lanes that have shared one window.
-  PENLIGHT_INLINE void finish_one(int64_t offset, int64_t, int64_t) const {
+  PENLIGHT_INLINE void finish_one(int64_t offset, int64_t, int64_t, const float* plane) const {
     const auto larger = [](auto a, auto b) { return a > b ? a : b; };
     const bool has_nan = any_lane(best != best);
     const float top = has_nan ? NAN : fold_lanes(best, larger);
-    output[offset] = top;
-    if constexpr (kWithPositions) {
-      const Ints holders = (has_nan ? best != best : best == top) ? place : splat(-1);
-      positions[offset] = has_nan ? fold_lanes(holders, larger) : ~fold_lanes(~(Unsigneds)holders, larger);
-    }
+    const Ints holders = (has_nan ? best != best : best == top) ? place : splat(-1);
+    const int32_t winner = has_nan ? fold_lanes(holders, larger) : ~fold_lanes(~(Unsigneds)holders, larger);
+    output[offset] = winner < 0 ? top : plane[winner];  // which keeps the sign of a zero
+    if constexpr (kWithPositions) positions[offset] = winner;
   }
 };
 
@@ -124,7 +123,7 @@ struct Mean {
   PENLIGHT_INLINE void finish(int64_t row_offset, int64_t row, auto at) const {
     at.store(output + row_offset, sum / (at.load(column_factors) * row_factors[row]));
   }
-  PENLIGHT_INLINE void finish_one(int64_t offset, int64_t row, int64_t column) const {
+  PENLIGHT_INLINE void finish_one(int64_t offset, int64_t row, int64_t column, const float*) const {
     output[offset] = sum_lanes(sum) / (column_factors[column] * row_factors[row]);
   }
 };
@@ -175,7 +174,7 @@ void reduce_each_window(const Pooling shape, const Taps* row_taps, const Taps* c
                          lane_indices<float>() + first);
         }
       }
-      reduction.finish_one((plane * rows.output + row) * columns.output + column, row, column);
+      reduction.finish_one((plane * rows.output + row) * columns.output + column, row, column, input);
     }
   }
 }

@@ -19,7 +19,7 @@ constexpr int64_t kMostCachedWeightBytes = 1 << 20;
 // ...or if they would have fewer rows each than keep the multipliers busy, and a step repays the hand-off.
 constexpr int64_t kFewestRowsPerThread = 4;
 constexpr int64_t kFewestSharedWeightBytes = 192 << 10;
-constexpr int64_t kGatesPerChunk = 8192;
+constexpr int64_t kLeastSharedGates = 8192, kGatesPerChunk = 1024;
 // Below this depth, a product with packed weights sums each row in one order, whatever the number of rows.
 constexpr int64_t kLeastSegmentedDepth = 2048;
 
@@ -119,7 +119,8 @@ struct Band {
 
   template <class Body>
   void for_each_row(const RecurrentShape& shape, int64_t count, const Body& body) const {
-    const int64_t grain = threads == Threads::Pool ? kGatesPerChunk / shape.gate_width() : count;
+    const bool is_shared = threads == Threads::Pool && count * shape.gate_width() > kLeastSharedGates;
+    const int64_t grain = is_shared ? kGatesPerChunk / shape.gate_width() : count;
     parallel_for(count, grain, [&](int64_t begin, int64_t stop) {
       for (int64_t row = begin; row < stop; ++row) body(row);
     });

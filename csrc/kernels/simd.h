@@ -69,9 +69,10 @@ PENLIGHT_INLINE void store(T* to, Vec<T> vector) {
 
 // For a load with several uses. The compiler would repeat it as an operand of each, which is slow when it is
 // unaligned.
-PENLIGHT_INLINE Floats in_register(Floats values) {
+template <class V>
+PENLIGHT_INLINE V in_register(V values) {
 #if defined(__x86_64__)
-  asm("" : "+v"(values));
+  asm volatile("" : "+v"(values));
 #endif
   return values;
 }
@@ -275,6 +276,11 @@ PENLIGHT_INLINE void transpose(V (&rows)[kSide]) {
 PENLIGHT_INLINE Floats nearest_bfloat16(Floats value) {
   const Ints bits = (Ints)value;
   return (Floats)(((bits & 0x10000) != 0 ? bits + 0x8000 : bits + 0x7FFF) & ~0xFFFF);
+}
+
+// The same for any value: every NaN becomes the one that BFloat16 makes.
+PENLIGHT_INLINE Floats to_bfloat16(Floats value) {
+  return value != value ? (Floats)splat(0x7FC00000) : nearest_bfloat16(value);
 }
 
 // One vector of floats from 16-bit storage.

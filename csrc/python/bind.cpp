@@ -1,5 +1,7 @@
 #include "python/bind.h"
 
+#include "python/deferral.h"
+
 namespace penlight {
 namespace {
 
@@ -44,7 +46,9 @@ Dims from_python(PyObject* object, As<Dims>) {
 }
 
 Dense from_python(PyObject* object, As<Dense>) {
-  return {contiguous_without_gil(expect_tensor(object).array())};
+  const Tensor& tensor = expect_tensor(object);
+  const bool settles_in_vain = tensor.storage->kept && !tensor.is_contiguous();
+  return {contiguous_without_gil(settles_in_vain ? as_kept(tensor) : tensor.array())};
 }
 
 Mutable from_python(PyObject* object, As<Mutable>) {

@@ -24,13 +24,18 @@ bool may_wait() { return is_fusing && !ledger::counts(); }
 
 class Window {
  public:
-  enum State { kWaiting, kRunning, kDone };
+  enum State { kWaiting, kRunning, kAside, kDone };
 
   explicit Window(const Geometry& order) : order_(order) { recipe_.values.reserve(8); }
 
   const Geometry& order() const { return order_; }
 
-  void set_head(runtime::Head head, const Array& result) {
+  bool is_done() const { return state_ == kDone; }
+  const std::shared_ptr<Window>& earlier() const { return earlier_; }
+
+  // `earlier` is null, or the window that may yet have to write the head's inputs.
+  void set_head(runtime::Head head, const Array& result, std::shared_ptr<Window> earlier) {
+    earlier_ = std::move(earlier);
     recipe_.head = std::move(head);
     for (const Array& input : recipe_.head->inputs) ++input.buffer->pending_reads;
     add_result(result.buffer, result.dtype);
@@ -96,10 +101,13 @@ class Window {
   // Returns when this thread or another has run it. It waits again if running it fails.
   void complete() {
     const int64_t work = recipe_.head ? recipe_.head->work : order_.numel() * recipe_.steps.size();
-    while (state_ != kDone) {
-      if (state_ == kRunning) {
+    if (const std::shared_ptr<Window> first = earlier_) first->complete();
+    while (true) {
+      const State state = state_;
+      if (state == kDone) return;
+      if (state != kWaiting) {
         const ReleaseGil unlocked(INT64_MAX);
-        state_.wait(kRunning);
+        state == kAside ? finish_aside() : state_.wait(kRunning);
         continue;
       }
       hold_results();
@@ -120,7 +128,31 @@ class Window {
     }
   }
 
-  void release_buffers() const {
+  // Has a worker begin it, so that Python can go on to the next layer meanwhile.
+  bool start_aside() {
+    // A long one would gain less than the cache loses to one more result in flight.
+    constexpr int64_t kLeastWork = 1 << 18, kMostWorkPerThread = 1 << 24;
+    const int64_t work = recipe_.head ? recipe_.head->work : 0;
+    if (work < kLeastWork || work > kMostWorkPerThread * thread_count() || (earlier_ && !earlier_->is_done()))
+      return false;
+    hold_results();
+    const auto run = [](void* context) {
+      Window& window = *static_cast<Window*>(context);
+      try {
+        window.recipe_.run();
+        window.state_ = kDone;
+      } catch (const std::exception&) {
+        window.state_ = kWaiting;  // whoever needs it tries again, and gets the error
+      }
+    };
+    state_ = kAside;
+    if (penlight::start_aside(run, this)) return true;
+    state_ = kWaiting;
+    return false;
+  }
+
+  void retire() {
+    earlier_ = nullptr;
     for_each_input([](Buffer& input) { --input.pending_reads; });
     for (const Result& result : results_) {
       if (const std::shared_ptr<Buffer> home = result.home.lock()) home->is_pending = false;
@@ -164,6 +196,7 @@ class Window {
   const Geometry order_;  // of every result in memory
   runtime::Recipe recipe_;
   std::vector<Result> results_;
+  std::shared_ptr<Window> earlier_;
   std::atomic<State> state_ = kWaiting;
 };
 
@@ -179,7 +212,10 @@ void finish_windows(const Test& test) {
     const std::shared_ptr<Window> window = *found;
     if (open_window == window.get()) open_window = nullptr;
     window->complete();
-    if (std::erase(windows, window)) window->release_buffers();
+    const std::shared_ptr<Window> earlier = window->earlier();
+    for (const std::shared_ptr<Window>& done : {earlier, window}) {
+      if (std::erase(windows, done)) done->retire();
+    }
   }
 }
 
@@ -230,12 +266,17 @@ class Placed {
         if (!(is_ready = (arrays_[at] = place_of(*tensor)).has_value())) tensor->storage->settle();
       }
       if (!is_ready) continue;
+      const auto elsewhere = std::ranges::find_if(arrays_, [](const auto& array) {
+        return array && array->buffer->is_pending && !(open_window && open_window->writes(*array->buffer));
+      });
+      if (elsewhere != arrays_.end()) {
+        finish_writer((*elsewhere)->buffer);
+        continue;
+      }
       if ((joins_ = open_window && open_window->can_join(step.geometry.sizes, arrays()))) break;
       if (!kept_order() && (in_place || step.geometry.numel() < kLeastDeferredElements)) return;
-      const auto pending =
-          std::ranges::find_if(arrays_, [](const auto& array) { return array && array->buffer->is_pending; });
-      if (pending == arrays_.end() && !open_window) break;
-      pending == arrays_.end() ? close_window() : finish_writer((*pending)->buffer);
+      if (!open_window) break;
+      close_window();
     }
     is_worthwhile_ = true;
   }
@@ -284,6 +325,7 @@ bool set_fusion(bool enabled) {
 void add_fork_handler(PyObject*) {
   pthread_atfork(
       [] {
+        finish_aside();
         while (running_windows > 0) std::this_thread::yield();
       },
       nullptr, nullptr);
@@ -329,12 +371,18 @@ void note_last_use(const Buffer& buffer) noexcept {
   }
 }
 
-Array as_kept(const TensorData& given) {
-  if (!is_unsettled(given)) return given.array();
-  const TensorData tensor = given;
-  while (tensor.storage->buffer->is_pending) finish_writer(tensor.storage->buffer);
-  const std::optional<Array> place = is_plain(tensor) ? place_of(tensor) : std::nullopt;
+Array as_deferred(const TensorData& tensor) {
+  const std::optional<Array> place =
+      is_unsettled(tensor) && is_plain(tensor) ? place_of(tensor) : std::nullopt;
   return place ? *place : tensor.array();
+}
+
+void await_values(const Array& array) { finish_writer(array.buffer); }
+
+Array as_kept(const TensorData& tensor) {
+  const Array array = as_deferred(tensor);
+  await_values(array);
+  return array;
 }
 
 Ref<Tensor> new_kept_tensor(const Array& values, const Dims& strides) {
@@ -342,13 +390,25 @@ Ref<Tensor> new_kept_tensor(const Array& values, const Dims& strides) {
 }
 
 Ref<Tensor> defer_head(runtime::Head head, const Array& result, const Dims& strides) {
-  finish_deferred_work();
-  // Other threads may have run meanwhile, and even put off a write to an input.
-  const auto can_wait = [](const Array& input) {
-    return is_private(*input.buffer) && !input.buffer->is_pending;
+  if (open_window && open_window->earlier()) {
+    const std::shared_ptr<Window> earlier = open_window->earlier();
+    finish_windows([&](const Window& window) { return &window == earlier.get(); });
+  }
+  const auto can_wait = [&] {
+    return may_wait() &&
+           std::ranges::all_of(head.inputs, [](const Array& input) { return is_private(*input.buffer); });
   };
-  if (may_wait() && !open_window && std::ranges::all_of(head.inputs, can_wait)) {
-    new_window(result).set_head(std::move(head), result);
+  // With more windows than the open one, other threads are at work and no worker is spare.
+  if (open_window && windows.size() == 1 && can_wait() && open_window->start_aside()) {
+    const std::shared_ptr<Window> earlier = windows[0];
+    new_window(result).set_head(std::move(head), result, earlier);
+    return new_kept_tensor(result, strides);
+  }
+  finish_deferred_work();
+  for (const Array& input : head.inputs) await_values(input);
+  // Other threads may have run meanwhile.
+  if (!open_window && can_wait()) {
+    new_window(result).set_head(std::move(head), result, nullptr);
   } else {
     const ReleaseGil unlocked(head.work);
     runtime::Recipe{std::move(head), {{Role::Computed, result}}}.run();

@@ -1,6 +1,7 @@
 // Fusion in eager code. A large op checks its arguments and allocates its result, but leaves the work in a
 // *window*. The elementwise ops that use that result join the window, and anything else that needs a value
 // from it, or would change one of its inputs, runs it first. One window is open at a time.
+// When the next head closes it, a worker starts on it while Python goes on.
 //
 // A storage may also *keep* its values in a kernel's own order, until someone else reads them.
 #pragma once
@@ -25,6 +26,10 @@ void note_last_use(const Buffer& buffer) noexcept;
 
 // The values, in whichever order they are kept.
 Array as_kept(const TensorData& tensor);
+
+// The same in two steps: where they are or will be, which is all that a head needs, and then the wait.
+Array as_deferred(const TensorData& tensor);
+void await_values(const Array& array);
 
 // A parameter for a kernel whose result does not follow its operand's layout.
 struct AsKept : Array {};

@@ -42,7 +42,7 @@ Ref<> find_member(PyObject* attributes, PyObject* name) {
 Ref<> expect_member(PyObject* self, PyObject* attributes, PyObject* name) {
   if (Ref<> member = find_member(attributes, name)) return member;
   PyErr_Format(PyExc_AttributeError, "'%s' object has no attribute '%S'", type_name(self), name);
-  throw PythonError{};
+  return nullptr;  // `hasattr` comes here, and a C++ exception takes microseconds
 }
 
 PyObject* get_member(PyObject* self, PyObject* name) {

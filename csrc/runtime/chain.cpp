@@ -9,6 +9,7 @@ using kernels::Patch;
 using Role = Value::Role;
 
 constexpr int64_t kStripFloats = 7 << 10;  // of all values together
+constexpr int64_t kLongRow = 96;
 constexpr int64_t kLineFloats = kAlignment / sizeof(float);
 
 // Too large for the stack of a thread that a program has made small.
@@ -49,7 +50,12 @@ class Chain::Worker {
           return patches[at].row_step == columns * patches[at].column_step;
         }))
       columns *= std::exchange(rows, 1);
-    const int64_t width = std::min(columns, chain_.strip_), height = std::min(rows, chain_.strip_ / width);
+    // Long rows are quicker one by one, where they lie, than gathered.
+    const bool is_by_rows = columns >= kLongRow && std::ranges::all_of(chain_.in_memory_, [&](int at) {
+                              return is_one_run(patches[at], {.rows = 1});
+                            });
+    const int64_t width = std::min(columns, chain_.strip_),
+                  height = is_by_rows ? 1 : std::min(rows, chain_.strip_ / width);
     spread_constants(height * width);
     for (int64_t row = 0; row < rows; row += height) {
       for (int64_t column = 0; column < columns; column += width)
@@ -114,6 +120,10 @@ class Chain::Worker {
           in_place ? reinterpret_cast<float*>(home.start) : slot(step.result);
       step.kernel->float32(strip.rows * strip.columns, to, operands, step.options.data());
       if (in_place || (!result.bytes && result.dtype == DType::Float32)) continue;
+      if (!result.bytes && result.dtype == DType::BFloat16) {
+        kernels::round_to_bfloat16(to, strip.rows * strip.columns);
+        continue;
+      }
       const Patch wide = packed(to, DType::Float32, strip);
       kernels::copy_tile(home, wide, strip.rows, strip.columns);
       if (result.dtype != DType::Float32 && &step != &chain_.steps_.back())

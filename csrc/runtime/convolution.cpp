@@ -140,10 +140,13 @@ void run_direct(const Convolution& conv, bool is_paired, const Array& images, co
   Array dense;
   const auto filters = [&] {
     dense = conv.weight.converted(dtype).contiguous();
-    if (reinterpret_cast<uintptr_t>(dense.bytes) % sizeof(float)) {
-      const Array aligned = Array::empty(dense.sizes, dtype);
-      copy(aligned, dense);
-      dense = aligned;
+    const int64_t channels = dense.size(1);
+    if (reinterpret_cast<uintptr_t>(dense.bytes) % sizeof(float) || (is_paired && channels % 2)) {
+      Dims sizes = dense.sizes;
+      sizes[1] = round_up(channels, is_paired ? 2 : 1);
+      const Array whole = Array::zeros(sizes, dtype);
+      copy(narrowed(whole, 1, 0, channels), dense);
+      dense = whole;
     }
     return Filters{dense.bytes, is_paired};
   };

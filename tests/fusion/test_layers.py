@@ -115,3 +115,14 @@ def test_the_layout_lasts_from_layer_to_layer():
     assert not is_pending(result)
     result.tolist()
     assert not is_kept(result)
+
+
+@pytest.mark.parametrize("size", [2, 5, 14])
+def test_pooling_takes_the_first_of_equal_zeros(size):
+    def program():
+        zeros = F.conv2d(torch.randn(2, 64, 14, 14), torch.randn(64, 64, 1, 1)) * 0
+        pooled = F.max_pool2d(zeros, size)
+        assert torch.equal(pooled[..., 0, 0].signbit(), zeros[..., 0, 0].signbit())
+        return [pooled]
+
+    assert_same_both_ways(program)

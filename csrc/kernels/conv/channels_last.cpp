@@ -49,25 +49,23 @@ class FilterPanels {
   }
 
   void pack(Filters filters, const Panel& panel, int64_t first_source, int64_t count, float* to) const {
-    if (!filters.is_paired || (taps == 1 && shape_.in_channels % 2 == 0)) {
-      const float* rows = static_cast<const float*>(filters.data) + panel.first * terms + first_source * taps;
-      return planes_to_panel(rows, terms, panel.channels, count * taps, to, {panel.width});
-    }
-    const int64_t stride = count * taps + kWidth;
-    const Scratch<float> rows(panel.channels * stride);
-    for (int64_t channel = 0; channel < panel.channels; ++channel) {
-      const auto* filter =
-          static_cast<const BFloat16*>(filters.data) + (panel.first + channel) * shape_.in_channels * taps;
-      for (int64_t source = first_source; source < first_source + count; ++source) {
-        const BFloat16* even = filter + 2 * source * taps;
-        float* pairs = rows.data() + channel * stride + (source - first_source) * taps;
-        for_each_vector<float>(taps, [&](auto at) {
-          const Floats odd = 2 * source + 1 < shape_.in_channels ? load_widened(even + taps, at) : Floats{};
-          store(pairs + at.index, as_pairs(load_widened(even, at), odd));
-        });
+    const float* rows = static_cast<const float*>(filters.data) + panel.first * terms + first_source * taps;
+    planes_to_panel(rows, terms, panel.channels, count * taps, to, {panel.width});
+    if (!filters.is_paired || taps == 1) return;
+    // So far the pairs are neighbouring taps. They have to be the same tap of neighbouring channels.
+    const Scratch<float> halves(2 * taps * kWidth);
+    for (float* source = to; source < to + count * taps * panel.width; source += taps * panel.width) {
+      for (float* lanes = source; lanes < source + panel.width; lanes += kWidth) {
+        for (int64_t tap = 0; tap < taps; ++tap) {
+          const Ints pairs = (Ints)load(lanes + tap * panel.width);
+          store(&halves[2 * tap * kWidth], (Floats)(pairs << 16));
+          store(&halves[(2 * tap + 1) * kWidth], (Floats)(pairs & ~0xFFFF));
+        }
+        for (int64_t tap = 0; tap < taps; ++tap)
+          store(lanes + tap * panel.width,
+                as_pairs(load(&halves[tap * kWidth]), load(&halves[(taps + tap) * kWidth])));
       }
     }
-    planes_to_panel(rows.data(), stride, panel.channels, count * taps, to, {panel.width});
   }
 
   // Fetches what pack() will read.
@@ -98,6 +96,14 @@ class FilterPanels {
                               });
     }
   });
+}
+
+// Where a block lies in an array that is laid out as the result is.
+Stretches stretches_of(const void* array, const Block& block, const PixelRows& out) {
+  if (!array) return {};
+  const int64_t share = out.is_bfloat16 ? 2 : 1;
+  return {static_cast<const float*>(array) + (block.row * out.channels + block.column) / share,
+          ceil_div(block.columns, share), out.channels / share, block.rows};
 }
 
 class PixelProduct {
@@ -149,6 +155,11 @@ class PixelProduct {
                              .addend = bias ? offsets : nullptr,
                              .is_chained = true,
                              .is_paired = filters_.is_paired};
+        const Block block{own.begin, own.size(), panel.first, panel.channels};
+        Readahead readahead(stretches_of(out.finish.residual, block, out), stretches_of(out.data, block, out),
+                            tiles_in_product(own.size(), panel.channels) *
+                                ceil_div(panels_.terms, block_depth(panels_.terms, panel.width)));
+        product.readahead = &readahead;
         if (packed) {
           product.panel = packed + panel.offset;
           product.next_panel = product.panel + panels_.terms * panel.width;
@@ -156,7 +167,6 @@ class PixelProduct {
         } else {
           pack_and_multiply(panel, panels_[std::min(index + 1, panels - 1)], product);
         }
-        const Block block{own.begin, own.size(), panel.first, panel.channels};
         finish_block(sums.data(), panel.width, block, out);
         if (out.then) (*out.then)(block);
       }

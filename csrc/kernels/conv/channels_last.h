@@ -10,7 +10,8 @@ namespace penlight::kernels::conv {
 // With fewer channels in a group, or of a depthwise layer, too many lanes would be idle.
 constexpr int64_t kLeastLaneChannels = 8;
 
-// Dense weights in the order of a Shape. Paired ones are bfloat16, and the others float.
+// Dense weights in the order of a Shape. Paired ones are bfloat16, with a channel of zeros after an odd
+// number.
 struct Filters {
   const void* data;
   bool is_paired;

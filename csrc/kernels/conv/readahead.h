@@ -24,11 +24,11 @@ class Readahead {
         pace_(std::min((lines(sooner) + lines(later)) / steps + 2, kMostLines)) {}
 
   void advance() {
-    if (current_.count == 0) current_ = std::exchange(later_, {});
-    const int64_t end = std::min(offset_ + pace_ * kLineFloats, current_.length);
-    for (int64_t at = offset_; at < end; at += kLineFloats) __builtin_prefetch(current_.first + at, 0, 2);
-    offset_ = end;
-    if (end == current_.length && current_.count > 0) {
+    for (int64_t left = pace_; left > 0;) {
+      if (current_.count == 0 && (current_ = std::exchange(later_, {})).count == 0) return;
+      for (; left > 0 && offset_ < current_.length; --left, offset_ += kLineFloats)
+        __builtin_prefetch(current_.first + offset_, 0, 2);
+      if (offset_ < current_.length) return;
       offset_ = 0;
       if (--current_.count > 0) current_.first += current_.stride;
     }
@@ -36,7 +36,7 @@ class Readahead {
 
  private:
   // A core tracks about this many misses at once, and stalls on more. Zero turns reading ahead off.
-  static constexpr int64_t kMostLines = 14;
+  static constexpr int64_t kMostLines = 32;
 
   static int64_t lines(const Stretches& stretches) {
     return stretches.count * ceil_div(stretches.length, kLineFloats);

@@ -6,7 +6,7 @@ namespace penlight::kernels {
 namespace {
 
 std::deque<PointwiseKernel>& table() {
-  static std::deque<PointwiseKernel> kernels;
+  static auto& kernels = *new std::deque<PointwiseKernel>;  // a worker may run one while the process exits
   return kernels;
 }
 

@@ -88,7 +88,7 @@ Maybe<Ref<Tensor>> convolve_any(const TensorData input, const Array& weight, con
                dilation, groups);
   if (!shape) return kDeclined;
 
-  Convolution conv{*shape, rounding, as_kept(input), weight, bias};
+  Convolution conv{*shape, rounding, as_deferred(input), weight, bias};
   if (kForward && conv.suits_channels_last() &&
       (channels_last || (is_inference && is_fusing) || conv.is_paired())) {
     const Array result = Array::empty(sizes, channels_last_strides(sizes), input.dtype);
@@ -101,6 +101,7 @@ Maybe<Ref<Tensor>> convolve_any(const TensorData input, const Array& weight, con
     return defer_head(conv.channels_last_head(), result,
                       channels_last ? result.strides : contiguous_strides(sizes));
   }
+  await_values(conv.input);
   Array result = Array::empty(sizes, DType::Float32);
   {
     const ReleaseGil unlocked(conv.multiply_adds());

@@ -1,4 +1,5 @@
 // Matrix products. These are whole tuned kernels: each declines whatever it cannot multiply.
+#include "core/foresight.h"
 #include "core/prepared.h"
 #include "kernels/gemm.h"
 #include "kernels/integer_product.h"
@@ -114,6 +115,8 @@ void multiply_stacks(const Dims& batch, const Array& left, const Array& right, c
     const Matrix<const T> rows = matrix_at<const T>(left, batch, index);
     const Matrix<T> to{reinterpret_cast<T*>(out.bytes) + index * shape.rows * shape.columns, shape.columns};
     if (options.right_is_weight && multiply_by_kept_weight(shape, rows, right, to, epilogue)) return;
+    if (options.right_is_weight)
+      foresight::note_weight(right.bytes, right.extent() * sizeof(T), foresight::room_beside(shape.rows));
     kernels::gemm(shape, rows, matrix_at<const T>(right, batch, index), to, epilogue, threads);
   };
   batch.empty() ? multiply(0, Threads::Pool) : kernels::for_each_product(product(batch), shape, multiply);

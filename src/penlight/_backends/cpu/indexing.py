@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 from penlight import _C
@@ -134,3 +136,18 @@ def _(input: Tensor, mask: Tensor, value: Operand) -> Any:
 @tuned_in_place(masked_fill)
 def _(target: Tensor, input: Tensor, mask: Tensor, value: Operand) -> Any:
     return _choose_into(target, mask, value, input) if _is_plain_fill(input, mask, value) else NotImplemented
+
+
+_FEW_CANDIDATES = 8
+
+
+@tuned(searching.isin)
+def _(elements: Operand, test_elements: Operand, assume_unique: bool, invert: bool) -> Any:
+    """`generate` looks for a few end tokens in the whole vocabulary on every step."""
+    if not (isinstance(elements, Tensor) and isinstance(test_elements, Tensor)):
+        return NotImplemented
+    is_usual = elements.dtype is test_elements.dtype is dtypes.int64 and elements.is_contiguous()
+    if not (is_usual and 0 < test_elements.numel() <= _FEW_CANDIDATES):
+        return NotImplemented
+    found = reduce(operator.or_, (elements == each for each in test_elements.reshape(-1).tolist()))
+    return ~found if invert else found

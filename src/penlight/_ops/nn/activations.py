@@ -49,10 +49,10 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     if min_val > 0 or max_val < 0:
         check_bound("hardtanh", min_val, 1, input.dtype)
         check_bound("hardtanh", max_val, -1, input.dtype)
-    if input.dtype is not dtypes.float32:
-        min_val, max_val = _as_element(min_val, input), _as_element(max_val, input)
     op = rectifiers._hardtanh_from_result.in_place if inplace else rectifiers._hardtanh
-    return op(input, min_val, max_val)
+    if input.dtype is dtypes.float32:
+        return op(input, min_val, max_val)
+    return op(input, _as_element(min_val, input), _as_element(max_val, input))
 
 
 @composite("functional")

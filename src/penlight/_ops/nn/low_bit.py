@@ -40,7 +40,7 @@ def packed(integers: Tensor, bits: int) -> Tensor:
 
 def integers_of(rows: Tensor, bits: int, dtype: dtypes.dtype) -> Tensor:
     """The signed integers, (..., group size), in codes whose last dimensions are (rows, 4)."""
-    parts = rows if bits == 8 else stack([rows & 15, rows >> 4], -2).flatten(-2)
+    parts = rows if bits == 8 else stack([rows & 15, rows // 16], -2).flatten(-2)
     return parts.to(dtype).flatten(-2) - (1 << bits - 1)
 
 
