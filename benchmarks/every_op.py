@@ -1,40 +1,49 @@
 """Times and weighs every op beside PyTorch, on the table of samples grown to where the kernel counts.
 
-    python -m penlight run benchmarks/every_op.py --peer PYTHON_WITH_TORCH [--only GLOB ...] [--all]
+    python benchmarks/every_op.py --peer PYTHON_WITH_TORCH [--only GLOB ...] [--all]
 
 A sample grows in all its dimensions if the op allows that, or else in some. Each op runs on about 250,000
 elements and on ten times as many. The worst are listed: under half of PyTorch's speed at either size, or over
-three times its peak memory and 32 MB more. An op whose samples cannot grow, or that PyTorch lacks, is counted.
+three times its peak memory and 32 MB more. An op that cannot grow, or that PyTorch lacks, is left out.
 """
 
 import argparse
+import ctypes
 import dataclasses
 import fnmatch
+import importlib
 import json
 import math
 import pickle
+import resource
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache, reduce
+from itertools import islice
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
-import torch
 from memory import PENLIGHT, megabytes
 
+torch = importlib.import_module("torch" if "--work" in sys.argv else "penlight")
 sys.path.insert(0, str(Path(__file__).parent.parent))
-sys.modules.setdefault("penlight", torch)  # the table imports it, and PyTorch's side reads the table too
-from tests.ops.table import ENTRIES, Call, Data
+for _name in ("torch", "penlight"):  # the table and its pickles name either
+    sys.modules.setdefault(_name, torch)
+from tests.ops.table import ENTRIES, Call, Data  # noqa: E402
 
 SIZES = 250_000, 2_500_000
+MOST_BYTES = 3 << 30  # some samples grow into far larger jobs
 MOST_RESULT = 16  # times the size
 BURST_SECONDS, LONG_SECONDS = 0.01, 0.03  # an op that is longer at the first size is spared the second
+LEAST_CALLS, MOST_CALLS, MOST_SECONDS = 4, 20, 1
 SHORT_SECONDS = 20e-6  # under this no kernel counts, as for a view
 LEAST_SPEED, MOST_MEMORY, SLACK_MB = 0.5, 3, 32
 # Which dimensions grow, given the position and the rank.
@@ -85,7 +94,7 @@ def factor_for(sample: Call, growth: str, elements: int) -> int:
     return factor
 
 
-@lru_cache(maxsize=24)
+@lru_cache(maxsize=48)
 def drawn(data: Data, place: int, dtype: str) -> np.ndarray:
     values = data.draw(np.random.default_rng(place), dtype)
     return values.astype(dtype if hasattr(np, dtype) else "float32")
@@ -105,9 +114,9 @@ def grown(sample: Call, growth: str, elements: int, dtype: str, on_meta: bool = 
                 device="meta",
             )
         if isinstance(value, Data):
-            return torch.tensor(drawn(dataclasses.replace(value, shape=shape), next(places), dtype)).to(
-                getattr(torch, dtype)
-            )
+            return torch.tensor(
+                drawn(dataclasses.replace(value, shape=shape), min(next(places), 2), dtype)
+            ).to(getattr(torch, dtype))
         return torch.tensor(np.tile(value, [new // max(old, 1) for new, old in zip(shape, value.shape)]))
 
     return mapped(build, sample)
@@ -118,13 +127,30 @@ def op_named(name: str) -> Callable[..., Any]:
     return found if callable(found) else found.__get__
 
 
+@contextmanager
+def at_most(seconds: float) -> Iterator[None]:
+    """Ends a loop in Python, such as one over a million pieces of a tensor."""
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
 def ways_to_grow(entry: Any, dtype: str) -> Iterator[tuple[Call, str]]:
     """Those whose result is not huge, where its shape can be known."""
     for sample in entry.calls:
         for growth in (each for each in GROWTHS if factor_for(sample, each, SIZES[0]) > 1):
             try:
+                pickle.dumps(sample)  # as it must be, to reach the other side
                 call = grown(sample, growth, SIZES[1], dtype, on_meta=True)
-                results = entry.op(*call.args, **call.kwargs) if entry.meta else ()
+                with at_most(0.1):
+                    results = entry.op(*call.args, **call.kwargs) if entry.meta else ()
             except Exception:
                 continue
             if (
@@ -137,51 +163,69 @@ def ways_to_grow(entry: Any, dtype: str) -> Iterator[tuple[Call, str]]:
 def cost(op: Callable[..., Any], call: Call) -> tuple[float, float]:
     """The least seconds of a few calls, and the megabytes by which they raised the peak."""
     getattr(torch._C, "empty_cache", lambda: None)()
+    ctypes.CDLL(None).malloc_trim(0)  # so that neither side reuses memory unseen
     Path("/proc/self/clear_refs").write_text("5")
     before, times = megabytes("VmRSS"), list[float]()
-    while len(times) < 3 or sum(times) < BURST_SECONDS:
+    while len(times) < LEAST_CALLS or (sum(times) < BURST_SECONDS and len(times) < MOST_CALLS):
         start = time.perf_counter()
         op(*call.args, **call.kwargs)
         torch.cpu.synchronize()
         times.append(time.perf_counter() - start)
-        if times[-1] > 10 * LONG_SECONDS:
+        if min(times) > LONG_SECONDS:
             break
     return min(times), megabytes("VmHWM") - before
 
 
-def work(path: Path) -> None:
-    """Replaces each op's ways to grow with the first that runs, and adds what it cost."""
+def costs_of(name: str, dtype: str, ways: list[tuple[Call, str]], sizes: tuple[int, ...], *_: Any) -> Any:
+    """The case with the first way to grow that runs, the sizes that ran and their costs."""
+    for sample, growth in ways:
+        costs: list[tuple[float, float]] = []
+        try:
+            for size in sizes:
+                if not costs or costs[0][0] < LONG_SECONDS:
+                    call = grown(sample, growth, size, dtype)
+                    with at_most(MOST_SECONDS):
+                        costs.append(cost(op_named(name), call))
+        except TimeoutError:
+            costs.append((MOST_SECONDS, 0))
+        except Exception:
+            continue
+        return dtype, [(sample, growth)], sizes[: len(costs)], costs
+    return None
+
+
+def work(cases: Path, results: Path) -> None:
+    """Each op is marked before it runs, so that a new process can go on after one that crashed."""
     warnings.simplefilter("ignore")
-    done = {}
-    for name, (dtype, ways, sizes, *_) in pickle.loads(path.read_bytes()).items():
-        for sample, growth in ways:
-            costs: list[tuple[float, float]] = []
-            try:
-                for size in sizes:
-                    if not costs or costs[0][0] < LONG_SECONDS:
-                        costs.append(cost(op_named(name), grown(sample, growth, size, dtype)))
-            except Exception:
-                continue
-            done[name] = dtype, [(sample, growth)], sizes[: len(costs)], costs
-            break
-    path.write_bytes(pickle.dumps(done))
+    results.mkdir(exist_ok=True)
+    for path in sorted(cases.iterdir(), key=lambda each: each.stat().st_mtime_ns):  # neighbours share data
+        if not (result := results / path.name).exists():
+            result.write_bytes(pickle.dumps(None))
+            if case := pickle.loads(path.read_bytes()):
+                result.write_bytes(pickle.dumps(costs_of(path.name, *case)))
 
 
-def measure(peer: str, globs: list[str]) -> tuple[dict[str, tuple[float, float, float, float]], list[str]]:
+def measure(
+    peer: str, globs: list[str], folder: Path
+) -> tuple[dict[str, tuple[float, float, float, float]], list[str]]:
     """Each op's worse speed-up, our seconds there, and both sides' megabytes. Then the ops left out."""
     import tests.ops.test_ops  # noqa: F401  # fills the table
 
     cases = {}
+    (folder / "cases").mkdir(exist_ok=True)
     for name, entry in ENTRIES.items():
         if any(fnmatch.fnmatch(name, glob) for glob in globs) and not entry.view:
             dtype = next((each for each in ("float32", "complex64") if each in entry.dtypes), entry.dtypes[0])
-            cases[name] = dtype, list(ways_to_grow(entry, dtype)), SIZES
+            cases[name] = dtype, list(islice(ways_to_grow(entry, dtype), 4)), SIZES
     sides = []
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "cases.pickle")).write_bytes(pickle.dumps(cases))
-        for python in ([peer], PENLIGHT):
-            subprocess.run([*python, __file__, "--work", path], check=True)
-            sides.append(pickle.loads(path.read_bytes()))
+    for name, case in cases.items():
+        (folder / "cases" / name).write_bytes(pickle.dumps(case))
+    for python, given, found in (([peer], "cases", "theirs"), (PENLIGHT, "theirs", "ours")):
+        while status := subprocess.call([*python, __file__, "--work", folder / given, folder / found]):
+            if status > 0 or python is PENLIGHT:  # PyTorch crashes on some pivots that have been repeated
+                sys.exit(f"a worker ended with status {status}")
+        results = {name: pickle.loads((folder / found / name).read_bytes()) for name in cases}
+        sides.append({name: result for name, result in results.items() if result})
     figures = {}
     for name, (*_, ours) in sides[1].items():
         pairs = list(zip(ours, sides[0][name][-1]))
@@ -197,12 +241,17 @@ def main() -> None:
     parser.add_argument("--peer", help="a Python that has PyTorch")
     parser.add_argument("--only", nargs="+", default=["*"], help="globs of op names")
     parser.add_argument("--all", action="store_true", help="list every op, and name those left out")
+    parser.add_argument(
+        "--resume", type=Path, help="a folder that keeps the results, which are not measured again"
+    )
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("--work", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--work", type=Path, nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     if args.work:
-        return work(args.work)
-    figures, left_out = measure(args.peer, args.only)
+        return work(*args.work)
+    with tempfile.TemporaryDirectory() as folder:
+        figures, left_out = measure(args.peer, args.only, args.resume or Path(folder))
     slow = [name for name, (speed, *_) in figures.items() if speed < LEAST_SPEED]
     heavy = [name for name, (*_, ours, theirs) in figures.items() if ours > MOST_MEMORY * theirs + SLACK_MB]
     mean = geometric_mean(speed for speed, *_ in figures.values())
@@ -215,9 +264,7 @@ def main() -> None:
     for name in sorted(figures if args.all else {*slow, *heavy}, key=figures.__getitem__):
         speed, seconds, ours, theirs = figures[name]
         print(f"{name:50}{speed:9.2f}{seconds * 1e3:9.2f}{ours:7.0f}{theirs:12.0f}")
-    print(
-        f"{len(figures)} ops, mean {mean:.2f}x, {len(slow)} slow, {len(heavy)} heavy, {len(left_out)} left out"
-    )
+    print(f"{len(figures)} ops, mean {mean:.2f}x, {len(slow)} slow, {len(heavy)} heavy")
     if args.all:
         print("left out:", *left_out)
 

@@ -22,14 +22,22 @@ def adjoint(a):
     return a.conj().mT
 
 
+def _with_heavy_diagonal(a):
+    return a + 3 * max(1, a.shape[-1] // 32) * np.eye(*a.shape[-2:])
+
+
+def _squared(a):
+    return a @ adjoint(a) + np.eye(a.shape[-1])
+
+
 def regular(*shape):
     """Far from singular, as is either triangle."""
-    return Shaped(shape, -1.0, 1.0, True, lambda a: a + 3 * np.eye(*shape[-2:]))
+    return Shaped(shape, -1.0, 1.0, True, _with_heavy_diagonal)
 
 
 def definite(*shape):
     """Differences would leave the Hermitian matrices, so test_linalg.py checks these gradients."""
-    return Shaped(shape, -1.0, 1.0, False, lambda a: a @ adjoint(a) + np.eye(shape[-1]))
+    return Shaped(shape, -1.0, 1.0, False, _squared)
 
 
 def fixed(*shape):
