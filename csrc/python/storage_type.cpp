@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "core/leases.h"
 #include "python/bind.h"
 
 namespace penlight {
@@ -143,10 +144,21 @@ Array map_file(int64_t descriptor, int64_t bytes, bool shared) {
 }
 
 // Bytes of a file as the library's own memory. The system copies a page when it is first written.
-Array map_as_copy(int64_t descriptor, int64_t offset, int64_t bytes) {
+// A file that this process could write to is read at once, unless it can be guarded.
+Array map_as_copy(int64_t descriptor, int64_t offset, int64_t bytes, bool is_writable) {
   const std::shared_ptr<void> mapping = mapped(descriptor, offset, bytes, false);
   if (!mapping) return Array::empty({0}, DType::UInt8);
-  return bytes_of(std::make_shared<Buffer>(mapping.get(), bytes, mapping));
+  const int64_t lead = offset % sysconf(_SC_PAGESIZE);
+  struct Guarded {
+    std::shared_ptr<void> mapping, guard;  // the guard goes first
+  };
+  const auto pages = std::make_shared<Guarded>(
+      Guarded{mapping, guard_mapping(descriptor, static_cast<char*>(mapping.get()) - lead, lead + bytes)});
+  const Array result = bytes_of(std::make_shared<Buffer>(mapping.get(), bytes, pages));
+  if (pages->guard || !is_writable) return result;
+  const Array own = Array::empty(result.sizes, result.dtype);
+  copy(own, result);
+  return own;
 }
 
 int64_t storage_address(PyObject* object) {

@@ -1,6 +1,7 @@
 """Tensors that are taken from a privately mapped file in the way that the safetensors library takes them."""
 
 import os
+import subprocess
 
 import pytest
 
@@ -69,3 +70,34 @@ def test_save_can_write_over_the_file(tmp_path):
     torch.save(tensor[:3].clone(), path)
     assert tensor.equal(VALUES)
     assert torch.load(path).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("writer", ["this process", "another"])
+@pytest.mark.parametrize("size", [0, 8 * COUNT])
+def test_tensors_outlast_a_rewrite_in_place(tmp_path, writer, size):
+    storage = mapped(path := tmp_path / "weights")
+    plain, changed = taken(storage), taken(storage)
+    changed[0] = 7
+    del storage
+    if writer == "another":
+        (tmp_path / "new").write_bytes(bytes(size))
+        subprocess.run(["cp", tmp_path / "new", path], check=True, timeout=20)
+    else:
+        path.write_bytes(bytes(size))
+    assert plain.equal(VALUES)
+    assert changed[:2].tolist() == [7, 1]
+    assert mappings_of(path) == 0
+
+
+def test_a_file_that_is_open_for_writing_is_copied(tmp_path):
+    storage = mapped(path := tmp_path / "weights")
+    with open(path, "r+b") as file:
+        tensor = taken(storage)
+        file.truncate(0)
+    assert tensor.equal(VALUES)
+
+
+def test_no_descriptor_outlasts_the_tensors(tmp_path):
+    before = len(os.listdir("/proc/self/fd"))
+    taken(mapped(tmp_path / "weights"))
+    assert len(os.listdir("/proc/self/fd")) == before

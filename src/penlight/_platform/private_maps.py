@@ -41,7 +41,7 @@ class PrivateMap:
         try:
             with open(self._path, "rb", buffering=0) as file:
                 if _identity(file.fileno()) == self._identity and not _has_written_pages(address, nbytes):
-                    return _C.map_as_copy(file.fileno(), offset, nbytes)
+                    return _C.map_as_copy(file.fileno(), offset, nbytes, os.access(self._path, os.W_OK))
         except OSError:
             pass
         return None
