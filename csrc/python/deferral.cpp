@@ -66,7 +66,7 @@ class Window {
         return false;
       }
     }
-    return continues;
+    return continues && !holds_much();
   }
 
   void add_step(const Elementwise& given, std::span<const std::optional<Array>> operands,
@@ -172,6 +172,18 @@ class Window {
     results_.push_back({static_cast<int>(recipe_.values.size()), home});
     recipe_.values.push_back({Role::Computed, {order_, nullptr, nullptr, dtype}});
     home->is_pending = true;
+  }
+
+  // Whether inputs that the program has dropped, such as the terms of a long sum, outweigh one result.
+  bool holds_much() const {
+    constexpr int64_t kSpareBytes = 4 << 20;
+    int64_t bytes = 0;
+    for (const Value& value : recipe_.values) {
+      const std::shared_ptr<Buffer>& input = value.array.buffer;
+      if (value.role == Role::Read && input.use_count() == input->pending_reads)
+        bytes += input->bytes() / input->pending_reads;
+    }
+    return bytes > kSpareBytes + byte_count(order_.numel(), DType::Float32);
   }
 
   void hold_results() {

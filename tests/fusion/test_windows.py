@@ -10,7 +10,7 @@ import pytest
 import penlight as torch
 import penlight.nn.functional as F
 from penlight import _C, nn
-from tests.fusion.both_ways import fusion, is_pending
+from tests.fusion.both_ways import assert_same_both_ways, fusion, is_pending
 from tests.resources.processes import in_fresh_process
 
 SIZE = 1 << 18
@@ -87,6 +87,31 @@ def test_the_steps_of_a_chain_take_no_memory():
         print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024 / 64)
     """)
     assert float(answer) < 1.2
+
+
+def test_a_long_sum_does_not_hold_its_terms():
+    answer = in_fresh_process("""
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        sum(torch.ones(1 << 23) for _ in range(20))[0].item()
+        print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024 / 32)
+    """)
+    assert float(answer) < 5.2
+
+
+@torch.no_grad()
+def test_a_layer_that_a_worker_has_begun_reads_the_old_weights():
+    def program():
+        x, results = torch.randn(1, 32, 28, 28), []
+        weights = [torch.randn(32, 32, 1, 1) / 6 for _ in range(40)]
+        for at, weight in enumerate(weights):
+            results.append(x := F.conv2d(x, weight).relu_())
+            if at % 3 == 2:
+                weights[at - 1].zero_()
+            if at % 5 == 4:
+                results[at - 1].neg_()
+        return results
+
+    assert_same_both_ways(program)
 
 
 def test_threads_share_results_and_inputs():
