@@ -92,6 +92,25 @@ void sample(const Sampling& s, float* result) {
   });
 }
 
+void sample_nearest(const Sampling& s, float* result) {
+  const auto nearest = [](Floats coordinate, int64_t size) PENLIGHT_LAMBDA {
+    constexpr float kRounder = 3 << 22;  // rounds ties to even, for any coordinate near an image
+    const Floats at = (coordinate + kRounder) - kRounder;
+    return __builtin_convertvector((at >= 0) & (at < static_cast<float>(size)) ? at : splat(-1.f), Ints);
+  };
+  const int64_t area = s.height * s.width;
+  for_each_block(s, kPoints, kChannels, [&](Block block) {
+    const int64_t first = block.image * s.points + block.point;
+    for_each_vector<float>(block.points, [&](auto at) PENLIGHT_LAMBDA {
+      const Ints row = nearest(at.load(s.ys + first), s.height),
+                 column = nearest(at.load(s.xs + first), s.width);
+      const Ints places = (row | column) < 0 ? splat(-1) : row * static_cast<int>(s.width) + column;
+      for (int64_t plane = block.first_plane; plane < block.end_plane; ++plane)
+        at.store(result + plane * s.points + block.point, gather(s.images + plane * area, places));
+    });
+  });
+}
+
 // A plane belongs to one task, so its sums have one order.
 void sample_images_backward(const Sampling& s, const float* grad, float* images_grad) {
   const int64_t area = s.height * s.width;

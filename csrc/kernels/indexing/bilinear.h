@@ -15,6 +15,7 @@ struct Sampling {
 
 // `result` and `grad` are of (batch, channels, points).
 void sample(const Sampling& sampling, float* result);
+void sample_nearest(const Sampling& sampling, float* result);
 void sample_images_backward(const Sampling& sampling, const float* grad, float* images_grad);
 void sample_points_backward(const Sampling& sampling, const float* grad, float* ys_grad, float* xs_grad);
 

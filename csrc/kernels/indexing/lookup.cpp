@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/thread_pool.h"
+#include "kernels/simd.h"
 
 namespace penlight::kernels {
 namespace {
@@ -200,10 +201,36 @@ void write(const Lookup& lookup, Run action) {
   });
 }
 
+// Rows this short take less time to copy than to walk to.
+constexpr int64_t kMostShortRowBytes = 256;
+
+// Reads `count` rows of `words` 32-bit words each into contiguous memory.
+bool take_short_rows(const Lookup& lookup, int64_t count, int64_t words) {
+  std::atomic<bool> in_range = true;
+  parallel_for(count, kGrain / words, [&, words](int64_t begin, int64_t end) {
+    const int32_t* table = reinterpret_cast<const int32_t*>(lookup.table.start);
+    const int64_t* positions = reinterpret_cast<const int64_t*>(lookup.positions.start);
+    const uint64_t size = lookup.size;
+    const int64_t stride = lookup.stride * item_size(lookup.dtype) / 4, wrap = lookup.wraps ? size : 0;
+    const int64_t width = words;
+    int32_t* to = reinterpret_cast<int32_t*>(lookup.values.start) + begin * width;
+    for (int64_t row = begin; row < end; ++row, to += width) {
+      const uint64_t position = from_front(positions[row], wrap);
+      if (position >= size) return in_range.store(false);
+      for_each_vector<int32_t>(width, [&](auto at) { at.store(to, at.load(table + position * stride)); });
+    }
+  });
+  return in_range;
+}
+
 }  // namespace
 
 bool take(const Lookup& lookup) {
   const Walk walk(lookup);
+  const int64_t item = item_size(lookup.dtype), width = walk.sizes[0];
+  if (walk.sizes.size() == 2 && walk.steps[0] == Offsets{1, 0, 1} && walk.steps[1] == Offsets{0, 1, width} &&
+      item >= 4 && width > 0 && width <= kMostShortRowBytes / item)
+    return take_short_rows(lookup, walk.sizes[1], width * item / 4);
   const Run action = run_by_size<Read>(lookup.dtype);
   std::atomic<bool> in_range = true;
   parallel_for(product(lookup.sizes), kGrain, [&](int64_t begin, int64_t end) {

@@ -57,6 +57,16 @@ constexpr int64_t kMostRowsForEigenvalues = 12;
 template <class T>
 void symmetric_eigenvalues(const Stack<T>& a, T* values);
 
+// Smaller matrices keep LAPACK's signs, and its blocked methods suit larger ones.
+constexpr int64_t kLeastRowsForTurns = 33, kMostRowsForTurns = 512;
+
+// Ascending values, and vectors as columns unless `vectors` is null, from the lower triangle. False if that
+// is not finite, or the iteration fails.
+bool symmetric_eigenvectors(const Stack<float>& a, float* values, float* vectors);
+
+// The same for the SVD, with descending values. `u` and `vh` are both null, or neither.
+bool singular_vectors(const Stack<float>& a, bool full, float* u, float* values, float* vh);
+
 template <class T>
 void exponential(const Stack<T>& a, T* results);
 

@@ -1,4 +1,4 @@
-// Bilinear sampling of images (N, C, H, W) at rows and columns (N, 1, points).
+// Bilinear and nearest sampling of images (N, C, H, W) at rows and columns (N, 1, points).
 #include "kernels/indexing/bilinear.h"
 
 #include "python/bind.h"
@@ -18,12 +18,13 @@ std::optional<Sampling> to_sampling(const Dense& images, const Dense& ys, const 
                   ys.data<float>(), xs.data<float>()};
 }
 
-Maybe<Array> bilinear(const Dense& images, const Dense& ys, const Dense& xs) {
+template <auto kSample>
+Maybe<Array> sample(const Dense& images, const Dense& ys, const Dense& xs) {
   const std::optional<Sampling> s = to_sampling(images, ys, xs);
   if (!s) return kDeclined;
   const Array result = Array::empty({s->batch, s->channels, s->points}, DType::Float32);
   const ReleaseGil unlocked(result.numel());
-  kernels::sample(*s, result.data<float>());
+  kSample(*s, result.data<float>());
   return result;
 }
 
@@ -47,7 +48,9 @@ std::tuple<Gradient, Gradient, Gradient> bilinear_backward(const Dense& grad, co
   return {images_grad, ys_grad, xs_grad};
 }
 
-const Bindings bindings{bind<bilinear>("bilinear"), bind<bilinear_backward>("bilinear_backward")};
+const Bindings bindings{bind<sample<kernels::sample>>("bilinear"),
+                        bind<sample<kernels::sample_nearest>>("sample_nearest"),
+                        bind<bilinear_backward>("bilinear_backward")};
 
 }  // namespace
 }  // namespace penlight

@@ -187,10 +187,16 @@ Maybe<std::tuple<Array, Array>> qr(const Array& a, PyObject* name) {
   return std::tuple{q, r};
 }
 
-// Only the values, of small matrices.
+bool suits_turns(const Array& a) {
+  return a.dtype == DType::Float32 && std::min(a.size(-2), a.size(-1)) >= kernels::kLeastRowsForTurns &&
+         std::max(a.size(-2), a.size(-1)) <= kernels::kMostRowsForTurns;
+}
+
+// The values of small matrices, and the values and vectors of middling ones in float32.
 Maybe<std::tuple<Array, Array>> eigh(Array a, PyObject* name, bool vectors) {
   const std::string_view triangle = PyUnicode_Check(name) ? to_text(name) : "";
-  if (vectors || !are_square(a) || a.size(-1) > kernels::kMostRowsForEigenvalues) return kDeclined;
+  if (!are_square(a)) return kDeclined;
+  if (!suits_turns(a) && (vectors || a.size(-1) > kernels::kMostRowsForEigenvalues)) return kDeclined;
   if (triangle == "U" || triangle == "u") {
     std::swap(a.strides[a.dim() - 2], a.strides.back());
   } else if (triangle != "L" && triangle != "l") {
@@ -198,8 +204,33 @@ Maybe<std::tuple<Array, Array>> eigh(Array a, PyObject* name, bool vectors) {
   }
   const Dims batch = batch_of(a);
   const Array values = Array::empty(joined(batch, {a.size(-1)}), a.dtype);
-  compute(a, [&]<class T>(T) { kernels::symmetric_eigenvalues(stack_of<T>(a, batch), values.data<T>()); });
-  return std::tuple{values, Array::empty({0}, a.dtype)};
+  const Array basis = Array::empty(vectors ? a.sizes : Dims{0}, a.dtype);
+  if (suits_turns(a)) {
+    const ReleaseGil unlocked(a.numel() * a.size(-1));
+    if (!kernels::symmetric_eigenvectors(stack_of<float>(a, batch), values.data<float>(),
+                                         vectors ? basis.data<float>() : nullptr))
+      return kDeclined;
+  } else {
+    compute(a, [&]<class T>(T) { kernels::symmetric_eigenvalues(stack_of<T>(a, batch), values.data<T>()); });
+  }
+  return std::tuple{values, basis};
+}
+
+// Middling matrices in float32. The kernel works out a whole square U, which a long matrix would not repay.
+Maybe<std::tuple<Array, Array, Array>> svd(const Array& a, bool full, bool vectors) {
+  if (!are_matrices(a) || !suits_turns(a)) return kDeclined;
+  const int64_t rows = a.size(-2), columns = a.size(-1), count = std::min(rows, columns);
+  if (std::max(rows, columns) > 2 * count) return kDeclined;
+  const Dims batch = batch_of(a);
+  const Array u = Array::empty(vectors ? joined(batch, {rows, full ? rows : count}) : Dims{0}, a.dtype);
+  const Array vh =
+      Array::empty(vectors ? joined(batch, {full ? columns : count, columns}) : Dims{0}, a.dtype);
+  const Array values = Array::empty(joined(batch, {count}), a.dtype);
+  const ReleaseGil unlocked(a.numel() * count);
+  if (!kernels::singular_vectors(stack_of<float>(a, batch), full, vectors ? u.data<float>() : nullptr,
+                                 values.data<float>(), vectors ? vh.data<float>() : nullptr))
+    return kDeclined;
+  return std::tuple{u, values, vh};
 }
 
 Maybe<Array> matrix_exp(const Array& a) {
@@ -215,7 +246,7 @@ const Bindings bindings{
     bind<solve>("solve"),         bind<det>("det"),
     bind<slogdet>("slogdet"),     bind<qr>("qr"),
     bind<eigh>("eigh"),           bind<matrix_exp>("matrix_exp"),
-    bind<row_order>("row_order"),
+    bind<row_order>("row_order"), bind<svd>("svd"),
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "core/prepared.h"
 #include "kernels/gemm.h"
 #include "kernels/integer_product.h"
+#include "kernels/tiny_products.h"
 #include "python/deferral.h"
 
 namespace penlight {
@@ -103,11 +104,35 @@ bool multiply_by_kept_weight(ProductShape shape, Matrix<const T> left, const Arr
   return false;
 }
 
+template <class T>
+void multiply_tiny(const Dims& batch, ProductShape shape, const Array& left, const Array& right, T* out) {
+  constexpr int64_t kRowsPerChunk = 2048;
+  int inner = batch.size() - 1;
+  while (inner > 0 && batch[inner] == 1) --inner;
+  const int64_t length = batch[inner], dim = inner - batch.size() - 2;
+  const auto run_from = [&](const Array& array, int64_t index) -> kernels::MatrixRun<T> {
+    const bool moves = array.dim() >= -dim && array.size(dim) != 1;
+    return {matrix_at<const T>(array, batch, index), moves ? array.stride(dim) : 0};
+  };
+  parallel_for(product(batch), kRowsPerChunk / shape.rows, [&](int64_t begin, int64_t end) {
+    for (int64_t count; begin < end; begin += count) {
+      count = std::min(end - begin, length - begin % length);
+      kernels::tiny_products(count, shape, run_from(left, begin), run_from(right, begin),
+                             out + begin * shape.rows * shape.columns);
+    }
+  });
+}
+
 // The operands have at least two dimensions, and their sizes have been checked. `out` is contiguous.
 template <class T>
 void multiply_stacks(const Dims& batch, const Array& left, const Array& right, const Array& out,
                      const Options& options, const BlockVisitor* then) {
   const ProductShape shape{left.size(-2), right.size(-1), left.size(-1)};
+  if constexpr (std::is_floating_point_v<T>) {
+    if (!batch.empty() && !options.addend && options.alpha == 1 && shape.depth > 0 &&
+        std::max({shape.rows, shape.columns, shape.depth}) <= kernels::kMostTinySize)
+      return multiply_tiny(batch, shape, left, right, reinterpret_cast<T*>(out.bytes));
+  }
   const auto multiply = [&](int64_t index, Threads threads) {
     using Sum = kernels::SumOf<T>;
     kernels::Epilogue<T> epilogue{.alpha = Sum(options.alpha), .beta = Sum(options.beta), .then = then};

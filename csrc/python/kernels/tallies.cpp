@@ -1,7 +1,8 @@
-// Histograms, and the sums of embedding bags.
+// Histograms, positions repeated by their counts, and the sums of embedding bags.
 #include "kernels/indexing/tallies.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "kernels/indexing/lookup.h"
 #include "python/kernels/reducing.h"
@@ -32,6 +33,28 @@ std::optional<Array> checked_rows(const Array& rows, int64_t size) {
                                                                               : std::nullopt;
 }
 
+Maybe<Array> repeated_positions(const Array& repeats, const std::optional<int64_t>& expected) {
+  constexpr int64_t kLimit = INT32_MAX, kBurst = 8;
+  if (repeats.numel() > kLimit) return kDeclined;
+  const std::optional<Array> own = checked_rows(repeats, kLimit);
+  if (!own) return kDeclined;
+  const int64_t size = own->numel(), *counts = own->data<int64_t>();
+  const int64_t total = std::accumulate(counts, counts + size, int64_t{0});
+  if (expected && *expected != total) return kDeclined;
+  const Array result = Array::empty({total}, DType::Int64);
+  const ReleaseGil unlocked(total);
+  int64_t *to = result.data<int64_t>(), *const end = to + total;
+  for (int64_t at = 0; at < size; to += counts[at++]) {
+    if (counts[at] <= kBurst && end - to >= kBurst) {  // a fixed length leaves no branch to mispredict
+#pragma GCC unroll 8
+      for (int64_t step = 0; step < kBurst; ++step) to[step] = at;
+    } else {
+      std::fill_n(to, counts[at], at);
+    }
+  }
+  return result.converted(repeats.dtype);
+}
+
 Maybe<Array> bag_sums(const Dense& table, const Array& indices, const Array& bags, int64_t count,
                       const std::optional<Dense>& scales) {
   if (table.dim() != 2 || table.numel() == 0 || count < 1 || indices.sizes != bags.sizes ||
@@ -49,7 +72,8 @@ Maybe<Array> bag_sums(const Dense& table, const Array& indices, const Array& bag
   return result;
 }
 
-const Bindings bindings{bind<count_in_bins>("count_in_bins"), bind<bag_sums>("bag_sums")};
+const Bindings bindings{bind<count_in_bins>("count_in_bins"), bind<repeated_positions>("repeated_positions"),
+                        bind<bag_sums>("bag_sums")};
 
 }  // namespace
 }  // namespace penlight

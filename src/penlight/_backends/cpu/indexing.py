@@ -24,6 +24,7 @@ from penlight._ops.shape import diagonals, joins, rearranging
 tuned(joins.cat)(_C.cat)
 tuned(joins.stack)(_C.stack)
 tuned(rearranging.flip)(_C.flip)
+tuned(rearranging._repeated_positions)(_C.repeated_positions)
 tuned(diagonals.tril)(_C.tril)
 tuned(diagonals.triu)(_C.triu)
 
@@ -42,6 +43,7 @@ tuned(embedding._embedding)(_C.embedding)
 tuned(subscript._index)(_C.index)
 tuned(scatters.gather)(_C.gather)
 
+tuned(grid_sampling._read_nearest, dtypes.float32)(_C.sample_nearest)
 tuned(grid_sampling._read_bilinear, dtypes.float32)(_C.bilinear)
 
 

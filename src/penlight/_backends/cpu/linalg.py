@@ -9,7 +9,16 @@ from penlight._core import dtypes
 from penlight._core.limits import finfo
 from penlight._core.tensor import Tensor
 from penlight._dispatch.kernels import tuned
-from penlight._ops.linalg import cholesky, determinants, eigenvalues, linear_systems, lu, matrix_functions, qr
+from penlight._ops.linalg import (
+    cholesky,
+    determinants,
+    eigenvalues,
+    linear_systems,
+    lu,
+    matrix_functions,
+    qr,
+    svd,
+)
 
 tuned(cholesky._cholesky)(_C.cholesky)
 tuned(cholesky._cholesky_solve)(_C.cholesky_solve)
@@ -21,6 +30,7 @@ tuned(determinants._det)(_C.det)
 tuned(determinants._slogdet)(_C.slogdet)
 tuned(qr._qr)(_C.qr)
 tuned(eigenvalues._eigh)(_C.eigh)
+tuned(svd._svd)(_C.svd)
 tuned(matrix_functions.matrix_exp)(_C.matrix_exp)
 
 

@@ -13,6 +13,7 @@ from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import derivative
 from penlight._dispatch.kernels import fused, tuned
 from penlight._ops.nn.pooling import Axes, _window_argmax, _window_max, _window_mean
+from penlight._ops.nn.pooling_windows import _largest_positions
 
 # The shapes before and after, and the axes of the rows and the columns.
 Pass: TypeAlias = tuple[Sequence[int], Sequence[int], Sequence[int], Sequence[int]]
@@ -50,6 +51,9 @@ def _(input: Tensor, axes: Axes) -> Any:
             return pooled
     result = _maxima(input, axes, False)
     return result if result is NotImplemented else result[0]
+
+
+tuned(_largest_positions)(_C.window_argmax)
 
 
 @tuned(_window_argmax, float32)

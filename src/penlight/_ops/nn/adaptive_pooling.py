@@ -21,7 +21,6 @@ from penlight._ops.nn.pooling_windows import (
     per_dimension,
     require_planes,
     taps_from,
-    values_at,
     window_means,
 )
 
@@ -49,13 +48,15 @@ def _even_kernel(input: Tensor, sizes: Sequence[int]) -> list[int] | None:
     return [size // count for size, count in pairs] if tiled else None
 
 
-def _even_tables(input: Tensor, sizes: Sequence[int]) -> list[Tensor]:
+@remembered
+def _even_table(size: int, count: int, place: device) -> Tensor:
     """Output `i` of `count` reads whatever its share [i, i + 1) * size / count touches."""
-    tables = []
-    for size, count in zip(input.shape[-len(sizes) :], sizes):
-        edges, parts = arange(count + 1, device=input.device) * size, max(count, 1)
-        tables.append(taps_from(edges[:-1] // parts, (edges[1:] + parts - 1) // parts, size // parts + 2))
-    return tables
+    edges, parts = arange(count + 1, device=place) * size, max(count, 1)
+    return taps_from(edges[:-1] // parts, (edges[1:] + parts - 1) // parts, size // parts + 2)
+
+
+def _even_tables(input: Tensor, sizes: Sequence[int]) -> list[Tensor]:
+    return [_even_table(size, count, input.device) for size, count in zip(input.shape[-len(sizes) :], sizes)]
 
 
 @remembered
@@ -83,7 +84,8 @@ def _uneven_means(input: Tensor, sizes: Sequence[int]) -> Tensor:
 
 def _maxima(input: Tensor, tables: Sequence[Tensor], return_indices: bool) -> Any:
     rank, positions = len(tables), largest_positions(input, tables)
-    values = like_input(values_at(input, positions, rank), input, rank)
+    maxima = input.flatten(-rank).gather(-1, positions.flatten(-rank))  # no window is empty
+    values = like_input(maxima.view(positions.shape), input, rank)
     return (values, like_input(positions, input, rank)) if return_indices else values
 
 

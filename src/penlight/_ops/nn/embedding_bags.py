@@ -96,24 +96,26 @@ def embedding_bag(
         require_storable("embedding_bag", per_sample_weights, weight)
     bags, count = _bags(input, offsets, include_last_offset)
     indices = input.reshape(-1)
+    are_alike = input.ndim == 2 and padding_idx is None
+    slots = count if are_alike else count + 1  # the last is for indices in no bag
     if padding_idx is not None:
         bags = bags.masked_fill(indices == padding_row_of(weight, padding_idx), count)
     scales = None if per_sample_weights is None else per_sample_weights.reshape(-1)
     has_special_gradient = (sparse or scale_grad_by_freq) and will_differentiate(weight)
     if mode != "max" and max_norm is None and not has_special_gradient:
-        result = _bag_sums(weight, indices, bags, count + 1, scales)
+        result = _bag_sums(weight, indices, bags, slots, scales)
     else:
         rows = widened(
             embedding(indices, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
         )
         if mode == "max":  # of equal maxima only the first gets the gradient, and an empty bag gives zeros
-            result = constant_pad_nd(rows, (0, 0, 0, 1)).gather(
-                0, _first_maxima(rows.detach(), bags, count + 1)
-            )
+            result = constant_pad_nd(rows, (0, 0, 0, 1)).gather(0, _first_maxima(rows.detach(), bags, slots))
         else:
-            result = _sums(rows, bags, count + 1, scales)
+            result = _sums(rows, bags, slots, scales)
+    if are_alike:
+        return (result / max(input.shape[1], 1) if mode == "mean" else result).to(weight.dtype)
     if mode == "mean":
-        result = result / occurrences(bags, count + 1).clamp(min=1).unsqueeze(1)
+        result = result / occurrences(bags, slots).clamp(min=1).unsqueeze(1)
     return result[:count].to(weight.dtype, copy=True)
 
 

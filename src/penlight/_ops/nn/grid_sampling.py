@@ -82,6 +82,11 @@ def _read_bilinear(images: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     return _read(images, (rows, columns), "bilinear", "zeros", False)
 
 
+@composite()
+def _read_nearest(images: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    return _read(images, (rows, columns), "nearest", "zeros", False)
+
+
 def _check_grid(input: Tensor, grid: Tensor, mode: str, padding_mode: str) -> None:
     if mode not in _MODES or padding_mode not in _PADDINGS:
         raise ValueError(
@@ -120,8 +125,8 @@ def grid_sample(
     options = (mode, padding_mode, bool(align_corners))
     coordinates = widened(grid).reshape(batch, 1, prod(shape), len(sizes)).unbind(-1)[::-1]
     centres = [_centres(along, size, *options) for along, size in zip(coordinates, sizes)]
-    if mode == "bilinear" and len(sizes) == 2:
-        total = _read_bilinear(widened(input), *centres)
+    if mode != "bicubic" and len(sizes) == 2:
+        total = (_read_bilinear if mode == "bilinear" else _read_nearest)(widened(input), *centres)
     else:
         total = _read(widened(input), centres, *options)
     if mode == "nearest" and grid.requires_grad:  # the grid's gradient is zero, not missing

@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 
 from penlight._core import dtypes
 from penlight._core.tensor import Tensor
-from penlight._core.value_types import Ints
+from penlight._core.value_types import Ints, device
 from penlight._dispatch.definitions import composite, named
+from penlight._dispatch.plans import remembered
 from penlight._dispatch.registry import Op
 from penlight._dispatch.rules import widened
 from penlight._ops.creation.ranges import arange
@@ -62,13 +63,19 @@ def _axes(
     return tuple(axes)
 
 
-def _starts(input: Tensor, axis: Sequence[int]) -> Tensor:
+def _starts(axis: Sequence[int], place: device) -> Tensor:
     _, count, _, stride, padding, _ = axis
-    return arange(count, device=input.device) * stride - padding
+    return arange(count, device=place) * stride - padding
+
+
+@remembered
+def _table(size: int, taps: int, axis: Sequence[int], place: device) -> Tensor:
+    """`taps` counts the table's entries, for `remembered` to judge its length."""
+    return taps_from(_starts(axis, place), size, axis[2], axis[5])
 
 
 def _tables(input: Tensor, axes: Axes) -> list[Tensor]:
-    return [taps_from(_starts(input, axis), axis[0], axis[2], axis[5]) for axis in axes]
+    return [_table(axis[0], axis[1] * axis[2], tuple(axis), input.device) for axis in axes]
 
 
 @composite()
@@ -87,7 +94,7 @@ def _window_mean(input: Tensor, axes: Axes, counts_padding: bool, divisor: int) 
     total, counts = input, input.new_ones((), dtype=dtypes.int64)
     for at, axis in enumerate(axes):
         size, count, kernel, stride, padding, _ = axis
-        starts, margin = _starts(input, axis), padding if counts_padding else 0
+        starts, margin = _starts(axis, input.device), padding if counts_padding else 0
         taps = (starts + kernel).clamp(max=size + margin) - starts.clamp(min=-margin)
         counts = counts.unsqueeze(-1) * taps
         dim, beyond = input.ndim - len(axes) + at, max((count - 1) * stride + kernel - size - padding, 0)

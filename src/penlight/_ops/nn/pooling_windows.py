@@ -13,6 +13,7 @@ from typing import Any
 
 from penlight._core import dtypes
 from penlight._core.tensor import Tensor
+from penlight._dispatch.definitions import composite
 from penlight._dispatch.rules import format_of, require_kind
 from penlight._ops.creation.ranges import arange
 from penlight._ops.pointwise.comparison import where
@@ -57,7 +58,8 @@ def _read(input: Tensor, rank: int, positions: Tensor) -> Tensor:
     return planes.gather(-1, positions.clamp(min=0).expand(*planes.shape[:-1], positions.shape[-1]))
 
 
-def largest_positions(input: Tensor, tables: Sequence[Tensor]) -> Tensor:
+@composite()
+def _largest_positions(input: Tensor, tables: Sequence[Tensor]) -> Tensor:
     """Where in its plane each window has its last NaN, or else its first maximum; -1 if it has no taps.
 
     A table may have the input's leading dimensions, for windows that differ between planes.
@@ -69,11 +71,16 @@ def largest_positions(input: Tensor, tables: Sequence[Tensor]) -> Tensor:
         taps = (outer * size + inner).masked_fill((outer < 0) | (inner < 0), -1).flatten(-4, -3).flatten(-2)
     last = taps.amax(-1, keepdim=True)
     taps = where(taps < 0, last, taps)  # reading a tap twice changes no maximum
-    values = _read(input.detach(), rank, taps.flatten(-2)).unflatten(-1, taps.shape[-2:])
+    values = _read(input, rank, taps.flatten(-2)).unflatten(-1, taps.shape[-2:])
     first_largest = where(values == values.amax(-1, keepdim=True), taps, last).amin(-1)
     last_nan = where(values != values, taps, -1).amax(-1)
     positions = where(last_nan < 0, first_largest, last_nan)
     return positions.reshape(*input.shape[:-rank], *(table.shape[-2] for table in tables)).contiguous()
+
+
+def largest_positions(input: Tensor, tables: Sequence[Tensor]) -> Tensor:
+    """`_largest_positions`, which has its tuned kernel only when no gradient is needed."""
+    return _largest_positions(input.detach(), tables)
 
 
 def values_at(input: Tensor, positions: Tensor, rank: int) -> Tensor:
