@@ -70,16 +70,41 @@ bool move_tile(const Patch& to, const Patch& from, int64_t rows, int64_t columns
   return false;
 }
 
+// The types that the compiler converts in vectors. Wide unsigned integers have rules of their own.
+template <class T>
+constexpr bool kIsPlain = std::is_arithmetic_v<T> && (std::is_signed_v<T> || sizeof(T) == 1);
+
+// A bool is read as a byte, because a view of bytes as bool can hold any value.
+template <class T>
+using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+
+// Gives what `convert_loop` does, out of range too.
 template <class To, class From>
-void convert_run(To* __restrict to, const From* __restrict from, int64_t count) {
-#pragma omp simd
-  for (int64_t at = 0; at < count; ++at) to[at] = static_cast<To>(from[at]);
+PENLIGHT_INLINE Stored<To> converted(Stored<From> value) {
+  if constexpr (std::is_same_v<To, bool> || std::is_same_v<From, bool>) {
+    return value != 0 ? 1 : 0;
+  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, uint8_t>) {
+    return low_byte(value);
+  } else if constexpr (std::is_floating_point_v<From> && sizeof(To) < sizeof(int32_t)) {
+    return static_cast<To>(static_cast<int32_t>(value));
+  } else {
+    return static_cast<To>(value);
+  }
 }
 
 template <class To, class From>
-void test_run(To* __restrict to, const From* __restrict from, int64_t count) {
+void convert_run(Stored<To>* __restrict to, const Stored<From>* __restrict from, int64_t count) {
 #pragma omp simd
-  for (int64_t at = 0; at < count; ++at) to[at] = from[at] != 0 ? 1 : 0;
+  for (int64_t at = 0; at < count; ++at) to[at] = converted<To, From>(from[at]);
+}
+
+template <class Part, class From>
+void complex_run(Part* __restrict to, const Stored<From>* __restrict from, int64_t count) {
+#pragma omp simd
+  for (int64_t at = 0; at < count; ++at) {
+    to[2 * at] = converted<Part, From>(from[at]);
+    to[2 * at + 1] = 0;
+  }
 }
 
 template <class From>
@@ -102,11 +127,6 @@ void narrow_to_bfloat16(uint16_t* to, const float* from, int64_t count) {
         __builtin_convertvector((Ints)to_bfloat16(place.load(from + at)) >> 16, Vec<int16_t, kLanes<float>>);
     std::memcpy(to + at + place.index, &narrow, place.count * sizeof(uint16_t));
   });
-}
-
-void narrow_to_bytes(uint8_t* __restrict to, const float* __restrict from, int64_t count) {
-#pragma omp simd
-  for (int64_t at = 0; at < count; ++at) to[at] = low_byte(from[at]);
 }
 
 void narrow_to_half(Half* to, const float* from, int64_t count) {
@@ -143,28 +163,20 @@ bool convert_rows(const Patch& to, const Patch& from, int64_t rows, int64_t colu
     case pair(Float32, BFloat16): return with(widen_run<penlight::BFloat16>);
     case pair(Float16, Float32): return with(narrow_to_half);
     case pair(BFloat16, Float32): return with(narrow_to_bfloat16);
-    case pair(Float32, Float64): return with(convert_run<float, double>);
-    case pair(Float64, Float32): return with(convert_run<double, float>);
-    case pair(Float32, UInt8): return with(convert_run<float, uint8_t>);
-    case pair(UInt8, Float32): return with(narrow_to_bytes);
-    case pair(Int64, UInt8): return with(convert_run<int64_t, uint8_t>);
-    case pair(UInt8, Int64): return with(convert_run<uint8_t, int64_t>);
-    case pair(Float32, Int32): return with(convert_run<float, int32_t>);
-    case pair(Float32, Int64): return with(convert_run<float, int64_t>);
-    case pair(Int64, Int32): return with(convert_run<int64_t, int32_t>);
-    case pair(Int32, Int64): return with(convert_run<int32_t, int64_t>);
-    case pair(Float32, Bool): return with(test_run<float, uint8_t>);
-    case pair(Int64, Bool): return with(test_run<int64_t, uint8_t>);
-    case pair(Bool, Float32): return with(test_run<uint8_t, float>);
-    case pair(Bool, Int64): return with(test_run<uint8_t, int64_t>);
-    case pair(Bool, UInt8): return with(test_run<uint8_t, uint8_t>);
-    case pair(UInt8, Bool): return with(test_run<uint8_t, uint8_t>);
-    case pair(Bool, Int32): return with(test_run<uint8_t, int32_t>);
-    case pair(Int32, Bool): return with(test_run<int32_t, uint8_t>);
-    case pair(Bool, Float64): return with(test_run<uint8_t, double>);
-    case pair(Float64, Bool): return with(test_run<double, uint8_t>);
-    default: return false;
+    case pair(UInt8, Float64): return false;  // it goes through 64-bit integers
+    default: break;
   }
+  return visit_dtype(from.dtype, [&]<class From>(From) {
+    return visit_dtype(to.dtype, [&]<class To>(To) {
+      if constexpr (kIsPlain<From> && kIsPlain<To>) {
+        return with(convert_run<To, From>);
+      } else if constexpr (kIsPlain<From> && requires(To number) { number.imag(); }) {
+        return with(complex_run<typename To::value_type, From>);
+      } else {
+        return false;
+      }
+    });
+  });
 }
 
 bool copy_quickly(const Patch& to, const Patch& from, int64_t rows, int64_t columns) {

@@ -28,6 +28,12 @@ PENLIGHT_INLINE V mish_exp(V x) {
   return exp(at_most(x, constant<V>(30)));
 }
 
+// The product keeps a NaN, and the sum makes -0.0 positive.
+template <class V>
+PENLIGHT_INLINE V hard_shrink(V x, V width) {
+  return x * truth<V>(absolute(x) > width) + 0;
+}
+
 template <class V>
 PENLIGHT_INLINE V hard_gate(V x) {
   return at_most(at_least(x + 3, V{}), constant<V>(6));
@@ -44,6 +50,13 @@ PENLIGHT_INLINE V hard_gate(V x) {
   define<kReals, 3>("_leaky_relu_backward", Common,
                     [](auto grad, auto x, auto slope) { return x > 0 ? grad : grad * slope; });
   define<kReals, 2>("_slope_backward", Common, []<class V>(V grad, V x) { return x > 0 ? V{} : grad * x; });
+  define<kReals, 1, 2>("threshold", Common,
+                       [](auto x, auto limit, auto value) { return x <= limit ? value : x; });
+  define<kReals, 1, 1>("hardshrink", Common, [](auto x, auto width) { return hard_shrink(x, width); });
+  define<kReals, 1, 1>("softshrink", Common, [](auto x, auto width) {
+    const auto kept = hard_shrink(x, width);
+    return kept == 0 ? kept : kept - copy_sign(width, kept);
+  });
   define<kReals, 1>("_hardsigmoid", Common, [](auto x) { return hard_gate(x) / 6; });
   define<kReals, 2>("_hardsigmoid_backward", Common,
                     []<class V>(V grad, V x) { return absolute(x) < 3 ? grad * constant<V>(1.0 / 6) : V{}; });
@@ -70,6 +83,7 @@ PENLIGHT_INLINE V hard_gate(V x) {
     const auto gate = 1 / (1 + exp(-x));
     return grad * fma(gate * (1 - gate), x, gate);
   });
+  define<kReals, 2>("gated", Common, [](auto x, auto gate) { return x * sigmoid(gate); });
   define<kReals, 1>("_mish", Common, [](auto x) { return x * mish_gate(mish_exp(x)); });
   define<kReals, 2>("_mish_backward", Common, [](auto grad, auto x) {
     const auto grown = mish_exp(x), gate = mish_gate(grown);

@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "kernels/pointwise/define.h"
 
 namespace penlight::kernels {
@@ -103,6 +105,15 @@ PENLIGHT_INLINE V power(V x, ElementOf<V> exponent) {
   define<kReals, 2>("_abs_backward", Common, [](auto grad, auto x) { return grad * sign(x); });
   define<kNumbers, 1>("sign", Common, [](auto x) { return sign(x); });
   define<kReals, 2>("copysign", Float, [](auto x, auto other) { return copy_sign(x, other); });
+  define<kReals, 1>("angle", Float,
+                    []<class V>(V x) { return x != x ? x : (x < 0 ? constant<V>(std::numbers::pi) : V{}); });
+  define<kReals, 2>("_nextafter", Common, []<class V>(V x, V goal) {
+    using Bits = decltype(x < x);
+    const V outwards = (V)((Bits)x + 1), inwards = (V)((Bits)x - 1);
+    const V next =
+        x == 0 ? copy_sign(outwards, goal) : ((x > 0 ? goal : -goal) > absolute(x) ? outwards : inwards);
+    return x < goal ? next : (x > goal ? next : (x == goal ? goal : x + goal));
+  });
   define<kReals, 1>("frac", Common, [](auto x) { return x - round_towards_zero(x); });
   define<kReals, 1>("_round", Common, [](auto x) { return nearest_integer(x); });
   define<kReals, 1>("floor", Common, [](auto x) { return round_down(x); });

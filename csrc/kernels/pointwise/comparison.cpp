@@ -15,6 +15,8 @@ namespace {
                        [](auto condition, auto a, auto b) { return condition != 0 ? a : b; });
   define<kReals, 1>("isnan", Compare, []<class V>(V x) { return truth<V>(x != x); });
   define<kReals, 1>("isinf", Compare, []<class V>(V x) { return truth<V>(absolute(x) == INFINITY); });
+  define<kReals, 1>("isposinf", Compare, []<class V>(V x) { return truth<V>(x == INFINITY); });
+  define<kReals, 1>("isneginf", Compare, []<class V>(V x) { return truth<V>(x == -INFINITY); });
   define<kReals, 1>("isfinite", Compare, []<class V>(V x) { return truth<V>(absolute(x) < INFINITY); });
 }
 
@@ -53,6 +55,14 @@ namespace {
   define<kBits, 2>("bitwise_and", Common, [](auto a, auto b) { return a & b; });
   define<kBits, 2>("bitwise_or", Common, [](auto a, auto b) { return a | b; });
   define<kBits, 2>("bitwise_xor", Common, [](auto a, auto b) { return a ^ b; });
+  define<kInt64 | kNarrow, 2>("bitwise_left_shift", Common, []<class V>(V x, V count) {
+    const V within = count & splat<ElementOf<V>>(8 * sizeof(x[0]) - 1);
+    return within == count ? x << within : V{};
+  });
+  define<kInt64 | kNarrow, 2>("bitwise_right_shift", Common, []<class V>(V x, V count) {
+    const V within = count & splat<ElementOf<V>>(8 * sizeof(x[0]) - 1);
+    return within == count ? x >> within : (V)(x < 0);
+  });
 }
 
 }  // namespace

@@ -42,9 +42,29 @@ PENLIGHT_INLINE Doubles rough_inverse_erf(Doubles x) {
   return x * ratio;
 }
 
+// Exact for whole numbers. The whole part's power may be out of range, so it is applied in two halves.
+template <class V>
+PENLIGHT_INLINE V two_to_the(V x) {
+  using namespace math_detail;
+  const V rounder = splat(by_type<V>(kRounder, kWideRounder)), limit = splat(by_type<V>(160, 1100));
+  const V bounded = x < -limit ? -limit : (x > limit ? limit : x);
+  const V rounded = bounded + rounder, whole = rounded - rounder, half = whole * 0.5f + rounder;
+  const V fraction = 1 + expm1_near_zero((bounded - whole) * constant<V>(std::numbers::ln2));
+  return fraction * power_of_two(half) * (x < -limit ? V{} : power_of_two(rounded - (half - rounder)));
+}
+
+// Good to 3e-10 wherever the result is in float32's range.
+PENLIGHT_INLINE Doubles rough_exp2(Doubles x) {
+  using math_detail::kWideRounder;
+  const Doubles bounded = at_most(at_least(x, splat(-160.)), splat(160.)), rounded = bounded + kWideRounder;
+  const Doubles r = (bounded - (rounded - kWideRounder)) * std::numbers::ln2;
+  return polynomial(r, 1., 1., 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320) *
+         math_detail::power_of_two(rounded);
+}
+
 [[gnu::constructor]] void define_functions() {
   using enum Promote;
-  using std::numbers::ln2, std::numbers::log10e, std::numbers::log2e;
+  using std::numbers::log10e, std::numbers::log2e;
   define<kReals, 1>("exp", Float, [](auto x) { return exp(x); });
   define<kReals, 1>("expm1", Float, [](auto x) { return expm1(x); });
   define<kReals, 1>("log", Float, [](auto x) { return log(x); });
@@ -61,8 +81,11 @@ PENLIGHT_INLINE Doubles rough_inverse_erf(Doubles x) {
     return maximum(a, b) +
            log1p(exp(a == b ? V{} : -absolute(a - b)));  // equal infinities have no difference
   });
+  define<kReals, 2>("logaddexp2", Common, []<class V>(V a, V b) {
+    return a == b ? a + 1 : fma(log1p(two_to_the(-absolute(a - b))), constant<V>(log2e), maximum(a, b));
+  });
   define_widened<1>(
-      "exp2", Float, [](Doubles x) { return exp(x * ln2); }, [](double x) { return std::exp2(x); });
+      "exp2", Float, [](Doubles x) { return rough_exp2(x); }, [](double x) { return std::exp2(x); });
   define_widened<1>(
       "log2", Float, [](Doubles x) { return log(x) * log2e; }, [](double x) { return std::log2(x); });
   define_widened<1>(

@@ -4,6 +4,7 @@ from typing import Any
 
 from penlight import _C
 from penlight._core import dtypes
+from penlight._core.tensor import Tensor
 from penlight._dispatch.kernels import tuned, tuned_in_place, tuned_pointwise
 from penlight._ops.nn import activations, binary_losses, rectifiers, regression_losses, smooth_activations
 from penlight._ops.pointwise import (
@@ -16,25 +17,28 @@ from penlight._ops.pointwise import (
     exponentials,
     gamma,
     logic,
+    polynomials,
     powers,
     rounding,
     signs,
     trigonometry,
 )
 from penlight._ops.random import rejection
+from penlight._ops.shape import complex_views
 
 # The ops that have a loop of their own name.
 _NAMESAKES = {
     arithmetic: "add sub mul true_divide _divisor_backward neg addcmul addcdiv _lerp",
-    comparison: "eq ne lt le gt ge _where isnan isinf isfinite",
+    comparison: "eq ne lt le gt ge _where isnan isinf isposinf isneginf isfinite",
     bounds: "maximum minimum _share_of_larger clamp_min clamp_max _where_ordered _clamp _clamp_backward"
     " _nan_to_num",
-    logic: "logical_not logical_and logical_or logical_xor bitwise_not bitwise_and bitwise_or bitwise_xor",
+    logic: "logical_not logical_and logical_or logical_xor bitwise_not bitwise_and bitwise_or bitwise_xor"
+    " bitwise_left_shift bitwise_right_shift",
     division: "reciprocal _reciprocal_backward fmod remainder floor_divide",
     powers: "square sqrt _sqrt_backward rsqrt _rsqrt_backward _fixed_power _fixed_power_backward _pow hypot",
-    signs: "abs _abs_backward sign copysign",
-    rounding: "floor ceil trunc frac _round",
-    exponentials: "exp exp2 expm1 log log2 log10 log1p xlogy logaddexp sigmoid _sigmoid_backward",
+    signs: "abs _abs_backward sign copysign angle",
+    rounding: "floor ceil trunc frac _round _nextafter",
+    exponentials: "exp exp2 expm1 log log2 log10 log1p xlogy logaddexp logaddexp2 sigmoid _sigmoid_backward",
     trigonometry: "sin cos tan asin acos atan atan2 sinh cosh tanh _tanh_backward",
     error_functions: "erf _erf_backward erfc erfinv erfcx ndtri",
     gamma: "lgamma",
@@ -101,3 +105,77 @@ def _(input: Any, n: int) -> Any:
 @tuned(bessel._modified_bessel)
 def _(input: Any, order: int, scaled: bool) -> Any:
     return _modified_bessel(input, order, int(scaled)) if order <= _HIGHEST_BESSEL_ORDER else NotImplemented
+
+
+_polynomials = {name: _C.pointwise_kernel(name)[0] for name in polynomials.STEPS}
+_HIGHEST_DEGREE = 1 << 12  # the definition takes higher ones, because Ctrl-C can stop it
+
+
+@tuned(polynomials._by_recurrence)
+def _(x: Any, n: Any, name: str) -> Any:
+    if isinstance(n, Tensor) and not n.numel():
+        return NotImplemented
+    highest = n.max().item() if isinstance(n, Tensor) else n
+    return _polynomials[name](x, n) if highest <= _HIGHEST_DEGREE else NotImplemented
+
+
+_threshold, _hardshrink, _softshrink = (
+    _C.pointwise_kernel(name)[0] for name in ("threshold", "hardshrink", "softshrink")
+)
+_FITS_FLOAT32 = 1e38
+
+
+def _are_ordinary(*numbers: Any) -> bool:
+    return all(type(number) in (int, float) and abs(number) < _FITS_FLOAT32 for number in numbers)
+
+
+@tuned(activations.threshold, dtypes.float32, dtypes.float64)
+def _(input: Tensor, threshold: Any, value: Any, inplace: bool) -> Any:
+    return _threshold(input, threshold, value, inplace) if _are_ordinary(threshold, value) else NotImplemented
+
+
+@tuned(activations.hardshrink, dtypes.float32, dtypes.float64)
+def _(input: Tensor, lambd: float) -> Any:
+    return _hardshrink(input, lambd) if _are_ordinary(lambd) else NotImplemented
+
+
+@tuned(activations.softshrink, dtypes.float32, dtypes.float64)
+def _(input: Tensor, lambd: float) -> Any:
+    return _softshrink(input, lambd) if _are_ordinary(lambd) and lambd >= 0 else NotImplemented
+
+
+@tuned(comparison.isreal)
+def _(input: Tensor) -> Any:
+    if input.is_complex() or not input.is_contiguous():
+        return NotImplemented
+    return input.new_ones(input.shape, dtype=dtypes.bool)
+
+
+@tuned(signs._complex)
+def _(real: Tensor, imag: Tensor) -> Any:
+    alike = real.dtype is imag.dtype and real.shape == imag.shape and real.is_contiguous()
+    if not alike or real.dtype not in (dtypes.float32, dtypes.float64):
+        return NotImplemented
+    result = real.to(real.dtype.to_complex())
+    result.imag.copy_(imag)
+    return result
+
+
+@tuned(complex_views.conj_physical, dtypes.complex64)
+def _(input: Tensor) -> Any:
+    """Read as an int64, a number has the sign of its imaginary part in the top bit."""
+    if input.is_conj() or input.is_neg() or input.numel() < 2 or not input.is_contiguous():
+        return NotImplemented
+    result = input.new_empty(input.shape)
+    logic.bitwise_xor(input.flatten().view(dtypes.int64), -(1 << 63), out=result.view(-1).view(dtypes.int64))
+    return result
+
+
+_gated = _C.pointwise_kernel("gated")[0]
+
+
+@tuned(activations.glu, dtypes.float32, dtypes.float64)
+def _(input: Tensor, dim: int) -> Any:
+    if not -input.ndim <= dim < input.ndim or input.shape[dim] % 2:
+        return NotImplemented
+    return _gated(*input.split([input.shape[dim] // 2] * 2, dim))

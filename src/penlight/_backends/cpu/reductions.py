@@ -8,8 +8,11 @@ from penlight._core import dtypes
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
 from penlight._dispatch.kernels import tuned
+from penlight._ops.pointwise import comparison
 from penlight._ops.reductions import basic, statistics
 from penlight._ops.reductions.common import reduced_shape
+
+_FIRST_RUN = 1 << 12
 
 tuned(basic.sum)(_C.sum)
 tuned(basic.mean)(_C.mean)
@@ -31,6 +34,27 @@ def _(input: Tensor, dim: int | None, keepdim: bool, dtype: dtypes.dtype | None)
     if result is NotImplemented or (keepdim and dim is not None):
         return result
     return result.view(reduced_shape(input.shape, dim, keepdim)).clone()
+
+
+@tuned(basic.nansum, dtypes.float32, dtypes.float64)
+def _(input: Tensor, dim: Ints | None, keepdim: bool, dtype: dtypes.dtype | None) -> Any:
+    return basic.sum(input.nan_to_num(0.0, inf, -inf), dim, keepdim, dtype=dtype)
+
+
+@tuned(comparison.equal)
+def _(input: Tensor, other: Tensor) -> Any:
+    """Compares ever longer runs, so that an early difference ends the work."""
+    if input.numel() <= _FIRST_RUN or input.shape != other.shape:
+        return NotImplemented
+    if not (input.is_contiguous() and other.is_contiguous()):
+        return NotImplemented
+    input, other, start = input.view(-1), other.view(-1), 0
+    while start < input.numel():
+        stop = max(_FIRST_RUN, 16 * start)
+        if not (input[start:stop] == other[start:stop]).all():
+            return False
+        start = stop
+    return True
 
 
 @tuned(statistics._norm)

@@ -205,4 +205,4 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
         shape = list(_C.broadcast_shapes(others))
         shape[dim] = -1
         input, indices = input.expand(shape), indices.expand(shape)
-    return gather(input, dim, indices + (indices < 0) * (input.shape[dim] if input.ndim else 1))
+    return gather(input, dim, indices.add(indices < 0, alpha=input.shape[dim] if input.ndim else 1))

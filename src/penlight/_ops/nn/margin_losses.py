@@ -8,11 +8,12 @@ from penlight._core import dtypes
 from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite
 from penlight._dispatch.rules import require_kind
-from penlight._ops.creation.ranges import arange
 from penlight._ops.nn.loss_reduction import chosen_reduction, reduce_loss
 from penlight._ops.pointwise.comparison import _where
 from penlight._ops.reductions.distances import pairwise_distance
+from penlight._ops.shape.joins import cat
 
+_MOST_PAIRS = 1 << 20  # of a target and a class, in one temporary
 _LEAST_SQUARED_NORM = 1e-12  # added, so that a vector of zeros has a cosine of zero
 
 
@@ -191,9 +192,14 @@ def multilabel_margin_loss(
     _check_classes(name, target, -1, classes)
     target = target.reshape(scores.shape)
     listed = (target < 0).cumsum(1) == 0
-    # Dimension 1 runs along a row's targets, and dimension 2 along its classes.
-    matches = _where(listed, target, -1).unsqueeze(2) == arange(classes, device=input.device)
-    rivals = listed.unsqueeze(2) & ~matches.any(1, keepdim=True)
-    leads = scores.gather(1, target.clamp_min(0)).unsqueeze(2) - scores.unsqueeze(1)
-    losses = _where(rivals, (1 - leads).relu(), 0).sum((1, 2)) / classes
+    places = _where(listed, target, classes)  # one past the classes takes what follows a row's targets
+    rivals = listed.new_ones(len(scores), classes + 1).scatter(1, places, False)[:, :classes]
+    chosen = scores.gather(1, target.clamp_min(0))
+    # Dimension 1 runs along a few of a row's targets, and dimension 2 along its classes.
+    few = max(_MOST_PAIRS // max(scores.numel(), 1), 1)
+    totals = [
+        _where(rivals.unsqueeze(1), (1 - (part.unsqueeze(2) - scores.unsqueeze(1))).relu(), 0).sum(2)
+        for part in chosen.split(few, 1)
+    ]
+    losses = _where(listed, cat(totals, 1), 0).sum(1) / classes
     return reduce_loss(losses.reshape(input.shape[:-1]), reduction)

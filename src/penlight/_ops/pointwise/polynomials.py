@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from penlight._core.tensor import Operand, Tensor
 from penlight._dispatch.definitions import named, primitive
@@ -14,15 +14,16 @@ from penlight._ops.pointwise.common import ORDERED
 
 # Gives the polynomial of degree k + 1 from (x, k, that of degree k, that of degree k - 1).
 Step: TypeAlias = Callable[[Array, int, Array, Array], Array]
+STEPS: dict[str, Step] = {}
 
 
 @primitive(pointwise("a polynomial", 2, promote="float", kinds=ORDERED))
-def _by_recurrence(xp: ArrayModule, x: ArrayOperand, n: ArrayOperand, step: Any) -> Array:
+def _by_recurrence(xp: ArrayModule, x: ArrayOperand, n: ArrayOperand, name: str) -> Array:
     x, n = xp.broadcast_arrays(x.astype(xp.float64), xp.where(n < 2.0**63, xp.trunc(n), -1))
     previous, current, degree = xp.zeros_like(x), xp.ones_like(x), 0
     result = xp.where(n < 0, 0.0, 1.0)
     while ((n > degree) & ~xp.isnan(result)).any():
-        previous, current = current, step(x, degree, current, previous)
+        previous, current = current, STEPS[name](x, degree, current, previous)
         result = xp.where(n > degree, current, result)
         degree += 1
     return result
@@ -30,11 +31,12 @@ def _by_recurrence(xp: ArrayModule, x: ArrayOperand, n: ArrayOperand, step: Any)
 
 def _define(name: str, what: str, step: Step) -> Op:
     doc = f"{what} of degree `n`, at `x`. A negative degree gives zero. It has no gradient."
+    STEPS[name] = step
 
     @named(name, doc, "special")
     def polynomial(x: Operand, n: Operand) -> Tensor:
         return _by_recurrence(
-            *(value.detach() if isinstance(value, Tensor) else value for value in (x, n)), step
+            *(value.detach() if isinstance(value, Tensor) else value for value in (x, n)), name
         )
 
     return polynomial

@@ -43,6 +43,12 @@ def _trapezia(name: str, y: Tensor, x: Tensor | None, dx: float | None, dim: int
 @composite("torch torch:trapz")
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
     """The integral by the trapezoid rule, for samples at the points `x`, or `dx` (by default 1) apart."""
+    if x is None and y.is_floating_point() and y.size(dim) > 1:
+        # With even steps, each inner sample counts once and each end by half.
+        samples = widened(y)
+        ends = samples.select(dim, 0) + samples.select(dim, -1)
+        total = samples.narrow(dim, 1, y.size(dim) - 2).sum(dim) + ends / 2
+        return (total if dx is None else total * dx).to(y.dtype)
     areas, result_type = _trapezia("trapezoid", y, x, dx, dim)
     return areas.sum(wrap_dim(dim, y.ndim) - y.ndim).to(result_type)
 
