@@ -10,12 +10,14 @@ from collections import OrderedDict
 from typing import Any
 
 from penlight import _C
+from penlight._core.absent_types import narrow_dtype
 from penlight._core.dtypes import DTYPES, dtype, uint8
 from penlight._core.interop import from_numpy
 from penlight._core.storage import STORAGE_TYPES, PickledStorage, TypedStorage, UntypedStorage
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import META, DeviceLike, Ints
 from penlight._names import upcalls
+from penlight._ops.creation.factories import empty_strided
 from penlight._ops.shape.complex_views import CONJUGATED, NEGATED
 from penlight._tensor import _rebuild_from_type_v2, set_attributes
 
@@ -102,13 +104,15 @@ def _stored(tensor: Tensor, typed_as: dict[UntypedStorage, dtype] | None) -> Typ
 
 
 def _reduce_values(tensor: Tensor, typed_as: dict[UntypedStorage, dtype] | None) -> tuple[Any, ...]:
-    if tensor._is_wrapper():
+    is_narrow = isinstance(tensor.dtype, narrow_dtype)
+    if tensor._is_wrapper() and not is_narrow:
         return _rebuild_wrapper_subclass, _wrapper_arguments(tensor)
     geometry = (tuple(tensor.size()), tensor.stride(), tensor.requires_grad)
     if tensor.is_meta:
         return _rebuild_meta_tensor_no_storage, (tensor.dtype, *geometry)
     storage, offset = _stored(tensor, typed_as), tensor.storage_offset()
-    _C.tensor_over(storage.untyped(), tensor.dtype, offset, *geometry[:2])  # raises if it has shrunk
+    over = upcalls.rebuild_narrow if is_narrow else _C.tensor_over
+    over(storage.untyped(), tensor.dtype, offset, *geometry[:2])  # raises if it has shrunk
     common: tuple[Any, ...] = (storage, offset, *geometry, OrderedDict())
     signs = ({name: True for name, bit in _SIGNS.items() if tensor._lazy & bit},) if tensor._lazy else ()
     if isinstance(storage, TypedStorage) and storage.dtype is tensor.dtype:
@@ -118,14 +122,16 @@ def _reduce_values(tensor: Tensor, typed_as: dict[UntypedStorage, dtype] | None)
 
 def reduce_tensor(tensor: Tensor, typed_as: dict[UntypedStorage, dtype] | None = None) -> tuple[Any, ...]:
     """For a plain pickle, or with `typed_as` for `save`, which keeps each storage's element type there."""
-    state = _attributes(tensor)
-    if type(tensor) is upcalls.Parameter:
+    state, cls = _attributes(tensor), type(tensor)
+    if isinstance(tensor.dtype, narrow_dtype):  # PyTorch's are of the plain classes
+        cls = upcalls.Parameter if state.pop("_is_param", False) else Tensor
+    if cls is upcalls.Parameter:
         args: tuple[Any, ...] = (tensor.data, tensor.requires_grad, OrderedDict())
         return (_rebuild_parameter_with_state, (*args, state)) if state else (_rebuild_parameter, args)
     rebuild, args = _reduce_values(tensor, typed_as)
-    if type(tensor) is Tensor and not state:
+    if cls is Tensor and not state:
         return rebuild, args
-    return _rebuild_from_type_v2, (rebuild, type(tensor), args, state)
+    return _rebuild_from_type_v2, (rebuild, cls, args, state)
 
 
 def _rebuild_tensor_v3(
@@ -138,6 +144,11 @@ def _rebuild_tensor_v3(
     dtype: dtype,
     metadata: dict[str, bool] | None = None,
 ) -> Tensor:
+    if isinstance(dtype, narrow_dtype):
+        if any((metadata or {}).values()):
+            raise RuntimeError(f"a tensor of {dtype} cannot have a lazy sign; save it after resolve_conj()")
+        tensor = upcalls.rebuild_narrow(storage.untyped(), dtype, storage_offset, size, stride)
+        return tensor.requires_grad_(requires_grad)
     if dtype not in DTYPES:
         raise RuntimeError(f"cannot rebuild a tensor of {dtype}, a dtype that penlight does not provide")
     signs = sum(_SIGNS[name] for name, is_set in (metadata or {}).items() if is_set)
@@ -200,7 +211,7 @@ def _rebuild_sparse_tensor(layout: Any, data: Any, *from_script: Any) -> Tensor:
 
 
 def _rebuild_meta_tensor_no_storage(dtype: dtype, size: Ints, stride: Ints, requires_grad: bool) -> Tensor:
-    return _C.empty(size, stride, dtype, META).requires_grad_(requires_grad)
+    return empty_strided(size, stride, dtype=dtype, device=META).requires_grad_(requires_grad)
 
 
 def _rebuild_parameter(data: Tensor, requires_grad: bool, backward_hooks: Any) -> Tensor:

@@ -134,10 +134,10 @@ def test_a_checkpoint_that_is_only_named_like_safetensors(tmp_path):
     [
         (b'{"a":{"dtype":"F32","shape":[1099511627776],"data_offsets":[0,4398046511104]}}', "do not fill"),
         (b'{"a":{"dtype":"F32","shape":[2],"data_offsets":[0,4]}}', "shape needs"),
-        (b'{"a":{"dtype":"F8_E5M2","shape":[4],"data_offsets":[0,4]}}', "float8_e5m2, a dtype"),
+        (b'{"a":{"dtype":"F4","shape":[8],"data_offsets":[0,4]}}', "'F4', a dtype"),
         (b'{"a":' + b"[" * 100_000, "damaged"),
     ],
-    ids=["huge", "short", "float8", "deep"],
+    ids=["huge", "short", "float4", "deep"],
 )
 def test_safetensors_that_cannot_be_read(table, cause):
     with pytest.raises(RuntimeError, match=cause):

@@ -247,7 +247,7 @@ def test_tensors_that_penlight_lacks_are_refused_by_kind(weights_only):
     for old, new, kind in [
         (b"_rebuild_tensor_v3", b"_rebuild_nested_tensor", "nested tensors"),
         (b"torch.storage\nUntypedStorage", b"torch\nQUInt4x2Storage", "4-bit quantized tensors"),
-        (b"uint16", b"float8_e5m2", "float8_e5m2, a dtype"),
+        (b"uint16", b"float4_e2m1fn_x2", "float4_e2m1fn_x2, a dtype"),
     ]:
         changed = rewritten(content, lambda data, old=old, new=new: data.replace(old, new))
         with pytest.raises(REFUSALS, match=kind):

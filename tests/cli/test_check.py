@@ -16,7 +16,7 @@ from torch.fx import symbolic_trace as trace
 raise SystemExit("it ran")
 ops = th.linalg
 x = ops.nothing(F.relu(nn.Linear(2, 2).weight), F.nothing)
-x.to_sparse_bsr().to(th.float8_e5m2)
+x.to_sparse_bsr().to(th.quint4x2)
 def shadowed(nn, values):
     return nn.anything, values.values(), later.nothing
 th.backends.cudnn.anything = th.ones(1).shape, th.float32.itemsize
@@ -29,7 +29,7 @@ GAPS = """\
 8: torch.linalg.nothing is missing
 8: torch.nn.functional.nothing is missing
 9: torch.Tensor.to_sparse_bsr is missing
-9: torch.float8_e5m2 can be named, but no tensor has it
+9: torch.quint4x2 can be named, but no tensor has it
 11: torch.optim.nothing is missing
 """
 

@@ -115,7 +115,7 @@ def test_pytorch_reads_zip64_records(peer, tmp_path, monkeypatch):
     assert json.loads(subprocess.check_output([peer, "-c", show], cwd=tmp_path)) == [124750, 244650] * 2
 
 
-def test_float8_is_listed_although_it_cannot_be_loaded(folder):
+def test_float8_is_listed(folder):
     (tensor,) = summary(str(folder / "float8.pt"))["tensors"]
     assert (tensor["dtype"], tensor["shape"]) == ("float8_e4m3fn", [3])
 

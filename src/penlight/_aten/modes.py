@@ -14,6 +14,7 @@ from penlight._dispatch.overrides import DisableTorchFunctionSubclass, without_m
 
 class _Thread(threading.local):
     stack: tuple[TorchDispatchMode, ...] = ()
+    entered = 0  # also counts the modes that are off the stack while they handle an op
 
 
 thread = _Thread()
@@ -45,10 +46,12 @@ class TorchDispatchMode:
 
     def __enter__(self) -> Self:
         _set_stack((*thread.stack, self))
+        thread.entered += 1
         return self
 
     def __exit__(self, *exception: object) -> None:
         _set_stack(thread.stack[:-1])
+        thread.entered -= 1
 
 
 @contextmanager

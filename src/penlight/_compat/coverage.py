@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import penlight
+from penlight._core.absent_types import narrow_dtype
 from penlight._names.discovery import submodule
 
 NAMES_FILE = Path(__file__).with_name("pytorch_names.txt")
@@ -38,7 +39,7 @@ def _member(owner: Any, name: str) -> Any:
 
 def _is_only_named(value: object) -> bool:
     if isinstance(value, penlight.dtype):
-        return value not in penlight._core.dtypes.DTYPES
+        return value not in penlight._core.dtypes.DTYPES and not isinstance(value, narrow_dtype)
     return isinstance(value, penlight.layout) and value is not penlight.strided
 
 

@@ -195,6 +195,10 @@ class Tensor(_Base):
 
     is_coalesced = indices = values = crow_indices = col_indices = ccol_indices = row_indices = coalesce
 
+    def chalf(self, memory_format: value_types.memory_format = value_types.preserve_format) -> Tensor:
+        """The tensor as complex32; itself if it is already."""
+        return self.to(upcalls.complex32, memory_format=memory_format)
+
     def dequantize(self) -> Tensor:
         """The values in float32."""
         return self.float()

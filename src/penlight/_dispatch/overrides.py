@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from penlight import _C
 from penlight._core.tensor import Tensor
+from penlight._names import upcalls
 
 
 class _ThreadModes(_thread._local):
@@ -50,6 +51,20 @@ class DisableTorchFunctionSubclass:
 
     def __exit__(self, *exception: object) -> None:
         _C.set_subclass_overrides(self._before)
+
+
+class _DisableTorchDispatch:
+    """Dispatch modes and subclasses see no ops from when this is made until it is left or deleted."""
+
+    def __init__(self) -> None:
+        self._block = upcalls.no_dispatch()  # a generator, which also ends when it is freed
+        self._block.__enter__()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        self._block.__exit__(None, None, None)
 
 
 class without_modes:
@@ -142,3 +157,4 @@ def is_tensor_like(inp: object) -> bool:
 
 _C._disabled_torch_function_impl = disabled_torch_function
 _C.DisableTorchFunctionSubclass = DisableTorchFunctionSubclass
+_C._DisableTorchDispatch = _DisableTorchDispatch

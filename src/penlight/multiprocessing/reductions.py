@@ -8,6 +8,7 @@ from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 from penlight import _C, _utils
+from penlight._core.absent_types import narrow_dtype
 from penlight._core.dtypes import dtype
 from penlight._core.storage import UntypedStorage
 from penlight._core.tensor import Tensor
@@ -37,6 +38,8 @@ def reduce_tensor(tensor: Tensor, values: Tensor | None = None) -> tuple[Any, ..
         requires_grad, is_leaf = tensor.requires_grad, tensor.is_leaf
     if requires_grad and not is_leaf:
         raise RuntimeError("gradients cannot follow a tensor with history to another process; send detach()")
+    if isinstance(tensor.dtype, narrow_dtype):  # its bits are in a storage, which shares itself
+        return _utils.reduce_tensor(tensor)
     storage = plain.untyped_storage()
     layout = (plain.dtype, plain.storage_offset(), tuple(plain.size()), plain.stride(), plain._lazy)
     _C.tensor_over(storage, *layout[:4])  # raises if the storage has shrunk

@@ -24,6 +24,9 @@ _DTYPES = {
     "C64": dtypes.complex64,
     "F8_E4M3": absent_types.float8_e4m3fn,
     "F8_E5M2": absent_types.float8_e5m2,
+    "F8_E4M3FNUZ": absent_types.float8_e4m3fnuz,
+    "F8_E5M2FNUZ": absent_types.float8_e5m2fnuz,
+    "F8_E8M0": absent_types.float8_e8m0fnu,
 }
 
 

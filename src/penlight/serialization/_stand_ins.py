@@ -10,6 +10,7 @@ from typing import Any
 
 from penlight import _utils
 from penlight._core import dtypes
+from penlight._core.absent_types import narrow_dtype
 from penlight._core.tensor import Tensor
 from penlight._quantized.kinds import ScriptObject
 from penlight._tensor import _rebuild_from_type_v2
@@ -53,11 +54,11 @@ def _rebuild_without_class(rebuild: Any, cls: type, args: Any, state: Any) -> An
 
 
 def _rebuild_with_any_dtype(storage: Any, *args: Any) -> Tensor:
-    """A float8 tensor, or another that penlight lacks, as integers of the same size."""
+    """A tensor of a dtype that penlight lacks, such as float4, as integers of the same size."""
     offset, size, stride, _, _, dtype, *_ = args
-    if dtype in dtypes.DTYPES:
+    if dtype in dtypes.DTYPES or isinstance(dtype, narrow_dtype):
         return _utils._rebuild_tensor_v3(storage, *args)
-    integers = {1: dtypes.uint8, 4: dtypes.int32}[dtype.itemsize]
+    integers = {1: dtypes.uint8}[dtype.itemsize]
     tensor = _utils._over(storage.untyped(), integers, offset, size, stride, 0)
     vars(tensor)["stored_dtype"] = dtype
     return tensor

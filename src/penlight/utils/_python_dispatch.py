@@ -12,6 +12,11 @@ from penlight._core.tensor import Tensor
 __all__ = ["TorchDispatchMode", "is_traceable_wrapper_subclass", "return_and_correct_aliasing"]
 
 
+def is_in_torch_dispatch_mode(include_infra_modes: bool = True) -> bool:
+    """Whether this thread has entered a dispatch mode. penlight has no modes of its own to leave out."""
+    return _modes.thread.entered > 0
+
+
 def _get_current_dispatch_mode() -> TorchDispatchMode | None:
     return _modes.thread.stack[-1] if _modes.thread.stack else None
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._core.absent_types import narrow_dtype
 from penlight.nn.parameter import Parameter, is_lazy
 
 Convert = Callable[[Tensor], Tensor]
@@ -45,12 +46,25 @@ class Conversion:
         if data.is_meta != parameter.is_meta and not is_lazy(parameter):
             parameter = Parameter(data, parameter.requires_grad)
         elif data is not parameter:
-            parameter.data = data
+            _take_data(parameter, data)
             if old_grad is not None and grad is not None:
-                old_grad.data = grad
+                _take_data(old_grad, grad)
                 grad = old_grad
         parameter.grad = grad
         return parameter
+
+
+def _take_data(tensor: Tensor, data: Tensor) -> None:
+    """`tensor.data = data`, for which the class must change on the way to or from float8 and complex32."""
+    was_narrow, is_narrow = (isinstance(each.dtype, narrow_dtype) for each in (tensor, data))
+    if was_narrow and not is_narrow:
+        del vars(tensor)["_bits"], vars(tensor)["_dtype"]
+        tensor.__class__ = Parameter if vars(tensor).pop("_is_param", False) else Tensor
+    elif is_narrow and type(tensor) in (Tensor, Parameter):
+        if type(tensor) is Parameter:
+            vars(tensor)["_is_param"] = True
+        tensor.__class__ = type(data)
+    tensor.data = data
 
 
 def keeping_aliases(cast: Convert, tensors: Iterable[Tensor]) -> Convert:
