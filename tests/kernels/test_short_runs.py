@@ -50,10 +50,26 @@ def test_short_rows_are_repeated(width, dtype):
 
 
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
-def test_nearest_pixels_are_the_definitions(padding):
+@pytest.mark.parametrize("mode", ["nearest", "bicubic"])
+@pytest.mark.parametrize("corners", [False, True])
+def test_sampled_pixels_are_the_definitions(padding, mode, corners):
     images, grid = (
         noise(2, 19, 8, 16, dtype="float32"),
         (with_ties("float32") / 16).view(2, 5, -1, 7)[..., :2],
     )
-    args = images, grid, "nearest", padding, False
+    grid[1, 4] *= 1e7
+    args = images, grid, mode, padding, corners
     harness.assert_same_bits(functional.grid_sample(*args), defined(functional.grid_sample, *args))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("size", [1, 2, 5, 37])
+def test_ldl_factors_are_the_definitions(size, dtype):
+    matrices = noise(12, size, size, dtype=dtype)
+    matrices[0], matrices[1, size // 2], matrices[1, :, size // 2] = 0, 0, 0
+    matrices[2].diagonal().zero_()
+    for given in (matrices, matrices.mT):
+        result, expected = penlight.linalg.ldl_factor_ex(given), defined(penlight.linalg.ldl_factor_ex, given)
+        harness.assert_close(result[0], expected[0], dtype)
+        assert result[1].equal(expected[1])
+        assert result[2].equal(expected[2])

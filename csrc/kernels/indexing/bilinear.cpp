@@ -55,6 +55,40 @@ struct Corners {
   Floats weights[4];
 };
 
+// Mirrors whole positions into `span` pixels from `low` on.
+PENLIGHT_INLINE Floats reflected(Floats position, float low, float span) {
+  constexpr float kMostExact = 1 << 21;
+  const float period = 2 * span;
+  Floats phase = position - low;
+  if (sum_lanes((phase > kMostExact) | (phase < -kMostExact))) {
+    for (int lane = 0; lane < kLanes<float>; ++lane) phase[lane] = std::fmod(phase[lane], period);
+  }
+  phase -= round_down(phase / period) * period;
+  return low + (phase < span ? phase : period - phase);
+}
+
+// The four pixels around each coordinate, weighted by Keys' kernel.
+struct CubicNeighbours {
+  CubicNeighbours(Floats coordinate, int64_t size, Padding padding, bool aligns_corners) {
+    constexpr float kSharpness = -0.75f;
+    const Floats below = round_down(coordinate), past = coordinate - below;
+    const Floats distances[] = {past + 1, past, 1 - past, 2 - past};
+    const float last = size - 1, span = aligns_corners ? last : size;
+    for (int tap = 0; tap < 4; ++tap) {
+      Floats at = below + static_cast<float>(tap - 1);
+      if (padding == Padding::Reflection && span > 0) at = reflected(at, aligns_corners ? 0 : -0.5f, span);
+      if (padding != Padding::Zeros) at = at > 0 ? (at < last ? at : splat(last)) : Floats{};
+      places[tap] = __builtin_convertvector((at >= 0) & (at <= last) ? at : splat(-1.f), Ints);
+      const Floats d = distances[tap];
+      weights[tap] = d < 1 ? ((kSharpness + 2) * d - (kSharpness + 3)) * d * d + 1
+                           : (((d - 5) * d + 8) * d - 4) * kSharpness;
+    }
+  }
+
+  Ints places[4];  // -1 outside
+  Floats weights[4];
+};
+
 // Some neighbouring points and channels of one image. Planes are counted over the whole batch.
 struct Block {
   int64_t image, point, points, first_plane, end_plane;
@@ -107,6 +141,30 @@ void sample_nearest(const Sampling& s, float* result) {
       const Ints places = (row | column) < 0 ? splat(-1) : row * static_cast<int>(s.width) + column;
       for (int64_t plane = block.first_plane; plane < block.end_plane; ++plane)
         at.store(result + plane * s.points + block.point, gather(s.images + plane * area, places));
+    });
+  });
+}
+
+void sample_bicubic(const Sampling& s, Padding padding, bool aligns_corners, float* result) {
+  const int64_t area = s.height * s.width;
+  for_each_block(s, kPoints, kChannels, [&](Block block) {
+    const int64_t first = block.image * s.points + block.point;
+    for_each_vector<float>(block.points, [&](auto at) PENLIGHT_LAMBDA {
+      const CubicNeighbours y(at.load(s.ys + first), s.height, padding, aligns_corners);
+      const CubicNeighbours x(at.load(s.xs + first), s.width, padding, aligns_corners);
+      Ints places[16];
+      Floats weights[16];
+      for (int tap = 0; tap < 16; ++tap) {
+        const Ints row = y.places[tap / 4], column = x.places[tap % 4];
+        places[tap] = (row | column) < 0 ? splat(-1) : row * static_cast<int>(s.width) + column;
+        weights[tap] = y.weights[tap / 4] * x.weights[tap % 4];
+      }
+      for (int64_t plane = block.first_plane; plane < block.end_plane; ++plane) {
+        Floats total = splat(-0.f);
+        for (int tap = 0; tap < 16; ++tap)
+          total += gather(s.images + plane * area, places[tap]) * weights[tap];
+        at.store(result + plane * s.points + block.point, total);
+      }
     });
   });
 }

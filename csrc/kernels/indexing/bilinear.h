@@ -13,9 +13,13 @@ struct Sampling {
   const float *images, *ys, *xs;
 };
 
+// Where a bicubic tap outside the image reads: nothing, the border, or its mirror image.
+enum class Padding { Zeros, Border, Reflection };
+
 // `result` and `grad` are of (batch, channels, points).
 void sample(const Sampling& sampling, float* result);
 void sample_nearest(const Sampling& sampling, float* result);
+void sample_bicubic(const Sampling& sampling, Padding padding, bool aligns_corners, float* result);
 void sample_images_backward(const Sampling& sampling, const float* grad, float* images_grad);
 void sample_points_backward(const Sampling& sampling, const float* grad, float* ys_grad, float* xs_grad);
 

@@ -36,6 +36,10 @@ void cholesky(const Stack<T>& a, T* factors, int32_t* info);
 template <class T>
 void lu(const Stack<T>& a, T* packed, int32_t* pivots, int32_t* info);
 
+// Reads the lower triangle. False if a factor is not finite.
+template <class T>
+bool ldl(const Stack<T>& a, T* packed, int32_t* pivots, int32_t* info);
+
 struct Triangle {
   bool upper, unit;
   bool transposed = false;  // before the triangle is taken

@@ -1,4 +1,4 @@
-// Bilinear and nearest sampling of images (N, C, H, W) at rows and columns (N, 1, points).
+// Sampling of images (N, C, H, W) at rows and columns (N, 1, points).
 #include "kernels/indexing/bilinear.h"
 
 #include "python/bind.h"
@@ -18,14 +18,19 @@ std::optional<Sampling> to_sampling(const Dense& images, const Dense& ys, const 
                   ys.data<float>(), xs.data<float>()};
 }
 
-template <auto kSample>
-Maybe<Array> sample(const Dense& images, const Dense& ys, const Dense& xs) {
+template <auto kSample, class... Options>
+Maybe<Array> sample(const Dense& images, const Dense& ys, const Dense& xs, Options... options) {
   const std::optional<Sampling> s = to_sampling(images, ys, xs);
   if (!s) return kDeclined;
   const Array result = Array::empty({s->batch, s->channels, s->points}, DType::Float32);
   const ReleaseGil unlocked(result.numel());
-  kSample(*s, result.data<float>());
+  kSample(*s, options..., result.data<float>());
   return result;
+}
+
+Maybe<Array> sample_bicubic(const Dense& images, const Dense& ys, const Dense& xs, int64_t padding,
+                            bool aligns_corners) {
+  return sample<kernels::sample_bicubic>(images, ys, xs, kernels::Padding(padding), aligns_corners);
 }
 
 using Gradient = std::optional<Array>;
@@ -50,7 +55,7 @@ std::tuple<Gradient, Gradient, Gradient> bilinear_backward(const Dense& grad, co
 
 const Bindings bindings{bind<sample<kernels::sample>>("bilinear"),
                         bind<sample<kernels::sample_nearest>>("sample_nearest"),
-                        bind<bilinear_backward>("bilinear_backward")};
+                        bind<sample_bicubic>("sample_bicubic"), bind<bilinear_backward>("bilinear_backward")};
 
 }  // namespace
 }  // namespace penlight

@@ -65,6 +65,19 @@ Maybe<std::tuple<Array, Array, Array>> lu_factor(const Array& a) {
   return std::tuple{packed, pivots, info};
 }
 
+Maybe<std::tuple<Array, Array, Array>> ldl_factor(const Array& a, PyObject*) {
+  if (!are_square(a)) return kDeclined;
+  const Array packed = Array::empty(a.sizes, a.dtype), info = Array::empty(batch_of(a), DType::Int32);
+  const Array pivots = Array::empty(joined(info.sizes, {a.size(-1)}), DType::Int32);
+  bool finite = false;
+  compute(a, [&]<class T>(T) {
+    finite = kernels::ldl(stack_of<T>(a, info.sizes), packed.data<T>(), pivots.data<int32_t>(),
+                          info.data<int32_t>());
+  });
+  if (!finite) return kDeclined;
+  return std::tuple{packed, pivots, info};
+}
+
 // The shape of the solutions, if there are any.
 std::optional<Dims> solution_sizes(const Array& a, const Array& b) {
   if (!are_square(a) || !are_matrices(b) || a.dtype != b.dtype || a.size(-1) != b.size(-2)) return {};
@@ -241,12 +254,19 @@ Maybe<Array> matrix_exp(const Array& a) {
 }
 
 const Bindings bindings{
-    bind<cholesky>("cholesky"),   bind<cholesky_solve>("cholesky_solve"),
-    bind<lu_factor>("lu_factor"), bind<substitute>("substitute"),
-    bind<solve>("solve"),         bind<det>("det"),
-    bind<slogdet>("slogdet"),     bind<qr>("qr"),
-    bind<eigh>("eigh"),           bind<matrix_exp>("matrix_exp"),
-    bind<row_order>("row_order"), bind<svd>("svd"),
+    bind<cholesky>("cholesky"),
+    bind<cholesky_solve>("cholesky_solve"),
+    bind<lu_factor>("lu_factor"),
+    bind<substitute>("substitute"),
+    bind<solve>("solve"),
+    bind<det>("det"),
+    bind<slogdet>("slogdet"),
+    bind<qr>("qr"),
+    bind<eigh>("eigh"),
+    bind<matrix_exp>("matrix_exp"),
+    bind<row_order>("row_order"),
+    bind<svd>("svd"),
+    bind<ldl_factor>("ldl_factor"),
 };
 
 }  // namespace

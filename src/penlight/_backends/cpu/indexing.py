@@ -44,6 +44,7 @@ tuned(subscript._index)(_C.index)
 tuned(scatters.gather)(_C.gather)
 
 tuned(grid_sampling._read_nearest, dtypes.float32)(_C.sample_nearest)
+tuned(grid_sampling._read_bicubic, dtypes.float32)(_C.sample_bicubic)
 tuned(grid_sampling._read_bilinear, dtypes.float32)(_C.bilinear)
 
 

@@ -22,6 +22,7 @@ from penlight._ops.linalg import (
 
 tuned(cholesky._cholesky)(_C.cholesky)
 tuned(cholesky._cholesky_solve)(_C.cholesky_solve)
+tuned(cholesky._ldl_factor)(_C.ldl_factor)
 tuned(lu._lu_factor)(_C.lu_factor)
 tuned(lu._row_order)(_C.row_order)
 tuned(linear_systems._substitute)(_C.substitute)

@@ -87,6 +87,11 @@ def _read_nearest(images: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     return _read(images, (rows, columns), "nearest", "zeros", False)
 
 
+@composite()
+def _read_bicubic(images: Tensor, rows: Tensor, columns: Tensor, padding: int, align_corners: bool) -> Tensor:
+    return _read(images, (rows, columns), "bicubic", _PADDINGS[padding], align_corners)
+
+
 def _check_grid(input: Tensor, grid: Tensor, mode: str, padding_mode: str) -> None:
     if mode not in _MODES or padding_mode not in _PADDINGS:
         raise ValueError(
@@ -125,7 +130,9 @@ def grid_sample(
     options = (mode, padding_mode, bool(align_corners))
     coordinates = widened(grid).reshape(batch, 1, prod(shape), len(sizes)).unbind(-1)[::-1]
     centres = [_centres(along, size, *options) for along, size in zip(coordinates, sizes)]
-    if mode != "bicubic" and len(sizes) == 2:
+    if mode == "bicubic":
+        total = _read_bicubic(widened(input), *centres, _PADDINGS.index(padding_mode), bool(align_corners))
+    elif len(sizes) == 2:
         total = (_read_bilinear if mode == "bilinear" else _read_nearest)(widened(input), *centres)
     else:
         total = _read(widened(input), centres, *options)
