@@ -31,7 +31,7 @@ def assert_small(error, scale, tolerance):
 
 
 def assert_orthonormal(columns):
-    assert_small(columns.double().mT @ columns.double() - penlight.eye(columns.shape[-1]), 1, 1e-5)
+    assert_small(columns.double().mT @ columns.double() - penlight.eye(columns.shape[-1]), 1, 2e-7)
 
 
 @pytest.mark.parametrize("triangle", "LU")
@@ -44,7 +44,7 @@ def test_eigh(size, triangle):
     exact = linalg.eigvalsh(whole)
     scale = exact.abs().amax(1)
     assert_small(values - exact, scale, 1e-7)
-    assert_small(whole @ vectors.double() - vectors.double() * exact[:, None], scale, 3e-6)
+    assert_small(whole @ vectors.double() - vectors.double() * exact[:, None], scale, 3e-7)
     assert_orthonormal(vectors)
     harness.assert_same_bits(linalg.eigvalsh(given, triangle), values)
     with harness.threads(1):
@@ -60,7 +60,7 @@ def test_svd(shape, full):
     exact = linalg.svd(given.double(), full)
     assert (u.shape, vh.shape) == (exact.U.shape, exact.Vh.shape)
     assert_small(values - exact.S, exact.S[:, 0], 1e-7)
-    assert_small(u[..., :count] * exact.S[:, None] @ vh[:, :count].double() - given, exact.S[:, 0], 3e-6)
+    assert_small(u[..., :count] * exact.S[:, None] @ vh[:, :count].double() - given, exact.S[:, 0], 3e-7)
     assert_orthonormal(u)
     assert_orthonormal(vh.mT)
     harness.assert_same_bits(linalg.svdvals(given), values)

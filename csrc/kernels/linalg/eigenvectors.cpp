@@ -1,5 +1,5 @@
 // Householder's reduction of a symmetric matrix to a tridiagonal one, and the implicit QL iteration on that.
-// Both work in double, where no square of a float overflows. Only the vectors are accumulated in float.
+// Both work in double, where no square of a float overflows.
 #include <atomic>
 #include <limits>
 #include <numeric>
@@ -66,7 +66,7 @@ bool diagonalize(int64_t size, double* diagonal, double* beside, Turns* turns) {
     // Wilkinson's shift: the eigenvalue of the leading 2x2 block that is nearer to its first element.
     const double gap = (diagonal[first + 1] - diagonal[first]) / 2, square = beside[first] * beside[first];
     const double shift = diagonal[first] - square / (gap + std::copysign(std::sqrt(gap * gap + square), gap));
-    float* angles = turns ? turns->sweep(last, first) : nullptr;
+    double* angles = turns ? turns->sweep(last, first) : nullptr;
     double kept = diagonal[last] - shift, c = 1, s = 1, moved = 0;
     for (int64_t at = last - 1; at >= first; --at) {
       const double bulge = s * beside[at], coupling = c * beside[at], squares = bulge * bulge + kept * kept;

@@ -1,5 +1,5 @@
 // Golub and Kahan's reduction to an upper bidiagonal matrix, and the implicit QR iteration on that. Both work
-// in double, where no square of a float overflows. Only the vectors are accumulated in float.
+// in double, where no square of a float overflows.
 #include <atomic>
 #include <limits>
 #include <numeric>
@@ -57,7 +57,7 @@ void bidiagonalize(int64_t rows, Matrix<double> a, const Bidiagonal& b) {
 struct Rotation {
   double c = 1, s = 0, length = 0;
 
-  PENLIGHT_INLINE static Rotation of(double x, double y, float*& record) {
+  PENLIGHT_INLINE static Rotation of(double x, double y, double*& record) {
     const double squares = x * x + y * y;
     Rotation turn;
     if (squares > 1e-290) [[likely]] {  // the root and the division do not wait for each other
@@ -73,7 +73,7 @@ struct Rotation {
 
 // The square of the shift is the eigenvalue of the last 2x2 block of B^T B that is nearer to its last
 // element.
-void sweep_shifted(int64_t first, int64_t last, double* d, double* e, float* lefts, float* rights) {
+void sweep_shifted(int64_t first, int64_t last, double* d, double* e, double* lefts, double* rights) {
   const double above = last - 1 > first ? e[last - 2] : 0, across = d[last - 1] * e[last - 1];
   const double corner = d[last] * d[last] + e[last - 1] * e[last - 1];
   const double gap = (d[last - 1] * d[last - 1] + above * above - corner) / 2;
@@ -92,7 +92,7 @@ void sweep_shifted(int64_t first, int64_t last, double* d, double* e, float* lef
 }
 
 // Demmel and Kahan's sweep subtracts nothing, so it splits off a value that is zero or nearly so.
-void sweep_unshifted(int64_t first, int64_t last, double* d, double* e, float* lefts, float* rights) {
+void sweep_unshifted(int64_t first, int64_t last, double* d, double* e, double* lefts, double* rights) {
   Rotation left, right;
   for (int64_t at = first; at < last; ++at) {
     right = Rotation::of(d[at] * right.c, e[at], rights);

@@ -5,15 +5,15 @@ namespace {
 
 // One column of a strip of rows. Two vectors hide the latency of a multiply-add.
 struct Column {
-  Floats low, high;
+  Doubles low, high;
 };
-constexpr int64_t kStrip = 2 * kLanes<float>;
+constexpr int64_t kStrip = 2 * kLanes<double>;
 
-PENLIGHT_INLINE Column plus_times(Column sum, float factor, Column x) {
+PENLIGHT_INLINE Column plus_times(Column sum, double factor, Column x) {
   return {fma(splat(factor), x.low, sum.low), fma(splat(factor), x.high, sum.high)};
 }
 
-void reflect_strip(int64_t count, const float* v, Column* columns) {
+void reflect_strip(int64_t count, const double* v, Column* columns) {
   Column even{}, odd{};
   int64_t at = 0;
   for (; at + 1 < count; at += 2)
@@ -26,10 +26,10 @@ void reflect_strip(int64_t count, const float* v, Column* columns) {
   }
 }
 
-void rotate_strip(int64_t count, int64_t step, const float* angles, Column* column) {
-  Floats low = column->low, high = column->high;
+void rotate_strip(int64_t count, int64_t step, const double* angles, Column* column) {
+  Doubles low = column->low, high = column->high;
   for (; count > 0; --count, column += step, angles += 2) {
-    const Floats c = splat(angles[0]), s = splat(angles[1]), a = column[step].low, b = column[step].high;
+    const Doubles c = splat(angles[0]), s = splat(angles[1]), a = column[step].low, b = column[step].high;
     column->low = fma(c, low, s * a), column->high = fma(c, high, s * b);
     low = fma(-s, low, c * a), high = fma(-s, high, c * b);
   }
@@ -41,13 +41,13 @@ void rotate_strip(int64_t count, int64_t step, const float* angles, Column* colu
 void Turns::write(std::span<const int64_t> order, Matrix<float> out, Threads threads) const {
   const int64_t strips = ceil_div(size_, kStrip);
   parallel_for(strips, threads == Threads::Pool ? 1 : strips, [&](int64_t begin, int64_t end) {
-    const Scratch<float> memory(2 * size_ * kStrip);
+    const Scratch<double> memory(2 * size_ * kStrip);
     Column *const columns = reinterpret_cast<Column*>(memory.data()), *const sorted = columns + size_;
     for (int64_t row = begin * kStrip; row < end * kStrip; row += kStrip) {
       const int64_t rows = std::min(kStrip, size_ - row);
-      std::fill_n(memory.data(), size_ * kStrip, 0.f);
+      std::fill_n(memory.data(), size_ * kStrip, 0.0);
       for (int64_t lane = 0; lane < rows; ++lane) memory.data()[(row + lane) * kStrip + lane] = 1;
-      const float *v = mirrors_.data(), *angles = angles_.data();
+      const double *v = mirrors_.data(), *angles = angles_.data();
       for (const int64_t first : firsts_) {
         reflect_strip(size_ - first, v, columns + first);
         v += size_ - first;
@@ -55,7 +55,8 @@ void Turns::write(std::span<const int64_t> order, Matrix<float> out, Threads thr
       for (const auto& [from, count, step] : sweeps_)
         rotate_strip(count, step, angles, columns + from), angles += 2 * count;
       for (size_t at = 0; at < order.size(); ++at) sorted[at] = columns[order[at]];
-      copy_matrix<float>(rows, order.size(), {reinterpret_cast<float*>(sorted), 1, kStrip}, out.from(row, 0));
+      copy_matrix<double, float>(rows, order.size(), {reinterpret_cast<double*>(sorted), 1, kStrip},
+                                 out.from(row, 0));
     }
   });
 }

@@ -36,7 +36,7 @@ class Turns {
 
   // Makes room for the cosine and sine of a rotation of each pair of neighbours, from column `from` to column
   // `to`. With `a` the one nearer to `from`, (a, b) becomes (c a + s b, c b - s a).
-  float* sweep(int64_t from, int64_t to) {
+  double* sweep(int64_t from, int64_t to) {
     const int64_t count = std::abs(to - from);
     sweeps_.push_back({from, count, to > from ? 1 : -1});
     angles_.resize(angles_.size() + 2 * count);
@@ -54,7 +54,7 @@ class Turns {
   int64_t size_;
   std::vector<int64_t> firsts_;
   std::vector<Sweep> sweeps_;
-  std::vector<float> mirrors_, angles_;
+  std::vector<double> mirrors_, angles_;
 };
 
 }  // namespace penlight::kernels
