@@ -256,10 +256,9 @@ def main() -> None:
     heavy = [name for name, (*_, ours, theirs) in figures.items() if ours > MOST_MEMORY * theirs + SLACK_MB]
     mean = geometric_mean(speed for speed, *_ in figures.values())
     if args.json:
-        listed = {name: figures[name] for name in sorted({*slow, *heavy}, key=figures.__getitem__)}
-        return print(
-            json.dumps({"count": len(figures), "left out": len(left_out), "mean": mean, "worst": listed})
-        )
+        lists = {"slow": sorted(slow, key=figures.__getitem__), "heavy": heavy}
+        worst = {kind: {name: figures[name] for name in names} for kind, names in lists.items()}
+        return print(json.dumps({"count": len(figures), "left out": len(left_out), "mean": mean, **worst}))
     print(f"{'op':50}{'speed-up':>9}{'ms':>9}{'MB':>7}{'PyTorch MB':>12}")
     for name in sorted(figures if args.all else {*slow, *heavy}, key=figures.__getitem__):
         speed, seconds, ours, theirs = figures[name]

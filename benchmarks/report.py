@@ -145,6 +145,20 @@ def cores(peer: str) -> str:
     return table([["Workload", "ms on one core", "Simulated ms on 16", "Simulated speed-up"], *rows])
 
 
+def every_op(peer: str) -> str:
+    found = output_of([sys.executable], "every_op.py", "--json", "--peer", peer)
+    slow = [f"`{name}` {speed:.2f}" for name, (speed, *_) in found["slow"].items()]
+    heavy = [f"`{name}` {ours:.0f} ({theirs:.0f})" for name, (*_, ours, theirs) in found["heavy"].items()]
+    rows = [
+        ["Ops measured", str(found["count"])],
+        ["Left out, since no sample can grow", str(found["left out"])],
+        ["Geometric mean of the speed-ups", f"{found['mean']:.2f}"],
+        ["Under half of PyTorch's speed", ", ".join(slow)],
+        ["Over the bound on memory, in MB (PyTorch's)", ", ".join(heavy)],
+    ]
+    return "\n".join(f"| {name} | {value} |" for name, value in [("", ""), ("---", "---"), *rows])
+
+
 def size(peer: str) -> str:
     rows = [["", "penlight", "PyTorch", "Ratio"]]
     for name, (program, timed, _) in footprint.MEASURES.items():
@@ -188,6 +202,8 @@ SECTIONS: dict[str, Callable[[str], str]] = {
     "rivals-int8": lambda peer: rivals(peer, "int8", "--only", "text*"),
     "tokens": tokens,
     "cores": cores,
+    "fields": lambda peer: suite_table("fields.py", peer),
+    "every-op": every_op,
     "footprint": size,
     "memory": lambda peer: table(memory.peaks(peer)),
     "growth": lambda peer: table(memory.growth()),

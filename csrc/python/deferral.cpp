@@ -401,7 +401,7 @@ Ref<Tensor> new_kept_tensor(const Array& values, const Dims& strides) {
   return new_tensor(kept_data(values, strides));
 }
 
-Ref<Tensor> defer_head(runtime::Head head, const Array& result, const Dims& strides) {
+Ref<Tensor> defer_head(runtime::Head head, const Geometry& order, DType dtype, const Dims& strides) {
   if (open_window && open_window->earlier()) {
     const std::shared_ptr<Window> earlier = open_window->earlier();
     finish_windows([&](const Window& window) { return &window == earlier.get(); });
@@ -411,16 +411,18 @@ Ref<Tensor> defer_head(runtime::Head head, const Array& result, const Dims& stri
            std::ranges::all_of(head.inputs, [](const Array& input) { return is_private(*input.buffer); });
   };
   // With more windows than the open one, other threads are at work and no worker is spare.
-  if (open_window && windows.size() == 1 && can_wait() && open_window->start_aside()) {
-    const std::shared_ptr<Window> earlier = windows[0];
-    new_window(result).set_head(std::move(head), result, earlier);
-    return new_kept_tensor(result, strides);
+  const bool is_aside = open_window && windows.size() == 1 && can_wait() && open_window->start_aside();
+  if (is_aside) {
+    open_window = nullptr;
+  } else {
+    finish_deferred_work();
+    for (const Array& input : head.inputs) await_values(input);
   }
-  finish_deferred_work();
-  for (const Array& input : head.inputs) await_values(input);
-  // Other threads may have run meanwhile.
-  if (!open_window && can_wait()) {
-    new_window(result).set_head(std::move(head), result, nullptr);
+  // Only now, so that it can take the memory that the last window has let go.
+  const Array result = Array::empty(order.sizes, order.strides, dtype);
+  if (is_aside || (!open_window && can_wait())) {  // other threads may have run meanwhile
+    const std::shared_ptr<Window> earlier = is_aside ? windows[0] : nullptr;
+    new_window(result).set_head(std::move(head), result, earlier);
   } else {
     const ReleaseGil unlocked(head.work);
     runtime::Recipe{std::move(head), {{Role::Computed, result}}}.run();

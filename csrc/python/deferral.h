@@ -38,8 +38,8 @@ inline AsKept from_python(PyObject* object, As<AsKept>) { return {as_kept(expect
 // A tensor with these strides, whose storage keeps the order that `values` has.
 Ref<Tensor> new_kept_tensor(const Array& values, const Dims& strides);
 
-// The head writes `result`, now or later. The tensor has `strides`.
-Ref<Tensor> defer_head(runtime::Head head, const Array& result, const Dims& strides);
+// The head writes a result in `order`, now or later. The tensor has `strides`.
+Ref<Tensor> defer_head(runtime::Head head, const Geometry& order, DType dtype, const Dims& strides);
 
 struct Elementwise {
   struct Operand {

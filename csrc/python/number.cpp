@@ -81,7 +81,7 @@ DType dtype_from_python(PyObject* object) {
     if (items(all_dtypes.get())[code] == object) return static_cast<DType>(code);
   }
   if (Py_TYPE(object) == Py_TYPE(items(all_dtypes.get())[0])) {
-    fail<ErrorKind::Type>("penlight has no tensors of float8, float4, complex32 or quantized dtypes");
+    fail<ErrorKind::Type>("this op takes no float8, float4, complex32 or quantized dtype");
   }
   fail<ErrorKind::Type>("expected a dtype, but got ", type_name(object));
 }

@@ -20,7 +20,7 @@ for_models = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 
 def test_a_model_that_ran_once_under_a_memory_limit_runs_again():
     on_one_thread("""
-        weights, x = [torch.ones(2048, 2048) for _ in range(12)], torch.ones(16, 2048)
+        weights, x = [torch.ones(2048, 2048).t() for _ in range(12)], torch.ones(16, 2048)
         torch.nn.functional.linear(x, torch.ones(2048, 2048))
         allow(100)
         for call in range(3):
@@ -31,7 +31,7 @@ def test_a_model_that_ran_once_under_a_memory_limit_runs_again():
 
 def test_kept_forms_make_way_for_a_tensor():
     size = on_one_thread("""
-        weight, x = torch.ones(2048, 2048), torch.ones(16, 2048)
+        weight, x = torch.ones(2048, 2048).t(), torch.ones(16, 2048)
         for _ in range(3): torch.nn.functional.linear(x, weight)
         allow(20)
         print(torch.ones(28 << 20, dtype=torch.uint8).numel())
@@ -41,7 +41,7 @@ def test_kept_forms_make_way_for_a_tensor():
 
 def test_no_form_is_made_near_a_quota():
     grown = on_one_thread("""
-        weight, x = torch.ones(2048, 2048), torch.ones(16, 2048)
+        weight, x = torch.ones(2048, 2048).t(), torch.ones(16, 2048)
         torch._C.set_quotas(0, int(mb("RssAnon") + 40) << 20)
         before = private_mb()
         for _ in range(3): torch.nn.functional.linear(x, weight)
@@ -88,6 +88,7 @@ def test_the_library_does_not_stop_a_weight_from_being_kept(touch):
     grown = on_one_thread(f"""
         torch.set_grad_enabled(False)
         layer, x = torch.nn.Linear(2048, 2048), torch.ones(16, 2048)
+        layer.weight.data = layer.weight.data.t()  # as it was, it would be read in place
         {touch}
         layer(x)
         before = private_mb()

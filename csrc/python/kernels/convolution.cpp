@@ -91,14 +91,14 @@ Maybe<Ref<Tensor>> convolve_any(const TensorData input, const Array& weight, con
   Convolution conv{*shape, rounding, as_deferred(input), weight, bias};
   if (kForward && conv.suits_channels_last() &&
       (channels_last || (is_inference && is_fusing) || conv.is_paired())) {
-    const Array result = Array::empty(sizes, channels_last_strides(sizes), input.dtype);
+    const Geometry result{sizes, channels_last_strides(sizes)};
     // An image from NumPy is small beside its first layer's result, and a copy lets that layer wait.
     if (is_fusing && conv.input.buffer->is_exposed() && 2 * conv.input.numel() <= result.numel()) {
       const Array images = Array::empty(input.sizes, input.dtype);
       copy(images, conv.input);
       conv.input = images;
     }
-    return defer_head(conv.channels_last_head(), result,
+    return defer_head(conv.channels_last_head(), result, input.dtype,
                       channels_last ? result.strides : contiguous_strides(sizes));
   }
   await_values(conv.input);

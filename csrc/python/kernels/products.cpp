@@ -217,8 +217,10 @@ Product multiply(Array left, Array right, Options options) {
     if (!has_rows) insert_dim(addend, batch->size());
     if (!has_columns) insert_dim(addend, addend.dim());
   }
-  Array out = Array::empty(sizes, dtype);
-  if (out.numel() == 0) return new_tensor(out);
+  check_sizes(sizes);
+  const int64_t count = product(sizes);
+  if (count == 0 || count >= kMostElements)
+    return new_tensor(Array::empty(sizes, dtype));  // the latter fails
   // With one right matrix, the whole batch is a single product.
   if (!batch->empty() && product(batch_of(right)) == 1) {
     batch = Dims{};
@@ -226,7 +228,20 @@ Product multiply(Array left, Array right, Options options) {
     fold_rows(right);
     if (options.addend) fold_rows(*options.addend);
   }
-  const int64_t work = std::min<double>(double(out.numel()) * left.size(-1), kMostElements);
+  const int64_t work = std::min<double>(double(count) * left.size(-1), kMostElements);
+  const bool is_layer = options.right_is_weight && batch->empty() && has_columns && is_single_or_half(dtype);
+  if (is_layer && count >= kLeastDeferredElements) {
+    runtime::Head head{{left, right}, sizes.size() - 1, work, false};
+    if (options.addend) head.inputs.push_back(*options.addend);
+    head.run = [left, right, options](const Array& result, const kernels::Finish*, const BlockVisitor* then) {
+      visit_floating(result.dtype,
+                     [&]<class T>(T) { multiply_stacks<T>({}, left, right, result, options, then); });
+      return true;
+    };
+    const Dims strides = contiguous_strides(sizes);
+    return defer_head(std::move(head), {sizes, strides}, dtype, strides);
+  }
+  const Array out = Array::empty(sizes, dtype);
   if (category(dtype) == Category::Complex) {
     if (left.size(-2) < kLeastComplexRows) return kDeclined;
     {
@@ -243,17 +258,6 @@ Product multiply(Array left, Array right, Options options) {
                                                                                         out);
     }
     return new_tensor(out);
-  }
-  const bool is_layer = options.right_is_weight && batch->empty() && has_columns && dtype != DType::Float64;
-  if (is_layer && out.numel() >= kLeastDeferredElements) {
-    runtime::Head head{{left, right}, out.dim() - 1, work, false};
-    if (options.addend) head.inputs.push_back(*options.addend);
-    head.run = [left, right, options](const Array& result, const kernels::Finish*, const BlockVisitor* then) {
-      visit_floating(result.dtype,
-                     [&]<class T>(T) { multiply_stacks<T>({}, left, right, result, options, then); });
-      return true;
-    };
-    return defer_head(std::move(head), out, out.strides);
   }
   {
     const ReleaseGil unlocked(work);

@@ -177,12 +177,13 @@ template <Reduction kReduction>
 Maybe<std::tuple<Array, Array>> locate(const Array& input, std::optional<int64_t> dim, bool keepdim) {
   const std::optional<Selection> selection = select(input, dim ? Dims{*dim} : Dims{}, keepdim);
   if (!selection) return kDeclined;
-  const std::optional<int> along = dim ? std::optional(wrap_dim(*dim, input.dim())) : std::nullopt;
+  const int wrapped = wrap_dim(dim.value_or(0), input.dim());
   ReleaseGil released(input.numel());
   const Array values = Array::empty(selection->sizes, compared_as(input.dtype)),
               indices = Array::empty(values.sizes, DType::Int64);
   with_computed_type(values.dtype, [&]<class T>(T) {
-    locate_into(kReduction, input, along, values.data<T>(), indices.data<int64_t>());
+    locate_into(kReduction, input, dim ? std::optional(wrapped) : std::nullopt, values.data<T>(),
+                indices.data<int64_t>());
   });
   return std::tuple{values.converted(input.dtype), indices};
 }
