@@ -96,7 +96,7 @@ def test_a_missing_method_of_tensors_says_so():
 
 def test_no_tensor_has_a_dtype_or_layout_that_exists_only_by_name():
     assert (torch.finfo(torch.float8_e4m3fn).max, torch.float8_e5m2.itemsize) == (448, 1)
-    with pytest.raises(TypeError, match=r"no tensors of .*float4"):
+    with pytest.raises(TypeError, match=r"takes no .*float4"):
         torch.ones(2).to(torch.float4_e2m1fn_x2)
     with pytest.raises(NotImplementedError, match="strided"):
         torch.zeros(2, layout=torch.sparse_coo)

@@ -24,6 +24,7 @@ from penlight._ops.linalg import (
     matrix_norms,
     products,
     qr,
+    sparse_products,
     svd,
 )
 from penlight._ops.nn import (

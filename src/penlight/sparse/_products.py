@@ -5,13 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import penlight
-from penlight import _C
 from penlight._core.absent_types import sparse_coo
 from penlight._core.tensor import Tensor
-from penlight._dispatch.levels import parts_of
+from penlight._ops.linalg.sparse_products import _sampled_product, _sparse_product
 from penlight.autograd.function import Function
 from penlight.sparse._elementwise import add
-from penlight.sparse._entries import Entries, check_range, listed, matches, totals
+from penlight.sparse._entries import Entries, check_range, listed, matches
 from penlight.sparse._shapes import transpose
 from penlight.sparse._tensors import (
     SparseTensor,
@@ -22,61 +21,6 @@ from penlight.sparse._tensors import (
     tensor_of,
     terms_of,
 )
-
-
-def _is_native(*operands: Tensor) -> bool:
-    return all(
-        each.is_cpu
-        and each.is_floating_point()
-        and each.numel()
-        and not parts_of(each)
-        and not _C.is_watched(each)
-        for each in operands
-    )
-
-
-def _wide(tensor: Tensor) -> Tensor:
-    return tensor if tensor.dtype is penlight.float64 else tensor.float()
-
-
-class SparseMm(Function):
-    @staticmethod
-    def forward(
-        ctx: Any, rows: Tensor, columns: Tensor, values: Tensor, dense: Tensor, height: int
-    ) -> Tensor:
-        needs, ctx.depth = ctx.needs_input_grad, len(dense)
-        ctx.save_for_backward(rows, columns, values if needs[3] else None, dense if needs[2] else None)
-        return _C.sparse_product(rows, columns, _wide(values), _wide(dense), height).to(dense.dtype)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        rows, columns, values, dense = ctx.saved_tensors
-        for_values = None if dense is None else _sampled(rows, columns, grad, dense)
-        return (
-            None,
-            None,
-            for_values,
-            None if values is None else _spread(columns, rows, values, grad, ctx.depth),
-            None,
-        )
-
-
-class SampledMm(Function):
-    @staticmethod
-    def forward(ctx: Any, rows: Tensor, columns: Tensor, left: Tensor, right: Tensor) -> Tensor:
-        ctx.save_for_backward(rows, columns, left, right)
-        return _C.sampled_product(rows, columns, _wide(left), _wide(right)).to(left.dtype)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        rows, columns, left, right = ctx.saved_tensors
-        for_left = _spread(rows, columns, grad, right, len(left)) if ctx.needs_input_grad[2] else None
-        return (
-            None,
-            None,
-            for_left,
-            _spread(columns, rows, grad, left, len(right)) if ctx.needs_input_grad[3] else None,
-        )
 
 
 class Mm(Function):
@@ -91,18 +35,6 @@ class Mm(Function):
     def backward(ctx: Any, grad: Tensor) -> Any:
         sparse, dense = ctx.saved_tensors
         return grad @ dense.mH, _matmul(sparse.mT.conj(), grad) if ctx.needs_input_grad[1] else None
-
-
-def _spread(rows: Tensor, columns: Tensor, values: Tensor, dense: Tensor, height: int) -> Tensor:
-    if height and _is_native(values, dense):
-        return SparseMm.apply(rows, columns, values, dense, height)
-    return totals(dense.index_select(0, columns) * values.unsqueeze(1), rows, height)
-
-
-def _sampled(rows: Tensor, columns: Tensor, left: Tensor, right: Tensor) -> Tensor:
-    if _is_native(left, right):
-        return SampledMm.apply(rows, columns, left, right)
-    return (left.index_select(0, rows) * right.index_select(0, columns)).sum(1, dtype=left.dtype)
 
 
 def _autocast(tensor: Tensor) -> Tensor:
@@ -151,7 +83,7 @@ def _product(left: Tensor, right: Tensor, masked: bool) -> Tensor:
             return Mm.apply(left, right)
         own = terms_of(left)
         rows, columns = own.coordinates()
-        return _spread(rows, columns, own.values, right, len(left))
+        return _sparse_product(own.values, rows, columns, right, len(left))
     if isinstance(left, SparseTensor):
         return _both_sparse(terms_of(left), terms_of(right))
     return _product(transpose(right, 0, 1), left.t(), masked).t().contiguous()
@@ -172,7 +104,7 @@ def _reduced(sparse: Tensor, dense: Tensor, reduce: str) -> Tensor:
     rows, columns = _checked_places(own)
     if reduce == "mean":
         counts = rows.bincount(minlength=height).clamp(min=1)
-        return _spread(rows, columns, own.values, dense, height) / counts.unsqueeze(1)
+        return _sparse_product(own.values, rows, columns, dense, height) / counts.unsqueeze(1)
     terms = dense.index_select(0, columns) * own.values.unsqueeze(1)
     spread, count = rows.unsqueeze(1).expand_as(terms), len(terms)
     with penlight.no_grad():  # of equal terms, the first alone gets the gradient
@@ -203,7 +135,7 @@ def hspmm(mat1: Tensor, mat2: Tensor) -> Tensor:
         refuse("hspmm, but for a matrix in COO times a dense one,")
     own = terms_of(mat1)
     used, rows = own.places[0][0].unique(return_inverse=True)
-    values = _spread(rows, own.places[0][1], own.values, mat2, len(used))
+    values = _sparse_product(own.values, rows, own.places[0][1], mat2, len(used))
     return tensor_of(listed(used.unsqueeze(0), values, (len(mat1), mat2.shape[1]), True))
 
 
@@ -233,8 +165,8 @@ def _bmm(input: Tensor, mat2: Tensor) -> Tensor:
         return Mm.apply(input, mat2)
     own, (count, height, depth) = terms_of(input), input.shape
     which, rows, columns = _checked_places(own)
-    flat = _spread(
-        which * height + rows, which * depth + columns, own.values, mat2.flatten(0, 1), count * height
+    flat = _sparse_product(
+        own.values, which * height + rows, which * depth + columns, mat2.flatten(0, 1), count * height
     )
     return flat.view(count, height, mat2.shape[2])
 
@@ -303,4 +235,6 @@ def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, a
         )
     own = entries_of(input)
     rows, columns = own.coordinates()
-    return tensor_of(own.holding(_plus(own.values, _sampled(rows, columns, mat1, mat2.t()), beta, alpha)))
+    return tensor_of(
+        own.holding(_plus(own.values, _sampled_product(mat1, mat2.t(), rows, columns), beta, alpha))
+    )

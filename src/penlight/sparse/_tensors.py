@@ -3,6 +3,7 @@
 The gradient of a sparse tensor may be sparse or dense: either way it stands for an array of the same shape.
 """
 
+# mypy: disable-error-code="override"
 from __future__ import annotations
 
 import copy
@@ -67,19 +68,19 @@ class SparseTensor(Tensor):
         return self._cell[0]
 
     @property
-    def layout(self) -> Layout:  # type: ignore[override]
+    def layout(self) -> Layout:
         return self._entries.layout
 
     @property
-    def is_sparse(self) -> bool:  # type: ignore[override]
+    def is_sparse(self) -> bool:
         return self.layout is sparse_coo
 
     @property
-    def is_sparse_csr(self) -> bool:  # type: ignore[override]
+    def is_sparse_csr(self) -> bool:
         return self.layout is sparse_csr
 
     @property
-    def real(self) -> Tensor:  # type: ignore[override]
+    def real(self) -> Tensor:
         if not self.is_complex():
             return self
         own = terms_of(self)

@@ -18,4 +18,5 @@ from penlight._backends.cpu import (
     selection,
     shortcuts,
     softmax,
+    sparse_products,
 )
