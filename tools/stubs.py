@@ -1,10 +1,11 @@
-"""Writes src/penlight/_stubs/*.pyi from the op registry, so that editors and type checkers see every op.
+"""Writes `_stubs/*.pyi` and `__init__.pyi`, so that editors and type checkers see every op and lazy name.
 
 python tools/stubs.py [--check]
 """
 
 import ast
 import inspect
+import pkgutil
 import re
 import sys
 import textwrap
@@ -13,7 +14,9 @@ from pathlib import Path
 import penlight
 from penlight._dispatch.registry import EXPORTS, Op
 
-FOLDER = Path(penlight.__file__).parent / "_stubs"
+PACKAGE = Path(penlight.__file__).parent
+NAMESPACES = ("torch", "Tensor", "functional", "linalg", "fft", "special")
+PRIVATE_MODULES = ("_C", "_dynamo")  # which programs written for PyTorch name all the same
 HEADER = """\
 # Written by tools/stubs.py; do not edit.
 import builtins as _b
@@ -88,10 +91,28 @@ def render(namespace: str) -> str:
     return f"{HEADER}class Methods(_C.TensorBase):\n{textwrap.indent(body, '    ')}"
 
 
+def render_package() -> str:
+    """The top-level names, each marked as exported. With no `__getattr__`, a misspelt one is an error."""
+    homes, values = dict(penlight._LAZY), []
+    for node in ast.parse((PACKAGE / "__init__.py").read_text()).body:
+        if isinstance(node, ast.ImportFrom) and node.module not in ("typing", "penlight"):
+            homes |= {name.name: node.module for name in node.names if not name.asname}
+        elif isinstance(node, ast.Assign) and not (name := ast.unparse(node.targets[0])).startswith("_"):
+            is_plain = isinstance(node.value, ast.Name | ast.Constant)
+            values.append(ast.unparse(node) if is_plain else f"{name}: Any")
+    for _, name, _ in pkgutil.iter_modules([str(PACKAGE)]):
+        is_private = name.startswith("_") and not name.endswith("__")
+        if name in PRIVATE_MODULES or not (is_private or name == "__main__" or name in EXPORTS["torch"]):
+            homes.setdefault(name, "penlight")
+    imports = sorted(f"from {home} import {name} as {name}" for name, home in homes.items())
+    header = [HEADER.splitlines()[0], "from typing import Any", "", "from penlight._stubs.torch import *"]
+    return "\n".join([*header, *imports, "", *values, ""])
+
+
 def main() -> int:
     stale = []
-    for namespace in ("torch", "Tensor", "functional", "linalg", "fft", "special"):
-        path, text = FOLDER / f"{namespace}.pyi", render(namespace)
+    files = {PACKAGE / "_stubs" / f"{namespace}.pyi": render(namespace) for namespace in NAMESPACES}
+    for path, text in (files | {PACKAGE / "__init__.pyi": render_package()}).items():
         ast.parse(text)
         if not path.exists() or path.read_text() != text:
             stale.append(path.name)

@@ -2,7 +2,7 @@
 
 import importlib
 from math import e, inf, nan, pi
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from penlight import _C, _ops, autograd
 from penlight._backends import cpu as _cpu_kernels
@@ -109,33 +109,10 @@ _C.set_quotas(*_quotas.quotas())
 _import_only.install(_C, Tensor)
 _pickled.adopt(__name__, globals().values())
 
-if TYPE_CHECKING:
-    from penlight import nn, optim, sparse
-    from penlight._aten.tags import Tag
-    from penlight._compat.alias import install_as_torch
-    from penlight._core.dlpack import from_dlpack, to_dlpack
-    from penlight._core.printing import set_printoptions
-    from penlight._core.switches import *
-    from penlight._ops.creation.legacy_types import *
-    from penlight._quantized.functions import *
-    from penlight._quantized.kinds import *
-    from penlight._stubs.torch import *
-    from penlight.ao.low_bit import quantize_weights
-    from penlight.compiler import compile
-    from penlight.serialization import load, save
-    from penlight.sparse._construction import (
-        sparse_compressed_tensor,
-        sparse_coo_tensor,
-        sparse_csc_tensor,
-        sparse_csr_tensor,
-    )
-    from penlight.sparse._lobpcg import lobpcg
-    from penlight.sparse._products import hspmm, spmm
-    from penlight.torch_version import __version__
-else:
-    globals().update(_registry.EXPORTS["torch"])
+globals().update(_registry.EXPORTS["torch"])
 
 # Names that load their module on first use, to keep the start quick. Submodules do so without being listed.
+# Type checkers read __init__.pyi instead, which `make stubs` writes from this file.
 _LAZY = {
     "load": "penlight.serialization",
     "save": "penlight.serialization",
