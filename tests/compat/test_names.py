@@ -56,6 +56,7 @@ def test_refused_names_raise_when_used():
 
 def test_import_only_classes_serve_as_types():
     from penlight.distributed.tensor import DTensor
+
     from penlight.fx import Tracer
 
     class Mine(Tracer):

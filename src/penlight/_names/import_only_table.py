@@ -26,9 +26,7 @@ REFUSED = {
     "distributed.tensor": "DTensor distribute_tensor",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "export": "ExportedProgram export",
-    "fx": "Graph GraphModule Node Proxy Tracer symbolic_trace",
-    "fx.graph_module": "_CodeOnlyModule _copy_attr",
-    "fx.node": "Node Target",
+    "fx": "Proxy Tracer symbolic_trace",
     "fx.proxy": "Proxy",
     "jit": "RecursiveScriptModule ScriptFunction ScriptModule freeze load optimize_for_inference save trace",
     "nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
@@ -76,7 +74,6 @@ VALUES: dict[str, dict[str, Any]] = {
     "fx.experimental.symbolic_shapes": dict.fromkeys(
         ("guard_or_false", "guard_or_true", "statically_known_true"), bool
     ),
-    "fx.graph_module": {"_USER_PRESERVED_ATTRIBUTES_KEY": "_user_preserved_attributes"},
     "nn.attention.flex_attention": {"_DEFAULT_SPARSE_BLOCK_SIZE": 128},
     "onnx.symbolic_helper": {"parse_args": lambda *descriptors: lambda fn: fn},
 }

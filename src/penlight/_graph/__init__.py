@@ -1,0 +1,1 @@
+"""The one graph that fx, export, TorchScript and ONNX share. `fx.Graph` and `fx.Node` are its public face."""
