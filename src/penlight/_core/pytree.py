@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict, defaultdict, deque
+from collections import OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,6 +16,7 @@ class NodeDef(NamedTuple):
 
     flatten_fn: Callable[[Any], tuple[list[Any], Context]]
     unflatten_fn: Callable[[Iterable[Any], Context], Any]
+    flatten_with_keys_fn: Callable[[Any], tuple[list[tuple[Any, Any]], Context]] | None = None
 
 
 NodeOf: TypeAlias = Callable[[PyTree], NodeDef | None]
@@ -33,7 +34,7 @@ SUPPORTED_NODES: dict[Any, NodeDef] = {
     tuple: NodeDef(lambda items: (list(items), None), lambda items, _: tuple(items)),
     list: NodeDef(lambda items: (list(items), None), lambda items, _: list(items)),
     deque: NodeDef(lambda items: (list(items), items.maxlen), deque),
-    NamedTuple: NodeDef(lambda items: (list(items), type(items)), lambda items, cls: cls._make(items)),
+    namedtuple: NodeDef(lambda items: (list(items), type(items)), lambda items, cls: cls._make(items)),
     dict: NodeDef(_dict_flatten, _dict_unflatten),
     OrderedDict: NodeDef(_dict_flatten, lambda values, keys: OrderedDict(zip(keys, values))),
     defaultdict: NodeDef(
@@ -43,6 +44,7 @@ SUPPORTED_NODES: dict[Any, NodeDef] = {
 }
 
 
+_DICTS = (dict, OrderedDict, defaultdict)
 _PLAIN_NODES = {kind: SUPPORTED_NODES[kind] for kind in (tuple, list, dict)}
 
 
@@ -50,7 +52,7 @@ def plain_node(tree: PyTree) -> NodeDef | None:
     """Tuples, named or not, lists and dicts. Other containers may do more than hold, so they stay."""
     node = _PLAIN_NODES.get(type(tree))
     if node is None and isinstance(tree, tuple) and hasattr(tree, "_make"):
-        return SUPPORTED_NODES[NamedTuple]
+        return SUPPORTED_NODES[namedtuple]
     return node
 
 
@@ -71,15 +73,6 @@ def leaves_of(kind: Any, tree: PyTree, node_of: NodeOf = plain_node) -> list[Any
     return [leaf for child in node.flatten_fn(tree)[0] for leaf in leaves_of(kind, child, node_of)]
 
 
-def register_pytree_node(
-    cls: type, flatten_fn: Callable[..., Any], unflatten_fn: Callable[..., Any], **for_export: Any
-) -> None:
-    """Has instances of exactly `cls` count as containers."""
-    if cls in SUPPORTED_NODES:
-        raise ValueError(f"{cls} is registered already")
-    SUPPORTED_NODES[cls] = NodeDef(flatten_fn, unflatten_fn)
-
-
 class TreeSpec:  # not a dataclass, since that module is slow to import
     """A tree without its leaves. A leaf's `type` is None."""
 
@@ -89,12 +82,32 @@ class TreeSpec:  # not a dataclass, since that module is slow to import
     def __eq__(self, other: object) -> bool:
         return vars(self) == vars(other) if isinstance(other, TreeSpec) else NotImplemented
 
+    def __hash__(self) -> int:
+        return hash((self.type, *self.children_specs))
+
     def __repr__(self) -> str:
-        return f"TreeSpec({self.type!r}, {self.context!r}, {self.children_specs!r})"
+        if self.is_leaf():
+            return "*"
+        children = ",\n".join(map(repr, self.children_specs)).replace("\n", "\n  ")
+        return f"TreeSpec({self.type.__name__}, {self.context}, [{children}])"
 
     @property
     def num_leaves(self) -> int:
         return 1 if self.is_leaf() else sum(child.num_leaves for child in self.children_specs)
+
+    @property
+    def num_nodes(self) -> int:
+        return 1 + sum(child.num_nodes for child in self.children_specs)
+
+    @property
+    def num_children(self) -> int:
+        return len(self.children_specs)
+
+    def children(self) -> list[TreeSpec]:
+        return list(self.children_specs)
+
+    def child(self, index: int) -> TreeSpec:
+        return self.children_specs[index]
 
     def is_leaf(self) -> bool:
         return self.type is None
@@ -105,35 +118,74 @@ class TreeSpec:  # not a dataclass, since that module is slow to import
         children = [child._build(leaves) for child in self.children_specs]
         return SUPPORTED_NODES[self.type].unflatten_fn(children, self.context)
 
+    def unflatten(self, leaves: Iterable[Any]) -> PyTree:
+        """The tree of this structure with these leaves."""
+        return tree_unflatten(leaves, self)
+
+    def parts_of(self, tree: PyTree) -> list[PyTree] | None:
+        """The children of `tree` in the order of this node's, or None if it is another node."""
+        kind = _get_node_type(tree)
+        if self.type in _DICTS and kind in _DICTS:
+            keys = self.context[1] if self.type is defaultdict else self.context
+            return [tree[key] for key in keys] if tree.keys() == set(keys) else None
+        if kind is not self.type:
+            return None
+        children, context = SUPPORTED_NODES[kind].flatten_fn(tree)
+        is_alike = len(children) == self.num_children and (kind is deque or context == self.context)
+        return children if is_alike else None
+
     def flatten_up_to(self, tree: PyTree) -> list[PyTree]:
         """The parts of `tree` that stand where this has its leaves."""
         if self.is_leaf():
             return [tree]
-        if _kind(tree) is self.type:
-            if self.type is dict and tree.keys() == set(self.context):
-                tree = {key: tree[key] for key in self.context}
-            children, context = SUPPORTED_NODES[self.type].flatten_fn(tree)
-            if context == self.context and len(children) == len(self.children_specs):
-                pairs = zip(self.children_specs, children)
-                return [part for spec, child in pairs for part in spec.flatten_up_to(child)]
-        raise ValueError(f"the trees differ in structure, at a {type(tree).__name__}")
+        if (children := self.parts_of(tree)) is None:
+            raise ValueError(f"the trees differ in structure, at a {type(tree).__name__}")
+        return [
+            part for spec, each in zip(self.children_specs, children) for part in spec.flatten_up_to(each)
+        ]
 
 
-def _kind(tree: PyTree) -> Any:
-    if type(tree) in SUPPORTED_NODES:
-        return type(tree)
-    return NamedTuple if isinstance(tree, tuple) and hasattr(tree, "_make") else None
+class LeafSpec(TreeSpec):
+    """The structure of one leaf."""
+
+    def __init__(self) -> None:
+        super().__init__(None, None, [])
+
+
+def _get_node_type(tree: PyTree) -> Any:
+    """The key under which `SUPPORTED_NODES` has this container, if it is one."""
+    is_named = type(tree) not in SUPPORTED_NODES and isinstance(tree, tuple) and hasattr(tree, "_make")
+    return namedtuple if is_named else type(tree)
+
+
+def tree_is_leaf(tree: PyTree, is_leaf: IsLeaf = None) -> bool:
+    """Whether the tree is a single leaf."""
+    return bool(is_leaf and is_leaf(tree)) or _get_node_type(tree) not in SUPPORTED_NODES
+
+
+def _broadcast_to_and_flatten(tree: PyTree, treespec: TreeSpec, is_leaf: IsLeaf = None) -> list[Any] | None:
+    """A value for each leaf of `treespec`, from the leaf of `tree` above it. None if they do not fit."""
+    if tree_is_leaf(tree, is_leaf):
+        return [tree] * treespec.num_leaves
+    if (children := treespec.parts_of(tree)) is None:
+        return None
+    values: list[Any] = []
+    for child, spec in zip(children, treespec.children_specs):
+        if (part := _broadcast_to_and_flatten(child, spec, is_leaf)) is None:
+            return None
+        values += part
+    return values
 
 
 def _registered_node(is_leaf: IsLeaf) -> NodeOf:
-    return lambda tree: None if is_leaf and is_leaf(tree) else SUPPORTED_NODES.get(_kind(tree))
+    return lambda tree: None if is_leaf and is_leaf(tree) else SUPPORTED_NODES.get(_get_node_type(tree))
 
 
 def _take_apart(tree: PyTree, is_leaf: IsLeaf, leaves: list[Any]) -> TreeSpec:
-    kind = None if is_leaf and is_leaf(tree) else _kind(tree)
-    if kind is None:
+    if tree_is_leaf(tree, is_leaf):
         leaves.append(tree)
-        return TreeSpec(None, None, [])
+        return LeafSpec()
+    kind = _get_node_type(tree)
     children, context = SUPPORTED_NODES[kind].flatten_fn(tree)
     return TreeSpec(kind, context, [_take_apart(child, is_leaf, leaves) for child in children])
 
@@ -170,8 +222,12 @@ def tree_map(func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: Is
     return tree_unflatten(map(func, leaves, *map(spec.flatten_up_to, rests)), spec)
 
 
+def as_test(which: Any) -> Callable[[Any], bool]:
+    """A test as it is, or for types the test of being one."""
+    return which if callable(which) and not isinstance(which, type) else lambda leaf: isinstance(leaf, which)
+
+
 def tree_map_only(which: Any, /, func: Callable[[Any], Any], tree: PyTree, is_leaf: IsLeaf = None) -> PyTree:
     """`tree_map` for the leaves that have one of the types `which`, or pass the test `which`."""
-    is_test = callable(which) and not isinstance(which, type)
-    chosen = which if is_test else lambda leaf: isinstance(leaf, which)
+    chosen = as_test(which)
     return tree_map(lambda leaf: func(leaf) if chosen(leaf) else leaf, tree, is_leaf=is_leaf)
