@@ -14,7 +14,8 @@ _absent: set[str] = set()
 def submodule(package: str, name: str) -> Any:
     """For a module's `__getattr__`: the submodule or import-only name, or an error that it is missing."""
     path = f"{package}.{name}"
-    if path not in _absent and name.isidentifier() and not name.startswith("__"):
+    is_special = name.startswith("__") and name not in ("__config__", "__future__")
+    if path not in _absent and name.isidentifier() and not is_special:
         try:
             return importlib.import_module(path)
         except ModuleNotFoundError as error:

@@ -1,9 +1,9 @@
 """cuDNN. `enabled` and the two flags for TF32 take effect. Its engines are always deterministic."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from types import SimpleNamespace
 
+from penlight.backends._flags import holding
 from penlight.cuda import is_available
 
 __all__ = ["flags", "is_available", "version"]
@@ -26,7 +26,6 @@ def version() -> int | None:
     return library.version()
 
 
-@contextmanager
 def flags(
     enabled: bool = False,
     benchmark: bool = False,
@@ -34,12 +33,6 @@ def flags(
     deterministic: bool = False,
     allow_tf32: bool = True,
     fp32_precision: str = "none",
-) -> Iterator[None]:
+) -> AbstractContextManager[None]:
     """Sets the flags for the length of a block."""
-    wanted = dict(locals())
-    before = {name: globals()[name] for name in wanted}
-    globals().update(wanted)
-    try:
-        yield
-    finally:
-        globals().update(before)
+    return holding(globals(), **locals())

@@ -16,6 +16,7 @@ from zlib_ng.zlib_ng import crc32
 from penlight import _C
 from penlight._core.defaults import get_num_threads
 from penlight._core.storage import UntypedStorage
+from penlight.serialization import _options
 from penlight.serialization._helpers import Helpers
 from penlight.serialization._refusals import kind_of_zip, not_a_checkpoint
 from penlight.serialization._streams import CHUNK_BYTES, CorruptCheckpoint, Source
@@ -102,10 +103,16 @@ class Archive:
             if name.startswith("data/") and entry.compress_type == zipfile.ZIP_STORED
             if entry.file_size >= CHUNK_BYTES
         }
-        order = self.read("byteorder") if "byteorder" in self.entries else b"little"
+        assumed = b"big" if _options.load.endianness is _options.LoadEndianness.BIG else b"little"
+        order = self.read("byteorder") if "byteorder" in self.entries else assumed
         if order not in (b"little", b"big"):
             raise CorruptCheckpoint(f"the checkpoint gives its byte order as {order[:16]!r}")
         self.is_big_endian = order == b"big"
+        self._writes_through = mapping is not None and mapping.is_shared()
+        if self._writes_through and self.is_big_endian:
+            raise RuntimeError(
+                "a big-endian checkpoint cannot be mapped with MAP_SHARED; load and save it first"
+            )
 
     def close(self) -> None:
         self._helpers.close()
@@ -152,7 +159,7 @@ class Archive:
         if entry.CRC not in (checksum, 0):  # PyTorch writes 0 when its checksums are turned off
             raise CorruptCheckpoint(
                 f"{entry.filename} does not match its checksum: the file is damaged, "
-                "or PyTorch saved a tensor while it changed; mmap=True reads it unchecked"
+                "or a tensor changed while PyTorch saved it or under MAP_SHARED; mmap=True reads it unchecked"
             )
 
     def _read_ahead(self) -> None:
@@ -176,6 +183,10 @@ class Archive:
             start = self._data_start(entry)
             if start % ALIGNMENT == 0:
                 return self._mapping[start : start + nbytes]
+        if self._writes_through:
+            raise RuntimeError(f"{entry.filename} is compressed or unaligned, so MAP_SHARED cannot map it")
+        if _options.skips_data.get():
+            return UntypedStorage(nbytes)
         self._read_ahead()
         if f"data/{key}" in self._ahead:
             storage, reading = self._ahead.pop(f"data/{key}")

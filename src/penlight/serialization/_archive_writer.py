@@ -10,6 +10,7 @@ from typing import IO
 
 from zlib_ng.zlib_ng import crc32
 
+from penlight.serialization import _options
 from penlight.serialization._archive import ALIGNMENT
 from penlight.serialization._streams import CHUNK_BYTES, Sink
 
@@ -53,11 +54,14 @@ def _add(sink: Sink, entry: str, data: bytes | memoryview) -> bytes:
     sizes = _zip64(0, 0) if is_large else b""
     gap = -(offset + len(header(sizes)) + _EXTRA_HEADER_BYTES) % ALIGNMENT
     sink.write(header(sizes + _extra(b"FB", bytes(gap))))
-    checksum = 0
+    checksum, is_blank = 0, entry.startswith("data/") and _options.skips_data.get()
     for start in range(0, size, CHUNK_BYTES):
+        if is_blank:  # with no checksum, since the values are to be written later
+            sink.write(bytes(min(size - start, CHUNK_BYTES)))
+            continue
         # A copy, so that the checksum is of what is written even while another process trains the tensor.
         chunk = sink.snapshot(memoryview(data)[start : start + CHUNK_BYTES])
-        checksum = crc32(chunk, checksum)
+        checksum = crc32(chunk, checksum) if _options.save.compute_crc32 else 0
         sink.write(chunk)
     sink.write(b"PK\x07\x08" + struct.pack("<LQQ" if is_large else "<LLL", checksum, size, size))
     extra = _zip64(*(number for number in (size, size, offset) if number > LARGEST_PLAIN))

@@ -7,9 +7,12 @@ import os
 import pickle
 from collections.abc import Callable
 from functools import partial
+from mmap import MAP_SHARED
 from typing import IO, Any
 
 from penlight import _C
+from penlight._core.storage import UntypedStorage
+from penlight.serialization import _options
 from penlight.serialization._in_place import read_unmixed, read_whole
 from penlight.serialization._placement import (
     MapLocation,
@@ -32,6 +35,16 @@ def _trusts_code(weights_only: bool | None, pickle_module: Any) -> bool:
     return not weights_only
 
 
+def _mapped(path: str, stream: IO[bytes], size: int) -> UntypedStorage:
+    if _options.load.mmap_flags != MAP_SHARED:
+        return _C.map_file(stream.fileno(), size, False).untyped_storage()
+    if not os.path.samestat(os.stat(path), os.fstat(stream.fileno())):
+        raise RuntimeError(
+            f"a save to {path} is under way or was cut off, so it cannot be mapped for writing"
+        )
+    return UntypedStorage.from_file(path, shared=True, nbytes=size)
+
+
 def read_path(
     path: str | bytes | os.PathLike[str], new_reader: Callable[[], Reader], mmap: bool = False
 ) -> tuple[Any, Reader]:
@@ -40,8 +53,7 @@ def read_path(
     def read(stream: IO[bytes]) -> tuple[Any, Reader]:
         reader = new_reader()
         source = Source(stream) if stream.seekable() else Source(io.BytesIO(stream.read()))
-        mapping = _C.map_file(stream.fileno(), source.size, False).untyped_storage() if mmap else None
-        return reader.read(source, mapping), reader
+        return reader.read(source, _mapped(os.fsdecode(path), stream, source.size) if mmap else None), reader
 
     return read_whole(os.fsdecode(path), read)
 
@@ -58,8 +70,9 @@ def load(
     """Reads what `save`, PyTorch or safetensors wrote; from a TorchScript or C++ archive, the state dict.
 
     Unless `weights_only` is False, no code that the file names is run. With `mmap`, tensors view the file's
-    pages, and writes to them stay private.
+    pages, and writes to them stay private unless `set_default_mmap_options` says otherwise.
     """
+    mmap = _options.load.mmap if mmap is None else mmap
     trust = "code" if _trusts_code(weights_only, pickle_module) else "weights"
     new_reader = partial(Reader, trust, map_location, pickle_module or pickle, **pickle_load_args)
     if isinstance(f, bytes) and b"\0" in f:

@@ -26,6 +26,11 @@ def default_restore_location(storage: Any, location: str) -> Any:
     return storage.to(device=_available(location))
 
 
+def location_tag(storage: Any) -> str:
+    """What a checkpoint calls the storage's device."""
+    return str(storage.device)
+
+
 class Placement:
     """Applies a `map_location`."""
 

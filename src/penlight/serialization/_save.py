@@ -14,7 +14,7 @@ from penlight._core.storage import STORAGE_TYPES, TypedStorage, UntypedStorage
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import layout
 from penlight._utils import reduce_tensor
-from penlight.serialization import _archive_writer, _legacy
+from penlight.serialization import _archive_writer, _legacy, _options
 from penlight.serialization._allowed import _get_layout
 from penlight.serialization._atomic import replacing
 from penlight.serialization._names import to_torch
@@ -90,6 +90,8 @@ def save(
         raise AttributeError(
             f"save() writes to a path or a binary file, not to {type(f).__name__}; the object comes first"
         )
+    if _options.skips_data.get() and not _use_new_zipfile_serialization:
+        raise RuntimeError("skip_data needs the zip format, but _use_new_zipfile_serialization is False")
     pickled = io.BytesIO()
     pickler = _pickler_class(pickle_module)(pickled, pickle_protocol, _use_new_zipfile_serialization)
     pickler.dump(obj)
