@@ -183,6 +183,6 @@ def __getattr__(name: str) -> Any:
     home = "penlight._aten.functions.foreach" if name.startswith("_foreach_") else _LAZY.get(name)
     if home:
         found = getattr(importlib.import_module(home), name)
-        _pickled.adopt(__name__, [found])
+        _pickled.adopt("penlight", [found])  # under the alias, `__name__` is "torch"
         return globals().setdefault(name, found)
-    return _discovery.submodule(__name__, name)
+    return _discovery.submodule("penlight", name)

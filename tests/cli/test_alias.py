@@ -22,7 +22,7 @@ assert importlib.metadata.version("torch") == "2.13.0+penlight"
 for name, module in list(sys.modules.items()):
     if name.split(".")[0] == "torch":
         assert module is sys.modules["penlight" + name[5:]], name
-        assert module.__name__.startswith("penlight"), name
+        assert module.__spec__ is None or module.__spec__.name.startswith("penlight"), name
 assert F.__name__ == F.__spec__.name == "penlight.nn.functional"
 print("same")
 """
@@ -39,7 +39,7 @@ if __name__ == "__main__":
     for method in multiprocessing.get_all_start_methods():
         with multiprocessing.get_context(method).Pool(1) as pool:
             assert pool.apply(library) == "penlight.nn", method
-    subprocess.run([sys.executable, "-c", "import torch; print(torch.__name__)"], check=True)
+    subprocess.run([sys.executable, "-c", "import torch; print(torch.__spec__.name)"], check=True)
 """
 
 
@@ -112,6 +112,20 @@ except ModuleNotFoundError as error:
     assert message.startswith("No module named 'torch.only_in_pytorch': `torch` is penlight here")
 
 
+def test_a_failed_import_says_that_this_is_penlight(aliased):
+    code = """
+import torch
+assert torch.__name__ == "torch" and __import__("torch.nn", fromlist=["absent"]) is torch.nn
+for module in ("torch", "torch._C", "torch.nn", "torch.nn.functional", "torch.utils.checkpoint"):
+    for statement in (f"from {module} import absent", f"import {module}.absent"):
+        try:
+            exec(statement)
+        except ImportError as error:
+            print(type(error).__name__, error.name == module, "`penlight check" in str(error))
+"""
+    assert aliased(code).splitlines() == ["ImportError True True", "ModuleNotFoundError False True"] * 5
+
+
 def test_module_runs_as_a_program_under_its_torch_name(penlight_command):
     result = penlight_command("run", "-m", "torch", "info")
     assert result.stdout.startswith("version: "), result.stderr
@@ -131,7 +145,9 @@ def test_installing_again_changes_nothing(aliased):
 
 
 def test_plain_import_does_not_shadow_pytorch(python):
-    code = "import penlight.nn, torch, importlib.metadata as m; print(torch.__name__, m.version('torch'))"
+    code = (
+        "import penlight.nn, torch, importlib.metadata as m; print(torch.__spec__.name, m.version('torch'))"
+    )
     assert python("-c", code).stdout == "torch 1.0\n"
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-if not (importlib.util.find_spec("torch") and importlib.import_module("torch").__name__ == "penlight"):
+if not (importlib.util.find_spec("torch") and importlib.import_module("torch").__spec__.name == "penlight"):
     collect_ignore_glob = ["*.py"]
 
 

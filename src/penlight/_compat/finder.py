@@ -19,14 +19,14 @@ from penlight._names import pickled
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from types import CodeType, ModuleType
+    from types import CodeType, FrameType, ModuleType
     from typing import Any
 
 _PICKLED_BY_NAME = (type, FunctionType, type(penlight.add), type(penlight.Tensor.sum))
 
 
 def _torch_name(name: str) -> str:
-    return "torch" + name.removeprefix("penlight")
+    return "torch" + name.removeprefix("penlight").removeprefix("torch")
 
 
 def _is_ours(value: Any) -> bool:
@@ -54,6 +54,7 @@ def _rename_members(namespace: Any) -> None:
 
 def _give_torch_name(name: str, module: ModuleType) -> None:
     sys.modules[_torch_name(name)] = module
+    vars(module).setdefault("__path__", [])  # as for a package, Python then asks the finder for what it lacks
     _rename_members(module)
 
 
@@ -112,14 +113,36 @@ class _AliasLoader:
         return self._real.loader.get_code(self._real.name)
 
 
+def _explain_absence(name: str, frame: FrameType | None) -> None:
+    """Raises if `frame` is importing the name. `importlib.util.find_spec` only probes, and must get None."""
+    from opcode import opname
+
+    steps = set()
+    while frame and frame.f_globals.get("__name__") in ("importlib._bootstrap", "_frozen_importlib"):
+        steps.add(frame.f_code.co_name)
+        frame = frame.f_back
+    owner, _, member = _torch_name(name).rpartition(".")
+    advice = (
+        "`torch` is penlight here, which does not provide it. If the program can do without it, catch the "
+        "ImportError; if not, it needs PyTorch. `penlight check PROGRAM` lists all that it lacks"
+    )
+    if "_handle_fromlist" in steps and frame and opname[frame.f_code.co_code[frame.f_lasti]] == "IMPORT_NAME":
+        raise ImportError(f"cannot import name {member!r} from {owner!r}: {advice}", name=owner)
+    if "_find_and_load_unlocked" in steps and name.startswith("torch."):
+        raise ModuleNotFoundError(f"No module named {name!r}: {advice}", name=name)
+
+
 class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name.startswith("torch."):
-            return self._alias_spec(name, path)
-        spec = self._real_spec(name, path) if name.startswith("penlight.") else None
-        if spec is not None and spec.loader is not None:
+        if not name.startswith(("torch.", "penlight.")):
+            return None
+        is_alias = name.startswith("torch.")
+        spec = self._alias_spec(name, path) if is_alias else self._real_spec(name, path)
+        if spec is None:
+            _explain_absence(name, sys._getframe(1))
+        elif not is_alias and spec.loader is not None:
             spec.loader = _TwoNameLoader(spec)  # type: ignore[assignment]
         return spec
 
@@ -135,11 +158,7 @@ class _Finder:
         if real is None and name in pickled.HOMES:
             return ModuleSpec(name, _MovedLoader())  # type: ignore[arg-type]
         if real is None:
-            # Libraries probe for optional parts with importlib.util.find_spec, which must answer None.
-            if sys._getframe(3).f_code.co_name != "_find_and_load_unlocked":
-                return None
-            message = f"No module named {name!r}: `torch` is penlight here, which has no {real_name}"
-            raise ModuleNotFoundError(message, name=name)
+            return None
         spec = ModuleSpec(name, _AliasLoader(real), origin=real.origin)  # type: ignore[arg-type]
         spec.submodule_search_locations = real.submodule_search_locations
         return spec
@@ -156,6 +175,7 @@ def alias_modules() -> None:
         if name.partition(".")[0] == "penlight":
             _give_torch_name(name, module)
     _rename_members(penlight.Tensor)
+    penlight.__name__ = "torch"  # Pyro asserts it
     os.environ.setdefault("USE_HUB_KERNELS", "NO")  # transformers would fetch code that links to libtorch
-    # PyTorch's pickles look in its native module for these, and take it for a package.
-    vars(penlight._C).update(Generator=penlight.Generator, _VariableFunctionsClass=penlight, __path__=[])
+    # PyTorch's pickles look in its native module for these.
+    vars(penlight._C).update(Generator=penlight.Generator, _VariableFunctionsClass=penlight)
