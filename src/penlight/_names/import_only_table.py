@@ -28,7 +28,7 @@ REFUSED = {
     "export": "ExportedProgram export",
     "fx": "Proxy Tracer symbolic_trace",
     "fx.proxy": "Proxy",
-    "jit": "RecursiveScriptModule ScriptFunction ScriptModule freeze load optimize_for_inference save trace",
+    "jit": "freeze load optimize_for_inference save trace",
     "nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
     "onnx.symbolic_opset11": "",
     "quantization": "DeQuantStub QuantStub convert fuse_modules prepare",
