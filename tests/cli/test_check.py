@@ -8,11 +8,11 @@ import pytest
 from penlight._cli import UsageError, check
 
 PROGRAM = """\
-import torch as th, torch.nested
+import torch as th, torch.nothing
 import torch.nn.functional as F
 from torch import (nn,
                    sparse_bsr_tensor)
-from torch.fx import symbolic_trace as trace
+from torch.distributed.fsdp import FullyShardedDataParallel as Sharded
 raise SystemExit("it ran")
 ops = th.linalg
 x = ops.nothing(F.relu(nn.Linear(2, 2).weight), F.nothing)
@@ -23,9 +23,9 @@ th.backends.cudnn.anything = th.ones(1).shape, th.float32.itemsize
 import penlight.optim as later
 """
 GAPS = """\
-1: torch.nested is missing
+1: torch.nothing is missing
 4: torch.sparse_bsr_tensor is missing
-5: torch.fx.symbolic_trace can be imported, but raises when used
+5: torch.distributed.fsdp.FullyShardedDataParallel can be imported, but raises when used
 8: torch.linalg.nothing is missing
 8: torch.nn.functional.nothing is missing
 9: torch.Tensor.to_sparse_bsr is missing
@@ -75,6 +75,67 @@ def test_folders_are_searched_but_not_environments(checked):
 def test_an_optional_import_is_followed(checked):
     program = "try:\n import torch\nexcept ImportError:\n torch = None\ntorch.nothing"
     assert checked({"a.py": program}) == (1, ["a.py:5: torch.nothing is missing"], "")
+
+
+LIBRARY = {
+    "__init__.py": """\
+from typing import TYPE_CHECKING
+from . import plain
+raise SystemExit("it ran")
+if TYPE_CHECKING:
+    from .lazy import Wanted
+    from .unwanted import Other
+""",
+    "plain.py": '"""\nfrom here import on, it is prose\n"""\nfrom library.deep import (\n    inner,\n)',
+    "deep/inner.py": """\
+import torch
+class A(torch.in_a_base):
+    def f(self, x: torch.in_an_annotation = 0):
+        return torch.in_a_function
+if hasattr(torch, "tested") and torch.tested or torch.cuda.is_available():
+    import torch.for_a_gpu
+if unknown():
+    import torch.on_a_condition
+try:
+    from torch import guarded
+except ImportError:
+    from torch import in_the_fallback
+try:
+    torch.wrongly_guarded
+except ImportError:
+    pass
+torch.patched = 1
+torch.patched
+try:
+    from . import optional
+except Exception:
+    pass
+""",
+    "deep/optional.py": "import torch.in_an_optional_part",
+    "lazy.py": "import torch.in_a_lazy_part",
+    "unwanted.py": "import torch.never_loaded",
+}
+
+
+def test_imports_are_followed_and_what_stops_them_comes_first(tmp_path, monkeypatch, capsys):
+    for name, text in LIBRARY.items():
+        (file := tmp_path / "site/library" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    monkeypatch.chdir(tmp_path)
+    Path("job.py").write_text("import torch\ntorch.own\nfrom library import Wanted")
+
+    def findings(*flags):
+        assert check.main([*flags, "job.py"]) == 1
+        lines = capsys.readouterr().out.splitlines()[:-1]
+        return [(line.split()[1].removeprefix("torch."), line.partition(" is missing")[2]) for line in lines]
+
+    *stopping, own, conditional = found = findings()
+    names = ["in_a_base", "in_a_lazy_part", "in_an_annotation", "in_the_fallback", "wrongly_guarded"]
+    assert sorted(stopping) == [(name, ", which stops the import at job.py:3") for name in names]
+    assert (own, conditional) == (("own", ""), ("on_a_condition", ", which may stop the import at job.py:3"))
+    others = {name for name, _ in findings("--all")[len(found) :]}
+    assert others == {"in_a_function", "tested", "for_a_gpu", "guarded", "in_an_optional_part"}
 
 
 def test_notebooks(checked):

@@ -1,101 +1,46 @@
-"""Lists the PyTorch names in a program that penlight lacks, without running it. Status 1 means some."""
+"""Lists the PyTorch names that penlight lacks in a program and in the libraries that it imports.
+
+Nothing is run. What stops an import comes first. Status 1 means that there are gaps.
+"""
 
 from __future__ import annotations
 
 import argparse
-import ast
+import enum
 import json
 import os
 import re
 import sys
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from penlight._cli import BAD_USAGE, UsageError
-from penlight._compat.coverage import Gap, find_gap, recorded_names
+from penlight._compat.following import UNREADABLE, Follower, parse
+from penlight._compat.uses import Context, Use, Uses, When
 
-_LIBRARIES = ("torch", "penlight")
-# Source does not say what is a tensor, and other objects often have these names.
-_COMMON_NAMES = {
-    "coalesce",
-    "eig",
-    "index",
-    "indices",
-    "lstsq",
-    "name",
-    "resize",
-    "solve",
-    "values",
-    "volatile",
-}
 _SHELL_LINE = re.compile(r"^(\s*)(\w+\s*=\s*)?[%!](?![= ]).*", re.MULTILINE)
 
 
-class _Uses(ast.NodeVisitor):
-    """Collects the paths from `torch` that a program uses, by line. It follows imports and simple aliases."""
+class _Rank(enum.IntEnum):
+    STOPS = 0
+    OWN = 1
+    MAY_STOP = 2
+    IN_LIBRARY = 3
 
-    def __init__(self) -> None:
-        self.paths: list[tuple[int, str]] = []
-        self._aliases: dict[str, str] = {}
 
-    def _path(self, node: ast.expr) -> str | None:
-        if isinstance(node, ast.Attribute):
-            owner = self._path(node.value)
-            return owner and f"{owner}.{node.attr}"
-        return self._aliases.get(node.id) if isinstance(node, ast.Name) else None
+_EFFECTS = {
+    _Rank.STOPS: ", which stops the import at {}",
+    _Rank.MAY_STOP: ", which may stop the import at {}",
+    _Rank.IN_LIBRARY: ", in code that the import at {} loads but need not run",
+}
 
-    def _imported(self, line: int, source: str, name: str, meaning: str) -> None:
-        self._aliases.pop(name, None)
-        if source.partition(".")[0] in _LIBRARIES:
-            self.paths.append((line, re.sub("^penlight", "torch", source)))
-            self._aliases[name] = re.sub("^penlight", "torch", meaning)
 
-    def visit_Import(self, node: ast.Import) -> None:
-        for each in node.names:
-            root = each.name.partition(".")[0]
-            self._imported(each.lineno, each.name, each.asname or root, each.name if each.asname else root)
-
-    def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
-        module = "." * node.level + (node.module or "")
-        for each in node.names:
-            path = module if each.name == "*" else f"{module}.{each.name}"
-            self._imported(each.lineno, path, each.asname or each.name, path)
-
-    def visit_Assign(self, node: ast.Assign) -> None:
-        if isinstance(node.value, ast.Constant) and node.value.value is None:
-            return  # as in `except ImportError: torch = None`
-        self.visit(node.value)
-        path = self._path(node.value)
-        for target in node.targets:
-            self.visit(target)
-            if path and isinstance(target, ast.Name) and not find_gap(path):
-                self._aliases[target.id] = path
-
-    def visit_Name(self, node: ast.Name) -> None:
-        if isinstance(node.ctx, ast.Store):
-            self._aliases.pop(node.id, None)
-
-    def visit_Attribute(self, node: ast.Attribute) -> None:
-        if not isinstance(node.ctx, ast.Load):
-            self.visit(node.value)
-        elif path := self._path(node):
-            self.paths.append((node.lineno, path))
-        else:
-            if node.attr in recorded_names()["torch.Tensor"] and node.attr not in _COMMON_NAMES:
-                self.paths.append((node.end_lineno or node.lineno, f"torch.Tensor.{node.attr}"))
-            self.visit(node.value)
-
-    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> None:
-        outside = dict(self._aliases)
-        self.visit(node.args)
-        for parameter in ast.walk(node.args):
-            if isinstance(parameter, ast.arg):
-                self._aliases.pop(parameter.arg, None)
-        self.generic_visit(node)
-        self._aliases = outside
-
-    visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef
+class _Finding(NamedTuple):
+    rank: _Rank
+    place: str
+    use: Use
+    effect: str = ""
 
 
 def _sources(file: Path) -> Iterator[tuple[str, str | bytes]]:
@@ -109,21 +54,6 @@ def _sources(file: Path) -> Iterator[tuple[str, str | bytes]]:
             yield f"{file}:cell {number}:", _SHELL_LINE.sub(r"\1pass", code)
 
 
-def _gaps(file: Path) -> Iterator[tuple[str, str, Gap]]:
-    uses = _Uses()
-    for place, source in _sources(file):
-        uses.paths.clear()
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-        # A function's body runs after the whole module has been read, so it sees imports that come later.
-        for statement in tree.body:
-            if isinstance(statement, ast.Import | ast.ImportFrom):
-                uses.visit(statement)
-        uses.visit(tree)
-        found = {(line, gap[0]): gap[1] for line, path in uses.paths if (gap := find_gap(path))}
-        yield from ((f"{place}{line}", name, gap) for (line, name), gap in sorted(found.items()))
-
-
 def _files(path: Path) -> Iterator[Path]:
     """The file itself, or a folder's programs and notebooks, but for hidden folders and environments."""
     if not path.is_dir():
@@ -133,25 +63,57 @@ def _files(path: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted(names) if name.endswith((".py", ".ipynb")))
 
 
+def _findings(file: Path, follower: Follower, own: set[Path]) -> Iterator[_Finding]:
+    uses = Uses(thorough=True)
+    for place, source in _sources(file):
+        uses.read(parse(source))
+        for use in sorted(uses.gaps, key=lambda use: (use.line, use.name)):
+            stops = use.error in (ImportError, ModuleNotFoundError) and use.context.lets_out(use.error)
+            yield _Finding(_Rank.STOPS if stops else _Rank.OWN, f"{place}{use.line}", use)
+        for each in uses.imports:  # whenever the program comes to one
+            for library, use in follower.gaps(each._replace(context=Context(caught=each.context.caught))):
+                if library.resolve() in own:
+                    continue
+                rank = _Rank.IN_LIBRARY
+                if use.context.when < When.LATER and use.context.lets_out(use.error):
+                    rank = _Rank.STOPS if use.context.when is When.ALWAYS else _Rank.MAY_STOP
+                yield _Finding(
+                    rank, f"{library}:{use.line}", use, _EFFECTS[rank].format(f"{place}{each.line}")
+                )
+
+
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="penlight check", description=__doc__)
     parser.add_argument(
         "paths", nargs="+", type=Path, metavar="PATH", help="a program, a notebook or a folder"
     )
-    paths = parser.parse_args(arguments).paths
+    parser.add_argument("--all", action="store_true", help="also list the gaps in the libraries' functions")
+    options = parser.parse_args(arguments)
+    paths = options.paths
     if absent := [path for path in paths if not path.exists()]:
         raise UsageError(f"{absent[0]} does not exist")
     files = [file for path in paths for file in _files(path)]
     if not files:
         raise UsageError(f"there is no .py or .ipynb file in {', '.join(map(str, paths))}")
-    names, unread = set(), 0
+    follower = Follower([str(path if path.is_dir() else path.parent) for path in paths], options.all)
+    own, findings, unread = {file.resolve() for file in files}, [], {}
     for file in files:
         try:
-            for place, name, gap in _gaps(file):
-                print(f"{place}: {name} {gap.value}")
-                names.add(name)
-        except (OSError, SyntaxError, ValueError, LookupError, TypeError, RecursionError) as error:
-            print(f"penlight check: cannot read {file}: {type(error).__name__}: {error}", file=sys.stderr)
-            unread += 1
-    print(f"files read: {len(files) - unread}; PyTorch names that penlight lacks: {len(names)}")
-    return 1 if names else BAD_USAGE if unread else 0
+            findings += _findings(file, follower, own)
+        except (*UNREADABLE, LookupError, TypeError) as error:
+            unread[file] = error
+    libraries = [file for file in follower.files if file.resolve() not in own]
+    unread |= {file: error for file, error in follower.unread.items() if file.resolve() not in own}
+    for file, cause in unread.items():
+        print(f"penlight check: cannot read {file}: {type(cause).__name__}: {cause}", file=sys.stderr)
+    shown: dict[tuple[str, str], _Finding] = {}
+    for finding in sorted(findings, key=lambda finding: finding.rank):
+        if options.all or finding.rank < _Rank.IN_LIBRARY:
+            shown.setdefault((finding.place, finding.use.name), finding)
+    for _, place, use, effect in shown.values():
+        print(f"{place}: {use.name} {use.gap.value}{effect}")
+    print(
+        f"files read: {len([file for file in files if file not in unread])}, and {len(libraries)} that they "
+        f"import; PyTorch names that penlight lacks: {len({name for _, name in shown})}"
+    )
+    return 1 if any(each.rank <= _Rank.OWN for each in shown.values()) else BAD_USAGE if unread else 0
