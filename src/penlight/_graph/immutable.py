@@ -37,7 +37,8 @@ class immutable_dict(dict[Any, Any]):
         return type(self), (dict(self),)
 
 
-pytree.register_pytree_node(immutable_list, lambda items: (list(items), None), lambda v, _: immutable_list(v))
-pytree.register_pytree_node(
-    immutable_dict, lambda d: (list(d.values()), list(d)), lambda v, keys: immutable_dict(zip(keys, v))
+_list, _dict = pytree.SUPPORTED_NODES[list], pytree.SUPPORTED_NODES[dict]
+pytree.SUPPORTED_NODES[immutable_list] = _list._replace(unflatten_fn=lambda items, _: immutable_list(items))
+pytree.SUPPORTED_NODES[immutable_dict] = _dict._replace(
+    unflatten_fn=lambda values, keys: immutable_dict(zip(keys, values))
 )
