@@ -1,6 +1,7 @@
 #include "core/array.h"
 
 #include "core/ledger.h"
+#include "core/recorder.h"
 #include "core/tiles.h"
 #include "kernels/copy.h"
 
@@ -51,6 +52,8 @@ bool Array::may_overlap(const Array& other) const {
 }
 
 void copy(const Array& to, const Array& from) {
+  if (Recorder::current) [[unlikely]]
+    return perform({{to, from}}, [](std::span<const Array> arrays) { copy(arrays[0], arrays[1]); });
   if (ledger::counts() && to.buffer && to.sizes == from.sizes && !to.same_layout(from)) {
     const int64_t bytes = byte_count(to.numel(), to.dtype);
     if (bytes > 0 && bytes == to.buffer->bytes()) ledger::copies.push_back({from, bytes});

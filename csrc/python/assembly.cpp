@@ -1,6 +1,7 @@
 // Results that are put together from rectangular copies, for every dtype.
 #include "core/thread_pool.h"
 #include "python/bind.h"
+#include "python/taping.h"
 #include "python/views.h"
 
 namespace penlight {
@@ -49,26 +50,29 @@ Ref<Tensor> join(const char* name, const std::vector<TensorData>& parts, int dim
   }
   Ref<Tensor> result = new_result(shape, channels_last, dtype, parts[0].device());
   if (result->is_meta() || result->numel() == 0) return result;
-  std::vector<std::pair<int64_t, Array>> pieces;
-  pieces.reserve(parts.size());
+  std::vector<Array> arrays(1);  // the whole, and then its pieces
+  std::vector<int64_t> starts(1);
   int64_t start = 0;
   for (const TensorData& part : parts) {
     if (part.numel() == 0) continue;
     const int64_t first = std::exchange(start, start + part.sizes[dim]);
     if (part.is_cpu()) {
-      pieces.emplace_back(first, part.array());
+      arrays.push_back(part.array());
+      starts.push_back(first);
     } else {
       store_values(narrowed(*result, dim, first, part.sizes[dim]), part);
     }
   }
-  if (pieces.empty()) return result;
-  const Array whole = result->raw();
-  // Threads share out small pieces, and each large one is shared out by its own copy.
-  const int64_t count = pieces.size(), average = whole.numel() / count;
-  const ReleaseGil unlocked(whole.numel());
-  parallel_for(count, average > kGrain ? count : kGrain / average, [&](int64_t begin, int64_t end) {
-    for (const auto& [first, piece] : std::span(pieces).subspan(begin, end - begin))
-      copy(narrowed(whole, dim, first, piece.sizes[dim]), piece);
+  if (arrays.size() == 1) return result;
+  arrays[0] = result->raw();
+  const ReleaseGil unlocked(arrays[0].numel());
+  perform(arrays, [starts = std::move(starts), dim](std::span<const Array> arrays) {
+    // Threads share out small pieces, and each large one is shared out by its own copy.
+    const int64_t count = arrays.size() - 1, average = arrays[0].numel() / count;
+    parallel_for(count, average > kGrain ? count : kGrain / average, [&](int64_t begin, int64_t end) {
+      for (int64_t at = begin + 1; at <= end; ++at)
+        copy(narrowed(arrays[0], dim, starts[at], arrays[at].sizes[dim]), arrays[at]);
+    });
   });
   return result;
 }
@@ -161,9 +165,9 @@ Maybe<Array> triangle(const Dense& input, int64_t diagonal) {
 
 const Bindings bindings{
     bind<[](Tensor* tensor) { return tensor->is_in_channels_last_order(); }>("is_in_channels_last_order"),
-    bind<cat>("cat"),
-    bind<stack>("stack"),
-    bind<constant_pad>("constant_pad"),
+    bind_vouched<cat>("cat"),
+    bind_vouched<stack>("stack"),
+    bind_vouched<constant_pad>("constant_pad"),
     bind<flip>("flip"),
     bind<triangle<true>>("tril"),
     bind<triangle<false>>("triu")};

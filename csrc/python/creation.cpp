@@ -1,6 +1,7 @@
 // New tensors, and the copy that every write comes down to.
 #include "core/convert.h"
 #include "python/deferral.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -128,9 +129,9 @@ Maybe<Array> from_numbers(PyObject* data, std::optional<DType> dtype) {
 
 const Bindings bindings{
     bind<empty>("empty"),
-    bind<full>("full"),
-    bind<assign>("assign"),
-    bind<copy_as>("copy_as"),
+    bind_vouched<full>("full"),
+    bind_vouched<assign>("assign"),
+    bind_vouched<copy_as>("copy_as"),
     bind<check_fits>("check_fits"),
     bind<from_numbers>("from_numbers"),
     bind<dense_strides_like>("strides_like"),

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "core/ledger.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -26,7 +27,10 @@ class Window {
  public:
   enum State { kWaiting, kRunning, kAside, kDone };
 
-  explicit Window(const Geometry& order) : order_(order) { recipe_.values.reserve(8); }
+  explicit Window(const Geometry& order) : order_(order) {
+    recipe_.values.reserve(8);
+    if (Recorder::current) recorder_ = Recorder::current->shared_from_this();
+  }
 
   const Geometry& order() const { return order_; }
 
@@ -111,6 +115,9 @@ class Window {
         continue;
       }
       hold_results();
+      if (recorder_) recipe_.add_to(*recorder_);
+      recorder_ = nullptr;
+      const Recorder::Use none(nullptr);
       state_ = kRunning;
       ++running_windows;
       const ReleaseGil unlocked(work);
@@ -133,7 +140,8 @@ class Window {
     // A long one would gain less than the cache loses to one more result in flight.
     constexpr int64_t kLeastWork = 1 << 18, kMostWorkPerThread = 1 << 24;
     const int64_t work = recipe_.head ? recipe_.head->work : 0;
-    if (work < kLeastWork || work > kMostWorkPerThread * thread_count() || (earlier_ && !earlier_->is_done()))
+    if (recorder_ || work < kLeastWork || work > kMostWorkPerThread * thread_count() ||
+        (earlier_ && !earlier_->is_done()))
       return false;
     hold_results();
     const auto run = [](void* context) {
@@ -209,6 +217,7 @@ class Window {
   runtime::Recipe recipe_;
   std::vector<Result> results_;
   std::shared_ptr<Window> earlier_;
+  std::shared_ptr<Recorder> recorder_;  // of the thread that opened it, though any may run it
   std::atomic<State> state_ = kWaiting;
 };
 
@@ -394,6 +403,7 @@ void await_values(const Array& array) { finish_writer(array.buffer); }
 Array as_kept(const TensorData& tensor) {
   const Array array = as_deferred(tensor);
   await_values(array);
+  note_access(array);
   return array;
 }
 
@@ -424,8 +434,11 @@ Ref<Tensor> defer_head(runtime::Head head, const Geometry& order, DType dtype, c
     const std::shared_ptr<Window> earlier = is_aside ? windows[0] : nullptr;
     new_window(result).set_head(std::move(head), result, earlier);
   } else {
-    const ReleaseGil unlocked(head.work);
-    runtime::Recipe{std::move(head), {{Role::Computed, result}}}.run();
+    const runtime::Recipe recipe{std::move(head), {{Role::Computed, result}}};
+    if (Recorder::current) recipe.add_to(*Recorder::current);
+    const Recorder::Use none(nullptr);
+    const ReleaseGil unlocked(recipe.head->work);
+    recipe.run();
   }
   return new_kept_tensor(result, strides);
 }

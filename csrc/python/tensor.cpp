@@ -1,6 +1,7 @@
 #include "python/tensor.h"
 
 #include "python/number.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -16,6 +17,7 @@ TensorData first_bytes(const std::shared_ptr<Buffer>& buffer, int64_t count, Dev
 }  // namespace
 
 void Storage::move_to_own_memory(int64_t new_bytes) {
+  Recorder::look_at({{}, buffer});
   auto fresh = new_buffer(new_bytes, device);
   const int64_t kept = std::min(bytes, new_bytes);
   if (device != Device::Cpu) {
@@ -107,7 +109,11 @@ Array TensorData::located() const {
                     "a tensor on the meta device has a shape but no values to read");
     throw PythonError{};
   }
-  if (!storage->is_unsettled()) return unchecked_array();
+  if (!storage->is_unsettled()) {
+    Array array = unchecked_array();
+    note_access(array);
+    return array;
+  }
   const TensorData snapshot = *this;  // another thread may change the tensor meanwhile
   snapshot.storage->settle();
   return snapshot.located();
@@ -135,6 +141,7 @@ Array TensorData::on_host() const {
 }
 
 Array TensorData::with_signs(const Array& array, uint8_t lazy) {
+  Recorder::look_at(array);
   const Geometry* layout[] = {&array};
   const Array result = Array::empty(array.sizes, strides_like(array.sizes, layout), array.dtype);
   copy(result, array);
@@ -158,6 +165,7 @@ void Tensor::prepare_write() {
     fail("cannot write to a tensor of shape ", sizes, " and strides ", strides,
          ", where several indices share one element; clone() it first");
   }
+  if (Recorder* recorder = Recorder::current) recorder->is_spoilt |= storage->born < recorder->epoch;
   const std::shared_ptr<Storage> held = storage;
   held->innermost().make_writable();
   held->innermost().prepare_for_change();

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/prepared.h"
+#include "core/recorder.h"
 #include "kernels/conv/channels_last.h"
 #include "kernels/extensions.h"
 
@@ -188,7 +189,15 @@ bool run_channels_last(const Convolution& conv, bool is_paired, const Array& res
   return true;
 }
 
+Convolution of_inputs(const Shape& shape, Rounding rounding, std::span<const Array> inputs) {
+  return {shape, rounding, inputs[0], inputs[1], inputs.size() > 2 ? std::optional(inputs[2]) : std::nullopt};
+}
+
 }  // namespace
+
+std::vector<Array> Convolution::inputs() const {
+  return bias ? std::vector{input, weight, *bias} : std::vector{input, weight};
+}
 
 Array dense_floats(const Array& array) { return array.converted(DType::Float32).contiguous(); }
 
@@ -199,9 +208,14 @@ int64_t Convolution::multiply_adds() const {
 }
 
 void Convolution::run_on_planes(Direction direction, const Array& result) const {
-  const Array offsets = bias ? dense_floats(*bias) : Array{};
-  correlate(Plan(shape, direction, rounding), dense_floats(input), Weight(weight), offsets.data<float>(),
-            result);
+  std::vector<Array> operands = inputs();
+  operands.insert(operands.begin(), result);
+  perform(operands, [shape = shape, rounding = rounding, direction](std::span<const Array> arrays) {
+    const Convolution conv = of_inputs(shape, rounding, arrays.subspan(1));
+    const Array offsets = conv.bias ? dense_floats(*conv.bias) : Array{};
+    correlate(Plan(shape, direction, rounding), dense_floats(conv.input), Weight(conv.weight),
+              offsets.data<float>(), arrays[0]);
+  });
 }
 
 bool Convolution::suits_channels_last() const {
@@ -219,11 +233,11 @@ bool Convolution::is_paired() const {
 }
 
 Head Convolution::channels_last_head() const {
-  Head head{{input, weight}, 1, multiply_adds(), true};
-  if (bias) head.inputs.push_back(*bias);
-  head.run = [conv = *this, paired = is_paired()](const Array& result, const kernels::Finish* finish,
-                                                  const BlockVisitor* then) {
-    return run_channels_last(conv, paired, result, finish, then);
+  Head head{inputs(), 1, multiply_adds(), true};
+  head.run = [shape = shape, rounding = rounding, paired = is_paired()](
+                 std::span<const Array> inputs, const Array& result, const kernels::Finish* finish,
+                 const BlockVisitor* then) {
+    return run_channels_last(of_inputs(shape, rounding, inputs), paired, result, finish, then);
   };
   return head;
 }

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "core/recorder.h"
+
 namespace penlight::runtime {
 namespace {
 
@@ -88,7 +90,7 @@ bool run_with_head(const Recipe& recipe, bool fuses) {
   const Head& head = *recipe.head;
   const Finishing finishing(recipe, fuses && head.takes_finish);
   const Finish* finish = fuses ? &finishing.finish : nullptr;
-  if (finishing.rest.empty()) return head.run(recipe.values.back().array, finish, nullptr);
+  if (finishing.rest.empty()) return head.run(head.inputs, recipe.values.back().array, finish, nullptr);
 
   std::vector<Value> values = recipe.values;
   std::vector<bool> is_used(values.size());
@@ -110,14 +112,46 @@ bool run_with_head(const Recipe& recipe, bool fuses) {
   const Chain chain(values, finishing.rest);
   if (fuses) {
     const BlockVisitor then = chain.by_blocks(head.inner);
-    return head.run(own.array, finish, &then);
+    return head.run(head.inputs, own.array, finish, &then);
   }
-  head.run(own.array, nullptr, nullptr);
+  head.run(head.inputs, own.array, nullptr, nullptr);
   chain.run();
   return true;
 }
 
+// Those in memory, the written ones first.
+std::vector<Array*> arrays_of(Recipe& recipe) {
+  std::vector<Array*> arrays;
+  for (const Role role : {Role::Computed, Role::Read}) {
+    for (Value& value : recipe.values) {
+      if (value.role == role && value.array.bytes) arrays.push_back(&value.array);
+    }
+  }
+  if (recipe.head) {
+    for (Array& input : recipe.head->inputs) arrays.push_back(&input);
+  }
+  return arrays;
+}
+
 }  // namespace
+
+void Recipe::add_to(Recorder& recorder) const {
+  Recipe blank = *this;
+  std::vector<Array> operands;
+  for (Array* array : arrays_of(blank)) {
+    operands.push_back(*array);
+    array->buffer = nullptr;
+  }
+  const auto is_stored = [](const Value& value) { return value.role == Role::Computed && value.array.bytes; };
+  recorder.add(Tape::Step::Writes, operands, std::ranges::count_if(values, is_stored),
+               [blank = std::move(blank)](std::span<Array> operands) {
+                 Recipe recipe = blank;
+                 auto operand = operands.begin();
+                 for (Array* array : arrays_of(recipe)) *array = *operand++;
+                 recipe.run();
+                 return true;
+               });
+}
 
 void Recipe::run() const {
   if (!head) return Chain(values, steps).run();

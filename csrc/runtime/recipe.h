@@ -6,6 +6,10 @@
 #include "kernels/finish.h"
 #include "runtime/chain.h"
 
+namespace penlight {
+class Recorder;
+}
+
 namespace penlight::runtime {
 
 // A kernel whose result is a matrix in memory, with the dimension `inner` for its columns.
@@ -15,7 +19,10 @@ struct Head {
   int64_t work;
   bool takes_finish;
   // Writes a result, finished and then visited. Null stands for neither, and only then is it sure to succeed.
-  std::function<bool(const Array& result, const kernels::Finish* finish, const BlockVisitor* then)> run;
+  // It holds no array, so that a tape can give it others.
+  std::function<bool(std::span<const Array> inputs, const Array& result, const kernels::Finish* finish,
+                     const BlockVisitor* then)>
+      run;
 };
 
 struct Recipe {
@@ -25,6 +32,8 @@ struct Recipe {
 
   // Writes each computed value whose array has memory. The last must.
   void run() const;
+  // Comes before run().
+  void add_to(Recorder& recorder) const;
 };
 
 }  // namespace penlight::runtime

@@ -2,6 +2,7 @@
 #include "python/autograd/history.h"
 #include "python/autograd/record.h"
 #include "python/dispatch/op.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -37,6 +38,7 @@ bool is_endangered(Tensor& input, Tensor& target, bool elementwise) {
     return false;
   }
   if (elementwise && &input == &target) return false;  // looking closer would run its deferred work
+  const Vouched only_addresses;
   const Array read = input.located(), written = target.located();
   const bool same = read.bytes == written.bytes && read.dtype == written.dtype && read.same_layout(written);
   return !(elementwise && same) && read.may_overlap(written);

@@ -5,6 +5,7 @@
 #include "kernels/indexing/scans.h"
 #include "kernels/indexing/sums_along.h"
 #include "python/kernels/reducing.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -185,9 +186,9 @@ Array argwhere(const Array& input) {
 
 const Bindings bindings{
     bind<ranking>("ranking"),
-    bind<running<kernels::Running::Sum>>("cumsum"),
+    bind_taped<running<kernels::Running::Sum>>("cumsum"),
     bind<running<kernels::Running::Product>>("cumprod"),
-    bind<blend>("blend"),
+    bind_taped<blend>("blend"),
     bind<argwhere>("argwhere"),
     bind<index_at_rank>("index_at_rank"),
     bind<mode_index>("mode_index"),

@@ -6,6 +6,7 @@
 
 #include "kernels/extensions.h"
 #include "python/bind.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -216,7 +217,7 @@ std::tuple<Array, Array, Array> attention_backward(const Array& gradient, const 
 }
 
 const Bindings bindings{
-    bind<attention>("attention"),
+    bind_taped<attention>("attention"),
     bind<attention_forward<true>>("attention_forward"),
     bind<attention_backward>("attention_backward"),
 };

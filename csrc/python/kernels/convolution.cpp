@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "python/deferral.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -159,9 +160,9 @@ Maybe<Array> weight_gradient(const Array& input, const Array& gradient, const Di
 }
 
 const Bindings bindings{
-    bind<convolve<Direction::kForward>>("conv_forward"),
-    bind<convolve<Direction::kTransposed>>("conv_transposed"),
-    bind<conv2d>("conv2d"),
+    bind_vouched<convolve<Direction::kForward>>("conv_forward"),
+    bind_vouched<convolve<Direction::kTransposed>>("conv_transposed"),
+    bind_vouched<conv2d>("conv2d"),
     bind<weight_gradient>("conv_weight_gradient"),
     bind<[](bool tiled) { rounding = tiled ? Rounding::kTiled : Rounding::kLocal; }>("allow_tiled_rounding"),
 };

@@ -2,6 +2,7 @@
 #include "kernels/indexing/lookup.h"
 
 #include "python/kernels/reducing.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -181,10 +182,10 @@ Maybe<Ref<>> scatter_by(Tensor* target, Tensor* input, int64_t dim, const Array&
 }
 
 const Bindings bindings{
-    bind<index_select>("index_select"),
-    bind<embedding>("embedding"),
-    bind<index_by>("index"),
-    bind<gather>("gather"),
+    bind_taped<index_select>("index_select"),
+    bind_taped<embedding>("embedding"),
+    bind_taped<index_by>("index"),
+    bind_taped<gather>("gather"),
     bind<index_add>("index_add"),
     bind<index_copy>("index_copy"),
     bind<index_put>("index_put"),

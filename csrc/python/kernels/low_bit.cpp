@@ -3,6 +3,7 @@
 
 #include "core/thread_pool.h"
 #include "python/bind.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -42,7 +43,7 @@ Maybe<Array> low_bit_linear(const Dense& input, const Dense& codes, const Dense&
   return result;
 }
 
-const Bindings bindings{bind<low_bit_linear>("low_bit_linear")};
+const Bindings bindings{bind_taped<low_bit_linear>("low_bit_linear")};
 
 }  // namespace
 }  // namespace penlight

@@ -8,6 +8,7 @@
 #include "core/tiles.h"
 #include "python/deferral.h"
 #include "python/kernels/reducing.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -242,6 +243,7 @@ Ref<Tensor> defer_batch_norm(const TensorData& input, const std::array<Parameter
   }
   Array wide[4];
   for (int at = 0; at < 4; ++at) wide[at] = given[at] ? given[at]->converted(DType::Float32) : Array{};
+  for (const Array& values : wide) Recorder::look_at(values);
   const TensorData table = TensorData::empty({3, channels}, {channels, 1}, DType::Float32, Device::Cpu);
   kernels::batch_norm_steps(channels, wide[0].data<float>(), wide[1].data<float>(),
                             {wide[2].data<float>(), wide[3].data<float>()}, eps, table.raw().data<float>());
@@ -257,6 +259,11 @@ Ref<Tensor> defer_batch_norm(const TensorData& input, const std::array<Parameter
   return defer_step(step);
 }
 
+Maybe<Array> batch_norm_now(const Array& input, const Parameter& mean, const Parameter& variance,
+                            const Parameter& weight, const Parameter& bias, double eps) {
+  return without_moments(batch_norm_forward(input, mean, variance, weight, bias, false, eps));
+}
+
 // Takes the arguments of nn.functional.batch_norm.
 Maybe<Ref<>> batch_norm_inference(Tensor* tensor, const Parameter& mean, const Parameter& variance,
                                   const Parameter& weight, const Parameter& bias, bool training,
@@ -267,8 +274,7 @@ Maybe<Ref<>> batch_norm_inference(Tensor* tensor, const Parameter& mean, const P
       return deferred;
   }
   if (tensor->dtype != DType::Float32 && tensor->dtype != DType::Float64) return kDeclined;
-  return to_python(
-      without_moments(batch_norm_forward(tensor->array(), mean, variance, weight, bias, false, eps)));
+  return to_python(taping::Whole<batch_norm_now>::call(tensor->array(), mean, variance, weight, bias, eps));
 }
 
 Gradients::Arrays batch_norm_backward(const Array& grad, const Array& input, const Parameter& weight,
@@ -328,16 +334,16 @@ Gradients::Arrays group_norm_backward(const Array& grad, const Array& input, int
 }
 
 const Bindings bindings{
-    bind<layer_norm<false>>("layer_norm"),
+    bind_taped<layer_norm<false>>("layer_norm"),
     bind<layer_norm<true>>("layer_norm_forward"),
-    bind<rms_norm<false>>("rms_norm"),
+    bind_taped<rms_norm<false>>("rms_norm"),
     bind<rms_norm<true>>("rms_norm_forward"),
     bind<row_norm_backward>("row_norm_backward"),
     bind<channel_statistics>("channel_statistics"),
-    bind<batch_norm_inference>("batch_norm_inference"),
-    bind<batch_norm_forward>("batch_norm_forward"),
+    bind_vouched<batch_norm_inference>("batch_norm_inference"),
+    bind_taped<batch_norm_forward>("batch_norm_forward"),
     bind<batch_norm_backward>("batch_norm_backward"),
-    bind<group_norm>("group_norm"),
+    bind_taped<group_norm>("group_norm"),
     bind<group_norm_forward>("group_norm_forward"),
     bind<group_norm_backward>("group_norm_backward"),
 };

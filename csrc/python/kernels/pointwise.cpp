@@ -6,6 +6,7 @@
 
 #include "core/tiles.h"
 #include "python/deferral.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -18,6 +19,7 @@ constexpr int kMostInputs = Tiles::kMostOperands - 1, kMostOptions = 4;
 constexpr int64_t kShortRow = 48;  // shorter rows are gathered, so that the loop runs once for the tile
 
 bool has_zero(const Array& array) {
+  Recorder::look_at(array);
   const Array truths = array.converted(DType::Bool).contiguous();
   return truths.numel() > 0 && std::memchr(truths.bytes, 0, truths.numel());
 }
@@ -35,6 +37,7 @@ DType type_to_compare(PyObject* operand, DType common) {
   if (is_tensor(operand)) {
     const Tensor& tensor = as_tensor(operand);
     if (tensor.dim() || !is_whole || common == DType::UInt64 || tensor.dtype == common) return common;
+    Recorder::look_at(tensor.array());
     return type_to_compare(element_to_python(tensor.array().bytes, tensor.dtype), common);
   }
   if (!is_whole && category(common) != Category::Floating) return common;
@@ -53,6 +56,60 @@ bool overflows(PyObject* operand, DType type) {
   return std::abs(given) > kLargestHalf && !std::isinf(given) &&
          std::isinf(as_double(Number(operand).converted(type)));
 }
+
+// A loop over a result and its inputs, all computed in one type.
+struct Pass {
+  kernels::PointwiseLoop loop;
+  DType type;
+  std::array<double, kMostOptions> options;
+
+  void operator()(std::span<const Array> arrays) const {
+    const Array* operands[Tiles::kMostOperands];
+    for (size_t at = 0; at < arrays.size(); ++at) operands[at] = &arrays[at];
+    const Tiles tiles({operands, arrays.size()});
+    tiles.for_each_chunk([&](Tiles::Cursor tile) { run_chunk(tile, arrays); });
+  }
+
+  void run_chunk(Tiles::Cursor& tile, std::span<const Array> arrays) const {
+    // Too large for the stack of a thread that a program has made small.
+    struct alignas(kAlignment) Room {
+      char tiles[Tiles::kMostOperands][Tiles::kMostElements * sizeof(double)];
+    };
+    thread_local std::unique_ptr<Room> room;
+    int64_t filled[Tiles::kMostOperands] = {};  // how far an operand of one element has been spread
+    const int inputs = arrays.size() - 1;
+    const int64_t size = item_size(type);
+    while (tile.next()) {
+      const int64_t row_bytes = tile.columns * size;
+      Patch patches[Tiles::kMostOperands];
+      bool one_run = true;
+      for (int at = 0; at <= inputs; ++at) {
+        const Patch stored = tile.operand(at);
+        const bool gapless = tile.rows == 1 || stored.row_step == row_bytes;
+        if (stored.dtype == type && stored.column_step == size && (gapless || tile.columns >= kShortRow)) {
+          patches[at] = stored;
+          one_run &= gapless;
+          continue;
+        }
+        if (!room) room.reset(new Room);
+        patches[at] = {room->tiles[at], type, row_bytes, size};
+        if (at == 0) continue;
+        const bool is_constant = arrays[at].numel() == 1;
+        if (is_constant && filled[at] >= tile.rows * tile.columns) continue;
+        kernels::copy_tile(patches[at], stored, tile.rows, tile.columns);
+        filled[at] = tile.rows * tile.columns;
+      }
+      for (int64_t row = 0; row < (one_run ? 1 : tile.rows); ++row) {
+        const void* in[kMostInputs];
+        for (int at = 0; at < inputs; ++at) in[at] = patches[at + 1].start + row * patches[at + 1].row_step;
+        loop(tile.columns * (one_run ? tile.rows : 1), patches[0].start + row * patches[0].row_step, in,
+             options.data());
+      }
+      if (room && patches[0].start == room->tiles[0])
+        kernels::copy_tile(tile.operand(0), patches[0], tile.rows, tile.columns);
+    }
+  }
+};
 
 // One call of a kernel. Whatever is out of the ordinary is left to the op's definition.
 class PointwiseCall {
@@ -119,12 +176,11 @@ class PointwiseCall {
     return target.sizes == shape_ && !target.lazy && can_cast(result_type_, target.dtype) && same_rounding;
   }
 
-  void run(const Array& result) const {
-    const Array* operands[Tiles::kMostOperands] = {&result};
-    for (int at = 0; at < kernel_.operands; ++at) operands[at + 1] = &inputs_[at];
-    const Tiles tiles({operands, operands + kernel_.operands + 1});
-    ReleaseGil released(result.numel());
-    tiles.for_each_chunk([&](Tiles::Cursor tile) { run_chunk(tile); });
+  const Array& run(Array result) {
+    const ReleaseGil released(result.numel());
+    arrays_[0] = std::move(result);
+    perform({arrays_, inputs_ + kernel_.operands}, Pass{loop_, compute_type_, options_});
+    return arrays_[0];
   }
 
  private:
@@ -196,53 +252,13 @@ class PointwiseCall {
     }
   }
 
-  void run_chunk(Tiles::Cursor& tile) const {
-    // Too large for the stack of a thread that a program has made small.
-    struct alignas(kAlignment) Room {
-      char tiles[Tiles::kMostOperands][Tiles::kMostElements * sizeof(double)];
-    };
-    thread_local std::unique_ptr<Room> room;
-    int64_t filled[Tiles::kMostOperands] = {};  // how far an operand of one element has been spread
-    const int64_t size = item_size(compute_type_);
-    while (tile.next()) {
-      const int64_t row_bytes = tile.columns * size;
-      Patch patches[Tiles::kMostOperands];
-      bool one_run = true;
-      for (int at = 0; at <= kernel_.operands; ++at) {
-        const Patch stored = tile.operand(at);
-        const bool gapless = tile.rows == 1 || stored.row_step == row_bytes;
-        if (stored.dtype == compute_type_ && stored.column_step == size &&
-            (gapless || tile.columns >= kShortRow)) {
-          patches[at] = stored;
-          one_run &= gapless;
-          continue;
-        }
-        if (!room) room.reset(new Room);
-        patches[at] = {room->tiles[at], compute_type_, row_bytes, size};
-        if (at == 0) continue;
-        const bool is_constant = inputs_[at - 1].numel() == 1;
-        if (is_constant && filled[at] >= tile.rows * tile.columns) continue;
-        kernels::copy_tile(patches[at], stored, tile.rows, tile.columns);
-        filled[at] = tile.rows * tile.columns;
-      }
-      for (int64_t row = 0; row < (one_run ? 1 : tile.rows); ++row) {
-        const void* in[kMostInputs];
-        for (int at = 0; at < kernel_.operands; ++at)
-          in[at] = patches[at + 1].start + row * patches[at + 1].row_step;
-        loop_(tile.columns * (one_run ? tile.rows : 1), patches[0].start + row * patches[0].row_step, in,
-              options_.data());
-      }
-      if (room && patches[0].start == room->tiles[0])
-        kernels::copy_tile(tile.operand(0), patches[0], tile.rows, tile.columns);
-    }
-  }
-
   const PointwiseKernel& kernel_;
   kernels::PointwiseLoop loop_;
   DType common_type_, compute_type_, result_type_;
   bool exceeds_int64_ = false;  // whether a number that is compared does
   Dims shape_;
-  Array inputs_[kMostInputs];
+  Array arrays_[Tiles::kMostOperands];  // the result, and then the inputs
+  Array* const inputs_ = arrays_ + 1;
   std::optional<Number> numbers_[kMostInputs];
   std::span<PyObject* const> operands_;
   std::array<double, kMostOptions> options_;
@@ -253,6 +269,7 @@ const PointwiseKernel& kernel_in(PyObject* self) {
 }
 
 PyObject* compute(PyObject* self, PyObject* const* args, Py_ssize_t count) {
+  const Vouched vouched;
   return guard([&]() -> Ref<> {
     PointwiseCall call(kernel_in(self));
     if (!call.understand({args, args + count})) return hold(Py_NotImplemented);
@@ -261,13 +278,12 @@ PyObject* compute(PyObject* self, PyObject* const* args, Py_ssize_t count) {
       if (Ref<> deferred = step ? defer_step(*step) : nullptr) return deferred;
     }
     if (!call.read_operands()) return hold(Py_NotImplemented);
-    const Array result = call.new_result();
-    call.run(result);
-    return new_tensor(result);
+    return new_tensor(call.run(call.new_result()));
   });
 }
 
 PyObject* compute_into(PyObject* self, PyObject* const* args, Py_ssize_t count) {
+  const Vouched vouched;
   return guard([&] {
     PointwiseCall call(kernel_in(self));
     if (count == 0 || !call.understand({args + 1, args + count})) return hold(Py_NotImplemented);

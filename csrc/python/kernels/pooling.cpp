@@ -3,6 +3,7 @@
 
 #include "python/bind.h"
 #include "python/deferral.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -64,7 +65,9 @@ Maybe<Ref<Tensor>> max_pool_pixels(Tensor* tensor, const Dims& shape, const Dims
   const Array output = Array::empty(shape, channels_last_strides(shape), DType::Float32);
   {
     const ReleaseGil unlocked(input.numel());
-    kernels::max_pool_pixels(*pooling, shape[1], input.data<float>(), output.data<float>());
+    perform({{output, input}}, [pooling = *pooling](std::span<const Array> arrays) {
+      kernels::max_pool_pixels(pooling, arrays[0].size(1), arrays[1].data<float>(), arrays[0].data<float>());
+    });
   }
   return new_kept_tensor(output, contiguous_strides(shape));
 }
@@ -102,8 +105,9 @@ Array average_pool_backward(const Dense& grad, const Dims& shape, const Dims& ro
   return result;
 }
 
-const Bindings bindings{bind<max_pool>("max_pool"), bind<max_pool_pixels>("max_pool_pixels"),
-                        bind<max_pool_backward>("max_pool_backward"), bind<average_pool>("average_pool"),
+const Bindings bindings{bind_taped<max_pool>("max_pool"), bind_vouched<max_pool_pixels>("max_pool_pixels"),
+                        bind<max_pool_backward>("max_pool_backward"),
+                        bind_taped<average_pool>("average_pool"),
                         bind<average_pool_backward>("average_pool_backward")};
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "kernels/integer_product.h"
 #include "kernels/tiny_products.h"
 #include "python/deferral.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -192,6 +193,22 @@ void multiply_integers(const Dims& batch, const Array& left, const Array& right,
   }
 }
 
+// The last of `inputs` is the addend, if there are three.
+void multiply_any(const Dims& batch, std::span<const Array> inputs, const Array& out, Options options,
+                  const BlockVisitor* then) {
+  const Array &left = inputs[0], &right = inputs[1];
+  if (inputs.size() > 2) options.addend = inputs[2];
+  switch (out.dtype) {
+    case DType::Complex64: return multiply_complex<float>(batch, left, right, out, options);
+    case DType::Complex128: return multiply_complex<double>(batch, left, right, out, options);
+    case DType::Int32: return multiply_integers<int32_t>(batch, left, right, out);
+    case DType::Int64: return multiply_integers<int64_t>(batch, left, right, out);
+    default:
+      visit_floating(out.dtype,
+                     [&]<class T>(T) { multiply_stacks<T>(batch, left, right, out, options, then); });
+  }
+}
+
 using Product = Maybe<Ref<Tensor>>;
 
 Product multiply(Array left, Array right, Options options) {
@@ -230,41 +247,28 @@ Product multiply(Array left, Array right, Options options) {
   }
   const int64_t work = std::min<double>(double(count) * left.size(-1), kMostElements);
   const bool is_layer = options.right_is_weight && batch->empty() && has_columns && is_single_or_half(dtype);
+  if (category(dtype) == Category::Complex && left.size(-2) < kLeastComplexRows) return kDeclined;
+  Array arrays[] = {{}, std::move(left), std::move(right), options.addend.value_or(Array{})};
+  const std::span<const Array> operands(arrays, options.addend ? 4 : 3);
+  options.addend.reset();
   if (is_layer && count >= kLeastDeferredElements) {
-    runtime::Head head{{left, right}, sizes.size() - 1, work, false};
-    if (options.addend) head.inputs.push_back(*options.addend);
-    head.run = [left, right, options](const Array& result, const kernels::Finish*, const BlockVisitor* then) {
-      visit_floating(result.dtype,
-                     [&]<class T>(T) { multiply_stacks<T>({}, left, right, result, options, then); });
+    runtime::Head head{{operands.begin() + 1, operands.end()}, sizes.size() - 1, work, false};
+    head.run = [options](std::span<const Array> inputs, const Array& result, const kernels::Finish*,
+                         const BlockVisitor* then) {
+      multiply_any({}, inputs, result, options, then);
       return true;
     };
     const Dims strides = contiguous_strides(sizes);
     return defer_head(std::move(head), {sizes, strides}, dtype, strides);
   }
-  const Array out = Array::empty(sizes, dtype);
-  if (category(dtype) == Category::Complex) {
-    if (left.size(-2) < kLeastComplexRows) return kDeclined;
-    {
-      const ReleaseGil unlocked(work);
-      (dtype == DType::Complex64 ? multiply_complex<float> : multiply_complex<double>)(*batch, left, right,
-                                                                                       out, options);
-    }
-    return new_tensor(out);
-  }
-  if (is_whole) {
-    {
-      const ReleaseGil unlocked(work);
-      (dtype == DType::Int64 ? multiply_integers<int64_t> : multiply_integers<int32_t>)(*batch, left, right,
-                                                                                        out);
-    }
-    return new_tensor(out);
-  }
+  arrays[0] = Array::empty(sizes, dtype);
   {
     const ReleaseGil unlocked(work);
-    visit_floating(dtype,
-                   [&]<class T>(T) { multiply_stacks<T>(*batch, left, right, out, options, nullptr); });
+    perform(operands, [batch = *batch, options](std::span<const Array> arrays) {
+      multiply_any(batch, arrays.subspan(1), arrays[0], options, nullptr);
+    });
   }
-  return new_tensor(out);
+  return new_tensor(arrays[0]);
 }
 
 Product matmul(const Array& left, const Array& right) { return multiply(left, right, {}); }
@@ -317,12 +321,12 @@ Maybe<Array> sum_rows(Array rows) {
 }
 
 const Bindings bindings{
-    bind<matmul>("matmul"),
-    bind<strict_product<2>>("mm"),
-    bind<strict_product<3>>("bmm"),
-    bind<strict_product_added<2>>("addmm"),
-    bind<strict_product_added<3>>("baddbmm"),
-    bind<linear>("linear"),
+    bind_vouched<matmul>("matmul"),
+    bind_vouched<strict_product<2>>("mm"),
+    bind_vouched<strict_product<3>>("bmm"),
+    bind_vouched<strict_product_added<2>>("addmm"),
+    bind_vouched<strict_product_added<3>>("baddbmm"),
+    bind_vouched<linear>("linear"),
     bind<sum_outer_products>("sum_outer_products"),
     bind<sum_rows>("sum_rows"),
 };

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/recorder.h"
 #include "kernels/random/continuous.h"
 #include "kernels/random/discrete.h"
 #include "kernels/random/dropout.h"
@@ -18,6 +19,7 @@ Twister& twister_in(const Array& state) {
   const bool fits = state.sizes == Dims{sizeof(Twister)} && state.is_contiguous();
   if (!fits || state.buffer->is_borrowed() || state.bytes != state.buffer->data())
     fail("expected the state of a generator");
+  if (Recorder::current) Recorder::current->is_spoilt = true;  // a tape would repeat the numbers
   return *reinterpret_cast<Twister*>(state.data<uint8_t>());
 }
 

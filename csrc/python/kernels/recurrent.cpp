@@ -2,6 +2,7 @@
 #include "kernels/recurrent.h"
 
 #include "python/bind.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -171,7 +172,7 @@ std::tuple<Gradient, std::vector<Array>, std::vector<Gradient>> backward(
 }
 
 const Bindings bindings{{
-    bind<forward<false>>("recurrent"),
+    bind_taped<forward<false>>("recurrent"),
     bind<forward<true>>("recurrent_with_record"),
     bind<backward>("recurrent_backward"),
 }};

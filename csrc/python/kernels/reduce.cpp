@@ -5,6 +5,7 @@
 #include "kernels/indexing/nonzero.h"
 #include "python/deferral.h"
 #include "python/kernels/reducing.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -254,17 +255,17 @@ Maybe<Array> euclidean_norm(const Array& input, double order, const std::optiona
 }
 
 const Bindings bindings{
-    bind<total<Reduction::Sum>>("sum"),
-    bind<total<Reduction::Mean>>("mean"),
-    bind<extreme<Reduction::Largest>>("amax"),
+    bind_taped<total<Reduction::Sum>>("sum"),
+    bind_taped<total<Reduction::Mean>>("mean"),
+    bind_taped<extreme<Reduction::Largest>>("amax"),
     bind<extreme<Reduction::Smallest>>("amin"),
     bind<locate<Reduction::Largest>>("max_along"),
     bind<locate<Reduction::Smallest>>("min_along"),
-    bind<position<Reduction::Largest>>("argmax"),
+    bind_taped<position<Reduction::Largest>>("argmax"),
     bind<position<Reduction::Smallest>>("argmin"),
     bind<spread<false>>("var"),
     bind<spread<true>>("std"),
-    bind<euclidean_norm>("euclidean_norm"),
+    bind_taped<euclidean_norm>("euclidean_norm"),
 };
 
 }  // namespace

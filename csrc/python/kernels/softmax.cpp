@@ -5,6 +5,7 @@
 
 #include "core/thread_pool.h"
 #include "python/kernels/reducing.h"
+#include "python/taping.h"
 
 namespace penlight {
 namespace {
@@ -206,8 +207,8 @@ Array cross_entropy_backward(const Dense& grad, const Dense& terms, const Dense&
 }
 
 const Bindings bindings{
-    bind<softmax<false>>("softmax"),
-    bind<softmax<true>>("log_softmax"),
+    bind_taped<softmax<false>>("softmax"),
+    bind_taped<softmax<true>>("log_softmax"),
     bind<softmax_backward>("softmax_backward"),
     bind<nll_loss>("nll_loss"),
     bind<nll_loss_backward>("nll_loss_backward"),
