@@ -1,7 +1,7 @@
 """Runs a flat graph as a native loop over its kernels, with one arena and without the GIL.
 
 The second call with inputs of one geometry records a tape (csrc/core/recorder.h), and later ones replay it.
-That is right because a graph of ATen's ops has no state but its tensors. What no tape can hold runs as Python.
+That is right because a graph of ATen's ops has no state but its tensors. The rest runs as Python.
 """
 
 from __future__ import annotations
