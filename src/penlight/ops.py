@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+import os as _os
+from pathlib import Path as _Path
 
 from penlight._aten import overloads as _overloads
 from penlight._aten.table import aten
+from penlight._companions import stand_in_for as _stand_in_for
 
 __all__ = ["aten", "load_library"]
 
 
-def load_library(path: str) -> NoReturn:
-    """Raises OSError, as for a library that does not load."""
-    raise OSError(f"{path} was compiled against PyTorch's C++ library, so penlight cannot load it")
+loaded_libraries: set[str] = set()
+
+
+def load_library(path: str | _os.PathLike[str]) -> None:
+    """Defines penlight's versions of torchvision's or torchaudio's ops. Any other library raises OSError."""
+    if not _stand_in_for(_Path(path)):
+        raise OSError(f"{path} was compiled against PyTorch's C++ library, so penlight cannot load it")
+    loaded_libraries.add(_os.path.realpath(path))
 
 
 def __getattr__(name: str) -> _overloads.Namespace:

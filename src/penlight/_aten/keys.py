@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from penlight import _C
 from penlight._core.grad_mode import no_grad
+from penlight._dispatch.facts import AUTOCAST_BITS
 
 # An op's kernels are kept by role: a kind of device, one of these, or AUTOGRAD or AUTOCAST and a kind.
 ANY_DEVICE, DEFINITION, AUTOGRAD, AUTOCAST = "any device", "definition", "autograd", "autocast"
@@ -60,6 +63,20 @@ def fallthrough_kernel(*args: Any, **kwargs: Any) -> NoReturn:
     raise NotImplementedError("fallthrough_kernel is a marker for Library.impl, and cannot be called")
 
 
-# What kernels for Autograd use to pass a call on.
+@contextmanager
+def _excluding(keyset: frozenset[str]) -> Iterator[None]:
+    """A block in which calls skip the stages that the keys name, which must be those of autocast."""
+    stages = [role_of(key).partition(" ") for key in keyset]
+    if any(stage != AUTOCAST for stage, _, _ in stages):
+        raise NotImplementedError(f"only autocast's keys can be excluded, not {sorted(keyset)}")
+    before = _C.set_autocast(_C.get_autocast() & ~sum(AUTOCAST_BITS.get(kind, 0) for _, _, kind in stages))
+    try:
+        yield
+    finally:
+        _C.set_autocast(before)
+
+
+# What kernels for Autograd and Autocast use to pass a call on.
+_C._ExcludeDispatchKeyGuard = _excluding
 _C._after_autograd_keyset = frozenset(_PRESENT)
 _C._AutoDispatchBelowAutograd = no_grad

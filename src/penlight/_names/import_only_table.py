@@ -9,8 +9,7 @@ from typing import Any
 # Functions that raise when called, and classes that raise when instantiated.
 REFUSED = {
     "": "Event SymBool SymFloat SymInt",
-    "_C": "Graph Value _ExcludeDispatchKeyGuard",
-    "_custom_ops": "get_ctx",
+    "_C": "Graph Value",
     "_higher_order_ops.associative_scan": "associative_scan",
     "_subclasses": "FakeTensor FakeTensorMode",
     "_subclasses.fake_tensor": "FakeTensor FakeTensorMode",
@@ -62,7 +61,9 @@ _PLACEMENTS = {
 
 VALUES: dict[str, dict[str, Any]] = {
     "_C": {
-        "DispatchKey": SimpleNamespace(AutocastCPU="CPU", AutocastCUDA="CUDA", AutocastXPU="XPU"),
+        "DispatchKey": SimpleNamespace(
+            **{f"Autocast{kind}": f"Autocast{kind}" for kind in ("CPU", "CUDA", "XPU")}
+        ),
         "DispatchKeySet": lambda key: frozenset([key]),
     },
     "_dynamo": {"config": SimpleNamespace(), "is_compiling": lambda: False},

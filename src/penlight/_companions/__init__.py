@@ -1,0 +1,23 @@
+"""The ops that torchvision and torchaudio ship as compiled code. Each set loads when its library asks."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from pathlib import Path
+
+# By the end of the compiled file's path, less its suffixes: the modules here that stand for it.
+_LIBRARIES = {
+    "torchvision/_C": "boxes regions deformable",
+    "torchvision/image": "images",
+    "torchaudio/lib/_torchaudio": "filters alignment",
+    "torchaudio/lib/libtorchaudio": "filters alignment",
+}
+
+
+def stand_in_for(path: Path) -> bool:
+    """Defines the ops of the compiled library at `path`, if it is one of the above."""
+    stem = path.parent / path.name.partition(".")[0]
+    modules = next((names.split() for ending, names in _LIBRARIES.items() if stem.match(ending)), [])
+    for module in modules:
+        import_module(f"{__name__}.{module}")
+    return bool(modules)
