@@ -77,7 +77,7 @@ def test_a_world_of_one(world):
         ({"world_size": 2}, ValueError, "both rank and world_size"),
         ({"rank": 2, "world_size": 2}, ValueError, "no rank 2"),
         ({"rank": 0, "world_size": 2}, ValueError, "MASTER_ADDR"),
-        ({"store": object()}, NotImplementedError, "init_method"),
+        ({"store": dist.HashStore()}, AssertionError, "rank and world_size"),
         ({"device_id": 0}, ValueError, "accelerator"),
     ],
 )

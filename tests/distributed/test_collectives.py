@@ -338,3 +338,27 @@ def test_forked_workers(rank):
     child.start()
     child.join()
     assert child.exitcode == 0
+
+
+@on_ranks(3)
+def test_each_differentiable_collective_passes_back_its_transpose(rank):
+    """Summed over the ranks, <f(x), y> equals <x, the gradient that y gives>."""
+    fn, size = dist.nn.functional, dist.get_world_size()
+    torch.manual_seed(rank)
+    for call in (
+        fn.all_reduce,
+        lambda x: fn.all_reduce(x, dist.ReduceOp.AVG),
+        lambda x: fn.broadcast(x, 1),
+        lambda x: fn.reduce(x, 1) * (rank == 1),
+        lambda x: torch.stack(fn.all_gather(x)),
+        lambda x: torch.stack(fn.gather(x, 1)),
+        lambda x: fn.scatter(x.unbind(), 1),
+        lambda x: fn.reduce_scatter(x.new_empty(2), x.unbind()),
+        lambda x: torch.stack(fn.all_to_all([x.new_empty(2) for _ in x], x.unbind())),
+        lambda x: fn.all_to_all_single(torch.empty_like(x), x),
+    ):
+        result = call(x := torch.randn(size, 2, dtype=torch.float64, requires_grad=True))
+        result.backward(y := torch.randn_like(result))
+        dist.all_reduce(sides := torch.stack([(result * y).sum(), (x * x.grad).sum()]).detach())
+        assert sides[0] != 0 and torch.isclose(*sides)
+    assert [each.item() for each in fn.all_gather(torch.tensor(rank))] == list(range(size))

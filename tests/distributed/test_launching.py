@@ -22,7 +22,11 @@ import torch, torch.distributed as dist
 from torch.distributed.elastic.multiprocessing.errors import record
 
 def work(rank, mode, url=None):
-    dist.init_process_group("gloo", url, rank=rank, world_size=2)
+    if url == "store":
+        store = dist.TCPStore("localhost", int(os.environ["MASTER_PORT"]), 2, rank == 0)
+        dist.init_process_group("gloo", store=dist.PrefixStore("job", store), rank=rank, world_size=2)
+    else:
+        dist.init_process_group("gloo", url, rank=rank, world_size=2)
     dist.all_reduce(total := torch.tensor(rank + 1))
     names = "RANK LOCAL_RANK WORLD_SIZE LOCAL_WORLD_SIZE OMP_NUM_THREADS MASTER_ADDR".split()
     files = [line for line in open("/proc/self/maps") if "/dev/shm" in line and "(deleted)" not in line]
@@ -75,6 +79,7 @@ JOBS = {
     "mpiexec raise": [*MPIEXEC, "raise"],
     "mpiexec return": [*MPIEXEC, "return"],
     "spawn": [*RUN, "program.py", "spawn", "succeed"],
+    "store": [*RUN, "program.py", "fork", "succeed", "store"],
     "fork die": [*RUN, "program.py", "fork", "die", "file://rendezvous"],
     "example": [*RUN, "--nproc=2", str(ROOT / "examples/train_distributed.py"), "--epochs", "2"],
 }
@@ -160,8 +165,9 @@ def test_a_failure_ends_the_whole_job(ended, name, status, messages):
     assert job.left == job.listening == []
 
 
-def test_ranks_that_a_program_starts_meet_by_themselves(ended):
-    job = ended("spawn")
+@pytest.mark.parametrize("name", ["spawn", "store"])
+def test_ranks_that_a_program_starts_meet_by_themselves(ended, name):
+    job = ended(name)
     assert (job.status, job.err, job.out.count("sum 3"), job.left) == (0, "", 2, [])
 
 

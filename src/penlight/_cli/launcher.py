@@ -1,4 +1,4 @@
-"""`penlight run --nproc N`: starts the ranks of a job on this machine, and ends them together.
+"""Starts this machine's ranks of a job, and ends them together: for `penlight run --nproc N` and torchrun.
 
 Each rank leads a process group, so that what it has started ends with it. The ranks find each other by
 themselves, from the variables that torchrun would set.
@@ -12,8 +12,10 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from penlight._cli import UsageError
 from penlight._cli.ranks import share_cores
@@ -23,6 +25,12 @@ GRACE_SECONDS = 5.0  # between asking the ranks to stop and killing them
 POLL_SECONDS = 0.02
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 STAND_DOWN = b"done"
+
+
+class Outcome(NamedTuple):
+    status: int = 0
+    cause: str = ""
+    is_final: bool = False  # whether the job is not to be started again
 
 
 def _signal_groups(groups: list[int], number: int) -> list[int]:
@@ -35,8 +43,8 @@ def _signal_groups(groups: list[int], number: int) -> list[int]:
     return alive
 
 
-def _stop(groups: list[int], number: int, be_patient: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + GRACE_SECONDS
+def _stop(groups: list[int], number: int, be_patient: Callable[[], bool], grace: float) -> None:
+    deadline = time.monotonic() + grace
     groups = _signal_groups(groups, number)
     while groups and be_patient() and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
@@ -52,30 +60,38 @@ def _start_guard() -> tuple[int, int]:
         return pid, writer
     try:
         os.setsid()
-        os.close(writer)
-        with open(reader, "rb") as pipe:
+        os.dup2(reader, 0)
+        os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # other machines wait for the launcher's sockets to close
+        with open(0, "rb") as pipe:
             words = pipe.read().split()
         if STAND_DOWN not in words:
-            _stop(list(map(int, words)), signal.SIGTERM, lambda: True)
+            _stop(list(map(int, words)), signal.SIGTERM, lambda: True, GRACE_SECONDS)
     finally:
         os._exit(0)
 
 
-def _environment(rank: int, count: int, port: int) -> dict[str, str]:
-    ours = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": count, "LOCAL_WORLD_SIZE": count}
-    ours |= {"GROUP_RANK": 0, "GROUP_WORLD_SIZE": 1, "ROLE_RANK": rank, "ROLE_WORLD_SIZE": count}
-    ours |= {
-        "TORCHELASTIC_RUN_ID": os.getpid(),
-        "TORCHELASTIC_RESTART_COUNT": 0,
-        "TORCHELASTIC_MAX_RESTARTS": 0,
-    }
+def environments(sizes: list[int], node: int, host: str, port: int, **extra: object) -> list[dict[str, str]]:
+    """The variables of each rank on one of the machines, which have these numbers of ranks."""
     inherited = {  # under an MPI launcher too, this job is one of its own
         name: value
         for name, value in os.environ.items()
         if not name.startswith(("PMI_", "PMIX_", "OMPI_COMM_"))
     }
-    address = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
-    return inherited | address | {name: str(value) for name, value in ours.items()}
+    shared: dict[str, object] = {"MASTER_ADDR": host, "MASTER_PORT": port, "LOCAL_WORLD_SIZE": sizes[node]}
+    shared |= {"WORLD_SIZE": sum(sizes), "ROLE_WORLD_SIZE": sum(sizes), "ROLE_NAME": "default"}
+    shared |= {"GROUP_RANK": node, "GROUP_WORLD_SIZE": len(sizes), "TORCHELASTIC_RUN_ID": os.getpid()}
+    shared |= {"TORCHELASTIC_RESTART_COUNT": 0, "TORCHELASTIC_MAX_RESTARTS": 0, **extra}
+    first = sum(sizes[:node])
+    own = ({"LOCAL_RANK": at, "RANK": first + at, "ROLE_RANK": first + at} for at in range(sizes[node]))
+    return [inherited | {name: str(value) for name, value in {**shared, **each}.items()} for each in own]
+
+
+@contextlib.contextmanager
+def free_port() -> Iterator[int]:
+    with socket.socket() as reserved:  # bound but not listening, it keeps the port for rank 0
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
 
 
 def _exit_code(pid: int) -> int | None:
@@ -84,33 +100,62 @@ def _exit_code(pid: int) -> int | None:
     return end and (end.si_status if end.si_code == os.CLD_EXITED else -end.si_status)
 
 
-def _supervise(ranks: list[subprocess.Popen[bytes]], signals: list[int]) -> int:
-    """Waits for every rank to succeed, or else for a failure or a signal, and stops them all."""
-    while True:
-        codes = [_exit_code(rank.pid) for rank in ranks]
-        if all(code == 0 for code in codes):
-            return max(rank.wait() for rank in ranks)
-        if signals or any(codes):
-            break
-        time.sleep(POLL_SECONDS)
-    if signals:
-        number, status = signals[0], 128 + signals[0]
-        cause = f"got {signal.Signals(number).name}"
-    else:
-        culprit, code = next((at, code) for at, code in enumerate(codes) if code)
-        number, status = signal.SIGTERM, code if code > 0 else 128 - code
-        cause = f"rank {culprit} {describe_exit(code)}"
+class Ranks(contextlib.ExitStack):
+    """Within the block, signals are noted for `wait`. No rank is running after it."""
 
-    def be_patient() -> bool:
-        for rank in ranks:
-            rank.poll()
-        return len(signals) < 2
+    def __init__(self, grace: float = GRACE_SECONDS) -> None:
+        super().__init__()
+        self._grace = grace
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._signals: list[int] = []
 
-    _stop([rank.pid for rank in ranks], number, be_patient)
-    for rank in ranks:
-        rank.wait()
-    print(f"penlight run: {cause}, so the job was stopped", file=sys.stderr)
-    return status
+    def __enter__(self) -> Ranks:
+        guard, self._pipe = _start_guard()
+        self.callback(os.waitpid, guard, 0)
+        self.callback(os.close, self._pipe)
+        self.callback(os.write, self._pipe, STAND_DOWN)
+        for number in STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                before = signal.signal(number, lambda number, frame: self._signals.append(number))
+                self.callback(signal.signal, number, before)
+        self.callback(self._stop)
+        return self
+
+    def start(self, command: list[str], env: Mapping[str, str], **streams: Any) -> subprocess.Popen[bytes]:
+        def enlist() -> None:
+            os.write(self._pipe, b"%d\n" % os.getpid())
+
+        process = subprocess.Popen(command, env=env, start_new_session=True, preexec_fn=enlist, **streams)
+        return self._processes.setdefault(env["RANK"], process)
+
+    def wait(self, elsewhere: Callable[[bool], Outcome | None] | None = None) -> Outcome:
+        """Until every rank succeeds, or a failure or a signal comes.
+
+        `elsewhere` is told whether all the ranks here have succeeded, and gives the outcome if it can.
+        """
+        while not self._signals:
+            codes = {rank: _exit_code(process.pid) for rank, process in self._processes.items()}
+            for rank, code in codes.items():
+                if code:
+                    return Outcome(code if code > 0 else 128 - code, f"rank {rank} {describe_exit(code)}")
+            is_done = None not in codes.values()
+            if outcome := elsewhere(is_done) if elsewhere else Outcome() if is_done else None:
+                while not outcome.status and self._processes:  # what they have left running may go on
+                    self._processes.popitem()[1].wait()
+                return outcome
+            time.sleep(POLL_SECONDS)
+        return Outcome(128 + self._signals[0], f"got {signal.Signals(self._signals[0]).name}", True)
+
+    def _stop(self) -> None:
+        def be_patient() -> bool:
+            for process in self._processes.values():
+                process.poll()
+            return len(self._signals) < 2
+
+        groups = [process.pid for process in self._processes.values()]
+        _stop(groups, self._signals[0] if self._signals else signal.SIGTERM, be_patient, self._grace)
+        for process in self._processes.values():
+            process.wait()
 
 
 def launch(count: int, command: list[str]) -> int:
@@ -122,27 +167,10 @@ def launch(count: int, command: list[str]) -> int:
     except RuntimeError as error:
         raise UsageError(f"--nproc: {error}") from None
     share_cores(count)
-    guard, pipe = _start_guard()
-    signals: list[int] = []
-    for number in STOP_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda number, frame: signals.append(number))
-
-    def enlist() -> None:
-        os.write(pipe, b"%d\n" % os.getpid())
-
-    with socket.socket() as reserved:  # bound but not listening, it keeps the port for rank 0
-        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reserved.bind(("127.0.0.1", 0))
-        port = reserved.getsockname()[1]
-        ranks = [
-            subprocess.Popen(
-                command, env=_environment(rank, count, port), start_new_session=True, preexec_fn=enlist
-            )
-            for rank in range(count)
-        ]
-        status = _supervise(ranks, signals)
-    os.write(pipe, STAND_DOWN)
-    os.close(pipe)
-    os.waitpid(guard, 0)
+    with Ranks() as ranks, free_port() as port:
+        for env in environments([count], 0, "127.0.0.1", port):
+            ranks.start(command, env)
+        status, cause, _ = ranks.wait()
+    if status:
+        print(f"penlight run: {cause}, so the job was stopped", file=sys.stderr)
     return status

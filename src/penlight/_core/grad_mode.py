@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 from penlight import _C
 
@@ -22,7 +22,49 @@ def _restore(state: State) -> None:
     _C.set_inference_mode(state[1])
 
 
-class _Mode:
+class _DecoratorContextManager:
+    """A context manager that also decorates. Libraries derive from it, through `utils._contextlib`."""
+
+    def __enter__(self) -> None:
+        raise NotImplementedError
+
+    def __exit__(self, *exception: object) -> None:
+        raise NotImplementedError
+
+    def clone(self) -> Self:
+        """A fresh one, for one call of a decorated function."""
+        return type(self)()
+
+    def _call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        with self.clone():
+            return function(*args, **kwargs)
+
+    def _drive(self, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """Runs each step of a generator in the mode, and leaves the caller's alone between them."""
+        resume: Callable[[Any], Any] = generator.send
+        message = None
+        while True:
+            try:
+                produced = self._call(resume, message)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                resume, message = generator.send, (yield produced)
+            except BaseException as error:
+                resume, message = generator.throw, error
+
+    def __call__(self, function: F) -> F:
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            return self._call(function, *args, **kwargs)
+
+        def stepwise(*args: Any, **kwargs: Any) -> Any:
+            return (yield from self._drive(function(*args, **kwargs)))
+
+        flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
+        return cast(F, functools.wraps(function)(stepwise if flags & _GENERATOR_FLAG else plain))
+
+
+class _Mode(_DecoratorContextManager):
     gradients: bool
     inference: bool | None = None  # None leaves it as it is
 
@@ -53,29 +95,10 @@ class _Mode:
         finally:
             _restore(outer)
 
-    def _drive(self, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        """Runs each step of a generator in the mode, and leaves the caller's alone between them."""
-        resume: Callable[[Any], Any] = generator.send
-        message = None
-        while True:
-            try:
-                produced = self._call(resume, message)
-            except StopIteration as stop:
-                return stop.value
-            try:
-                resume, message = generator.send, (yield produced)
-            except BaseException as error:
-                resume, message = generator.throw, error
-
-    def __call__(self, function: F) -> F:
-        def plain(*args: Any, **kwargs: Any) -> Any:
-            return self._call(function, *args, **kwargs)
-
-        def stepwise(*args: Any, **kwargs: Any) -> Any:
-            return (yield from self._drive(function(*args, **kwargs)))
-
-        flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
-        return cast(F, functools.wraps(function)(stepwise if flags & _GENERATOR_FLAG else plain))
+    def clone(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _outer=[], _at_creation=None)
+        return twin
 
 
 class no_grad(_Mode):

@@ -5,7 +5,15 @@ from __future__ import annotations
 from penlight import profiler
 from penlight.profiler import EventList, FunctionEvent, FunctionEventAvg, record_function
 
-__all__ = ["EventList", "FunctionEvent", "FunctionEventAvg", "profile", "record_function"]
+__all__ = [
+    "EventList",
+    "FunctionEvent",
+    "FunctionEventAvg",
+    "emit_itt",
+    "emit_nvtx",
+    "profile",
+    "record_function",
+]
 
 
 class profile(profiler.profile):
@@ -51,3 +59,21 @@ class profile(profiler.profile):
 
     def __str__(self) -> str:
         return self.table() if self._has_recorded else repr(self)
+
+
+class emit_nvtx:
+    """Would mark each op for NVIDIA's profiler. Programs enter it with `enabled=False`, which works."""
+
+    def __init__(self, enabled: bool = True, record_shapes: bool = False) -> None:
+        self.enabled, self.record_shapes = enabled, record_shapes
+
+    def __enter__(self) -> None:
+        if self.enabled:
+            raise NotImplementedError(f"penlight has no marks for {type(self).__name__}; use torch.profiler")
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+
+class emit_itt(emit_nvtx):
+    """The same for Intel's."""

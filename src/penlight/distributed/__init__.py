@@ -54,6 +54,8 @@ from penlight.distributed._setup import (
     new_subgroups,
     new_subgroups_by_enumeration,
 )
+from penlight.distributed._stores import FileStore, HashStore, PrefixStore, Store
+from penlight.distributed._tcp_store import TCPStore
 from penlight.distributed._types import (
     Backend,
     DistBackendError,
@@ -62,6 +64,7 @@ from penlight.distributed._types import (
     DistStoreError,
     ReduceOp,
     default_pg_timeout,
+    get_default_backend_for_device,
     is_available,
     is_backend_available,
     is_gloo_available,

@@ -14,6 +14,7 @@ from urllib.parse import SplitResult
 
 from penlight.distributed import _work
 from penlight.distributed._rendezvous import Meeting, meet
+from penlight.distributed._stores import Store
 
 # A rank that is done keeps its last messages moving for LINGER_SECONDS. The others take longer than that to
 # miss it, so that a launcher sees the failure that came first.
@@ -101,7 +102,7 @@ def _outlive_no_error() -> None:
 class Job:
     """All the ranks. MPI starts once in a process, so this outlives `destroy_process_group`."""
 
-    def __init__(self, url: SplitResult | None, rank: int, size: int, seconds: float) -> None:
+    def __init__(self, url: SplitResult | Store | None, rank: int, size: int, seconds: float) -> None:
         """The ranks meet at `url`, or without one through the launcher that started them."""
         self.mpi = mpi = _load_mpi()
         self._is_ours = not mpi.Is_initialized()

@@ -1,4 +1,4 @@
-"""How ranks that no MPI launcher started find each other: at rank 0's address, or through a file."""
+"""How ranks that no MPI launcher started find each other: at rank 0's address, or through a file or store."""
 
 from __future__ import annotations
 
@@ -12,9 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import SplitResult
 
+from penlight.distributed._listening import RETRY_SECONDS, connect, listen, spans_machines
+from penlight.distributed._stores import PrefixStore, Store
+from penlight.distributed._tcp_store import TCPStore
 from penlight.distributed._types import DistNetworkError, DistStoreError
 
-RETRY_SECONDS = 0.02
+LOOPBACK = "127.0.0.1"
+NOTICE_KEY = "penlight/rank 0"
 SERVER = os.path.join(os.path.dirname(__file__), "_pmi_server.py")
 
 
@@ -41,15 +45,6 @@ def _address(url: SplitResult) -> tuple[str, int]:
     return host, int(port)
 
 
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        choices = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        family, *_, address = min(choices, key=lambda choice: choice[0] != socket.AF_INET)
-        return socket.create_server(address, family=family, backlog=socket.SOMAXCONN)
-    except OSError as error:
-        raise DistNetworkError(f"rank 0 cannot listen on {host}:{port}: {error}") from None
-
-
 def _start_server(listener: socket.socket, size: int) -> None:
     os.posix_spawn(
         sys.executable,
@@ -61,24 +56,6 @@ def _start_server(listener: socket.socket, size: int) -> None:
         ],
         setsigmask=[signal.SIGINT, signal.SIGTERM, signal.SIGHUP],  # it outlives the ranks, to tidy up
     )
-
-
-def _published_address(file: Path) -> tuple[str, int]:
-    host, port = file.read_text().split()
-    if host != socket.gethostname():
-        raise DistNetworkError(f"file:// joins ranks on one machine, but rank 0 is on {host}; use tcp://")
-    return "127.0.0.1", int(port)
-
-
-def _connect(place: tuple[str, int] | Path, deadline: float) -> socket.socket:
-    while True:
-        try:
-            address = _published_address(place) if isinstance(place, Path) else place
-            return socket.create_connection(address, max(deadline - time.monotonic(), RETRY_SECONDS))
-        except (OSError, ValueError) as error:  # rank 0 may not be there yet
-            if time.monotonic() > deadline:
-                raise DistNetworkError(f"timed out looking for rank 0 at {place}: {error}") from None
-        time.sleep(RETRY_SECONDS)
 
 
 def _await_start(news: socket.socket, size: int, deadline: float) -> int:
@@ -96,19 +73,45 @@ def _await_start(news: socket.socket, size: int, deadline: float) -> int:
     return int(rest)
 
 
-def meet(url: SplitResult, rank: int, size: int, seconds: float) -> Meeting:
+def _read_notice(place: Path | Store) -> tuple[str, int]:
+    text = place.read_text() if isinstance(place, Path) else place._ask("peek", NOTICE_KEY) or ""
+    machine, host, port = text.split()
+    if host == LOOPBACK and machine != socket.gethostname():
+        raise DistNetworkError(f"rank 0 is on {machine}, and listens on loopback; use tcp:// or a TCPStore")
+    return host, int(port)
+
+
+def _post_notice(place: Path | Store, at_end: contextlib.ExitStack) -> socket.socket:
+    """Listens on a free port, and leaves its address where the other ranks will look."""
+    store = place
+    while isinstance(store, PrefixStore):
+        store = store.underlying_store
+    host = store.host if isinstance(store, TCPStore) else LOOPBACK
+    listener = at_end.enter_context(listen(host, 0, spans_machines()))
+    notice = f"{socket.gethostname()} {host} {listener.getsockname()[1]}\n"
+    if isinstance(place, Path):
+        place.write_text(notice)
+        at_end.callback(place.unlink, missing_ok=True)
+    else:
+        place.set(NOTICE_KEY, notice)
+    return listener
+
+
+def meet(url: SplitResult | Store, rank: int, size: int, seconds: float) -> Meeting:
     """Returns once all the ranks have called it."""
     deadline = time.monotonic() + seconds
-    place = Path(url.netloc + url.path) if url.scheme == "file" else _address(url)
     with contextlib.ExitStack() as on_failure, contextlib.ExitStack() as at_end:
-        if rank == 0:
-            listener = at_end.enter_context(
-                _listen(*(("127.0.0.1", 0) if isinstance(place, Path) else place))
-            )
-            if isinstance(place, Path):
-                place.write_text(f"{socket.gethostname()} {listener.getsockname()[1]}\n")
-                at_end.callback(place.unlink, missing_ok=True)
-        news = on_failure.enter_context(_connect(place, deadline))
+        if isinstance(url, Store) or url.scheme == "file":
+            place = url if isinstance(url, Store) else Path(url.netloc + url.path)
+            if rank == 0:
+                listener = _post_notice(place, at_end)
+            news = connect(lambda: _read_notice(place), deadline, f"rank 0 at {place}")
+        else:
+            host, port = _address(url)
+            if rank == 0:
+                listener = at_end.enter_context(listen(host, port, spans_machines()))
+            news = connect(lambda: (host, port), deadline, f"rank 0 at {host}:{port}")
+        on_failure.enter_context(news)
         address = news.getpeername()[:2]
         news.sendall(f"join {rank} {size} {socket.gethostname()}\n".encode())
         if rank == 0:  # only now, so that the server always has a rank whose end it can see

@@ -13,11 +13,13 @@ from penlight._core.value_types import DeviceLike, device
 from penlight.distributed import _work
 from penlight.distributed._channel import Channel
 from penlight.distributed._groups import Group, GroupMember, ProcessGroup, resolve
+from penlight.distributed._stores import Store
 from penlight.distributed._types import Backend, default_pg_timeout, require_extra, seconds_of
 
 _groups: list[ProcessGroup] = []
 _founder: ProcessGroup | None = None  # carries the notes by which ranks agree to make a group
 _group_count = 0
+_store: Store | None = None  # the other ranks may still be using a server that the program has let go of
 
 
 def _backend(name: str | None, default: str) -> Backend:
@@ -50,7 +52,9 @@ def _setting(given: int, url: SplitResult, name: str, slurm_name: str) -> int | 
     return int(text) if text else None
 
 
-def _join(url: SplitResult, rank: int | None, size: int | None, seconds: float) -> ProcessGroup | None:
+def _join(
+    url: SplitResult, store: Store | None, rank: int | None, size: int | None, seconds: float
+) -> ProcessGroup | None:
     """Starts MPI if it has not been started, and returns the founder, or None for a world of one."""
     global _founder
     from penlight.distributed import _job
@@ -69,7 +73,7 @@ def _join(url: SplitResult, rank: int | None, size: int | None, seconds: float) 
     if size == 1:
         return None
     if _founder is None:
-        job = _job.Job(None if is_launched else url, rank or 0, size or 0, seconds)
+        job = _job.Job(None if is_launched else store or url, rank or 0, size or 0, seconds)
         channel = Channel(range(job.size), job.rank, job, job.comm)
         _founder = ProcessGroup(channel, Backend(Backend.MPI), seconds, "", "")
     if is_launched and place is not None:
@@ -110,7 +114,7 @@ def init_process_group(
     timeout: timedelta | None = None,
     world_size: int = -1,
     rank: int = -1,
-    store: Any = None,
+    store: Store | None = None,
     group_name: str = "",
     pg_options: Any = None,
     device_id: DeviceLike | None = None,
@@ -118,23 +122,26 @@ def init_process_group(
     """Joins the job, and returns once every rank has. A process that nothing calls a rank is a world of one.
 
     Ranks that `mpiexec` or `srun` started find each other through it. Others meet at `init_method`: `env://`
-    (the default: MASTER_ADDR and MASTER_PORT), `tcp://HOST:PORT` or `file://PATH`. `timeout` bounds the
-    meeting, and each later operation.
+    (the default: MASTER_ADDR and MASTER_PORT), `tcp://HOST:PORT` or `file://PATH`, or else through `store`.
+    `timeout` bounds the meeting, and each later operation.
     """
-    global _group_count
+    global _group_count, _store
     require_extra()
     if GroupMember.WORLD is not None:
         raise ValueError("the default process group exists already; call destroy_process_group first")
     chosen = _backend(backend, Backend.GLOO)
     seconds = seconds_of(timeout) or default_pg_timeout.total_seconds()
     _refuse_options(pg_options, device_id)
-    if store is not None:
-        raise NotImplementedError("penlight has no key-value stores; pass init_method instead of store")
+    if store is not None and (init_method is not None or rank < 0 or world_size < 1):
+        raise AssertionError("a store takes the place of init_method, and needs both rank and world_size")
+    if not isinstance(store, Store | None):
+        raise TypeError(f"store must be a TCPStore, FileStore, HashStore or PrefixStore, but got {store!r}")
     url = urlsplit(init_method or "env://")
     if url.scheme not in ("env", "tcp", "file"):
         raise RuntimeError(f"init_method must begin with env://, tcp:// or file://, but is {init_method!r}")
     size = _setting(world_size, url, "world_size", "SLURM_STEP_NUM_TASKS")
-    founder = _join(url, _setting(rank, url, "rank", "SLURM_PROCID"), size, seconds)
+    _store = store
+    founder = _join(url, store, _setting(rank, url, "rank", "SLURM_PROCID"), size, seconds)
     _group_count = 0
     ranks = list(range(1 if founder is None else founder.size()))
     GroupMember.WORLD = _make_group(ranks, chosen, seconds, "default_pg")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from datetime import timedelta
 from importlib.util import find_spec
+from typing import ClassVar
 
 default_pg_timeout = timedelta(minutes=30)
 
@@ -38,10 +39,14 @@ class ReduceOp(enum.Enum):
     BXOR = 7
 
 
+ReduceOp.RedOpType = ReduceOp  # type: ignore[attr-defined]  # in PyTorch, the type of the members
+
+
 class Backend(str):
     """A backend's name, in lower case. `gloo` and `mpi` are both carried by MPI."""
 
     UNDEFINED, GLOO, MPI, NCCL, UCC, XCCL = "undefined", "gloo", "mpi", "nccl", "ucc", "xccl"
+    default_device_backend_map: ClassVar[dict[str, str]] = {"cpu": GLOO}
 
     def __new__(cls, name: str) -> Backend:
         if not isinstance(name, str):
@@ -67,6 +72,14 @@ def is_available() -> bool:
 def is_backend_available(backend: str) -> bool:
     """Whether `init_process_group` can use this backend."""
     return backend.lower() in (Backend.GLOO, Backend.MPI) and is_available()
+
+
+def get_default_backend_for_device(device: object) -> str:
+    """`gloo`, for the CPU."""
+    kind = str(device).partition(":")[0]
+    if kind not in Backend.default_device_backend_map:
+        raise ValueError(f"collectives run only on the CPU, so there is no backend for {device}")
+    return Backend.default_device_backend_map[kind]
 
 
 def is_gloo_available() -> bool:
