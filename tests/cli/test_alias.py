@@ -164,6 +164,61 @@ except RuntimeError as error:
     assert "PyTorch is already imported" in python("-c", code).stdout
 
 
+@pytest.fixture
+def library(tmp_path, monkeypatch):
+    """Writes an installed package `wary`, in a Python that has no `torch`."""
+    site = tmp_path / "libraries"
+    (site / "wary-1.dist-info").mkdir(parents=True)
+    (site / "wary-1.dist-info/METADATA").write_text("Name: wary\nVersion: 1\n")
+    (site / "wary-1.dist-info/top_level.txt").write_text("wary\n")
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    opening = "import functools, importlib.util\nlook = lambda: bool(importlib.util.find_spec('torch'))\n"
+    return lambda source: (site / "wary.py").write_text(opening + source)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "TORCH_AVAILABLE = look()",
+        "_has_torch = look()",
+        "is_torch_available = functools.cache(look); is_torch_available()",
+    ],
+)
+def test_install_refuses_once_a_library_has_found_no_torch(python, library, source):
+    library(source)
+    code = """
+import os, sys, wary, penlight
+before = list(sys.path), list(sys.meta_path), dict(os.environ)
+try:
+    penlight.install_as_torch()
+except RuntimeError as error:
+    assert "torch" not in sys.modules and before == (sys.path, sys.meta_path, dict(os.environ))
+    print(error)
+"""
+    assert "wary found no `torch`" in python("-c", code).stdout
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "is_torch_available = functools.cache(look); has_torch_xla = False",
+        f"if not (HAS_TORCH := look()): {INSTALL}",
+    ],
+)
+def test_install_follows_a_library_that_has_not_given_up(python, library, tmp_path, source):
+    library(source)
+    (tmp_path / "settings.py").write_text("has_torch = False")
+    result = python("-c", f"import wary, settings\n{INSTALL}import torch; print(torch is penlight)")
+    assert result.stdout == "True\n", result.stderr
+
+
+def test_info_names_the_installed_torch(penlight_command, tmp_path, monkeypatch):
+    said = penlight_command("run", "-m", "penlight", "info").stdout
+    assert f"\ntorch: PyTorch 1.0 in {tmp_path / 'site'}; " in said
+    monkeypatch.delenv("PYTHONPATH")
+    assert "\ntorch: none; " in penlight_command("info").stdout
+
+
 def test_kernels_for_libtorch_are_not_fetched(aliased, monkeypatch):
     code = "import os, torch; print(os.environ['USE_HUB_KERNELS'])"
     monkeypatch.delenv("USE_HUB_KERNELS", raising=False)

@@ -1,6 +1,7 @@
 """`penlight run` starts a program exactly as Python does."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -35,6 +36,51 @@ def test_program_sees_what_python_gives_it(python, penlight_command, tmp_path, p
     expected = python(*arguments, input=REPORT)
     assert json.loads(expected.stdout)[0][1:] == arguments[len(program) :]
     assert outcome(penlight_command("run", *arguments, input=REPORT)) == outcome(expected)
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    """Puts a file on PATH as the command `serve`."""
+    path = tmp_path / "bin/serve"
+    path.parent.mkdir()
+    monkeypatch.setenv("PATH", str(path.parent), prepend=os.pathsep)
+
+    def write(first_lines):
+        path.write_text(f"{first_lines}\nimport sys, torch\nprint(torch.ones(1).sum().item(), *sys.argv)")
+        path.chmod(0o755)
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("first_lines", "options"),
+    [
+        ("#!/usr/bin/env python3", []),
+        ("#!/usr/bin/env python3", ["--profile", "-X", "utf8"]),
+        ("#!/bin/sh\n'''exec' '/a b/python' \"$0\" \"$@\"\n' '''", ["-u"]),
+    ],
+)
+def test_console_script(penlight_command, command, tmp_path, first_lines, options):
+    (tmp_path / "serve").mkdir()  # as a tool's folder of logs is often named
+    path = command(first_lines)
+    result = penlight_command("run", *options, "serve", "-c", "serve")
+    assert result.stdout.splitlines()[:1] == [f"1.0 {path} -c serve"], result.stderr
+
+
+@pytest.mark.parametrize("file", ["serve", "serve/__main__.py"])
+def test_local_program_comes_before_a_command(penlight_command, command, tmp_path, file):
+    command("#!/usr/bin/env python3")
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).write_text("print('local')")
+    assert penlight_command("run", "serve").stdout == "local\n"
+
+
+def test_command_in_another_language_is_refused(penlight_command, command):
+    path = command("#!/bin/sh\nset -e")
+    result = penlight_command("run", "serve")
+    assert result.returncode == 2
+    assert f"{path} is not a Python script" in result.stderr
 
 
 def test_interpreter_flags_are_kept(python):
@@ -115,7 +161,7 @@ def test_help(penlight_command, command):
 
 def test_info(penlight_command, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert penlight_command("info").stdout.splitlines() == [
+    assert penlight_command("info").stdout.splitlines()[:3] == [
         f"version: {penlight.version.penlight}",
         f"instruction set: {penlight._C.instruction_set}",
         "threads: 1",

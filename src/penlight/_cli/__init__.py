@@ -13,7 +13,7 @@ COMMANDS = {
     "check": "list the PyTorch names in a program that penlight lacks, without running it",
     "demo": "train a character model on English text, in about a minute",
     "inspect": "list a checkpoint's tensors without loading them",
-    "info": "print the version, the instruction set and the number of threads",
+    "info": "print the version, the instruction set, the threads and which `torch` is installed",
 }
 BAD_USAGE = 2
 INTERRUPTED = 130  # what a shell reports after SIGINT

@@ -15,8 +15,10 @@ USAGE = """\
 usage: penlight run [OPTIONS] [PYTHON FLAGS] script.py [ARGS]
        penlight run [OPTIONS] [PYTHON FLAGS] -m module [ARGS]
        penlight run [OPTIONS] [PYTHON FLAGS] -c code [ARGS]
+       penlight run [OPTIONS] [PYTHON FLAGS] command [ARGS]
 
 Runs the program as `python` would, with `torch` meaning penlight there and in its child processes.
+A command is one that a Python package installed, such as pytest or gunicorn.
 
   --nproc N  start N ranks of the program on this machine, for torch.distributed
   --profile  at the end, print the time in each op and the hidden layout copies"""
@@ -43,6 +45,32 @@ def split_command(arguments: list[str]) -> tuple[list[str], list[str]]:
     return flags, []
 
 
+def _console_script(name: str) -> str:
+    """The file behind a command. This Python's own come first, since its environment may not be active."""
+    import shutil
+    import sysconfig
+
+    path = shutil.which(name, path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]))
+    if path is None:
+        return name  # Python says that there is no such file
+    with open(path, "rb") as file:
+        opening = file.read(4096).split(b"\n")[:2]  # installers put a long path on the second line
+    if not (opening[0].startswith(b"#!") and any(b"python" in line for line in opening)):
+        raise UsageError(f"there is no file {name!r} here, and the command {path} is not a Python script")
+    return path
+
+
+def located(arguments: list[str]) -> list[str]:
+    """Puts a command's file in place of its name, unless Python itself could run something of that name."""
+    program = split_command(arguments)[1]
+    name = program[0] if program else "-"
+    if name.startswith("-") or os.path.dirname(name) or name.endswith(".py"):
+        return arguments
+    if os.path.isfile(name) or os.path.isfile(os.path.join(name, "__main__.py")):
+        return arguments
+    return [*arguments[: -len(program)], _console_script(name), *program[1:]]
+
+
 def profiled(arguments: list[str]) -> list[str]:
     flags, program = split_command(arguments)
     if not program or program[0] == "-" or program in (["-m"], ["-c"]):
@@ -57,13 +85,14 @@ def main(arguments: list[str]) -> int:
     if arguments[0] in ("-h", "--help"):
         print(USAGE)
         return 0
+    arguments = located(arguments)
     if arguments[0] == "--profile":
         arguments = profiled(arguments[1:])
     command = [*split_command(sys.orig_argv[1:])[0], *arguments]
     if {"-E", "-I"} & set(split_command(command)[0]):
         raise UsageError(
             "Python's -E and -I flags ignore PYTHONPATH, which is how `torch` comes to mean penlight; "
-            "use -P and -s instead, or call penlight.install_as_torch() in the program"
+            "use -P and -s instead, or install the repository's alias/ folder and start Python directly"
         )
     export_to_children()
     if count is not None:
