@@ -110,7 +110,7 @@ SANITIZED = env LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -pr
 sanitize: .venv-sanitize/built  ## run the tests under AddressSanitizer and UBSan
 	$(call test-with,$(SANITIZED))
 
-check-install: .venv/has-dev  ## install from a git URL and from the source archive, outside the checkout
+check-install: .venv/has-dev  ## install penlight, the alias and libraries into fresh environments, by pip and uv
 	tools/check-install $(PY)
 
 clean:  ## remove the environments, the build and the recorded answers

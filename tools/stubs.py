@@ -104,6 +104,9 @@ def render_package() -> str:
         is_private = name.startswith("_") and not name.endswith("__")
         if name in PRIVATE_MODULES or not (is_private or name == "__main__" or name in EXPORTS["torch"]):
             homes.setdefault(name, "penlight")
+    for name in [name for name in homes if name.endswith("Tensor") and name != "Tensor"]:
+        del homes[name]  # FloatTensor and its like are made at run time, but programs annotate with them
+        values.append(f"class {name}(Tensor): ...")
     imports = sorted(f"from {home} import {name} as {name}" for name, home in homes.items())
     header = [HEADER.splitlines()[0], "from typing import Any", "", "from penlight._stubs.torch import *"]
     return "\n".join([*header, *imports, "", *values, ""])

@@ -7,6 +7,7 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 from penlight import _C as _C
+from penlight import __config__ as __config__
 from penlight import _dynamo as _dynamo
 from penlight import accelerator as accelerator
 from penlight import amp as amp
@@ -22,6 +23,7 @@ from penlight import export as export
 from penlight import fft as fft
 from penlight import func as func
 from penlight import futures as futures
+from penlight import fx as fx
 from penlight import hub as hub
 from penlight import jit as jit
 from penlight import library as library
@@ -174,16 +176,6 @@ from penlight._core.value_types import layout as layout
 from penlight._core.value_types import memory_format as memory_format
 from penlight._core.value_types import preserve_format as preserve_format
 from penlight._core.value_types import strided as strided
-from penlight._ops.creation.legacy_types import BFloat16Tensor as BFloat16Tensor
-from penlight._ops.creation.legacy_types import BoolTensor as BoolTensor
-from penlight._ops.creation.legacy_types import ByteTensor as ByteTensor
-from penlight._ops.creation.legacy_types import CharTensor as CharTensor
-from penlight._ops.creation.legacy_types import DoubleTensor as DoubleTensor
-from penlight._ops.creation.legacy_types import FloatTensor as FloatTensor
-from penlight._ops.creation.legacy_types import HalfTensor as HalfTensor
-from penlight._ops.creation.legacy_types import IntTensor as IntTensor
-from penlight._ops.creation.legacy_types import LongTensor as LongTensor
-from penlight._ops.creation.legacy_types import ShortTensor as ShortTensor
 from penlight._ops.creation.legacy_types import set_default_tensor_type as set_default_tensor_type
 from penlight._ops.creation.legacy_types import typename as typename
 from penlight._quantized.functions import _make_per_channel_quantized_tensor as _make_per_channel_quantized_tensor
@@ -246,3 +238,13 @@ from penlight.torch_version import __version__ as __version__
 newaxis = None
 torch: Any
 Storage = FloatStorage
+class BoolTensor(Tensor): ...
+class ByteTensor(Tensor): ...
+class CharTensor(Tensor): ...
+class ShortTensor(Tensor): ...
+class IntTensor(Tensor): ...
+class LongTensor(Tensor): ...
+class HalfTensor(Tensor): ...
+class BFloat16Tensor(Tensor): ...
+class FloatTensor(Tensor): ...
+class DoubleTensor(Tensor): ...
