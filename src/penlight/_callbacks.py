@@ -91,6 +91,8 @@ def plain_number(value: Any) -> value_types.Number | None:
     for kind in kinds:
         if isinstance(value, kind):  # type: ignore[arg-type]
             return kind(value)
+    if hasattr(type(value), "__torch_function__"):  # it will be handed the call
+        return None
     if getattr(value, "shape", None) == () and hasattr(value, "item"):
         return value.item()
     return value.__index__() if hasattr(value, "__index__") and not hasattr(value, "shape") else None

@@ -57,13 +57,11 @@ def test_refused_names_raise_when_used():
 def test_import_only_classes_serve_as_types():
     from penlight.distributed.tensor import DTensor
 
-    from penlight.fx import Tracer
-
-    class Mine(Tracer):
+    class Mine(DTensor):
         pass
 
     assert not isinstance(torch.ones(1), DTensor | torch.fx.Proxy)
-    with pytest.raises(NotImplementedError, match="Tracer"):
+    with pytest.raises(NotImplementedError, match="DTensor"):
         Mine()
 
 

@@ -11,13 +11,17 @@ from typing import Any
 import penlight
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import DeviceLike
+from penlight._dispatch.overrides import handle_torch_function, is_tensor_like
 
 Message = Callable[[], str] | None
 
 
-def _assert(condition: Any, message: str) -> None:
+def _assert(condition: Any, message: str) -> Any:
+    if not isinstance(condition, Tensor) and is_tensor_like(condition):  # a proxy of fx
+        return handle_torch_function(_assert, (condition,), condition, message)
     if not condition:
         raise AssertionError(message)
+    return None
 
 
 def _check_with(error_type: type[Exception], cond: bool, message: Message) -> None:

@@ -62,7 +62,7 @@ def _expression(node: Node, root: str, write: Expressions) -> str:
 
 def _summary(node: Node, stride: bool, device: bool) -> str:
     """An annotation such as `: "f32[2, 3]"`, if a pass has recorded the value's shape."""
-    value = node.meta.get("val", node.meta.get("tensor_meta"))
+    value: Any = node.meta.get("val", node.meta.get("tensor_meta"))
     if not (hasattr(value, "shape") and hasattr(value, "dtype")):
         return ""
     kind = str(value.dtype).removeprefix("torch.")
@@ -99,7 +99,7 @@ class CodeGen:
         return []
 
     def _header(self, parameters: dict[Node, str], result: str, write: Expressions, shown: Any) -> str:
-        texts = []
+        texts: list[str] = []
         for node, name in parameters.items():
             stars = node.target[: len(node.target) - len(node.target.lstrip("*"))]
             text = (

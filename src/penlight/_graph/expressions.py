@@ -57,6 +57,8 @@ class Expressions:
 
     def reference(self, value: Any, path: str | None = None) -> str:
         """An object by its path under `torch` if that leads to it, and otherwise as a global."""
+        if isinstance(value, types.MethodType) and isinstance(value.__self__, type):
+            return self.attribute(self.reference(value.__self__), value.__name__)
         root, _, rest = (path := path or public_path(value)).partition(".")
         if root == "torch" and all(map(is_identifier, rest.split("."))):
             try:

@@ -29,6 +29,7 @@ _HOMES = {
     """,
 }
 _FUNCTIONAL_HOME = {name: home for home, names in _HOMES.items() for name in names.split()}
+_RENAMED = {"logsigmoid": "log_sigmoid", "threshold": "_threshold"}
 _TORCH_FUNCTIONAL = """
     atleast_1d atleast_2d atleast_3d block_diag broadcast_tensors cartesian_prod cdist chain_matmul einsum lu
     meshgrid norm split stft tensordot unique unique_consecutive unravel_index
@@ -85,7 +86,7 @@ def printed_path(value: Any) -> str:
     module, _, name = public_path(value).rpartition(".")
     if isinstance(value, _C.Op):
         if module == "torch.nn.functional":
-            module, name = _FUNCTIONAL_HOME.get(name, module), name.replace("logsigmoid", "log_sigmoid")
+            module, name = _FUNCTIONAL_HOME.get(name, module), _RENAMED.get(name, name)
         elif module == "torch" and name in _TORCH_FUNCTIONAL:
             module = "torch.functional"
         elif (family := module.removeprefix("torch.")) in ("linalg", "fft", "special"):

@@ -21,7 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 KINDS = ("placeholder", "get_attr", "call_function", "call_method", "call_module", "output")
 _side_effectful_functions: set[Any] = {operator.setitem, operator.delitem, setattr}
 _CHECKS = ("_assert", "_check", "_functional_assert", "sym_constrain_range")  # how their names start
-_RANDOM = frozenset(
+RANDOM = frozenset(
     f"torch.{name}"
     for name in "bernoulli multinomial normal poisson rand rand_like randint randint_like randn randn_like "  # noqa: SIM905
     "randperm".split()
@@ -218,7 +218,7 @@ class Node:
             if impure_random and Tag.nondeterministic_seeded in target.tags:
                 return True
         is_check = path.startswith("torch.") and getattr(target, "__name__", "").startswith(_CHECKS)
-        return is_check or target in _side_effectful_functions or (impure_random and path in _RANDOM)
+        return is_check or target in _side_effectful_functions or (impure_random and path in RANDOM)
 
     def normalized_arguments(
         self,

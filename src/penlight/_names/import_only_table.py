@@ -25,8 +25,6 @@ REFUSED = {
     "distributed.tensor": "DTensor distribute_tensor",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "export": "ExportedProgram export",
-    "fx": "Proxy Tracer symbolic_trace",
-    "fx.proxy": "Proxy",
     "jit": "freeze load optimize_for_inference save trace",
     "nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
     "onnx.symbolic_opset11": "",
@@ -37,7 +35,6 @@ REFUSED = {
 DECORATORS = {
     "_dynamo": "allow_in_graph assume_constant_result disable",
     "distributed.elastic.multiprocessing.errors": "record",
-    "fx": "wrap",
 }
 
 # Advice to parts of PyTorch that penlight does not have. They do nothing, and return None.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import linecache
+import os
 import textwrap
 import weakref
 from collections.abc import Callable, Iterator
@@ -80,7 +81,7 @@ class GraphModule(nn.Module):
         """Each instance gets a class of its own, to hold its `forward`."""
         base = next(kind for kind in cls.__mro__ if "_holds_forward" not in vars(kind))
         members = {"_holds_forward": True, "__module__": base.__module__}
-        return super().__new__(type(base)(base.__name__, (base,), members))  # type: ignore[misc]
+        return super().__new__(type(base)(base.__name__, (base,), members))
 
     def __init__(
         self, root: nn.Module | dict[str, Any], graph: Graph, class_name: str = "GraphModule"
@@ -184,6 +185,20 @@ class GraphModule(nn.Module):
     def __str__(self) -> str:
         return f"{self!r}\n{self._code}"
 
+    def to_folder(self, folder: str | os.PathLike[str], module_name: str = "FxModule") -> None:
+        """Writes a package with this module's code as the class `module_name`, and its members."""
+        from penlight.fx import _saving
+
+        _saving.to_folder(self, folder, module_name)
+
+    def __reduce__(self) -> Any:
+        from penlight.fx import _saving
+
+        code = self.recompile()
+        body = {name: value for name, value in self.__getstate__().items() if not isinstance(value, Graph)}
+        body["_graphmodule_cls_name"] = type(self).__name__
+        return reduce_graph_module, (body, _saving.import_block(code.globals))
+
     def _deepcopy_init(self) -> Callable[..., None]:
         return GraphModule.__init__
 
@@ -202,6 +217,17 @@ class GraphModule(nn.Module):
             name: copy.copy(table) for name, table in vars(self).items() if isinstance(table, dict | set)
         }
         return self._with(vars(self) | tables, self.__new__(type(self)))
+
+
+def reduce_graph_module(body: dict[str, Any], import_block: str) -> GraphModule:
+    """What a pickle calls, with a GraphModule's attributes. Its graph comes from its code."""
+    from penlight.fx._reading import graph_from_code
+
+    made = GraphModule.__new__(GraphModule)
+    type(made).__name__ = body.pop("_graphmodule_cls_name", "GraphModule")
+    made.__setstate__({"meta": {}} | body)
+    made.graph = graph_from_code(body.get("_code") or body["code"], import_block)
+    return made
 
 
 def _prefixes(path: str) -> Iterator[str]:

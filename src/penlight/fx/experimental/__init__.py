@@ -1,0 +1,5 @@
+"""Rewrites that PyTorch calls experimental."""
+
+from penlight._names import discovery as _discovery
+
+_discovery.explain_gaps(__name__)
