@@ -21,6 +21,12 @@ from penlight.cuda import (
     synchronize,
 )
 
+__all__ = [
+    "current_accelerator", "current_device_index", "current_stream", "device_count", "empty_cache",
+    "is_available", "max_memory_allocated", "max_memory_reserved", "memory_allocated", "memory_reserved",
+    "memory_stats", "reset_peak_memory_stats", "set_device_index", "set_stream", "synchronize",
+]  # fmt: skip
+
 current_device_index, set_device_index = current_device, set_device
 
 
