@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import compress
 
 import penlight
 from penlight import _C, Tensor
@@ -122,30 +123,34 @@ class ElementwiseOptimizer(Optimizer):
                 loss = closure()
         for group in self.param_groups:
             params = [param for param in group["params"] if param.grad is not None]
-            if any(param.grad.layout is not penlight.strided for param in params):
-                params = self._step_sparse_gradients(params, group)
-            self._step_group(params, group)
+            self._advance(params, [param.grad for param in params], group)
         return loss
 
-    def _step_sparse_gradients(self, params: list[Any], group: Group) -> list[Any]:
-        """Updates those of `params` that have a sparse gradient, and returns the others."""
+    def _advance(self, params: list[Any], grads: list[Any], group: Group) -> None:
+        if any(grad.layout is not penlight.strided for grad in grads):
+            params, grads = self._step_sparse_gradients(params, grads, group)
+        self._step_group(params, grads, group)
+
+    def _step_sparse_gradients(self, params: list[Any], grads: list[Any], group: Group) -> tuple[Any, Any]:
+        """Updates those of `params` that have a sparse gradient, and returns the others with theirs."""
         if type(self)._sparse_update is ElementwiseOptimizer._sparse_update:
             refuse_sparse_gradients(self)
         if group["weight_decay"] != 0 or group["differentiable"]:
             raise RuntimeError(
                 "weight_decay and differentiable=True need dense gradients; leave sparse=False"
             )
+        is_dense = [grad.layout is penlight.strided for grad in grads]
         with penlight.no_grad():
-            for param in params:
-                if (grad := param.grad).layout is not penlight.strided:
+            for param, grad, skip in zip(params, grads, is_dense):
+                if not skip:
                     self._sparse_update(param, -grad if group["maximize"] else grad, group)
-        return [param for param in params if param.grad.layout is penlight.strided]
+        return [*compress(params, is_dense)], [*compress(grads, is_dense)]
 
     def _sparse_update(self, param: Tensor, grad: Tensor, group: Group) -> None:
         """The step for a sparse gradient, to which `maximize` has been applied."""
         raise NotImplementedError
 
-    def _step_group(self, params: list[Any], group: Group) -> None:
+    def _step_group(self, params: list[Any], grads: list[Any], group: Group) -> None:
         names = self._state_names(group)
         states = [self.state[param] for param in params] if names else []
         try:
@@ -154,7 +159,6 @@ class ElementwiseOptimizer(Optimizer):
             for param in params:
                 self._fill_state(param, group)
             entries = [state[name] for name in names for state in states]
-        grads = [param.grad for param in params]
         # A mode is written for PyTorch's ops, so it gets those that the step is made of.
         step = _optimizer_step_.definition if _C.has_modes() else _optimizer_step_
         recording = _C.set_grad_enabled(bool(group.get("differentiable")))

@@ -72,3 +72,8 @@ def _copied_for(param: Tensor, value: Any, name: Any = None) -> Any:
     if type(value) in (list, tuple):
         return type(value)(_copied_for(param, item) for item in value)
     return deepcopy(value)
+
+
+def value_for(param: Tensor, value: Tensor, param_id: int, param_groups: Groups, key: Any = None) -> Tensor:
+    """An entry of a saved state as loading leaves it."""
+    return _copied_for(param, value, key)

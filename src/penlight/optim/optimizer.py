@@ -8,6 +8,7 @@ from functools import wraps
 
 from penlight import _C, Tensor
 from penlight._core.hooks import RemovableHandle
+from penlight._names.discovery import submodule
 from penlight.optim import _state_dict
 
 TYPE_CHECKING = False
@@ -22,16 +23,16 @@ ParamsT = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str, Tensor]]
 Hook = Callable[..., "Any"]
 Hooks = OrderedDict[int, Hook]
 
-_global_pre_hooks: Hooks = OrderedDict()
-_global_post_hooks: Hooks = OrderedDict()
+_global_optimizer_pre_hooks: Hooks = OrderedDict()
+_global_optimizer_post_hooks: Hooks = OrderedDict()
 
 
-class _Required:
+class _RequiredParameter:
     def __repr__(self) -> str:
         return "<required parameter>"
 
 
-required = _Required()
+required = _RequiredParameter()
 """As the default of an option, says that each group has to give its own value."""
 
 
@@ -44,12 +45,12 @@ def _register(hooks: Hooks, hook: Hook, prepend: bool = False) -> RemovableHandl
 
 def register_optimizer_step_pre_hook(hook: Hook) -> RemovableHandle:
     """Like `Optimizer.register_step_pre_hook`, for every optimizer. It runs before their own hooks."""
-    return _register(_global_pre_hooks, hook)
+    return _register(_global_optimizer_pre_hooks, hook)
 
 
 def register_optimizer_step_post_hook(hook: Hook) -> RemovableHandle:
     """Like `Optimizer.register_step_post_hook`, for every optimizer. It runs after their own hooks."""
-    return _register(_global_post_hooks, hook)
+    return _register(_global_optimizer_post_hooks, hook)
 
 
 def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
@@ -61,8 +62,8 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
         if self._stepping:
             return step(*args, **kwargs)
         before, after = self._optimizer_step_pre_hooks, self._optimizer_step_post_hooks
-        if before or _global_pre_hooks:
-            for hook in (*_global_pre_hooks.values(), *before.values()):
+        if before or _global_optimizer_pre_hooks:
+            for hook in (*_global_optimizer_pre_hooks.values(), *before.values()):
                 replaced = hook(self, args, kwargs)
                 if replaced is None:
                     continue
@@ -79,8 +80,8 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
             self._stepping = False
             if tracer:
                 tracer.exit()
-        if after or _global_post_hooks:
-            for hook in (*after.values(), *_global_post_hooks.values()):
+        if after or _global_optimizer_post_hooks:
+            for hook in (*after.values(), *_global_optimizer_post_hooks.values()):
                 hook(self, args, kwargs)
         return result
 
@@ -148,10 +149,28 @@ class Optimizer:
         self._optimizer_state_dict_post_hooks: Hooks = OrderedDict()
         self._optimizer_load_state_dict_pre_hooks: Hooks = OrderedDict()
         self._optimizer_load_state_dict_post_hooks: Hooks = OrderedDict()
+        self._patch_step_function()
+
+    profile_hook_step = staticmethod(_with_hooks)
+    _process_value_according_to_param_policy = staticmethod(_state_dict.value_for)
+    _zero_grad_profile_name = "Optimizer.zero_grad"
+
+    def _patch_step_function(self) -> None:
         # Not in __init_subclass__: wrappers that other libraries derive from Optimizer never call __init__.
         cls = type(self)
         if not hasattr(cls.step, "hooked"):
-            cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
+            cls.step = self.profile_hook_step(cls.step)  # type: ignore[method-assign]
+
+    def _accelerator_graph_capture_health_check(self) -> None:
+        """Subclasses call it to learn if they may be captured in a CUDA graph. Nothing ever is."""
+
+    _cuda_graph_capture_health_check = _accelerator_graph_capture_health_check
+
+    @staticmethod
+    def _group_tensors_by_device_and_dtype(tensorlistlist: Any, with_indices: bool = False) -> Any:
+        from penlight.optim._for_subclasses import _group_tensors_by_device_and_dtype
+
+        return _group_tensors_by_device_and_dtype(tensorlistlist, with_indices)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("defaults", "state", "param_groups")}
@@ -255,3 +274,11 @@ class Optimizer:
     def register_load_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Calls `hook(optimizer)` at the end of `load_state_dict()`."""
         return _register(self._optimizer_load_state_dict_post_hooks, hook, prepend)
+
+
+def __getattr__(name: str) -> Any:
+    if name[:1] == "_" != name[1:2] and hasattr(
+        helpers := submodule("penlight.optim", "_for_subclasses"), name
+    ):
+        return getattr(helpers, name)
+    return submodule(__name__, name)

@@ -58,17 +58,18 @@ class SGD(ElementwiseOptimizer):
             if isinstance(own, dict) and own.get("momentum_buffer", 0) is None:  # as old checkpoints have it
                 del own["momentum_buffer"]
 
-    def _step_group(self, params: list[Any], group: Group) -> None:
+    def _step_group(self, params: list[Any], grads: list[Any], group: Group) -> None:
         for state in filter(None, map(self.state.get, params)) if group["momentum"] != 0 else ():
             if getattr(
                 state.get("momentum_buffer"), "is_sparse", False
             ):  # from the steps before this dense one
                 state["momentum_buffer"] = state["momentum_buffer"].to_dense()
-        if group["dampening"] != 0 and group["momentum"] != 0:
-            fresh = [param for param in params if "momentum_buffer" not in self.state[param]]
-            params = [param for param in params if "momentum_buffer" in self.state[param]]
-            super()._step_group(fresh, {**group, "dampening": 0})
-        super()._step_group(params, group)
+        if group["dampening"] == 0 or group["momentum"] == 0:
+            return super()._step_group(params, grads, group)
+        has_buffer = ["momentum_buffer" in self.state[param] for param in params]
+        for is_fresh, options in ((True, {**group, "dampening": 0}), (False, group)):
+            chosen = [at for at, has in enumerate(has_buffer) if has != is_fresh]
+            super()._step_group([params[at] for at in chosen], [grads[at] for at in chosen], options)
 
     def _sparse_update(self, param: Tensor, grad: Tensor, group: Group) -> None:
         momentum, direction = group["momentum"], grad

@@ -1,6 +1,9 @@
 """Schedules that change an optimizer's learning rates as training goes on."""
 
 from penlight.optim.lr_scheduler._base import LRScheduler, _LRScheduler
+from penlight.optim.lr_scheduler._base import (
+    _warn_get_lr_called_within_step as _warn_get_lr_called_within_step,
+)
 from penlight.optim.lr_scheduler._combined import ChainedScheduler, SequentialLR
 from penlight.optim.lr_scheduler._cyclic import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
 from penlight.optim.lr_scheduler._decay import (
@@ -15,6 +18,7 @@ from penlight.optim.lr_scheduler._decay import (
     StepLR,
 )
 from penlight.optim.lr_scheduler._plateau import ReduceLROnPlateau
+from penlight.optim.optimizer import Optimizer as Optimizer
 
 __all__ = [
     "ChainedScheduler",

@@ -235,9 +235,9 @@ class LRScheduler:
                 stacklevel=2,
             )
         self._step_count += 1
-        self._advance(epoch)
+        self._update_lr(epoch)
 
-    def _advance(self, epoch: Any = None) -> None:
+    def _update_lr(self, epoch: Any = None) -> None:
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         closed_form = None if epoch is None else getattr(self, "_get_closed_form_lr", None)
         self._follow(closed_form or self.get_lr)
@@ -268,3 +268,12 @@ class LRScheduler:
 
 class _LRScheduler(LRScheduler):
     """The older name of LRScheduler, which many programs derive from."""
+
+
+def _warn_get_lr_called_within_step(lr_scheduler: LRScheduler) -> None:
+    if not lr_scheduler._get_lr_called_within_step:
+        import warnings
+
+        warnings.warn(
+            "get_lr() computes the next rates; for those in force, call get_last_lr()", stacklevel=3
+        )

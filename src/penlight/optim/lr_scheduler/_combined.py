@@ -130,7 +130,7 @@ class SequentialLR(_Combined):
         self.last_epoch += 1
         scheduler = self._present()
         if self.last_epoch in self._milestones:
-            scheduler._advance(0)
+            scheduler._update_lr(0)
         else:
             scheduler.step()
         self._last_lr = self._rates()

@@ -42,9 +42,12 @@ class ReduceLROnPlateau(LRScheduler):
         self.optimizer, self.mode, self.factor, self.eps = optimizer, mode, factor, eps
         self.threshold, self.threshold_mode = threshold, threshold_mode
         self.patience, self.cooldown = patience, cooldown
-        self.best = self.mode_worse = math.inf if mode == "min" else -math.inf
-        self.last_epoch = self.cooldown_counter = self.num_bad_epochs = 0
+        self.mode_worse, self.last_epoch = math.inf if mode == "min" else -math.inf, 0
         self._last_lr = self._rates()
+        self._reset()
+
+    def _reset(self) -> None:
+        self.best, self.cooldown_counter, self.num_bad_epochs = self.mode_worse, 0, 0
 
     def _make_again(self) -> None:
         """Making one takes no step."""

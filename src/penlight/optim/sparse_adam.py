@@ -41,17 +41,18 @@ class SparseAdam(Optimizer):
             raise RuntimeError("SparseAdam takes sparse gradients only; use Adam for the dense ones")
         with penlight.no_grad():
             for param, group in live:
-                self._update(param, self.state[param], group)
+                self._update(param, param.grad, self.state[param], group)
         return loss
 
-    def _update(self, param: Any, state: dict[str, Any], group: Group) -> None:
+    @staticmethod
+    def _update(param: Tensor, grad: Any, state: dict[str, Any], group: Group) -> None:
         if not state:
             state.update(step=0, exp_avg=penlight.zeros_like(param), exp_avg_sq=penlight.zeros_like(param))
         state["step"] += 1
         (first, second), step = map(float, group["betas"]), float(state["step"])
         rate = float(group["lr"]) * math.sqrt(1 - second**step) / (1 - first**step)
         targets = param, state["exp_avg"], state["exp_avg_sq"]
-        with used_elements(param.grad, *targets) as (slopes, values, means, squares):
+        with used_elements(grad, *targets) as (slopes, values, means, squares):
             means.lerp_(-slopes if group.get("maximize") else slopes, 1 - first)
             squares.lerp_(slopes * slopes, 1 - second)
             values.addcdiv_(means, squares.sqrt().add_(group["eps"]), value=-rate)
