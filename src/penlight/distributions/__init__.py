@@ -61,4 +61,14 @@ for _value in vars(transforms).values():
         _value.__module__ = transforms.__name__
 
 
+__all__ = [
+    *(
+        name
+        for name, value in globals().items()
+        if isinstance(value, type) and issubclass(value, Distribution) and name[0] != "_"
+    ),
+    *("biject_to", "kl_divergence", "register_kl", "transform_to"),
+    *transforms.__all__,
+]
+
 discovery.explain_gaps(__name__)

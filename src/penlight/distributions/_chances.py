@@ -27,6 +27,17 @@ def normalized(probs: Tensor | None, logits: Tensor | None) -> tuple[str, Tensor
     return name, weights / weights.sum(-1, True) if name == "probs" else weights - weights.logsumexp(-1, True)
 
 
+class _GivenChances:
+    """Reads as whichever of `probs` and `logits` is at hand. A subclass may assign its own."""
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return (
+            self
+            if instance is None
+            else getattr(instance, "probs" if "probs" in vars(instance) else "logits")
+        )
+
+
 class WithChances(Distribution):
     arg_constraints: Any = BINARY
     _is_binary = True
@@ -41,9 +52,10 @@ class WithChances(Distribution):
         """The log-odds of a success, or the log-probability of each category."""
         return probs_to_logits(self.probs, self._is_binary)
 
-    @property
-    def _param(self) -> Tensor:
-        return self.probs if "probs" in vars(self) else self.logits
+    _param: Any = _GivenChances()
+
+    def _new(self, *args: Any, **kwargs: Any) -> Tensor:
+        return self._param.new(*args, **kwargs)
 
     @property
     def param_shape(self) -> Size:

@@ -9,10 +9,15 @@ from penlight import Tensor
 from penlight.distributions import constraints
 from penlight.distributions._chances import WithCategories
 from penlight.distributions.counts import Binomial
-from penlight.distributions.distribution import Shape
+from penlight.distributions.distribution import NO_DIMS, Shape
+from penlight.distributions.utils import lazy_property
 
 
 class _Choice(WithCategories):
+    @lazy_property
+    def _categorical(self) -> Categorical:
+        return Categorical(logits=self.logits, validate_args=False)
+
     def _draw_indices(self, sample_shape: Shape) -> Tensor:
         shape, count = (*sample_shape, *self.batch_shape), math.prod(sample_shape)
         if not count:
@@ -44,7 +49,7 @@ class Categorical(_Choice):
     mean = variance = property(lambda self: self._param.new_full(self.batch_shape, math.nan))
     mode = property(lambda self: self.probs.argmax(-1))
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         return self._draw_indices(sample_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -72,7 +77,7 @@ class OneHotCategorical(_Choice):
     mode = property(lambda self: self._one_hot(self.probs.argmax(-1)))
     variance = property(lambda self: self.probs * (1 - self.probs))
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         return self._one_hot(self._draw_indices(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -88,7 +93,7 @@ class OneHotCategoricalStraightThrough(OneHotCategorical):
 
     has_rsample = True
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         return self.sample(sample_shape) + (self.probs - self.probs.detach())
 
 
@@ -114,7 +119,7 @@ class Multinomial(_Choice):
     mean = property(lambda self: self.total_count * self.probs)
     variance = property(lambda self: self.mean * (1 - self.probs))
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         chosen = self._draw_indices((self.total_count, *sample_shape)).movedim(0, -1)
         counts = chosen.new_zeros(self._extended_shape(sample_shape))
         return counts.scatter_add_(-1, chosen, penlight.ones_like(chosen)).to(self._param.dtype)

@@ -9,7 +9,7 @@ import penlight
 from penlight import Size, Tensor
 from penlight.distributions import constraints
 from penlight.distributions.categorical import Categorical
-from penlight.distributions.distribution import Distribution, Shape
+from penlight.distributions.distribution import NO_DIMS, Distribution, Shape
 from penlight.distributions.transforms import ComposeTransform, Transform
 from penlight.distributions.transforms._combined import with_event_dim
 from penlight.distributions.utils import _sum_rightmost
@@ -40,7 +40,9 @@ class Independent(Distribution):
         if not 0 <= count <= len(base.batch_shape):
             raise ValueError(f"the batch shape {tuple(base.batch_shape)} cannot give up {count} dimensions")
         self.base_dist, self.reinterpreted_batch_ndims = base, count
-        super().__init__(*_split(base._extended_shape(), count + len(base.event_shape)), validate_args)
+        super().__init__(
+            *_split(base.batch_shape + base.event_shape, count + len(base.event_shape)), validate_args
+        )
 
     def _expanded(self, name: str, value: Any, batch_shape: Size) -> Any:
         joined = self.event_shape[: self.reinterpreted_batch_ndims]
@@ -54,10 +56,10 @@ class Independent(Distribution):
     def support(self) -> constraints.Constraint:
         return with_event_dim(self.base_dist.support, len(self.event_shape))
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         return self.base_dist.sample(sample_shape)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         return self.base_dist.rsample(sample_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -91,7 +93,7 @@ class TransformedDistribution(Distribution):
         if not isinstance(parts, list) or not all(isinstance(part, Transform) for part in parts):
             raise ValueError(f"expected a transform or a list of them, but got {transforms!r}")
         base, whole = base_distribution, ComposeTransform(parts)
-        shape, coupled = base._extended_shape(), whole.domain.event_dim
+        shape, coupled = base.batch_shape + base.event_shape, whole.domain.event_dim
         if len(shape) < coupled:
             raise ValueError(
                 f"the transforms need {coupled} dimensions, but samples have shape {tuple(shape)}"
@@ -117,11 +119,11 @@ class TransformedDistribution(Distribution):
         last = self.transforms[-1].codomain if self.transforms else self.base_dist.support
         return with_event_dim(last, len(self.event_shape))
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         with penlight.no_grad():
             return ComposeTransform(self.transforms)(self.base_dist.sample(sample_shape))
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         return ComposeTransform(self.transforms)(self.base_dist.rsample(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -135,16 +137,16 @@ class TransformedDistribution(Distribution):
             y, event_dim = x, event_dim + part.domain.event_dim - part.codomain.event_dim
         return self.base_dist.log_prob(y) - stretch
 
-    def _oriented(self, probability: Tensor) -> Tensor:
+    def _monotonize_cdf(self, value: Tensor) -> Tensor:
         """Its complement wherever the transforms reverse the order of values."""
         sign = ComposeTransform(self.transforms).sign
-        return sign * probability + (1 - sign) / 2
+        return sign * value + (1 - sign) / 2
 
     def cdf(self, value: Tensor) -> Tensor:
-        return self._oriented(self.base_dist.cdf(ComposeTransform(self.transforms).inv(value)))
+        return self._monotonize_cdf(self.base_dist.cdf(ComposeTransform(self.transforms).inv(value)))
 
     def icdf(self, value: Tensor) -> Tensor:
-        return ComposeTransform(self.transforms)(self.base_dist.icdf(self._oriented(value)))
+        return ComposeTransform(self.transforms)(self.base_dist.icdf(self._monotonize_cdf(value)))
 
 
 class MixtureSameFamily(Distribution):
@@ -212,7 +214,7 @@ class MixtureSameFamily(Distribution):
         each = self.component_distribution.log_prob(self._checked(value).unsqueeze(self._axis))
         return (each + self.mixture_distribution.logits.log_softmax(-1)).logsumexp(-1)
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         chosen = self.mixture_distribution.expand(self.batch_shape).sample(sample_shape)
         draws = self.component_distribution.sample(sample_shape)
         return draws.take_along_dim(self._per_event(chosen[..., None]), self._axis).squeeze(self._axis)

@@ -12,6 +12,8 @@ from penlight.distributions import constraints, transforms
 from penlight.distributions.constraints import Constraint
 from penlight.distributions.transforms import Transform
 
+__all__ = ["ConstraintRegistry", "biject_to", "transform_to"]
+
 Factory: TypeAlias = Callable[[Any], Transform]
 
 

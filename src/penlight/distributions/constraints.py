@@ -133,6 +133,16 @@ class _LessThan(Constraint):
         return value < self.upper_bound
 
 
+class _IntegerLessThan(Constraint):
+    is_discrete = True
+
+    def __init__(self, upper_bound: Real) -> None:
+        self.upper_bound = upper_bound
+
+    def check(self, value: Tensor) -> Tensor:
+        return (value <= self.upper_bound) & (value % 1 == 0)
+
+
 class _Between(Constraint):
     def __init__(self, lower_bound: Real, upper_bound: Real) -> None:
         self.lower_bound, self.upper_bound = lower_bound, upper_bound
@@ -190,7 +200,7 @@ class _Multinomial(Constraint):
         return (value >= 0).all(-1) & (value.sum(-1) <= self.upper_bound)
 
 
-class _Matrices(Constraint):
+class _Square(Constraint):
     """Square matrices for which `_holds`."""
 
     event_dim = 2
@@ -204,11 +214,7 @@ class _Matrices(Constraint):
         return True
 
 
-class _Square(_Matrices):
-    pass
-
-
-class _Symmetric(_Matrices):
+class _Symmetric(_Square):
     def _holds(self, value: Tensor) -> Tensor:
         return value.isclose(value.mT, atol=_TOLERANCE).flatten(-2).all(-1)
 
@@ -286,3 +292,12 @@ nonnegative_integer, positive_integer = _IntegerGreaterThan(0), _IntegerGreaterT
 square, symmetric = _Square(), _Symmetric()
 positive_semidefinite, positive_definite = _PositiveSemidefinite(), _PositiveDefinite()
 lower_triangular, lower_cholesky, corr_cholesky = _LowerTriangular(), _LowerCholesky(), _CorrCholesky()
+
+__all__ = [
+    "Constraint", "MixtureSameFamilyConstraint", "boolean", "cat", "corr_cholesky", "dependent",
+    "dependent_property", "greater_than", "greater_than_eq", "half_open_interval", "independent",
+    "integer_interval", "interval", "is_dependent", "less_than", "lower_cholesky", "lower_triangular",
+    "multinomial", "nonnegative", "nonnegative_integer", "one_hot", "positive", "positive_definite",
+    "positive_integer", "positive_semidefinite", "real", "real_vector", "simplex", "square", "stack",
+    "symmetric", "unit_interval",
+]  # fmt: skip

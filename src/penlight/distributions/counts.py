@@ -11,7 +11,7 @@ from penlight._ops.random.rejection import draw_binomial
 from penlight.distributions import constraints
 from penlight.distributions._chances import BINARY, WithChances, either
 from penlight.distributions._sampling import draw_log_gamma
-from penlight.distributions.distribution import ExponentialFamily, Shape
+from penlight.distributions.distribution import NO_DIMS, ExponentialFamily, Shape
 from penlight.distributions.utils import Real, log_sigmoid
 
 
@@ -47,8 +47,13 @@ class Bernoulli(WithChances, ExponentialFamily):
     mode = property(lambda self: self.probs.detach().round().where(self.probs != 0.5, math.nan))
     variance = property(lambda self: self.probs * (1 - self.probs))
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         return self.probs.detach().expand(self._extended_shape(sample_shape)).bernoulli()
+
+    _natural_params = property(lambda self: (self.logits,))
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        return -penlight.nn.functional.logsigmoid(-x)
 
     def log_prob(self, value: Tensor) -> Tensor:
         value = self._checked(value).to(penlight.result_type(value, self.logits))
@@ -85,7 +90,7 @@ class Binomial(WithChances):
     mode = property(lambda self: (self.mean + self.probs).floor().minimum(self.total_count))
     variance = property(lambda self: self.mean * (1 - self.probs))
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         shape = self._extended_shape(sample_shape)
         return draw_binomial(self.total_count.detach().expand(shape), self.probs.detach().expand(shape))
 
@@ -127,7 +132,7 @@ class Geometric(WithChances):
     mode = property(lambda self: penlight.zeros_like(self.probs))
     variance = property(lambda self: self.mean / self.probs)
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         uniform = self.probs.new_empty(self._extended_shape(sample_shape))
         uniform.uniform_(penlight.finfo(uniform.dtype).tiny, 1)
         return (uniform.log() / (-self.probs.detach()).log1p()).floor()
@@ -164,7 +169,7 @@ class NegativeBinomial(WithChances):
     mode = property(lambda self: (self.mean - self.logits.exp()).floor().clamp(min=0))
     variance = property(lambda self: self.mean / (-self.logits).sigmoid())
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         with penlight.no_grad():
             log_rate = (
                 draw_log_gamma(self.total_count.expand(self._extended_shape(sample_shape))) + self.logits
@@ -191,8 +196,13 @@ class Poisson(ExponentialFamily):
     mean = variance = property(lambda self: self.rate)
     mode = property(lambda self: self.rate.floor())
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         return penlight.poisson(self.rate.detach().expand(self._extended_shape(sample_shape)))
+
+    _natural_params = property(lambda self: (self.rate.log(),))
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        return x.exp()
 
     def log_prob(self, value: Tensor) -> Tensor:
         value = self._checked(value).to(penlight.result_type(value, self.rate))

@@ -13,6 +13,7 @@ from penlight.distributions import constraints
 from penlight.distributions.utils import Real, _sum_rightmost, broadcast_all, lazy_property
 
 Shape: TypeAlias = Sequence[int]
+NO_DIMS = Size()
 
 
 def _holds(constraint: constraints.Constraint, value: Any) -> bool:
@@ -32,13 +33,14 @@ class Distribution:
     _validate_args = __debug__
 
     def __init__(
-        self, batch_shape: Shape = (), event_shape: Shape = (), validate_args: bool | None = None
+        self, batch_shape: Shape = NO_DIMS, event_shape: Shape = NO_DIMS, validate_args: bool | None = None
     ) -> None:
         self._batch_shape, self._event_shape = Size(batch_shape), Size(event_shape)
         if validate_args is not None:
             self._validate_args = validate_args
         if self._validate_args:
             self._validate_parameters()
+        super().__init__()  # a subclass may also be a Module
 
     def _take(self, validate_args: bool | None, **parameters: Real) -> None:
         """Initialises a distribution of scalars, whose parameters broadcast to the batch shape."""
@@ -79,7 +81,7 @@ class Distribution:
     def _validate_sample(self, value: Tensor) -> None:
         if not isinstance(value, Tensor):
             raise ValueError(f"a value must be a tensor, not {type(value).__name__}")
-        whole, start = self._extended_shape(), value.ndim - len(self._event_shape)
+        whole, start = self._batch_shape + self._event_shape, value.ndim - len(self._event_shape)
         clash = any(a != b and 1 not in (a, b) for a, b in zip(value.shape[::-1], whole[::-1]))
         if clash or start < 0 or value.shape[start:] != self._event_shape:
             raise ValueError(
@@ -94,7 +96,7 @@ class Distribution:
             self._validate_sample(value)
         return value
 
-    def _extended_shape(self, sample_shape: Shape = ()) -> Size:
+    def _extended_shape(self, sample_shape: Shape = NO_DIMS) -> Size:
         return Size((*sample_shape, *self._batch_shape, *self._event_shape))
 
     def _get_checked_instance(self, cls: Any, _instance: Any = None) -> Any:
@@ -141,12 +143,12 @@ class Distribution:
     variance: Any = property(lambda self: self._lacks("variance"), doc="The variance of each element.")
     stddev: Any = property(lambda self: self.variance.sqrt(), doc="The standard deviation of each element.")
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         """Draws values that have no gradient."""
         with penlight.no_grad():
             return self.rsample(sample_shape)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         """Draws values that are differentiable in the parameters."""
         self._lacks("differentiable samples; use sample()")
 
@@ -172,7 +174,7 @@ class Distribution:
 
     def _listed(self, values: Tensor, expand: bool) -> Tensor:
         column = values.reshape(len(values), *[1] * len(self._batch_shape), *self._event_shape)
-        return column.expand(self._extended_shape((len(values),))) if expand else column
+        return column.expand(-1, *self._batch_shape, *self._event_shape) if expand else column
 
     def entropy(self) -> Tensor:
         """The entropy in nats."""

@@ -8,7 +8,7 @@ import penlight
 from penlight import Tensor
 from penlight.distributions import constraints
 from penlight.distributions.combinators import TransformedDistribution
-from penlight.distributions.distribution import Distribution, Shape
+from penlight.distributions.distribution import NO_DIMS, Distribution, Shape
 from penlight.distributions.gamma import Exponential
 from penlight.distributions.location_scale import LocationScale, Uniform
 from penlight.distributions.transforms import AffineTransform, ExpTransform, PowerTransform
@@ -119,7 +119,7 @@ class GeneralizedPareto(Distribution):
         shape = self.concentration
         return (self.scale / (1 - shape)).square() / (1 - 2 * shape).where(shape < 0.5, math.nan)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         return self.icdf(self.loc.new_empty(self._extended_shape(sample_shape)).uniform_())
 
     def log_survival_function(self, value: Tensor) -> Tensor:

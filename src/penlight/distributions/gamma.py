@@ -10,7 +10,7 @@ from penlight import Tensor
 from penlight.distributions import constraints
 from penlight.distributions._sampling import draw_log_gamma
 from penlight.distributions.combinators import TransformedDistribution, from_base
-from penlight.distributions.distribution import Distribution, ExponentialFamily, Shape
+from penlight.distributions.distribution import NO_DIMS, Distribution, ExponentialFamily, Shape
 from penlight.distributions.transforms import PowerTransform
 from penlight.distributions.utils import Real, log_beta
 
@@ -35,8 +35,13 @@ class Exponential(ExponentialFamily):
     mode = property(lambda self: penlight.zeros_like(self.rate))
     variance = property(lambda self: self.mean.square())
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         return self.rate.new_empty(self._extended_shape(sample_shape)).exponential_() / self.rate
+
+    _natural_params = property(lambda self: (-self.rate,))
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        return -(-x).log()
 
     def log_prob(self, value: Tensor) -> Tensor:
         return self.rate.log() - self._checked(value) * self.rate
@@ -67,9 +72,14 @@ class Gamma(ExponentialFamily):
     mode = property(lambda self: (self.concentration - 1).clamp(min=0) / self.rate)
     variance = property(lambda self: self.mean / self.rate)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         logs = draw_log_gamma(self.concentration.expand(self._extended_shape(sample_shape)))
         return _positive(logs - self.rate.log(), self.concentration.dtype)
+
+    _natural_params = property(lambda self: (self.concentration - 1, -self.rate))
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:  # type: ignore[override]
+        return (x + 1).lgamma() - (x + 1) * (-y).log()
 
     def log_prob(self, value: Tensor) -> Tensor:
         place = value.device if isinstance(value, Tensor) else self.rate.device
@@ -141,7 +151,7 @@ class FisherSnedecor(Distribution):
         spread = 2 * (self.df1 + self.df2 - 2) / (self.df1 * (self.df2 - 4).where(self.df2 > 4, math.nan))
         return self.mean.square() * spread
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         shape = self._extended_shape(sample_shape)
         upper, lower = (draw_log_gamma((df / 2).expand(shape)) - df.log() for df in (self.df1, self.df2))
         return _positive(upper - lower, self.df1.dtype)

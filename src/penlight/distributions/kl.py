@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 from penlight import Tensor
 from penlight.distributions.distribution import Distribution
 
+__all__ = ["kl_divergence", "register_kl"]
+
 Rule = TypeVar("Rule", bound=Callable[[Any, Any], Tensor])
 
 _KL_REGISTRY: dict[tuple[type, type], Callable[[Any, Any], Tensor]] = {}
@@ -18,8 +20,8 @@ _KL_REGISTRY: dict[tuple[type, type], Callable[[Any, Any], Tensor]] = {}
 def register_kl(type_p: type, type_q: type) -> Callable[[Rule], Rule]:
     """Decorates the rule for two classes. It serves their subclasses too, unless those have a closer one."""
     for kind in (type_p, type_q):
-        if not (isinstance(kind, type) and issubclass(kind, Distribution)):
-            raise TypeError(f"register_kl takes classes of distributions, not {kind!r}")
+        if not isinstance(kind, type):
+            raise TypeError(f"register_kl takes classes, not {kind!r}")
 
     def register(rule: Rule) -> Rule:
         _KL_REGISTRY[type_p, type_q] = rule

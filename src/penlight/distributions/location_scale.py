@@ -9,7 +9,7 @@ import penlight
 from penlight import Tensor
 from penlight.distributions import constraints
 from penlight.distributions._sampling import draw_log_gamma
-from penlight.distributions.distribution import Distribution, ExponentialFamily, Shape
+from penlight.distributions.distribution import NO_DIMS, Distribution, ExponentialFamily, Shape
 from penlight.distributions.utils import Real, log_beta
 
 LOG_ROOT_TAU = math.log(math.tau) / 2
@@ -51,7 +51,7 @@ class LocationScale(Distribution):
     variance = property(lambda self: self.scale.square() * self._standard_variance)
     stddev = property(lambda self: self.scale * self._standard_variance**0.5)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         return self.loc + self.scale * self._standard_sample(self._empty(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -72,6 +72,14 @@ class Normal(LocationScale, ExponentialFamily):
 
     _standard_variance, _standard_entropy = 1, LOG_ROOT_TAU + 0.5
     stddev = property(lambda self: self.scale)
+    _natural_params = property(lambda self: (self.loc / self.variance, -0.5 / self.variance))
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:  # type: ignore[override]
+        return (-math.pi / y).log() / 2 - x.square() / (4 * y)
+
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
+        with penlight.no_grad():
+            return LocationScale.rsample(self, sample_shape)  # a subclass's own rsample plays no part
 
     def _standard_sample(self, empty: Tensor) -> Tensor:
         return empty.normal_()
@@ -187,11 +195,11 @@ class Uniform(Distribution):
     mode = property(lambda self: penlight.full_like(self.high, math.nan))
     variance = property(lambda self: self._width.square() / 12)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        return self.icdf(self.low.new_empty(self._extended_shape(sample_shape)).uniform_())
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
+        return Uniform.icdf(self, self.low.new_empty(self._extended_shape(sample_shape)).uniform_())
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return (-self.entropy()).where((self._checked(value) >= self.low) & (value < self.high), -math.inf)
+        return (-self._width.log()).where((self._checked(value) >= self.low) & (value < self.high), -math.inf)
 
     def cdf(self, value: Tensor) -> Tensor:
         return ((self._checked(value) - self.low) / self._width).clamp(0, 1)

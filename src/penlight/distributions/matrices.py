@@ -10,7 +10,7 @@ from penlight import Tensor, linalg
 from penlight._dispatch.levels import all_slices
 from penlight.distributions import constraints
 from penlight.distributions._sampling import draw_log_gamma
-from penlight.distributions.distribution import Distribution, Shape
+from penlight.distributions.distribution import NO_DIMS, Distribution, Shape
 from penlight.distributions.multivariate_normal import WithCovariance, half_log_determinant, whitened_square
 from penlight.distributions.utils import Real, broadcast_all, diagonal
 
@@ -70,7 +70,7 @@ class Wishart(WithCovariance):
         matrix, variances = self.covariance_matrix, diagonal(self.covariance_matrix)
         return self.df[..., None, None] * (matrix.square() + variances[..., None] * variances[..., None, :])
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         factor = self._unbroadcasted_scale_tril @ _bartlett_factor(self._half_degrees, sample_shape)
         return factor @ factor.mT
 
@@ -108,7 +108,7 @@ class LKJCholesky(Distribution):
         """Those of the Wishart matrix whose correlations have this distribution."""
         return self.concentration[..., None] + _row_numbers(self.dim, self.concentration).flip(0) / 2
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         factor = _bartlett_factor(self._half_degrees.detach(), sample_shape)
         return factor / factor.norm(dim=-1, keepdim=True)
 

@@ -7,7 +7,7 @@ from typing import Any
 import penlight
 from penlight import Tensor, linalg
 from penlight.distributions import constraints
-from penlight.distributions.distribution import Distribution, Shape
+from penlight.distributions.distribution import NO_DIMS, Distribution, Shape
 from penlight.distributions.location_scale import LOG_ROOT_TAU
 from penlight.distributions.utils import diagonal, lazy_property
 
@@ -30,6 +30,20 @@ def whitened_square(factor: Tensor, columns: Tensor) -> Tensor:
 
 def _identity(like: Tensor) -> Tensor:
     return penlight.eye(like.shape[-1], dtype=like.dtype, device=like.device)
+
+
+def _precision_to_scale_tril(P: Tensor) -> Tensor:
+    """The inverse of an upper factor, which is a lower one read backwards."""
+    upper = linalg.cholesky(P.flip(-2, -1)).flip(-2, -1)
+    return linalg.solve_triangular(upper.mT, _identity(upper), upper=False)
+
+
+def _batch_mahalanobis(bL: Tensor, bx: Tensor) -> Tensor:
+    return whitened_square(bL, bx[..., None])
+
+
+def _batch_mv(bmat: Tensor, bvec: Tensor) -> Tensor:
+    return (bmat @ bvec[..., None]).squeeze(-1)
 
 
 class WithCovariance(Distribution):
@@ -57,9 +71,8 @@ class WithCovariance(Distribution):
         vars(self)[name] = matrix.expand(*shape, -1, -1)
         vars(self).update({key: x.expand((*shape, *x.shape[len(batch) :])) for key, x in others.items()})
         Distribution.__init__(self, shape, matrix.shape[-event_dim:], validate_args)
-        if name == "precision_matrix":  # the inverse of an upper factor, which is a lower one read backwards
-            upper = linalg.cholesky(matrix.flip(-2, -1)).flip(-2, -1)
-            matrix = linalg.solve_triangular(upper.mT, _identity(upper), upper=False)
+        if name == "precision_matrix":
+            matrix = _precision_to_scale_tril(matrix)
         self._unbroadcasted_scale_tril = linalg.cholesky(matrix) if name == "covariance_matrix" else matrix
 
     def _for_batch(self, matrices: Tensor) -> Tensor:
@@ -126,7 +139,7 @@ class MultivariateNormal(Gaussian):
         _require_vector(loc)
         forms = covariance_matrix, precision_matrix, scale_tril
         self._take_matrix(forms, loc.shape[:-1], 1, validate_args, loc=loc)
-        self.loc = self.loc.expand(self._extended_shape())
+        self.loc = self.loc.expand(self._batch_shape + self._event_shape)
 
     variance = property(lambda self: self._unbroadcasted_scale_tril.square().sum(-1).expand_as(self.loc))
     _half_log_det = property(lambda self: half_log_determinant(self._unbroadcasted_scale_tril))
@@ -138,7 +151,7 @@ class MultivariateNormal(Gaussian):
     def _spread(self, other: Gaussian) -> Tensor:
         return other._distance(self._unbroadcasted_scale_tril)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         noise = self.loc.new_empty(self._extended_shape(sample_shape)).normal_()
         return self.loc + (noise[..., None, :] @ self._unbroadcasted_scale_tril.mT).squeeze(-2)
 
@@ -173,6 +186,8 @@ class LowRankMultivariateNormal(Gaussian):
         self._half_log_det = half_log_determinant(capacitance) + cov_diag.log().sum(-1) / 2
 
     variance = property(lambda self: self.cov_factor.square().sum(-1) + self.cov_diag)
+    _unbroadcasted_cov_factor = property(lambda self: self._factor)
+    _unbroadcasted_cov_diag = property(lambda self: self._diagonal)
     _precision_diagonal = property(lambda self: 1 / self._diagonal - self._correction.square().sum(-2))
 
     @lazy_property
@@ -186,7 +201,7 @@ class LowRankMultivariateNormal(Gaussian):
     def _spread(self, other: Any) -> Tensor:
         return other._distance(self._factor) + (other._precision_diagonal * self._diagonal).sum(-1)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         shape = self._extended_shape(sample_shape)
         shared = self.loc.new_empty(*shape[:-1], 1, self._factor.shape[-1]).normal_()
         own = self.loc.new_empty(shape).normal_()

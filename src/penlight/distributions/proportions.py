@@ -11,7 +11,7 @@ from penlight.distributions import constraints
 from penlight.distributions._chances import WithChances, either
 from penlight.distributions._sampling import draw_log_gamma
 from penlight.distributions.combinators import TransformedDistribution
-from penlight.distributions.distribution import ExponentialFamily, Shape
+from penlight.distributions.distribution import NO_DIMS, ExponentialFamily, Shape
 from penlight.distributions.location_scale import Uniform
 from penlight.distributions.transforms import AffineTransform, PowerTransform
 from penlight.distributions.utils import (
@@ -51,9 +51,14 @@ class Dirichlet(ExponentialFamily):
         corner = penlight.arange(excess.shape[-1], device=excess.device) == 0
         return corner.where((self.concentration < 1).all(-1, keepdim=True), excess / excess.sum(-1, True))
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         logs = draw_log_gamma(self.concentration.expand(self._extended_shape(sample_shape)))
         return inside_unit(logs.softmax(-1).to(self.concentration.dtype))
+
+    _natural_params = property(lambda self: (self.concentration,))
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        return x.lgamma().sum(-1) - x.sum(-1).lgamma()
 
     def log_prob(self, value: Tensor) -> Tensor:
         return (self.concentration - 1).xlogy(self._checked(value)).sum(-1) - self._log_volume
@@ -78,8 +83,13 @@ class Beta(ExponentialFamily):
     mode = property(lambda self: self._dirichlet.mode[..., 0])
     variance = property(lambda self: self._dirichlet.variance[..., 0])
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         return self._dirichlet.rsample(sample_shape)[..., 0]
+
+    _natural_params = property(lambda self: (self.concentration1, self.concentration0))
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:  # type: ignore[override]
+        return log_beta(x, y)
 
     def log_prob(self, value: Tensor) -> Tensor:
         return self._dirichlet.log_prob(penlight.stack([self._checked(value), 1 - value], -1))
@@ -168,7 +178,7 @@ class ContinuousBernoulli(WithChances, ExponentialFamily):
             lambda s: s**-2 - ((s / 2).tanh() ** -2 - 1) / 4, lambda s: 1 / 12 - s**2 / 240 + s**4 / 6048
         )
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         return self.icdf(self._param.new_empty(self._extended_shape(sample_shape)).uniform_())
 
     def log_prob(self, value: Tensor) -> Tensor:

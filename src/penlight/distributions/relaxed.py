@@ -9,7 +9,7 @@ from penlight import Tensor
 from penlight.distributions import constraints
 from penlight.distributions._chances import BINARY, CATEGORICAL, WithCategories, WithChances, either
 from penlight.distributions.combinators import TransformedDistribution, from_base
-from penlight.distributions.distribution import Shape
+from penlight.distributions.distribution import NO_DIMS, Shape
 from penlight.distributions.transforms import ExpTransform, SigmoidTransform
 from penlight.distributions.utils import Real, clamp_probs, log_sigmoid, probs_to_logits
 
@@ -37,7 +37,7 @@ class LogitRelaxedBernoulli(WithChances):
         self.temperature = temperature
         self._take(validate_args, **either(probs, logits))
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         return (self.logits + probs_to_logits(_uniform(self, sample_shape), True)) / self.temperature
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -60,7 +60,7 @@ class ExpRelaxedCategorical(WithCategories):
         self.temperature = temperature
         self._take_weights(probs, logits, validate_args)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         gumbel = -(-_uniform(self, sample_shape).log()).log()
         return ((self.logits + gumbel) / self.temperature).log_softmax(-1)
 

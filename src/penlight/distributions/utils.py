@@ -4,11 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import update_wrapper
 from numbers import Number
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import penlight
 from penlight import Tensor
+
+__all__ = [
+    "broadcast_all",
+    "clamp_probs",
+    "lazy_property",
+    "logits_to_probs",
+    "probs_to_logits",
+    "tril_matrix_to_vec",
+    "vec_to_tril_matrix",
+]
 
 T = TypeVar("T")
 Real: TypeAlias = Tensor | float
@@ -20,7 +31,8 @@ class lazy_property(Generic[T]):
     """An attribute that is computed, with gradients, when it is first read."""
 
     def __init__(self, wrapped: Callable[[Any], T]) -> None:
-        self.wrapped, self.__doc__ = wrapped, wrapped.__doc__
+        self.wrapped = wrapped
+        update_wrapper(self, wrapped)  # type: ignore[arg-type]
 
     def __get__(self, instance: Any, owner: type | None = None) -> T:
         if instance is None:

@@ -8,7 +8,7 @@ import penlight
 from penlight import Tensor, special
 from penlight._ops.random.rejection import by_rejection
 from penlight.distributions import constraints
-from penlight.distributions.distribution import Distribution, Shape
+from penlight.distributions.distribution import NO_DIMS, Distribution, Shape
 from penlight.distributions.utils import Real
 
 
@@ -35,7 +35,7 @@ class VonMises(Distribution):
     mean = mode = property(lambda self: self.loc)
     variance = property(lambda self: 1 - special.i1e(self.concentration) / special.i0e(self.concentration))
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         concentration = self.concentration.detach().double().expand(self._extended_shape(sample_shape))
         angle = by_rejection(_propose_angle, concentration) + self.loc.detach()
         return ((angle + math.pi) % math.tau - math.pi).to(self.loc.dtype)

@@ -19,6 +19,7 @@ from penlight.distributions.transforms._elementwise import (
     SoftplusTransform,
     TanhTransform,
 )  # fmt: skip
+from penlight.distributions.transforms._elementwise import _clipped_sigmoid as _clipped_sigmoid
 from penlight.distributions.transforms._structured import (
     CorrCholeskyTransform,
     LowerCholeskyTransform,

@@ -34,6 +34,7 @@ class Transform:
         self._cache_size = cache_size
         self._cached_x_y: tuple[Any, Any] = None, None
         self._inv: Any = None
+        super().__init__()  # a subclass may also be a Module
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_inv": None}
@@ -67,7 +68,7 @@ class Transform:
         if cache_size == self._cache_size:
             return self
         other = copy.copy(self)
-        Transform.__init__(other, cache_size)
+        vars(other).update(vars(Transform(cache_size)))
         return other
 
     def __eq__(self, other: object) -> bool:

@@ -39,7 +39,7 @@ class SigmoidTransform(_Rising):
     codomain = constraints.unit_interval
 
     def _call(self, x: Tensor) -> Tensor:
-        return inside_unit(x.sigmoid())
+        return _clipped_sigmoid(x)
 
     def _inverse(self, y: Tensor) -> Tensor:
         return inside_unit(y).logit()
@@ -171,3 +171,7 @@ class AffineTransform(_WithParameters):
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         return _sum_rightmost(broadcast_all(x, self.scale)[1].abs().log(), self.event_dim)
+
+
+def _clipped_sigmoid(x: Tensor) -> Tensor:
+    return inside_unit(x.sigmoid())
