@@ -2,6 +2,8 @@
 
 import os
 import sys
+from importlib import import_module
+from types import ModuleType
 
 from penlight._cpu import supported
 
@@ -14,5 +16,33 @@ _core.allow_extensions(
     not os.environ.get("PENLIGHT_ISA")
 )  # a set that is named is used without VNNI and BF16
 _core.set_fusion(os.environ.get("PENLIGHT_FUSION") != "0")
+
+
+# What libraries look for in PyTorch's native module. `_compat/native.py` has it, and loads on first use.
+def _native(name: str) -> object:
+    return getattr(import_module("penlight._compat.native"), name)
+
+
+def _forwarder(name: str) -> object:
+    return lambda *args, **kwargs: _native(name)(*args, **kwargs)  # type: ignore[operator]
+
+
+def _face(name: str) -> ModuleType:
+    def member(wanted: str) -> object:
+        if wanted.startswith("__"):
+            raise AttributeError(wanted)
+        return _native(f"member_of{name}")(wanted)  # type: ignore[operator]
+
+    face = sys.modules[f"{__name__}.{name}"] = ModuleType(f"{__name__}.{name}")
+    vars(face)["__getattr__"] = member
+    return face
+
+
+_FUNCTIONS = """
+    _are_functorch_transforms_active _get_cudnn_enabled _get_default_device _get_privateuse1_backend_name
+    _is_alias_of _is_torch_function_mode_enabled _len_torch_dispatch_stack _len_torch_function_stack
+"""
+vars(_core).update({name: _forwarder(name) for name in _FUNCTIONS.split()})
+vars(_core).update(_functorch=_face("_functorch"), _nn=_face("_nn"), _TensorMeta=type)
 _core.__name__ = __name__
 sys.modules[__name__] = _core

@@ -135,6 +135,13 @@ _LAZY = {
 
 _LAZY_FAMILIES = {
     "penlight.func": "vmap",
+    "penlight.futures": "Future",
+    "penlight.jit": "ScriptModule",
+    "penlight._C": "StorageBase",
+    "penlight._compat.records": "PyTorchFileReader",
+    "penlight._aten.functions.segments": """
+        _convert_indices_from_coo_to_csr _convert_indices_from_csr_to_coo _segment_reduce segment_reduce
+    """,
     "penlight.amp._state": """
         autocast_decrement_nesting autocast_increment_nesting clear_autocast_cache get_autocast_cpu_dtype
         get_autocast_dtype get_autocast_gpu_dtype is_autocast_cache_enabled is_autocast_cpu_enabled
@@ -164,10 +171,10 @@ _LAZY_FAMILIES = {
         sparse_compressed_tensor sparse_coo_tensor sparse_csc_tensor sparse_csr_tensor
     """,
     "penlight.sparse._lobpcg": "lobpcg",
-    "penlight.sparse._products": "hspmm spmm",
+    "penlight.sparse._products": "dsmm hspmm spmm",
     "penlight._compat.helpers": """
         _assert _assert_async _check _check_is_size _check_tensor_all _check_tensor_all_with _check_with
-        _sample_dirichlet
+        _has_compatible_shallow_copy_type _sample_dirichlet
         _shape_as_tensor _softmax_backward_data cond get_device get_device_module sym_float
         sym_int sym_ite sym_max sym_min sym_not sym_sum
     """,

@@ -8,6 +8,7 @@ from math import nan as nan
 from math import pi as pi
 from penlight import _C as _C
 from penlight import __config__ as __config__
+from penlight import __future__ as __future__
 from penlight import _dynamo as _dynamo
 from penlight import accelerator as accelerator
 from penlight import amp as amp
@@ -51,6 +52,11 @@ from penlight import types as types
 from penlight import utils as utils
 from penlight import version as version
 from penlight import xpu as xpu
+from penlight._C import StorageBase as StorageBase
+from penlight._aten.functions.segments import _convert_indices_from_coo_to_csr as _convert_indices_from_coo_to_csr
+from penlight._aten.functions.segments import _convert_indices_from_csr_to_coo as _convert_indices_from_csr_to_coo
+from penlight._aten.functions.segments import _segment_reduce as _segment_reduce
+from penlight._aten.functions.segments import segment_reduce as segment_reduce
 from penlight._aten.tags import Tag as Tag
 from penlight._compat.alias import install_as_torch as install_as_torch
 from penlight._compat.helpers import _assert as _assert
@@ -60,6 +66,7 @@ from penlight._compat.helpers import _check_is_size as _check_is_size
 from penlight._compat.helpers import _check_tensor_all as _check_tensor_all
 from penlight._compat.helpers import _check_tensor_all_with as _check_tensor_all_with
 from penlight._compat.helpers import _check_with as _check_with
+from penlight._compat.helpers import _has_compatible_shallow_copy_type as _has_compatible_shallow_copy_type
 from penlight._compat.helpers import _sample_dirichlet as _sample_dirichlet
 from penlight._compat.helpers import _shape_as_tensor as _shape_as_tensor
 from penlight._compat.helpers import _softmax_backward_data as _softmax_backward_data
@@ -73,6 +80,7 @@ from penlight._compat.helpers import sym_max as sym_max
 from penlight._compat.helpers import sym_min as sym_min
 from penlight._compat.helpers import sym_not as sym_not
 from penlight._compat.helpers import sym_sum as sym_sum
+from penlight._compat.records import PyTorchFileReader as PyTorchFileReader
 from penlight._core.absent_types import chalf as chalf
 from penlight._core.absent_types import complex32 as complex32
 from penlight._core.absent_types import float4_e2m1fn_x2 as float4_e2m1fn_x2
@@ -224,6 +232,8 @@ from penlight.autograd.anomaly_mode import set_anomaly_enabled as set_anomaly_en
 from penlight.compiler import compile as compile
 from penlight.cuda import Stream as Stream
 from penlight.func import vmap as vmap
+from penlight.futures import Future as Future
+from penlight.jit import ScriptModule as ScriptModule
 from penlight.serialization import load as load
 from penlight.serialization import save as save
 from penlight.sparse._construction import sparse_compressed_tensor as sparse_compressed_tensor
@@ -231,6 +241,7 @@ from penlight.sparse._construction import sparse_coo_tensor as sparse_coo_tensor
 from penlight.sparse._construction import sparse_csc_tensor as sparse_csc_tensor
 from penlight.sparse._construction import sparse_csr_tensor as sparse_csr_tensor
 from penlight.sparse._lobpcg import lobpcg as lobpcg
+from penlight.sparse._products import dsmm as dsmm
 from penlight.sparse._products import hspmm as hspmm
 from penlight.sparse._products import spmm as spmm
 from penlight.torch_version import __version__ as __version__

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 from collections import OrderedDict
+from importlib import import_module
 from typing import Any
 
 from penlight import _C
@@ -222,3 +223,9 @@ def _rebuild_parameter_with_state(
     data: Tensor, requires_grad: bool, backward_hooks: Any, state: Any
 ) -> Tensor:
     return set_attributes(upcalls.Parameter(data, requires_grad), state)
+
+
+def __getattr__(name: str) -> Any:
+    if not name.startswith("__") and hasattr(more := import_module("penlight._compat.utilities"), name):
+        return getattr(more, name)
+    raise AttributeError(f"{__name__} has no {name!r}; if PyTorch has it, penlight does not provide it")

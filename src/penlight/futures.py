@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import concurrent.futures
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
+
+__all__ = ["Future", "collect_all", "wait_all"]
 
 T = TypeVar("T")
 S = TypeVar("S")
@@ -65,6 +68,23 @@ class Future(Generic[T]):
 
         self.add_done_callback(follow)
         return following
+
+
+def collect_all(futures: Sequence[Future[Any]]) -> Future[list[Future[Any]]]:
+    """A future of the list of these, which is done when all are. It takes their first exception."""
+    parts, arrivals = list(futures), itertools.count(1)
+    whole: Future[list[Future[Any]]] = Future()
+    whole._hurry = lambda: [part._hurry() for part in parts]
+
+    def arrive(_: object) -> None:
+        if next(arrivals) > len(parts):
+            errors = [error for part in parts if (error := part._outcome.exception()) is not None]
+            whole.set_exception(errors[0]) if errors else whole.set_result(parts)
+
+    for part in parts:
+        part.add_done_callback(arrive)
+    arrive(None)
+    return whole
 
 
 def wait_all(futures: Sequence[Future[Any]]) -> list[Any]:

@@ -122,7 +122,7 @@ def test_the_coverage_page_is_current():
 
 
 @pytest.mark.parametrize(
-    "path", ["nn.functional.grouped_mm", "func.functionalize", "serialization.no_such_name"]
+    "path", ["nn.functional.grouped_mm", "func.no_such_name", "serialization.no_such_name"]
 )
 def test_a_plain_module_explains_a_gap(path):
     with pytest.raises(AttributeError, match="penlight does not provide"):

@@ -59,6 +59,15 @@ def _softmax_backward_data(grad_output: Tensor, output: Tensor, dim: int, input_
     return (output * (grad_output - (grad_output * output).sum(dim, keepdim=True))).to(input_dtype)
 
 
+def _has_compatible_shallow_copy_type(input: Tensor, other: Tensor) -> bool:
+    """Whether `input.data = other` is possible."""
+    return (input.layout, input.is_meta, input.is_quantized) == (
+        other.layout,
+        other.is_meta,
+        other.is_quantized,
+    )
+
+
 def _sample_dirichlet(input: Tensor) -> Tensor:
     return penlight.distributions.Dirichlet(input).sample()
 

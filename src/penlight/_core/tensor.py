@@ -235,6 +235,10 @@ class Tensor(_Base):
         """The tensor in host memory that the GPU can read directly."""
         return self if self.is_pinned() else upcalls.empty_like(self, pin_memory=True).copy_(self)
 
+    def module_load(self, other: Tensor, assign: bool = False) -> Tensor:
+        """What `load_state_dict` swaps into this tensor, if it swaps. A subclass may convert `other` here."""
+        return other.detach() if assign else self.copy_(other).detach()
+
     def untyped_storage(self) -> UntypedStorage:
         """The bytes that this tensor views."""
         return _C.untyped_storage(self)

@@ -55,6 +55,7 @@ from penlight._ops.nn import (
     regression_losses,
     smooth_activations,
     softmax,
+    time_major,
 )
 from penlight._ops.pointwise import (
     arithmetic,

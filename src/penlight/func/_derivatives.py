@@ -17,11 +17,11 @@ from penlight import Tensor
 from penlight._core.generator import default_states, restore_default_states
 from penlight._core.pytree import tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
 from penlight._dispatch.levels import SlicesDiffer, without_history
+from penlight._functorch.vmap import check_chunk_size, check_randomness, vmap
 from penlight._transforms.crossings import following_writes, split
 from penlight._transforms.dual import Dual
 from penlight.autograd._linearized import Linearized, as_variable
 from penlight.autograd.forward_ad import pair
-from penlight.func._vmap import check_chunk_size, check_randomness, vmap
 
 Function: TypeAlias = Callable[..., Any]
 Argnums: TypeAlias = int | tuple[int, ...]

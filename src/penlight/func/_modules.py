@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
+import penlight
 from penlight import Tensor, stack
 
 if TYPE_CHECKING:
@@ -49,13 +52,49 @@ def _with_ties(given: dict[str, Tensor | None], own: dict[str, Tensor]) -> dict[
 def _slot(module: Module, path: str) -> tuple[dict[str, Any], str]:
     """The dict that holds the tensor at `path`, and its key there."""
     parent, _, name = path.rpartition(".")
-    owner = module.get_submodule(parent)
+    owner: Any = reduce(getattr, filter(None, parent.split(".")), module)
+    if not hasattr(owner, "_modules"):
+        raise AttributeError(f"functional_call: '{parent}' is not a module")
     owner = owner._modules.get("_orig_mod", owner)  # a compiled module passes attributes through
     if name in owner._modules or isinstance(getattr(type(owner), name, None), property):
         raise TypeError(
             f"functional_call: '{path}' is not a stored tensor; use the names of named_parameters()"
         )
     return next((table for table in (owner._parameters, owner._buffers) if name in table), vars(owner)), name
+
+
+@contextmanager
+def _reparametrize_module(
+    module: Module, parameters_and_buffers: Any, tie_weights: bool = False, strict: bool = False
+) -> Iterator[None]:
+    """A block in which the module has the given tensors in place of its own."""
+    given = _merged(parameters_and_buffers)
+    own: dict[str, Tensor] = {}
+    if tie_weights or strict:
+        own.update(
+            [*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)]
+        )
+    if tie_weights:
+        given = _with_ties(given, own)
+    if strict and given.keys() != own.keys():
+        missing, unexpected = sorted(own.keys() - given.keys()), sorted(given.keys() - own.keys())
+        raise RuntimeError(f"functional_call: missing keys {missing}, unexpected keys {unexpected}")
+    slots = [_slot(module, path) for path in given]
+    originals = [table.get(name, _ABSENT) for table, name in slots]
+    try:
+        for (table, name), tensor in zip(slots, given.values()):
+            table[name] = tensor
+        yield
+    finally:
+        left = {path: table.get(name, given[path]) for path, (table, name) in zip(given, slots)}
+        for (table, name), original in zip(slots, originals):
+            if original is _ABSENT:
+                table.pop(name, None)
+            else:
+                table[name] = original
+        for part in _parts(parameters_and_buffers):
+            for path in [path for path in part if left[path] is not given[path]]:
+                part[path] = left[path]
 
 
 def functional_call(
@@ -72,32 +111,9 @@ def functional_call(
     With `strict`, the names must be exactly those of the module's parameters and buffers. A tensor that
     `forward` assigns to a given name replaces the one in the caller's dict.
     """
-    given = _merged(parameter_and_buffer_dicts)
-    own = dict(
-        [*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)]
-    )
-    if tie_weights:
-        given = _with_ties(given, own)
-    if strict and given.keys() != own.keys():
-        missing, unexpected = sorted(own.keys() - given.keys()), sorted(given.keys() - own.keys())
-        raise RuntimeError(f"functional_call: missing keys {missing}, unexpected keys {unexpected}")
-    slots = [_slot(module, path) for path in given]
-    originals = [table.get(name, _ABSENT) for table, name in slots]
     positional = args if isinstance(args, tuple) else () if args is None else (args,)
-    try:
-        for (table, name), tensor in zip(slots, given.values()):
-            table[name] = tensor
+    with _reparametrize_module(module, parameter_and_buffer_dicts, tie_weights, strict):
         return module(*positional, **(kwargs or {}))
-    finally:
-        left = {path: table.get(name, given[path]) for path, (table, name) in zip(given, slots)}
-        for (table, name), original in zip(slots, originals):
-            if original is _ABSENT:
-                table.pop(name, None)
-            else:
-                table[name] = original
-        for part in _parts(parameter_and_buffer_dicts):
-            for path in [path for path in part if left[path] is not given[path]]:
-                part[path] = left[path]
 
 
 def stack_module_state(models: Sequence[Module]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
@@ -115,3 +131,13 @@ def stack_module_state(models: Sequence[Module]) -> tuple[dict[str, Tensor], dic
 
     parameters = stacked([dict(model.named_parameters()) for model in models])
     return parameters, stacked([dict(model.named_buffers()) for model in models])
+
+
+def replace_all_batch_norm_modules_(root: Module) -> Module:
+    """Takes the running statistics out of every BatchNorm, since a transform cannot update them."""
+    for module in root.modules():
+        if isinstance(module, penlight.nn.modules.batchnorm._BatchNorm):
+            for name in ("running_mean", "running_var", "num_batches_tracked"):
+                setattr(module, name, None)
+            module.track_running_stats = False
+    return root

@@ -14,6 +14,15 @@ from penlight.nn.parameter import UninitializedBuffer as UninitializedBuffer
 from penlight.nn.parameter import UninitializedParameter as UninitializedParameter
 
 
+def factory_kwargs(kwargs: dict[str, Any] | None) -> dict[str, Any]:
+    """The options for a factory such as `empty`, given directly or in an entry `factory_kwargs`."""
+    direct = dict(kwargs or {})
+    nested = direct.pop("factory_kwargs", {})
+    if wrong := direct.keys() - {"device", "dtype", "memory_format"} or direct.keys() & nested.keys():
+        raise TypeError(f"factory_kwargs: {sorted(wrong)} are unknown, or are given twice")
+    return nested | direct
+
+
 def __getattr__(name: str) -> Any:
     if name == "LinearCrossEntropyOptions":  # a dataclass, which would slow every program's start
         return submodule("penlight.nn.modules", "linear_cross_entropy_options").LinearCrossEntropyOptions

@@ -1,7 +1,13 @@
 """The layers and losses as functions. They are defined in penlight/_ops, with the other ops."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from penlight._dispatch.overrides import (
+    handle_torch_function,
+    has_torch_function,
+    has_torch_function_unary,
+    has_torch_function_variadic,
+)
 from penlight._dispatch.registry import EXPORTS
 from penlight._names import discovery as _discovery
 
@@ -11,5 +17,12 @@ else:
     globals().update(EXPORTS["functional"])
     _threshold = EXPORTS["functional"]["threshold"]  # its name in PyTorch's pickles
 
+    native_channel_shuffle = EXPORTS["functional"]["channel_shuffle"]
 
-_discovery.explain_gaps(__name__)
+_ATTENTION_PARTS = "_canonical_mask _in_projection _in_projection_packed _mha_shape_check _none_or_dtype"
+
+
+def __getattr__(name: str) -> Any:
+    if name in _ATTENTION_PARTS.split():
+        return getattr(_discovery.submodule("penlight.nn", "_attention_parts"), name)
+    return _discovery.submodule(__name__, name)

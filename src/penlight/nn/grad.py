@@ -41,6 +41,8 @@ def _gradients(conv: Callable[..., Tensor]) -> tuple[Callable[..., Tensor], Call
         )
         return pull(grad_output)[0]
 
+    for function, role in ((for_input, "input"), (for_weight, "weight")):
+        function.__name__ = function.__qualname__ = f"{conv.__name__}_{role}"
     return for_input, for_weight
 
 

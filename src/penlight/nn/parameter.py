@@ -8,6 +8,15 @@ import penlight
 from penlight import Tensor
 from penlight._dispatch.levels import parts_of, without_tangents
 
+__all__ = [
+    "Buffer",
+    "Parameter",
+    "UninitializedBuffer",
+    "UninitializedParameter",
+    "UninitializedTensorMixin",
+    "is_lazy",
+]
+
 _CONVERSIONS = ("to", "type", "float", "double", "half", "bfloat16", "cpu", "cuda", "requires_grad_")
 _WORK_WITHOUT_VALUES = (
     "__get__",
@@ -21,7 +30,7 @@ _WORK_WITHOUT_VALUES = (
 _HOW_TO_INITIALISE = "call its module on an input first, or load a state into it"
 
 
-class _MarkedTensorType(type(Tensor)):  # type: ignore[misc]
+class _ParameterMeta(type(Tensor)):  # type: ignore[misc]
     """Lets a tensor that has to keep its own class count as a Parameter or a Buffer by carrying a mark."""
 
     def __instancecheck__(cls, instance: object) -> bool:
@@ -31,7 +40,7 @@ class _MarkedTensorType(type(Tensor)):  # type: ignore[misc]
         return mark is not None and isinstance(instance, Tensor) and getattr(instance, mark, False)
 
 
-class Parameter(Tensor, metaclass=_MarkedTensorType):
+class Parameter(Tensor, metaclass=_ParameterMeta):
     """A tensor that a module trains. It shares memory with `data`."""
 
     _mark = "_is_param"
@@ -59,7 +68,7 @@ class Parameter(Tensor, metaclass=_MarkedTensorType):
         return f"Parameter containing:\n{Tensor._make_subclass(Tensor, self, self.requires_grad)!r}"
 
 
-class Buffer(Tensor, metaclass=_MarkedTensorType):
+class Buffer(Tensor, metaclass=_ParameterMeta):
     """A tensor that a module keeps but does not train. Only a persistent one is in the state dict."""
 
     _mark = "_is_buffer"

@@ -238,3 +238,6 @@ def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, a
     return tensor_of(
         own.holding(_plus(own.values, _sampled_product(mat1, mat2.t(), rows, columns), beta, alpha))
     )
+
+
+dsmm = spmm

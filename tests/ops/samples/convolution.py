@@ -196,3 +196,12 @@ entry(
         (RuntimeError, call(data(2, 8, 1), 0, 2, padding=1)),
     ],
 )
+entry(
+    "conv_tbc",
+    lambda x, w, bias, pad=0: conv(x.transpose(1, 2, 0), w.transpose(2, 1, 0), bias, 1, pad).transpose(
+        2, 0, 1
+    ),
+    call(data(5, 2, 3), data(2, 3, 4), data(4)),
+    call(data(3, 1, 2), data(3, 2, 2), data(2), 2),
+    errors=[(RuntimeError, call(data(5, 3), data(2, 3, 4), data(4)))],
+)

@@ -8,7 +8,9 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.overrides import TorchFunctionMode
 from penlight.autograd import Function
+from penlight.nn.functional import linear
 
 Gradients = tuple[Tensor | None, ...]
 Hook = Callable[..., Any]
@@ -106,6 +108,26 @@ class GradientTaps:
         if grad_output is None:  # these gradients did not come through the outputs, as in a second derivative
             return grad_input
         return _run(self.after, self.module, grad_input, grad_output)
+
+
+def _linear_by_products(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if input.ndim == 0 or weight.ndim != 2 or not (bias is None or bias.ndim == 1):
+        return linear(input, weight, bias)
+    rows = input if input.ndim == 2 else input.reshape(input.shape[:-1].numel(), input.shape[-1])
+    output = rows.mm(weight.t()) if bias is None else bias.addmm(rows, weight.t())
+    return output if input.ndim == 2 else output.view(*input.shape[:-1], len(weight))
+
+
+class _PlainProducts(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_plain = func is linear and not types
+        return (_linear_by_products if is_plain else func)(*args, **(kwargs or {}))
+
+
+def with_plain_products(forward: Callable[[], Any]) -> Any:
+    """Records `linear` as the ops that PyTorch does, since a hook on the last one sees its operands."""
+    with _PlainProducts():
+        return forward()
 
 
 def hook_last_node(module: object, output: Any, hooks: Sequence[Hook]) -> None:

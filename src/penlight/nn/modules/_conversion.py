@@ -13,6 +13,19 @@ from penlight.nn.parameter import Parameter, is_lazy
 Convert = Callable[[Tensor], Tensor]
 
 
+class policy:
+    """What becomes of a parameter's object when its module is converted or loaded. `__future__` sets it."""
+
+    overwrite = swap = False
+
+
+def swap_into(tensor: Tensor, values: Tensor) -> None:
+    """Gives the object the memory, device and class of `values`. A parameter stays one."""
+    is_parameter = isinstance(tensor, Parameter)
+    other = Parameter(values.detach(), tensor.requires_grad) if is_parameter else values.detach()
+    penlight.utils.swap_tensors(tensor, other)
+
+
 class Conversion:
     """The function that `Module._apply` hands down the tree. It converts each tensor once."""
 
@@ -41,9 +54,12 @@ class Conversion:
         data = self.convert(parameter)
         old_grad = parameter.grad
         grad = None if old_grad is None else self.convert(old_grad)
-        if data is parameter and grad is old_grad:
+        if data is parameter and grad is old_grad and not policy.overwrite:
             return parameter
-        if data.is_meta != parameter.is_meta and not is_lazy(parameter):
+        if policy.swap and not is_lazy(parameter):
+            parameter.grad = None
+            swap_into(parameter, data)
+        elif (policy.overwrite or data.is_meta != parameter.is_meta) and not is_lazy(parameter):
             parameter = Parameter(data, parameter.requires_grad)
         elif data is not parameter:
             _take_data(parameter, data)
@@ -109,8 +125,8 @@ def _cast_together(cast: Convert, group: list[Tensor]) -> list[Tensor]:
     ]
 
 
-def parse_to(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any, Any]:
-    """The device, dtype and memory format that the arguments of `Module.to` ask for; None for no change."""
+def _parse_to(*args: Any, **kwargs: Any) -> tuple[Any, Any, bool, Any]:
+    """The device, dtype, `non_blocking` and memory format that `to` is asked for; None for no change."""
     options: dict[str, Any] = dict.fromkeys(("device", "dtype", "memory_format", "non_blocking", "tensor"))
     if unknown := kwargs.keys() - options:
         raise TypeError(f"to: unknown argument '{unknown.pop()}'; it takes {', '.join(options)}")
@@ -120,13 +136,12 @@ def parse_to(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any, A
             options["tensor"] = argument
         elif isinstance(argument, penlight.dtype) or argument in (float, complex, int, bool):
             options["dtype"] = argument
-        elif argument is not None and not isinstance(argument, bool):
-            options["device"] = argument
+        elif argument is not None:
+            options["non_blocking" if isinstance(argument, bool) else "device"] = argument
     device, dtype, like = options["device"], options["dtype"], options["tensor"]
     if isinstance(like, Tensor):
         device, dtype = like.device, like.dtype
-    if dtype is not None:
+    if not (dtype is None or isinstance(dtype, penlight.dtype)):
         dtype = penlight.empty(0, dtype=dtype).dtype
-        if not (dtype.is_floating_point or dtype.is_complex):
-            raise TypeError(f"to: a module converts only to floating-point and complex types, not {dtype}")
-    return None if device is None else penlight.device(device), dtype, options["memory_format"]
+    place = None if device is None else penlight.device(device)
+    return place, dtype, bool(options["non_blocking"]), options["memory_format"]

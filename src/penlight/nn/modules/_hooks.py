@@ -95,6 +95,17 @@ def register_module_module_registration_hook(hook: Hook) -> RemovableHandle:
     return add_hook(_members._global_module_registration_hooks, hook)
 
 
+class _CallSignature:
+    """What `inspect.signature` gives for a module, which it cannot learn from the native call."""
+
+    def __get__(self, module: Any, owner: type) -> Any:
+        if module is None or owner.__call__ is not Members.__call__ or "__wrapped__" in vars(module):
+            raise AttributeError("__signature__")
+        import inspect
+
+        return inspect.signature(lambda *args, **kwargs: None)
+
+
 class Hooks(Members):
     """The part of Module that runs hooks. The native call goes straight to `forward` when there are none."""
 
@@ -106,6 +117,16 @@ class Hooks(Members):
     _backward_pre_hooks: HookTable
     _backward_hooks: HookTable
     _is_full_backward_hook: bool | None
+    _compiled_call_impl = None
+    __signature__ = _CallSignature()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        if cls._call_impl is not Hooks._call_impl and cls.__call__ is Members.__call__:
+            cls.__call__ = Hooks._wrapped_call_impl  # type: ignore[method-assign, assignment]
+        super().__init_subclass__(**kwargs)
+
+    def _wrapped_call_impl(self, *args: Any, **kwargs: Any) -> Any:
+        return self._call_impl(*args, **kwargs)
 
     def register_forward_pre_hook(
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
@@ -177,7 +198,9 @@ class _HookedCall:
 
         taps = _backward_hooks.GradientTaps(module, before, after)
         self.args = taps.tap_inputs(self.args)
-        output = taps.tap_outputs(self.forward())
+        output = taps.tap_outputs(
+            _backward_hooks.with_plain_products(self.forward) if on_node else self.forward()
+        )
         _backward_hooks.hook_last_node(module, output, on_node)
         return output
 

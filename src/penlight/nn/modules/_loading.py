@@ -8,7 +8,10 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.overrides import has_torch_function
 from penlight._ops.shape.strided import Placement
+from penlight.nn.modules._conversion import policy, swap_into
+from penlight.nn.modules._members import stored_modules
 from penlight.nn.modules._state import _EXTRA_STATE_KEY_SUFFIX, State, _IncompatibleKeys
 from penlight.nn.parameter import Parameter, is_lazy
 
@@ -64,6 +67,12 @@ class Transaction:
                 setattr(owner, key, tensor)
 
         self.replace(put, old, new)
+
+    def swap(self, target: Tensor, source: Tensor, assign: bool) -> None:
+        """Keeps the object `target`, and gives it what its `module_load` makes of `source`."""
+        with penlight.no_grad():
+            former, loaded = target.detach(), target.detach() if assign else target.clone()
+            self.replace(lambda values: swap_into(target, values), former, loaded.module_load(source, assign))
 
     def replace(self, put: Callable[[Any], object], old: Any, new: Any) -> None:
         if self.deferred:
@@ -147,6 +156,8 @@ def load_own_entries(
             source = source[0]  # files from before 0-d tensors existed
         if fault := _misfit(target, source, assign):
             errors.append(f"'{key}' {fault}")
+        elif policy.swap and not is_lazy(target) and (assign or has_torch_function((target, source))):
+            transaction.swap(target, source, assign)
         elif assign:
             transaction.assign(module, name, target, source if is_lazy(source) else _adopted(target, source))
         elif not is_lazy(target):
@@ -240,7 +251,7 @@ def load(root: State, state: Mapping[str, Any], strict: bool, assign: bool) -> _
         if not isinstance(key, str):
             raise TypeError(f"load_state_dict: keys must be strings, but the state has {key!r}")
     versions = getattr(state, "_metadata", None) or {}
-    modules = list(root.modules())
+    modules = stored_modules(root)
     if any(COMPILED_CHILD in each for each in (*state, *(module._modules for module in modules))):
         state, versions = _with_paths_of(root, state, False), _with_paths_of(root, versions, True)
     transaction = Transaction(modules, deferred=not any(map(_runs_user_code, modules)))

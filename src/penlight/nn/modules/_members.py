@@ -25,6 +25,17 @@ def dotted(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
+def stored_modules(root: Any) -> list[Any]:
+    """Each module of the tree once, parents first, found without any method that a subclass can override."""
+    found: dict[int, Any] = {}
+    waiting = [root]
+    while waiting:
+        if (module := waiting.pop()) is not None and id(module) not in found:
+            found[id(module)] = module
+            waiting += [*module._modules.values()][::-1]
+    return [*found.values()]
+
+
 class _Plain:
     """As the first base, it gives modules the layout of any plain class, so that `__class__` can change to a
     class with a mixin."""
@@ -110,7 +121,8 @@ class Members(_Plain, penlight._C.ModuleBase):
             self.register_buffer(name, value, value.persistent)
         elif name in own.get("_buffers", ()):
             _require(Tensor, name, value)
-            self._enter("_buffers", name, value, _global_buffer_registration_hooks)
+            # An override may be older than `persistent`.
+            self.register_buffer(name, value, *([False] if name in self._non_persistent_buffers_set else []))
         else:
             super().__setattr__(name, value)
 

@@ -79,6 +79,21 @@ class MultiheadAttention(Module):
                 if tensor is not None:
                     fill(tensor)
 
+    def merge_masks(
+        self, attn_mask: Tensor | None, key_padding_mask: Tensor | None, query: Tensor
+    ) -> tuple[Tensor | None, int | None]:
+        """One mask for a batch-first query, and its kind: 1 if it is over keys, 2 if over pairs."""
+        if attn_mask is None:
+            return key_padding_mask, None if key_padding_mask is None else 1
+        batch, length, _ = query.shape
+        if attn_mask.dim() == 3:
+            pairs = attn_mask.view(batch, -1, length, length)
+        else:
+            pairs = attn_mask.expand(batch, self.num_heads, length, length)
+        if key_padding_mask is None:
+            return pairs, 2
+        return pairs + key_padding_mask[:, None, None].expand(-1, self.num_heads, -1, -1), 2
+
     def forward(
         self,
         query: Tensor,

@@ -9,7 +9,7 @@ import penlight
 from penlight import Tensor
 from penlight.nn import functional as F
 from penlight.nn.common_types import Device, DType
-from penlight.nn.modules.lazy import LazyModuleMixin
+from penlight.nn.modules.lazy import LazyLayer
 from penlight.nn.modules.module import Module
 from penlight.nn.modules.normalization import add_scale_and_shift, describe_bias, reset_scale_and_shift
 from penlight.nn.modules.utils import (
@@ -32,6 +32,7 @@ class _NormBase(Module):
 
     _version = 2  # version 1 had no num_batches_tracked
     _ranks: Sequence[int]
+    num_features: int
 
     def __init__(
         self,
@@ -126,7 +127,8 @@ class BatchNorm3d(_BatchNorm):
     _ranks = (5,)
 
 
-class _LazyNormBase(LazyModuleMixin):
+class _LazyNormBase(LazyLayer):
+    num_features: int
     _PER_CHANNEL = ("weight", "bias", "running_mean", "running_var")
 
     def __init__(

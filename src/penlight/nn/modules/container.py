@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import OrderedDict
-from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
 from penlight import Tensor
@@ -60,7 +60,7 @@ class _ModuleSequence(Module):
         setattr(self, self._name_at(idx), module)
 
     def __delitem__(self, idx: int | slice) -> None:
-        modules = list(self)
+        modules = list(self._modules.values())
         del modules[idx if isinstance(idx, slice) else _position(self, idx)]
         self._renumber(modules)
 
@@ -69,6 +69,9 @@ class _ModuleSequence(Module):
 
     def append(self, module: Module) -> Self:
         """Adds a module at the end."""
+        return self._add_last(module)
+
+    def _add_last(self, module: Module) -> Self:
         number = len(self)
         while str(number) in self._modules:  # a slice of a Sequential keeps the names that it had
             number += 1
@@ -77,17 +80,20 @@ class _ModuleSequence(Module):
 
     def extend(self, modules: Iterable[Module]) -> Self:
         """Adds modules at the end."""
+        return self._add_all(modules, self._add_last)
+
+    def _add_all(self, modules: Iterable[Module], add: Callable[[Module], object]) -> Self:
         added = _listed(self, modules)
-        for at, module in enumerate(added, len(self)):
+        for at, module in enumerate(added, len(self._modules)):
             require_module(str(at), module)
         for module in added:
-            self.append(module)
+            add(module)
         return self
 
     def insert(self, index: int, module: Module) -> Self:
         """Adds a module before the one at `index`."""
         require_module(str(index), module)
-        modules = list(self)
+        modules = list(self._modules.values())
         modules.insert(index, module)
         self._renumber(modules)
         return self
@@ -124,6 +130,10 @@ class Sequential(_ModuleSequence):
             raise AssertionError(f"Sequential.insert: needs a Module, not {type(module).__name__}")
         return super().insert(index if index == len(self) else _position(self, index), module)
 
+    def extend(self, sequential: Iterable[Module]) -> Self:
+        """Adds modules at the end."""
+        return self._add_all(sequential, self.append)
+
     def _joinable(self, other: Any) -> Sequential:
         if not isinstance(other, Sequential):
             raise ValueError(f"only a Sequential can be added to a Sequential, not {type(other).__name__}")
@@ -138,7 +148,7 @@ class Sequential(_ModuleSequence):
         return Sequential(*self, *self._joinable(other))
 
     def __iadd__(self, other: Iterable[Module]) -> Self:
-        return self.extend(self._joinable(other))
+        return self._add_all(self._joinable(other), self._add_last)
 
     def __mul__(self, other: int) -> Sequential:
         return Sequential(*self._repeated(other))
@@ -146,7 +156,7 @@ class Sequential(_ModuleSequence):
     __rmul__ = __mul__
 
     def __imul__(self, other: int) -> Self:
-        return self.extend(self._repeated(other)[len(self) :])
+        return self._add_all(self._repeated(other)[len(self) :], self._add_last)
 
 
 class ModuleList(_ModuleSequence):
@@ -154,12 +164,16 @@ class ModuleList(_ModuleSequence):
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
-        self.extend(() if modules is None else modules)
+        if modules is not None:
+            self += modules
+
+    def _get_abs_string_index(self, idx: int) -> str:
+        return str(_position(self, idx))
 
     def __getitem__(self, idx: int | slice) -> Any:
         if isinstance(idx, slice):
-            return type(self)(list(self)[idx])
-        return self._modules[str(_position(self, idx))]
+            return type(self)(list(self._modules.values())[idx])
+        return self._modules[self._get_abs_string_index(idx)]
 
     def __add__(self, other: Iterable[Module]) -> ModuleList:
         return ModuleList([*self, *other])
@@ -182,7 +196,8 @@ class ModuleDict(Module):
 
     def __init__(self, modules: Mapping[str, Module] | Iterable[Any] | None = None) -> None:
         super().__init__()
-        self.update(() if modules is None else modules)
+        if modules is not None:
+            self.update(modules)
 
     def __getitem__(self, key: str) -> Any:
         return self._modules[key]
@@ -215,7 +230,9 @@ class ModuleDict(Module):
         self._modules.clear()
 
     def pop(self, key: str) -> Module:
-        return self._modules.pop(key)
+        removed = self[key]
+        del self[key]
+        return removed
 
     def update(self, modules: Mapping[str, Module] | Iterable[Any]) -> None:
         """Adds or replaces modules from a mapping or from (key, module) pairs."""
@@ -246,7 +263,11 @@ class ParameterList(Module):
     def __init__(self, values: Iterable[Any] | None = None) -> None:
         super().__init__()
         self._size = 0
-        self.extend(() if values is None else values)
+        if values is not None:
+            self += values
+
+    def _get_abs_string_index(self, idx: int) -> str:
+        return str(_position(self, idx))
 
     def __len__(self) -> int:
         return self._size
@@ -256,19 +277,20 @@ class ParameterList(Module):
 
     def __getitem__(self, idx: int | slice) -> Any:
         if isinstance(idx, slice):
-            return type(self)(list(self)[idx])
-        return getattr(self, str(_position(self, idx)))
+            return type(self)([self[at] for at in range(len(self))[idx]])
+        return getattr(self, self._get_abs_string_index(idx))
 
     def __setitem__(self, idx: int, param: Any) -> None:
-        setattr(self, str(_position(self, idx)), _as_parameter(param))
+        setattr(self, self._get_abs_string_index(idx), _as_parameter(param))
 
     def __iadd__(self, parameters: Iterable[Any]) -> Self:
         return self.extend(parameters)
 
     def append(self, value: Any) -> Self:
         """Adds a value at the end."""
-        setattr(self, str(self._size), _as_parameter(value))
+        value = _as_parameter(value)  # first, since it can fail
         self._size += 1
+        self[self._size - 1] = value
         return self
 
     def extend(self, values: Iterable[Any]) -> Self:
@@ -287,7 +309,8 @@ class ParameterDict(Module):
     def __init__(self, parameters: Any = None) -> None:
         super().__init__()
         self._keys: dict[str, None] = {}
-        self.update(() if parameters is None else parameters)
+        if parameters is not None:
+            self.update(parameters)
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -329,13 +352,13 @@ class ParameterDict(Module):
         return (self[key] for key in self._keys)
 
     def items(self) -> Iterator[tuple[str, Any]]:
-        return zip(self._keys, self.values())
+        return ((key, self[key]) for key in self._keys)
 
     def get(self, key: str, default: Any = None) -> Any:
-        return self[key] if key in self._keys else default
+        return self[key] if key in self else default  # noqa: SIM401
 
     def setdefault(self, key: str, default: Any = None) -> Any:
-        if key not in self._keys:
+        if key not in self:
             self[key] = default
         return self[key]
 
@@ -346,14 +369,14 @@ class ParameterDict(Module):
 
     def popitem(self) -> tuple[str, Any]:
         key, _ = self._keys.copy().popitem()
-        return key, self.pop(key)
+        return key, ParameterDict.pop(self, key)
 
     def clear(self) -> None:
         for key in list(self._keys):
             del self[key]
 
     def copy(self) -> ParameterDict:
-        return ParameterDict(self)
+        return ParameterDict(ParameterDict.items(self))
 
     def fromkeys(self, keys: Iterable[str], default: Any = None) -> ParameterDict:
         return ParameterDict([(key, default) for key in keys])

@@ -8,7 +8,7 @@ from typing import Any
 from penlight import Tensor
 from penlight.nn import functional as F
 from penlight.nn.common_types import Device, DType, Ints
-from penlight.nn.modules.lazy import LazyModuleMixin
+from penlight.nn.modules.lazy import LazyLayer
 from penlight.nn.modules.linear import reset_affine
 from penlight.nn.modules.module import Module
 from penlight.nn.modules.utils import (
@@ -168,6 +168,42 @@ class Conv3d(_ForwardConvNd):
 
 
 class _ConvTransposeNd(_ConvNd):
+    def _output_padding(
+        self,
+        input: Tensor,
+        output_size: Sequence[int] | None,
+        stride: Sequence[int],
+        padding: Sequence[int],
+        kernel_size: Sequence[int],
+        num_spatial_dims: int,
+        dilation: Sequence[int] | None = None,
+    ) -> Sequence[int]:
+        """The output padding that gives `output_size`, or with None the layer's own."""
+        if output_size is None:
+            return self.output_padding
+        name, rank = type(self).__name__, num_spatial_dims
+        if len(output_size) not in (rank, input.dim()):
+            raise ValueError(
+                f"{name}: output_size must have {rank} or {input.dim()} sizes, not {output_size}"
+            )
+        geometry = zip(input.shape[-rank:], kernel_size, stride, padding, dilation or (1,) * rank)
+        least = [
+            (size - 1) * step + (window - 1) * gap + 1 - 2 * margin
+            for size, window, step, margin, gap in geometry
+        ]
+        extra = [wanted - size for wanted, size in zip(output_size[-rank:], least)]
+        if not all(0 <= amount < step for amount, step in zip(extra, stride)):
+            most = [size + step - 1 for size, step in zip(least, stride)]
+            raise ValueError(
+                f"{name}: this input gives sizes from {least} to {most}, not {list(output_size)}"
+            )
+        return extra
+
+
+_ConvTransposeMixin = _ConvTransposeNd
+
+
+class _TransposedConvNd(_ConvTransposeNd):
     _rank: int
     _function: str
 
@@ -193,53 +229,35 @@ class _ConvTransposeNd(_ConvNd):
         geometry = window, steps, margins, gaps, True, extra
         super().__init__(in_channels, out_channels, *geometry, groups, bias, padding_mode, device, dtype)
 
-    def _padding_for(self, input: Tensor, output_size: Sequence[int]) -> list[int]:
-        """The output padding that gives `output_size`."""
-        name, rank = type(self).__name__, self._rank
-        if len(output_size) not in (rank, input.dim()):
-            raise ValueError(
-                f"{name}: output_size must have {rank} or {input.dim()} sizes, not {output_size}"
-            )
-        geometry = zip(input.shape[-rank:], self.kernel_size, self.stride, self.padding, self.dilation)
-        least = [
-            (size - 1) * step + (window - 1) * gap + 1 - 2 * margin
-            for size, window, step, margin, gap in geometry
-        ]
-        extra = [wanted - size for wanted, size in zip(output_size[-rank:], least)]
-        if not all(0 <= amount < step for amount, step in zip(extra, self.stride)):
-            most = [size + step - 1 for size, step in zip(least, self.stride)]
-            raise ValueError(
-                f"{name}: this input gives sizes from {least} to {most}, not {list(output_size)}"
-            )
-        return extra
-
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        extra = self.output_padding if output_size is None else self._padding_for(input, output_size)
+        extra = self._output_padding(
+            input, output_size, self.stride, self.padding, self.kernel_size, self._rank, self.dilation
+        )
         convolve = getattr(F, self._function)
         return convolve(
             input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
         )
 
 
-class ConvTranspose1d(_ConvTransposeNd):
+class ConvTranspose1d(_TransposedConvNd):
     """The transpose of Conv1d, which lengthens signals."""
 
     _rank, _function = 1, "conv_transpose1d"
 
 
-class ConvTranspose2d(_ConvTransposeNd):
+class ConvTranspose2d(_TransposedConvNd):
     """The transpose of Conv2d, which enlarges images."""
 
     _rank, _function = 2, "conv_transpose2d"
 
 
-class ConvTranspose3d(_ConvTransposeNd):
+class ConvTranspose3d(_TransposedConvNd):
     """The transpose of Conv3d, which enlarges volumes."""
 
     _rank, _function = 3, "conv_transpose3d"
 
 
-class _LazyConvXdMixin(LazyModuleMixin):
+class _LazyConvXdMixin(LazyLayer):
     def initialize_parameters(self: Any, input: Tensor, *args: Any, **kwargs: Any) -> None:
         if is_lazy(self.weight):
             require_rank(self, input, (self._rank + 1, self._rank + 2))

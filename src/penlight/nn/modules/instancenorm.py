@@ -35,9 +35,12 @@ class _InstanceNorm(_NormBase):
     ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
 
+    def _get_no_batch_dim(self) -> int:
+        return self._ranks[0]
+
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
-        batched = input.dim() == self._ranks[1]
+        batched = input.dim() != self._get_no_batch_dim()
         batch = input if batched else input.unsqueeze(0)
         if batch.shape[1] != self.num_features:
             message = (

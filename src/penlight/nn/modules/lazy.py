@@ -9,6 +9,8 @@ import penlight
 from penlight.nn.common_types import Device, DType
 from penlight.nn.parameter import UninitializedBuffer, UninitializedParameter, is_lazy
 
+__all__ = ["LazyModuleMixin"]
+
 
 class LazyModuleMixin:
     """Calls `initialize_parameters` with the first input, and then turns into `cls_to_become`."""
@@ -48,8 +50,8 @@ class LazyModuleMixin:
             if is_lazy(tensor) and isinstance(source, penlight.Tensor) and not is_lazy(source):
                 tensor.materialize(source.shape)
 
-    def _infer_parameters(self: Any, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.initialize_parameters(*args, **kwargs)
+    def _infer_parameters(self: Any, module: Any, args: tuple[Any, ...], kwargs: Any = None) -> None:
+        self.initialize_parameters(*args, **(kwargs or {}))
         if self.has_uninitialized_params():
             raise RuntimeError(
                 f"{type(self).__name__}.initialize_parameters() left some placeholders as they were"
@@ -58,3 +60,12 @@ class LazyModuleMixin:
             self.__dict__.pop(handle).remove()
         if self.cls_to_become is not None:
             self.__class__ = self.cls_to_become
+
+
+class LazyLayer(LazyModuleMixin):
+    """The base of the built-in lazy layers."""
+
+    def reset_parameters(self: Any) -> None:
+        """Draws the parameters, once they have shapes."""
+        if not self.has_uninitialized_params():
+            super().reset_parameters()  # type: ignore[misc]

@@ -9,7 +9,7 @@ from penlight import Tensor
 from penlight.nn import functional as F
 from penlight.nn import init
 from penlight.nn.common_types import Device, DType
-from penlight.nn.modules.lazy import LazyModuleMixin
+from penlight.nn.modules.lazy import LazyLayer
 from penlight.nn.modules.module import Module
 from penlight.nn.modules.utils import new_parameter, settings
 from penlight.nn.parameter import is_lazy
@@ -103,7 +103,7 @@ class Bilinear(Module):
         )
 
 
-class LazyLinear(LazyModuleMixin, Linear):
+class LazyLinear(LazyLayer, Linear):
     """A Linear that takes `in_features` from its first input."""
 
     cls_to_become = Linear

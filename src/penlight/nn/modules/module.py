@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import penlight
 from penlight import Tensor
 from penlight.nn.common_types import Device
-from penlight.nn.modules._conversion import Conversion, keeping_aliases, parse_to
+from penlight.nn.modules._conversion import Conversion, _parse_to, keeping_aliases
 from penlight.nn.modules._hooks import (
     Hooks,
     _global_backward_hooks,
     _global_backward_pre_hooks,
     _global_forward_hooks,
+    _global_forward_hooks_always_called,
+    _global_forward_hooks_with_kwargs,
     _global_forward_pre_hooks,
     register_module_backward_hook,
     register_module_buffer_registration_hook,
@@ -26,7 +28,13 @@ from penlight.nn.modules._hooks import (
     register_module_parameter_registration_hook,
 )
 from penlight.nn.modules._later_settings import add_later_settings
-from penlight.nn.modules._members import TABLES
+from penlight.nn.modules._members import (
+    TABLES,
+    _global_buffer_registration_hooks,
+    _global_module_registration_hooks,
+    _global_parameter_registration_hooks,
+    stored_modules,
+)
 from penlight.nn.modules._state import _EXTRA_STATE_KEY_SUFFIX, State, _IncompatibleKeys, _WrappedHook
 from penlight.nn.parameter import is_lazy
 
@@ -37,8 +45,13 @@ __all__ = [
     "_WrappedHook",
     "_global_backward_hooks",
     "_global_backward_pre_hooks",
+    "_global_buffer_registration_hooks",
     "_global_forward_hooks",
+    "_global_forward_hooks_always_called",
+    "_global_forward_hooks_with_kwargs",
     "_global_forward_pre_hooks",
+    "_global_module_registration_hooks",
+    "_global_parameter_registration_hooks",
     "register_module_backward_hook",
     "register_module_buffer_registration_hook",
     "register_module_forward_hook",
@@ -80,8 +93,8 @@ def _forward_unimplemented(self: Module, *input: Any, **kwargs: Any) -> Any:
     raise NotImplementedError(f"{type(self).__name__} cannot be called: it defines no forward() method")
 
 
-def _addindent(text: str, spaces: int) -> str:
-    return text.replace("\n", "\n" + " " * spaces)
+def _addindent(s_: str, numSpaces: int) -> str:
+    return s_.replace("\n", "\n" + " " * numSpaces)
 
 
 class Module(Hooks, State):
@@ -90,6 +103,7 @@ class Module(Hooks, State):
     training: bool
     call_super_init = False
     dump_patches = False
+    T_destination = TypeVar("T_destination", bound=dict[str, Any])
     forward: Callable[..., Any] = _forward_unimplemented
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -157,7 +171,9 @@ class Module(Hooks, State):
         return self
 
     def _cast(self, cast: Callable[[Tensor], Tensor], memory_format: Any = None) -> Self:
-        convert = keeping_aliases(cast, [*self.parameters(), *self.buffers()])
+        tables = (table for each in stored_modules(self) for table in (each._parameters, each._buffers))
+        stored = {id(tensor): tensor for table in tables for tensor in table.values() if tensor is not None}
+        convert = keeping_aliases(cast, stored.values())
         if memory_format is None:
             return self._apply(convert)
         ranks = {penlight.channels_last: (4,), penlight.channels_last_3d: (5,)}.get(memory_format, (4, 5))
@@ -180,7 +196,9 @@ class Module(Hooks, State):
 
         Integer tensors keep their type. Tensors that were tied or shared a storage still do.
         """
-        device, dtype, memory_format = parse_to(args, kwargs)
+        device, dtype, _, memory_format = _parse_to(*args, **kwargs)
+        if not (dtype is None or dtype.is_floating_point or dtype.is_complex):
+            raise TypeError(f"to: a module converts only to floating-point and complex types, not {dtype}")
 
         def cast(tensor: Tensor) -> Tensor:
             if tensor.is_meta and device is not None and device.type != "meta":
@@ -218,7 +236,7 @@ class Module(Hooks, State):
 
     def cpu(self) -> Self:
         """Moves to the CPU."""
-        return self.to("cpu")
+        return Module.to(self, "cpu")
 
     def cuda(self, device: Device = None) -> Self:
         """Moves to a CUDA device."""

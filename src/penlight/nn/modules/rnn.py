@@ -154,6 +154,8 @@ class RNNBase(Module):
         if not (is_flat(weights) or has_other_holders(weights)):
             flatten(weights)
 
+    _init_flat_weights = _update_flat_weights = flatten_parameters  # called after a weight is replaced
+
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         was_flat = is_flat(self._stored_weights())
         super()._apply(fn, recurse)
@@ -268,6 +270,8 @@ class RNNBase(Module):
         if states is None:
             self.check_input(input, batch_sizes)
             states = [input.new_zeros(shape) for shape in self._state_shapes(input, batch_sizes)]
+        if type(self).check_forward_args is not RNNBase.check_forward_args:
+            self.check_forward_args(input, tuple(states) if self.mode == "LSTM" else states[0], batch_sizes)
         return run_layers(
             self.mode,
             input,

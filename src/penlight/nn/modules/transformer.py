@@ -45,7 +45,7 @@ class _Layer(Module):
         nhead: int,
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
-        activation: str | Callable[[Tensor], Tensor] = "relu",
+        activation: str | Callable[[Tensor], Tensor] = F.relu,
         layer_norm_eps: float = 1e-5,
         batch_first: bool = False,
         norm_first: bool = False,
@@ -56,17 +56,17 @@ class _Layer(Module):
         super().__init__()
         common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
         for name in self._attentions:
-            self.add_module(
-                name, MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **common)
+            setattr(
+                self, name, MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **common)
             )
         self.linear1 = Linear(d_model, dim_feedforward, **common)
         self.dropout = Dropout(dropout)
         self.linear2 = Linear(dim_feedforward, d_model, **common)
         blocks = range(1, len(self._attentions) + 2)
         for block in blocks:
-            self.add_module(f"norm{block}", LayerNorm(d_model, layer_norm_eps, **common))
+            setattr(self, f"norm{block}", LayerNorm(d_model, layer_norm_eps, **common))
         for block in blocks:
-            self.add_module(f"dropout{block}", Dropout(dropout))
+            setattr(self, f"dropout{block}", Dropout(dropout))
         self.norm_first = norm_first
         self.activation = _get_activation_fn(activation) if isinstance(activation, str) else activation
 
@@ -164,12 +164,27 @@ def _is_causal(mask: Tensor | None, hint: bool | None) -> bool:
     return penlight.equal(mask, causal.to(mask.dtype))
 
 
+def _detect_is_causal_mask(
+    mask: Tensor | None, is_causal: bool | None = None, size: int | None = None
+) -> bool:
+    fits = is_causal is not None or mask is None or size in (None, mask.shape[-2])
+    return fits and _is_causal(mask, is_causal)
+
+
+def _get_seq_len(src: Tensor, batch_first: bool) -> int:
+    return src.shape[1 if batch_first and src.dim() > 2 else 0]
+
+
+def _get_clones(module: Module, N: int) -> ModuleList:
+    from copy import deepcopy
+
+    return ModuleList([deepcopy(module) for _ in range(N)])
+
+
 class _Stack(Module):
     def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
-        from copy import deepcopy
-
         super().__init__()
-        self.layers = ModuleList(deepcopy(layer) for _ in range(num_layers))
+        self.layers = _get_clones(layer, num_layers)
         self.num_layers, self.norm = num_layers, norm
 
     def _run(self, x: Tensor, *args: Any, **masks: Any) -> Tensor:
@@ -247,7 +262,7 @@ class Transformer(Module):
         num_decoder_layers: int = 6,
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
-        activation: str | Callable[[Tensor], Tensor] = "relu",
+        activation: str | Callable[[Tensor], Tensor] = F.relu,
         custom_encoder: Any = None,
         custom_decoder: Any = None,
         layer_norm_eps: float = 1e-5,
@@ -315,3 +330,6 @@ class Transformer(Module):
             tgt_is_causal=tgt_is_causal,
             memory_is_causal=memory_is_causal,
         )
+
+
+_generate_square_subsequent_mask = Transformer.generate_square_subsequent_mask

@@ -30,6 +30,19 @@ _triple = _ntuple(3, "_triple")
 _quadruple = _ntuple(4, "_quadruple")
 
 
+def _reverse_repeat_tuple(t: Sequence[Any], n: int) -> tuple[Any, ...]:
+    return tuple(item for item in t[::-1] for _ in range(n))
+
+
+def _list_with_default(out_size: Any, defaults: Sequence[int]) -> Any:
+    """`out_size`, with the size from the end of `defaults` wherever it has None."""
+    if isinstance(out_size, int):
+        return out_size
+    if len(defaults) <= len(out_size):
+        raise ValueError(f"an input needs over {len(out_size)} dimensions, but has {len(defaults)}")
+    return [own if size is None else size for size, own in zip(out_size, defaults[-len(out_size) :])]
+
+
 def new_parameter(shape: Sequence[int], device: Device, dtype: DType) -> Parameter:
     """A parameter whose values are still to be set."""
     return Parameter(penlight.empty(shape, device=device, dtype=dtype))

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from penlight._names.discovery import submodule
 from penlight.nn.parallel.data_parallel import DataParallel as DataParallel
+from penlight.nn.parallel.data_parallel import data_parallel as data_parallel
 
 if TYPE_CHECKING:
     from penlight.nn.parallel.distributed import DistributedDataParallel as DistributedDataParallel
@@ -12,4 +13,6 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name == "DistributedDataParallel":
         return submodule(__name__, "distributed").DistributedDataParallel
+    if name in ("gather", "parallel_apply", "replicate", "scatter"):
+        return getattr(submodule(__name__, "scatter_gather"), name)
     return submodule(__name__, name)

@@ -29,7 +29,7 @@ from penlight.nn.utils.spectral_norm import remove_spectral_norm, spectral_norm
 from penlight.nn.utils.weight_norm import remove_weight_norm, weight_norm
 
 if TYPE_CHECKING:
-    from penlight.nn.utils import parametrizations, parametrize, rnn
+    from penlight.nn.utils import parametrizations, parametrize, rnn, stateless
 
 
 __all__ = [
@@ -52,6 +52,7 @@ __all__ = [
     "rnn",
     "skip_init",
     "spectral_norm",
+    "stateless",
     "vector_to_parameters",
     "weight_norm",
 ]

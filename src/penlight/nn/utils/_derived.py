@@ -42,15 +42,20 @@ class DerivedWeight:
             raise ValueError(f"'{name}' of {type(module).__name__} has no values yet to normalise")
         return module.get_parameter(name)
 
-    @classmethod
-    def find(cls, module: Module, name: str) -> tuple[int, Self]:
-        if not (found := cls._hooks(module, name)):
-            raise ValueError(f"'{name}' of {type(module).__name__} is not under {cls.__name__}")
-        return found[0]
+    def _final_weight(self, module: Module) -> Tensor:
+        return self.compute_weight(module)
 
-    def freeze(self, module: Module, key: int, value: Tensor) -> None:
-        """Takes this hook and its members off `module`, and leaves a parameter that holds `value`."""
-        del module._forward_pre_hooks[key]
+    def remove(self, module: Module) -> None:
+        """Replaces this hook's members by a parameter with their present value. The hook itself stays."""
+        value = self._final_weight(module)
         for suffix in ("", *self.suffixes):
             delattr(module, self.name + suffix)
         setattr(module, self.name, Parameter(value.detach()))
+
+    @classmethod
+    def undo(cls, module: Module, name: str) -> None:
+        if not (found := cls._hooks(module, name)):
+            raise ValueError(f"'{name}' of {type(module).__name__} is not under {cls.__name__}")
+        key, hook = found[0]
+        hook.remove(module)
+        del module._forward_pre_hooks[key]

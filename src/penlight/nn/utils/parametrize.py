@@ -14,6 +14,16 @@ from penlight.nn.modules.container import ModuleDict, ModuleList
 from penlight.nn.modules.module import Module
 from penlight.nn.parameter import Parameter
 
+__all__ = [
+    "ParametrizationList",
+    "cached",
+    "is_parametrized",
+    "register_parametrization",
+    "remove_parametrizations",
+    "transfer_parametrizations_and_params",
+    "type_before_parametrizations",
+]
+
 M = TypeVar("M", bound="Module")
 
 
@@ -173,8 +183,9 @@ def register_parametrization(
         chain = module.parametrizations[tensor_name]
         if not unsafe:
             value = chain()
-            _require_alike("the parametrization", parametrization(value), value)
-            _require_alike("right_inverse", _inverse(parametrization, value), value)
+            image = parametrization(value)
+            _require_alike("the parametrization", image, value)
+            _require_alike("right_inverse", _inverse(parametrization, image), value)
         chain.append(parametrization)
         chain.unsafe = chain.unsafe or unsafe
         return module

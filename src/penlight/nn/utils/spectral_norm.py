@@ -62,10 +62,28 @@ class SpectralNorm(DerivedWeight):
 
     def compute_weight(self, module: Module, do_power_iteration: bool | None = None) -> Tensor:
         weight, u, v = (getattr(module, self.name + suffix) for suffix in self.suffixes)
-        matrix = as_matrix(weight, self.dim)
+        matrix = self.reshape_weight_to_matrix(weight)
         if module.training if do_power_iteration is None else do_power_iteration:
             refine(matrix.t().conj(), v, u, self.n_power_iterations, self.eps)
         return weight / singular_value(matrix, u, v)
+
+    def reshape_weight_to_matrix(self, weight: Tensor) -> Tensor:
+        return as_matrix(weight, self.dim)
+
+    def _final_weight(self, module: Module) -> Tensor:
+        return self.compute_weight(module, do_power_iteration=False)
+
+    @staticmethod
+    def apply(module: Module, name: str, n_power_iterations: int, dim: int, eps: float) -> SpectralNorm:
+        hook, weight = SpectralNorm(name, n_power_iterations, dim, eps), SpectralNorm.source(module, name)
+        u, v = random_directions(as_matrix(weight.detach(), dim), eps)
+        delattr(module, name)
+        setattr(module, f"{name}_orig", weight)
+        setattr(module, name, weight.detach())  # so that initialising `name` still reaches the parameter
+        module.register_buffer(f"{name}_u", u)
+        module.register_buffer(f"{name}_v", v)
+        module.register_forward_pre_hook(hook)
+        return hook
 
 
 class SpectralNormStateDictHook:
@@ -82,22 +100,11 @@ def spectral_norm(
     module: M, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> M:
     """Trains `name` as `name_orig` over its largest singular value, which each training call refines."""
-    hook = SpectralNorm(name, n_power_iterations, output_dim(module, dim), eps)
-    weight = SpectralNorm.source(module, name)
-    u, v = random_directions(as_matrix(weight.detach(), hook.dim), eps)
-    delattr(module, name)
-    setattr(module, f"{name}_orig", weight)
-    setattr(
-        module, name, weight.detach()
-    )  # so that initialising `name` afterwards still reaches the parameter
-    module.register_buffer(f"{name}_u", u)
-    module.register_buffer(f"{name}_v", v)
-    module.register_forward_pre_hook(hook)
+    SpectralNorm.apply(module, name, n_power_iterations, output_dim(module, dim), eps)
     return module
 
 
 def remove_spectral_norm(module: M, name: str = "weight") -> M:
     """Makes `name` a plain parameter again, with its present value."""
-    key, hook = SpectralNorm.find(module, name)
-    hook.freeze(module, key, hook.compute_weight(module, do_power_iteration=False))
+    SpectralNorm.undo(module, name)
     return module

@@ -5,7 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from penlight import Tensor, func
+from penlight.func._modules import _reparametrize_module as _reparametrize_module
 from penlight.nn.modules.module import Module
+
+__all__ = ["functional_call"]
 
 
 def functional_call(
@@ -13,7 +16,11 @@ def functional_call(
     parameters_and_buffers: dict[str, Tensor],
     args: Any = None,
     kwargs: Any = None,
-    **options: bool,
+    *,
+    tie_weights: bool = True,
+    strict: bool = False,
 ) -> Any:
-    """`func.functional_call`, with its `tie_weights` and `strict`."""
-    return func.functional_call(module, parameters_and_buffers, args, kwargs, **options)
+    """As `func.functional_call`."""
+    return func.functional_call(
+        module, parameters_and_buffers, args, kwargs, tie_weights=tie_weights, strict=strict
+    )

@@ -40,21 +40,25 @@ class WeightNorm(DerivedWeight):
         g, v = (getattr(module, self.name + suffix) for suffix in self.suffixes)
         return rescaled(g, v, self.dim)
 
+    @staticmethod
+    def apply(module: Module, name: str, dim: int | None) -> WeightNorm:
+        hook, weight = WeightNorm(name, dim), WeightNorm.source(module, name).detach()
+        parts = lengths(weight, hook.dim), weight
+        delattr(module, name)
+        for suffix, part in zip(hook.suffixes, parts):
+            module.register_parameter(name + suffix, Parameter(part))
+        hook(module, ())
+        module.register_forward_pre_hook(hook)
+        return hook
+
 
 def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
     """Trains `name` as `name_g * name_v / |name_v|`, with a norm per slice along `dim`."""
-    hook, weight = WeightNorm(name, dim), WeightNorm.source(module, name).detach()
-    parts = lengths(weight, hook.dim), weight
-    delattr(module, name)
-    for suffix, part in zip(hook.suffixes, parts):
-        module.register_parameter(name + suffix, Parameter(part))
-    hook(module, ())
-    module.register_forward_pre_hook(hook)
+    WeightNorm.apply(module, name, dim)
     return module
 
 
 def remove_weight_norm(module: M, name: str = "weight") -> M:
     """Makes `name` a plain parameter again, with its present value."""
-    key, hook = WeightNorm.find(module, name)
-    hook.freeze(module, key, hook.compute_weight(module))
+    WeightNorm.undo(module, name)
     return module

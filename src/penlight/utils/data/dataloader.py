@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator
 from itertools import repeat
 from typing import Any, Generic, Self, TypeVar
 
@@ -13,6 +12,7 @@ import penlight
 from penlight import Generator
 from penlight.utils.data._utils.collate import default_collate, default_convert
 from penlight.utils.data._utils.fetch import Fetcher
+from penlight.utils.data._utils.pin_memory import pin_memory
 from penlight.utils.data._utils.worker import get_worker_info
 from penlight.utils.data.dataset import Dataset, IterableDataset
 from penlight.utils.data.sampler import (
@@ -27,12 +27,23 @@ from penlight.utils.data.sampler import (
 __all__ = ["DataLoader", "Dataset", "default_collate", "default_convert", "get_worker_info"]
 
 _T_co = TypeVar("_T_co", covariant=True)
+_collate_fn_t = Callable[[list[_T_co]], Any]
+_worker_init_fn_t = Callable[[int], None]
+
 _FIXED_SETTINGS = ("dataset", "sampler", "batch_sampler", "batch_size", "drop_last", "persistent_workers")
 _PYTORCH_CONTEXT = "_DataLoader__multiprocessing_context"  # its name in PyTorch's pickles
 
 
 class _DatasetKind:
     Map, Iterable = 0, 1
+
+    @staticmethod
+    def create_fetcher(
+        kind: int, dataset: Any, auto_collation: bool, collate_fn: Any, drop_last: bool
+    ) -> Fetcher:
+        fetcher = Fetcher(dataset, collate_fn, auto_collation, drop_last, kind == _DatasetKind.Iterable)
+        fetcher.rewind()
+        return fetcher
 
 
 class _InfiniteConstantSampler(Sampler[None]):
@@ -127,6 +138,7 @@ class DataLoader(Generic[_T_co]):
         default = default_collate if self._auto_collation else default_convert
         self.collate_fn: Callable[[Any], Any] = default if collate_fn is None else collate_fn
         self._iterator: Any = None
+        self._IterableDataset_len_called = None  # subclasses hand it on
         self.__initialized = True
         self.check_worker_number_rationality()
 
@@ -195,19 +207,6 @@ class DataLoader(Generic[_T_co]):
         return self._iterator
 
 
-def _pinned(batch: Any) -> Any:
-    """With each part that has a `pin_memory` method pinned."""
-    if hasattr(batch, "pin_memory"):
-        return batch.pin_memory()
-    if isinstance(batch, MutableMapping):
-        twin = copy.copy(batch)
-        twin.update({key: _pinned(value) for key, value in batch.items()})
-        return twin
-    if isinstance(batch, list | tuple):
-        return getattr(batch, "_make", type(batch))(map(_pinned, batch))
-    return batch
-
-
 class _BaseDataLoaderIter:
     """One pass over a loader."""
 
@@ -218,7 +217,23 @@ class _BaseDataLoaderIter:
         self._index_sampler = loader._index_sampler
         self._sampler_iter = iter(self._index_sampler)
         self._base_seed = draw_seed(loader.generator)  # drawn with no workers too, as in PyTorch
-        self._fetcher = Fetcher(loader.dataset, loader.collate_fn, loader._auto_collation, loader.drop_last)
+        self._dataset, self._dataset_kind, self._num_workers = (
+            loader.dataset,
+            loader._dataset_kind,
+            loader.num_workers,
+        )
+        is_stream = self._dataset_kind == _DatasetKind.Iterable
+        self._dataset_fetcher = Fetcher(
+            self._dataset, loader.collate_fn, loader._auto_collation, loader.drop_last, is_stream
+        )
+        self._num_yielded = 0
+
+    def _reset(self, loader: DataLoader[Any], first_iter: bool = False) -> None:
+        """Begins an epoch."""
+        self._sampler_iter, self._num_yielded = iter(self._index_sampler), 0
+
+    def _next_index(self) -> Any:
+        return next(self._sampler_iter)
 
     def __iter__(self) -> Self:
         return self
@@ -227,7 +242,9 @@ class _BaseDataLoaderIter:
         raise NotImplementedError
 
     def __next__(self) -> Any:
-        return _pinned(self._next_data()) if self._pins else self._next_data()
+        batch = self._next_data()
+        self._num_yielded += 1
+        return pin_memory(batch) if self._pins else batch
 
     def __len__(self) -> int:
         return len(self._index_sampler)
@@ -241,10 +258,10 @@ class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
         if loader.timeout:
             raise AssertionError("DataLoader: timeout limits the wait for a worker, but num_workers is 0")
         super().__init__(loader)
-        self._fetcher.rewind()
+        self._dataset_fetcher.rewind()
 
     def _next_data(self) -> Any:
-        return self._fetcher(next(self._sampler_iter))
+        return self._dataset_fetcher.fetch(self._next_index())
 
 
 def __getattr__(name: str) -> Any:

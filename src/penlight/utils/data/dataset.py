@@ -13,6 +13,17 @@ import penlight
 from penlight import Generator, Tensor, default_generator
 from penlight.utils.data.sampler import device_of
 
+__all__ = [
+    "ChainDataset",
+    "ConcatDataset",
+    "Dataset",
+    "IterableDataset",
+    "StackDataset",
+    "Subset",
+    "TensorDataset",
+    "random_split",
+]
+
 _T_co = TypeVar("_T_co", covariant=True)
 
 
@@ -106,6 +117,8 @@ class ConcatDataset(Dataset[_T_co]):
     def cumsum(sequence: Iterable[Any]) -> list[int]:
         """Where each dataset ends."""
         return list(accumulate(map(len, sequence)))
+
+    cummulative_sizes = property(lambda self: self.cumulative_sizes)  # an early spelling
 
     def __len__(self) -> int:
         return self.cumulative_sizes[-1]

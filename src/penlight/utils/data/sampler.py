@@ -10,6 +10,15 @@ import penlight
 from penlight import Generator
 from penlight._core.value_types import DeviceLike
 
+__all__ = [
+    "BatchSampler",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "SubsetRandomSampler",
+    "WeightedRandomSampler",
+]
+
 _T_co = TypeVar("_T_co", covariant=True)
 _DRAWS_AT_ONCE = 32
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from penlight import _C, Tensor
 from penlight.utils.data._utils import collate, worker
-from penlight.utils.data.dataset import IterableDataset, Subset, TensorDataset, samples_at
+from penlight.utils.data.dataset import Subset, TensorDataset, samples_at
 
 
 def _inherits_lookup(dataset: Any, base: type) -> bool:
@@ -52,10 +52,10 @@ class Fetcher:
     """
 
     def __init__(
-        self, dataset: Any, collate_fn: Callable[[Any], Any], batched: bool, drop_last: bool
+        self, dataset: Any, collate_fn: Callable[[Any], Any], batched: bool, drop_last: bool, is_stream: bool
     ) -> None:
         self.dataset, self.collate_fn, self.batched, self.drop_last = dataset, collate_fn, batched, drop_last
-        self.is_stream = isinstance(dataset, IterableDataset)
+        self.is_stream = is_stream
         self._stream: Iterator[Any] = iter(())
         self._may_gather = False
 
@@ -66,7 +66,7 @@ class Fetcher:
         has_tables = isinstance(self.dataset, Tensor | TensorDataset | Subset)
         self._may_gather = has_tables and _collates_by_default(self.collate_fn)
 
-    def __call__(self, keys: Any) -> Any:
+    def fetch(self, keys: Any) -> Any:
         if self.is_stream:
             return self.collate_fn(self._take(len(keys)) if self.batched else self._take(1)[0])
         if not self.batched:

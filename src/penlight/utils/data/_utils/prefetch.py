@@ -47,9 +47,11 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
         context = loader.multiprocessing_context or multiprocessing.get_context()
         with self._stopping_on_error():
             for number in range(loader.num_workers):
-                job = Job(number, loader.num_workers, self._base_seed, self._fetcher, loader.worker_init_fn)
+                job = Job(
+                    number, loader.num_workers, self._base_seed, self._dataset_fetcher, loader.worker_init_fn
+                )
                 self._remotes.append(RemoteWorker(context, job))
-            self._reset(loader)
+            self._reset(loader, first_iter=True)
 
     @property
     def _workers(self) -> list[Any]:
@@ -71,9 +73,9 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
             stop_workers(self._remotes, 0)
             raise
 
-    def _reset(self, loader: DataLoader[Any]) -> None:
+    def _reset(self, loader: DataLoader[Any], first_iter: bool = False) -> None:
         """Begins an epoch. The first has called iter() twice by now, so that seeds act as in PyTorch."""
-        self._sampler_iter = iter(self._index_sampler)
+        super()._reset(loader, first_iter)
         self._turns.clear()
         for each in self._remotes:
             each.begin_epoch()

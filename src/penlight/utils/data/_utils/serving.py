@@ -56,8 +56,7 @@ def _seed(job: Job) -> int:
     seed = job.base_seed + job.id
     random.seed(seed)
     penlight.manual_seed(seed)
-    high, low = divmod(job.base_seed, 2**32)
-    numpy.random.seed(numpy.random.SeedSequence([job.id, low, high, 0]).generate_state(4))
+    numpy.random.seed(worker._generate_state(job.base_seed, job.id))
     return seed
 
 
@@ -108,7 +107,7 @@ class _Server:
 
     def _answer(self, pickled_keys: bytes) -> tuple[int, Any]:
         try:
-            batch = self._job.fetcher(pickle.loads(pickled_keys))
+            batch = self._job.fetcher.fetch(pickle.loads(pickled_keys))
         except Exception as error:
             if isinstance(error, StopIteration) and self._job.fetcher.is_stream:
                 return Reply.END, None

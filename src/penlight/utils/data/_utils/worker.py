@@ -32,6 +32,14 @@ def get_worker_info() -> WorkerInfo | None:
     return _worker_info
 
 
+def _generate_state(base_seed: int, worker_id: int) -> list[int]:
+    """The four words with which a worker seeds NumPy."""
+    from numpy.random import SeedSequence
+
+    high, low = divmod(base_seed, 2**32)
+    return SeedSequence([worker_id, low, high, 0]).generate_state(4).tolist()
+
+
 def private_batch(shape: Ints, dtype: dtype) -> Tensor:
     return _C.empty(shape, None, dtype, CPU)
 

@@ -7,12 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 import penlight
-from penlight import _C, Tensor
+from penlight import Tensor
 from penlight._core.generator import default_states, restore_default_states
-from penlight._core.pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
+from penlight._core.pytree import TreeSpec, tree_flatten, tree_leaves, tree_map, tree_unflatten
+from penlight._core.pytree import _broadcast_to_and_flatten as _broadcast_to_and_flatten
 from penlight._dispatch.exporting import is_in_onnx_export
-from penlight._transforms.batch import Batch
-from penlight._transforms.crossings import following_writes, join, settled, split
+from penlight._functorch._runs import _add_batch_dim as _add_batch_dim
+from penlight._functorch._runs import _remove_batch_dim as _remove_batch_dim
+from penlight._functorch._runs import new_run, run_numbered
 
 
 def check_randomness(randomness: str) -> None:
@@ -48,36 +50,49 @@ def _batch_size(leaves: list[Any], dims: list[int | None]) -> int:
     return sizes.pop()
 
 
-def _unmapped(level: Batch, value: Any, dim: int | None, inputs: list[Tensor]) -> Any:
-    if dim is None:
-        if level.has(value):
-            raise ValueError("vmap: a result whose out_dims is None differs between slices")
-        return value
-    if not isinstance(value, Tensor):
-        raise ValueError(f"vmap: the function must return tensors, not {type(value).__name__}")
-    if not level.has(value):
-        return value.expand(level.batch_size, *value.shape).movedim(0, dim)
-    (whole,) = split(level, value)
-    if whole.requires_grad and any(_C.same_storage(value, each) for each in inputs):
-        _C.seal(whole)  # a write would change the argument and not its history
-    return whole.movedim(0, dim) if dim else whole
+def _get_name(func: Callable[..., Any]) -> str:
+    return getattr(func, "__name__", type(func).__name__)
 
 
-def _call(
-    level: Batch, call: Callable[[list[Any]], Any], leaves: list[Any], dims: list[int | None], out_dims: Any
+def _maybe_remove_batch_dim(
+    name: str, batched_output: Any, vmap_level: int, batch_size: int, out_dim: int | None
 ) -> Any:
-    wholes = {
-        at: settled(x.movedim(dim, 0) if dim else x)
-        for at, (x, dim) in enumerate(zip(leaves, dims))
-        if dim is not None
-    }
-    with level:
-        inputs = {at: join(level, whole) for at, whole in wholes.items()}
-        with following_writes(level, [*wholes.values()], [*inputs.values()]):
-            result = call([inputs.get(at, leaf) for at, leaf in enumerate(leaves)])
-        values, structure = tree_flatten(result)
-        places = zip(values, _dim_per_leaf("out_dims", out_dims, result))
-        return tree_unflatten([_unmapped(level, *place, [*inputs.values()]) for place in places], structure)
+    run = run_numbered(vmap_level)
+    if out_dim is None:
+        if run.level.has(batched_output):
+            raise ValueError("vmap: a result whose out_dims is None differs between slices")
+        return batched_output
+    if not isinstance(batched_output, Tensor):
+        raise ValueError(f"vmap: the function must return tensors, not {type(batched_output).__name__}")
+    return run.leave(batched_output, out_dim)
+
+
+# tensordict replaces the next three functions, so they have PyTorch's names and parameters.
+
+
+def _process_batched_inputs(
+    in_dims: Any, args: Any, func: Any
+) -> tuple[int, list[int | None], list[Any], TreeSpec]:
+    leaves, structure = tree_flatten(args)
+    dims = _dim_per_leaf("in_dims", in_dims, args)
+    return _batch_size(leaves, dims), dims, leaves, structure
+
+
+def _create_batched_inputs(
+    flat_in_dims: list[int | None], flat_args: list[Any], vmap_level: int, args_spec: TreeSpec
+) -> Any:
+    run = run_numbered(vmap_level)
+    return args_spec.unflatten(
+        x if dim is None else run.enter(x, dim) for x, dim in zip(flat_args, flat_in_dims)
+    )
+
+
+def _unwrap_batched(batched_outputs: Any, out_dims: Any, vmap_level: int, batch_size: int, func: Any) -> Any:
+    values, structure = tree_flatten(batched_outputs)
+    places = zip(values, _dim_per_leaf("out_dims", out_dims, batched_outputs))
+    return structure.unflatten(
+        _maybe_remove_batch_dim("", x, vmap_level, batch_size, dim) for x, dim in places
+    )
 
 
 def _gathered(combine: Callable[..., Tensor], results: list[Any], out_dims: Any) -> Any:
@@ -114,24 +129,28 @@ def vmap(
 
     @functools.wraps(func, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
-        leaves, structure = tree_flatten(args)
-        dims = _dim_per_leaf("in_dims", in_dims, args)
-        count = _batch_size(leaves, dims)
+        count, dims, leaves, structure = _process_batched_inputs(in_dims, args, func)
 
-        def call(values: list[Any]) -> Any:
-            return func(*tree_unflatten(values, structure), **kwargs)
+        def call(values: list[Any], size: int) -> Any:
+            with new_run(size, randomness) as run:
+                inputs = _create_batched_inputs(dims, values, run.number, structure)
+                with run.following_writes():
+                    result = func(*inputs, **kwargs)
+                return _unwrap_batched(result, out_dims, run.number, size, func)
 
         if is_in_onnx_export():
-            return _unrolled(call, leaves, dims, out_dims, count)
+            return _unrolled(
+                lambda row: func(*tree_unflatten(row, structure), **kwargs), leaves, dims, out_dims, count
+            )
         if chunk_size is None or chunk_size >= count:
-            return _call(Batch(count, randomness), call, leaves, dims, out_dims)
+            return call(leaves, count)
         states, results = default_states(), []
         for start in range(0, count, chunk_size):
             if randomness == "same":
                 restore_default_states(states)
             size = min(chunk_size, count - start)
             chunk = [x if dim is None else x.narrow(dim, start, size) for x, dim in zip(leaves, dims)]
-            results.append(_call(Batch(size, randomness), call, chunk, dims, out_dims))
+            results.append(call(chunk, size))
         return _gathered(penlight.cat, results, out_dims)
 
     return mapped
