@@ -23,7 +23,7 @@ def outputs_by_hooks(model, paths, x):
 @pytest.mark.parametrize(
     ("build", "library", "paths"),
     [
-        (torchvision.models.shufflenet_v2_x0_5, feature_extraction, ["conv1.1", "stage3"]),
+        (torchvision.models.shufflenet_v2_x0_5, feature_extraction, ["conv1.2", "stage3"]),
         (lambda: timm.create_model("test_convnext"), timm.models, ["stem", "stages.2"]),
         (lambda: timm.create_model("test_vit", img_size=64), timm.models, ["blocks.0.attn", "blocks.2"]),
     ],
