@@ -51,17 +51,23 @@ def _is_repeatable(node: Node) -> bool:
 class _Skeleton:
     """A nest of values with its tensors taken out, so that others can be put in."""
 
-    def __init__(self, nest: Any, tensors: list[Tensor]) -> None:
+    def __init__(self, nest: Any) -> None:
         self.holds_numbers = False
+        self._tensors: list[Tensor] = []
 
         def take(leaf: Any) -> Any:
             if isinstance(leaf, Tensor):
-                tensors.append(leaf)
-                return _Hole(len(tensors) - 1)
+                self._tensors.append(leaf)
+                return _Hole(len(self._tensors) - 1)
             self.holds_numbers |= leaf is not None
             return leaf
 
         self._nest = map_aggregate(nest, take)
+
+    def taken(self) -> tuple[Tensor, ...]:
+        """The tensors, which it then forgets."""
+        tensors, self._tensors = self._tensors, []
+        return tuple(tensors)
 
     def filled(self, tensors: Sequence[Tensor]) -> Any:
         return map_aggregate(self._nest, lambda leaf: tensors[leaf.index] if type(leaf) is _Hole else leaf)
@@ -74,8 +80,7 @@ class _Hole:
 
 def _tensors_of_call(target: Any, arguments: _Skeleton, *tensors: Tensor) -> tuple[Tensor, ...]:
     args, kwargs = arguments.filled(tensors)
-    _Skeleton(target(*args, **kwargs), results := [])
-    return tuple(results)
+    return _Skeleton(target(*args, **kwargs)).taken()
 
 
 def _recorded_call(target: Any, args: Any, kwargs: Any) -> Any:
@@ -83,13 +88,12 @@ def _recorded_call(target: Any, args: Any, kwargs: Any) -> Any:
     result = target(*args, **kwargs)
     if not _C.take_miss():
         return result
-    form = _Skeleton(result, [])
+    form = _Skeleton(result)
     if form.holds_numbers or not isinstance(target, OpOverload) or target._schema.is_mutable:
         _C.spoil_tape()
         return result
-    del result
-    arguments = _Skeleton((args, kwargs), given := [])
-    return form.filled(_C.call_as_step(partial(_tensors_of_call, target, arguments), tuple(given)))
+    arguments = _Skeleton((args, kwargs))
+    return form.filled(_C.call_as_step(partial(_tensors_of_call, target, arguments), arguments.taken()))
 
 
 class _Tape(NamedTuple):
@@ -161,8 +165,8 @@ class Replay:
         forms = []
 
         def walk() -> tuple[Tensor, ...]:
-            forms.append(_Skeleton(self._walk(states, inputs), outputs := []))
-            return tuple(outputs)
+            forms.append(_Skeleton(self._walk(states, inputs)))
+            return forms[0].taken()
 
         recorded = _C.record_tape(walk, tensors, len(states))
         if recorded is NotImplemented:
