@@ -170,7 +170,8 @@ struct Forward {
 
   void run(const RecurrentShape& shape, Band band) const {
     const int64_t size = shape.hidden_size, width = shape.state_width(), gates = shape.gate_width();
-    const auto [hidden, cell] = state_at(shape, state, band.first);
+    const RecurrentState ours = state_at(shape, state, band.first);
+    float *const hidden = ours.hidden, *const cell = ours.cell;  // clang 14 captures no structured binding
     const Scratch<float> scratch((band.end - band.first) * gates);
     const Matrix<float> recurrent{scratch.data(), gates}, states{hidden, width};
     const Matrix<float> unprojected = shape.projection_size ? recurrent : states;
@@ -229,7 +230,8 @@ struct Backward {
 
   void run(const RecurrentShape& shape, Band band) const {
     const int64_t size = shape.hidden_size, width = shape.state_width(), gates = shape.gate_width();
-    const auto [grad_hidden, grad_cell] = state_at(shape, grad_state, band.first);
+    const RecurrentState ours = state_at(shape, grad_state, band.first);
+    float *const grad_hidden = ours.hidden, *const grad_cell = ours.cell;
     const Scratch<float> scratch(shape.projection_size ? (band.end - band.first) * size : 0);
     const Matrix<float> carried{grad_hidden, width};
     const Matrix<float> grad_unprojected =

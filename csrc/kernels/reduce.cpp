@@ -87,7 +87,7 @@ void by_pieces(int64_t pieces, int64_t outputs, T* result, const Fill& fill) {
 
 template <class Rule, class T>
 void reduce_rows(const ReductionPlan& plan, const T* input, Parameters<T> parameters, T* result) {
-  using Combine = Rule::Combine;
+  using Combine = typename Rule::Combine;
   const int64_t outputs = plan.kept.count(), rows = plan.reduced.count();
   const int64_t span = std::min(plan.run, kPieceElements), spans = ceil_div(plan.run, span);
   const int64_t piece_rows = std::min({rows, kPieceRows, kPieceElements / span});
@@ -124,7 +124,7 @@ void reduce_rows(const ReductionPlan& plan, const T* input, Parameters<T> parame
 
 template <class Rule, class T>
 void reduce_columns(const ReductionPlan& plan, const T* input, Parameters<T> parameters, T* result) {
-  using Combine = Rule::Combine;
+  using Combine = typename Rule::Combine;
   const int64_t outputs = plan.outputs(), rows = plan.reduced.count();
   const int64_t strip = std::min(plan.run, outputs * rows < kWideStripElements ? kNarrowStrip : kWideStrip);
   const int64_t strips = ceil_div(plan.run, strip), tasks_per_piece = plan.kept.count() * strips;

@@ -222,7 +222,7 @@ void deallocate(PyObject* self) {
   if (const auto& storage = as_tensor(self).storage;
       storage.use_count() == 1 && storage->buffer && storage->buffer->is_pending)
     note_last_use(*storage->buffer);
-  as_tensor(self).~TensorState();
+  static_cast<TensorState&>(as_tensor(self)).~TensorState();
   Py_TYPE(self)->tp_free(self);
 }
 

@@ -108,7 +108,7 @@ struct BinTask {
 // A thread has a block of channels to itself and takes the boxes in order, so sums into the images have one
 // order too.
 void run_bins(const RegionPooling& pooling, std::span<const Region> regions, BinTask task) {
-  const auto [down, across] = pooling.bins;
+  const int64_t down = pooling.bins[0], across = pooling.bins[1];
   const int64_t area = pooling.sides[0] * pooling.sides[1], bins = down * across;
   const int64_t plane_step = (pooling.by_position ? bins : 1) * area;
   parallel_for(pooling.channels, kBlock, [&](int64_t first, int64_t end) {

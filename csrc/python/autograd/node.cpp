@@ -38,7 +38,7 @@ void deallocate(PyObject* self) {
   Node& node = *static_cast<Node*>(self);
   if (node.leaf && node.leaf->accumulator == &node) node.leaf->accumulator = nullptr;
   node.close();
-  node.~NodeState();
+  static_cast<NodeState&>(node).~NodeState();
   Py_TYPE(self)->tp_free(self);
   Py_TRASHCAN_END;
 }
