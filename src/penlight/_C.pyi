@@ -28,6 +28,7 @@ class StorageBase:
 
 class NodeBase:
     next_functions: tuple[tuple[Any, int], ...]
+    _slots: tuple[tuple[Any, Any, Any], ...]
     _leaf: Tensor | None
     _hooks: Any
 

@@ -172,6 +172,7 @@ _LAZY_FAMILIES = {
     """,
     "penlight.sparse._lobpcg": "lobpcg",
     "penlight.sparse._products": "dsmm hspmm spmm",
+    "penlight._compat.older_ops": "_standard_gamma batch_norm_update_stats frobenius_norm nuclear_norm",
     "penlight._compat.helpers": """
         _assert _assert_async _check _check_is_size _check_tensor_all _check_tensor_all_with _check_with
         _has_compatible_shallow_copy_type _sample_dirichlet

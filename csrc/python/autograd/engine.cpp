@@ -94,6 +94,21 @@ void release_saved(Node& node) {
   node.arguments = node.packed = nullptr;
 }
 
+Gradients apply(Node& node, Gradients& gradients, std::span<const uint8_t> wanted, bool retain) {
+  Gradients results(node.edges.size());
+  if (node.leaf) {
+    if (gradients[0])
+      accumulate(*node.leaf, node.hooks ? Ref<>(gradients[0]) : std::move(gradients[0]), node);
+  } else if (!node.op) {
+    const Ref<> needs = make_tuple(wanted.size(), [&](int64_t at) { return to_python(wanted[at] != 0); });
+    take_from(call_method(&node, "_run", as_tuple(gradients), needs, to_python(retain)), results);
+  } else if (std::ranges::any_of(gradients, [](const Ref<>& gradient) { return gradient != nullptr; })) {
+    results = run_derivatives(node, gradients, wanted);
+    if (!retain) release_saved(node);
+  }
+  return results;
+}
+
 class Pass {
  public:
   // With `targets`, only what leads to them is run. With `capture`, their gradients are returned, not stored.
@@ -197,21 +212,6 @@ class Pass {
     add_to(task.gradients.at(index), fitted(std::move(gradient), task.node->outputs[index], sender));
   }
 
-  Gradients apply(Node& node, Gradients& gradients, std::span<const uint8_t> wanted) const {
-    Gradients results(node.edges.size());
-    if (node.leaf) {
-      if (gradients[0])
-        accumulate(*node.leaf, node.hooks ? Ref<>(gradients[0]) : std::move(gradients[0]), node);
-    } else if (!node.op) {
-      const Ref<> needs = make_tuple(wanted.size(), [&](int64_t at) { return to_python(wanted[at] != 0); });
-      take_from(call_method(&node, "_run", as_tuple(gradients), needs, to_python(retain_)), results);
-    } else if (std::ranges::any_of(gradients, [](const Ref<>& gradient) { return gradient != nullptr; })) {
-      results = run_derivatives(node, gradients, wanted);
-      if (!retain_) release_saved(node);
-    }
-    return results;
-  }
-
   void perform(Task& task) {
     Node& node = *task.node;
     Gradients gradients = std::move(task.gradients);
@@ -227,7 +227,7 @@ class Pass {
     for (int64_t next : successors(task)) wanted_.push_back(is_wanted(next));
     if (hooks) take_from(call_method(hooks, "before", as_tuple(gradients)), gradients);
     if (detecting_anomalies) note_running(&node);
-    Gradients results = traced(&node, {}, [&] { return apply(node, gradients, wanted_); });
+    Gradients results = traced(&node, {}, [&] { return apply(node, gradients, wanted_, retain_); });
     if (detecting_anomalies) check_gradients(&node, as_tuple(results));
     if (hooks) take_from(call_method(hooks, "after", as_tuple(results), as_tuple(gradients)), results);
     gradients.clear();
@@ -270,7 +270,20 @@ Gradients run_backward(const std::vector<Tensor*>& outputs, const std::vector<Py
   return Pass(roots, targets, capture, retain).run(roots, seeds);
 }
 
-const Bindings bindings{bind<run_backward>("run_backward")};
+// One node alone, with no hooks. It keeps what it saved.
+Ref<> run_node(PyObject* self, PyObject* given) {
+  Node& node = expect_node(self);
+  Gradients gradients(node.outputs.size());
+  take_from(given, gradients);
+  for (size_t at = 0; at < gradients.size(); ++at) {
+    if (gradients[at]) gradients[at] = fitted(gradients[at], node.outputs[at], Py_None);
+  }
+  std::vector<uint8_t> wanted;
+  for (const Edge& edge : node.edges) wanted.push_back(edge.node != nullptr);
+  return as_tuple(apply(node, gradients, wanted, true));
+}
+
+const Bindings bindings{bind<run_backward>("run_backward"), bind<run_node>("run_node")};
 
 }  // namespace
 }  // namespace penlight

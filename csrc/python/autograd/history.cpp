@@ -38,7 +38,16 @@ void detach_in_place(Tensor* tensor) {
   tensor->grad_fn = nullptr;
 }
 
+// Graphs that were recorded earlier keep the accumulators that they have.
+void swap_states(Tensor* one, Tensor* other) {
+  if (one->has_parts() || other->has_parts()) fail("tensors cannot be swapped under vmap or forward mode");
+  if (one->base.get() == other || other->base.get() == one) fail("a view cannot be swapped with its base");
+  one->accumulator = other->accumulator = nullptr;
+  std::swap<TensorState>(*one, *other);
+}
+
 const Bindings bindings{
+    bind<swap_states>("swap_states"),
     bind<seal>("seal"),
     bind<detach_in_place>("detach_in_place"),
     bind<[](Tensor* target) { check_history_allows_write(*target); }>("check_history_allows_write"),

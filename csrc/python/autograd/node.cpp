@@ -8,12 +8,6 @@ namespace {
 
 PyTypeObject node_type = {PyVarObject_HEAD_INIT(nullptr, 0)};
 
-Node& as_node(PyObject* object) {
-  if (!PyObject_TypeCheck(object, &node_type))
-    fail<ErrorKind::Type>("expected a node, but got ", type_name(object));
-  return *static_cast<Node*>(object);
-}
-
 int traverse(PyObject* self, visitproc visit, void* arg) {
   const Node& node = *static_cast<Node*>(self);
   for (const Edge& edge : node.edges) Py_VISIT(edge.node.object());
@@ -51,7 +45,7 @@ Ref<> next_functions(const Node& node) {
 
 // Gives a Python node an edge for each input, and says which of them need gradients.
 Ref<> connect(PyObject* self, const std::vector<PyObject*>& inputs) {
-  Node& node = as_node(self);
+  Node& node = expect_node(self);
   if (node.sequence) fail("the node is connected already");
   std::vector<Edge> edges;
   for (PyObject* input : inputs) edges.push_back(is_tensor(input) ? gradient_edge(as_tensor(input)) : Edge{});
@@ -62,7 +56,7 @@ Ref<> connect(PyObject* self, const std::vector<PyObject*>& inputs) {
 
 // Makes the node the grad_fn of each of `outputs` that is a tensor.
 void attach(PyObject* self, const std::vector<PyObject*>& outputs) {
-  Node& node = as_node(self);
+  Node& node = expect_node(self);
   if (!node.sequence || !node.outputs.empty()) fail("a node is attached once, after it is connected");
   for (PyObject* output : outputs)
     node.outputs.push_back(is_tensor(output) ? Slot(as_tensor(output)) : Slot());
@@ -73,7 +67,7 @@ void attach(PyObject* self, const std::vector<PyObject*>& outputs) {
 
 // An alias of `values` whose gradient goes to output `index` of the node.
 Ref<> with_history(Tensor* values, PyObject* self, int64_t index) {
-  Node& node = as_node(self);
+  Node& node = expect_node(self);
   if (index < 0 || index >= std::ssize(node.outputs))
     fail<ErrorKind::Index>("the node has no output ", index);
   const Ref<Tensor> alias = new_alias(*values);
@@ -81,15 +75,24 @@ Ref<> with_history(Tensor* values, PyObject* self, int64_t index) {
   return alias;
 }
 
+// The shape, dtype and device that the gradient of each output must have.
+Ref<> slots(const Node& node) {
+  return make_tuple(node.outputs.size(), [&](int64_t at) {
+    const Slot& slot = node.outputs[at];
+    return to_python(std::tuple(to_python(slot.sizes), to_python(slot.dtype), to_python(slot.device)));
+  });
+}
+
 void add_node_type(PyObject* module) {
   static PyGetSetDef attributes[] = {
       {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
       {"next_functions",
-       [](PyObject* self, void*) { return guard([&] { return next_functions(as_node(self)); }); }},
-      {"_leaf", [](PyObject* self, void*) { return or_none(as_node(self).leaf).release(); }},
-      {"_hooks", [](PyObject* self, void*) { return or_none(as_node(self).hooks).release(); },
+       [](PyObject* self, void*) { return guard([&] { return next_functions(expect_node(self)); }); }},
+      {"_slots", [](PyObject* self, void*) { return guard([&] { return slots(expect_node(self)); }); }},
+      {"_leaf", [](PyObject* self, void*) { return or_none(expect_node(self).leaf).release(); }},
+      {"_hooks", [](PyObject* self, void*) { return or_none(expect_node(self).hooks).release(); },
        [](PyObject* self, PyObject* value, void*) {
-         as_node(self).hooks = hold(value == Py_None ? nullptr : value);
+         expect_node(self).hooks = hold(value == Py_None ? nullptr : value);
          return 0;
        }},
       {},
@@ -112,6 +115,12 @@ const Bindings bindings{
     {bind<connect>("connect"), bind<attach>("attach"), bind<with_history>("with_history")}, add_node_type};
 
 }  // namespace
+
+Node& expect_node(PyObject* object) {
+  if (!PyObject_TypeCheck(object, &node_type))
+    fail<ErrorKind::Type>("expected a node, but got ", type_name(object));
+  return *static_cast<Node*>(object);
+}
 
 void Node::take_sequence_number() {
   static uint64_t last = 0;

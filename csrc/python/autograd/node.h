@@ -59,5 +59,6 @@ struct Node : OpenObject, NodeState {
 using Gradients = std::vector<Ref<>>;  // tensors, or null where there is none
 
 Ref<Node> new_node(PyObject* type);
+Node& expect_node(PyObject* object);
 
 }  // namespace penlight

@@ -57,40 +57,55 @@ Ref<> save_source(const Source& source, const Arguments& args, PyObject* result,
 
 class Replay {
  public:
-  Replay(Node& node, Gradients& gradients, std::span<const uint8_t> wanted)
+  Replay(Node& node, std::span<const uint8_t> wanted)
       : node_(node), op_(*node.op), wanted_(wanted), results_(node.edges.size()) {
     if (node.is_released) {
       fail(type_name(&node),
            " has been run backward once, which freed its saved tensors; pass retain_graph=True the "
            "first time to run it again");
     }
-    gradient_ = node.returns_tuple ? with_zeros(gradients) : gradients[0];
+    saved_ = node.saved;  // another thread's pass may release the node's
+    arguments_ = node.arguments;
+    if (const Ref<> packed = node.packed) {
+      is_unpacked_ = true;
+      const Ref<> values = call_method(packed, "unpack");
+      for (PyObject* value : from_python(values, As<std::vector<PyObject*>>{})) saved_.push_back(hold(value));
+      if (!saved_.empty() && PyTuple_Check(saved_.back())) arguments_ = saved_.back();
+    }
     for (size_t at = 0; at + 1 < node.first_edge.size(); ++at) {
       for (int edge = node.first_edge[at]; edge < node.first_edge[at + 1]; ++edge)
         wanted_bits_ |= uint32_t{wanted[edge]} << at;
     }
   }
 
-  Gradients run() && {
-    std::vector<Ref<>> saved = node_.saved;  // another thread's pass may release the node's
-    Ref<> arguments = node_.arguments;
-    if (const Ref<> packed = node_.packed) {
-      is_unpacked_ = true;
-      const Ref<> values = call_method(packed, "unpack");
-      for (PyObject* value : from_python(values, As<std::vector<PyObject*>>{})) saved.push_back(hold(value));
-      if (!saved.empty() && PyTuple_Check(saved.back())) arguments = saved.back();
+  // What was saved of an argument, or for -1 of the result. Null if nothing was.
+  Ref<> saved_value(int parameter) const {
+    if (arguments_ && parameter >= 0) return restore_argument(items(arguments_)[parameter], parameter);
+    size_t at = 0;
+    for (const Derivative& derivative : *node_.derivatives) {
+      for (const Source& source : derivative.sources) {
+        PyObject* value = at < saved_.size() ? saved_[at++].get() : nullptr;
+        const bool matches = parameter < 0 ? source.kind == Source::Result
+                                           : source.kind == Source::Argument && source.parameter == parameter;
+        if (matches && value && value != Py_None) return source_value(derivative, source, value);
+      }
     }
+    return nullptr;
+  }
+
+  Gradients run(Gradients& gradients) && {
+    gradient_ = node_.returns_tuple ? with_zeros(gradients) : gradients[0];
     bool is_transformed = false;
     for_each_tensor(
         gradient_, [&](Tensor& gradient) { is_transformed |= gradient.has_parts() || is_watched(gradient); });
-    if (arguments && (thread_state.grad_enabled || is_transformed)) {
-      run_definition(arguments);
+    if (arguments_ && (thread_state.grad_enabled || is_transformed)) {
+      run_definition(arguments_);
       return std::move(results_);
     }
     uint32_t missing = wanted_bits_;
-    const Ref<>* next = saved.data();
+    const Ref<>* next = saved_.data();
     for (const Derivative& derivative : *node_.derivatives) {
-      if (next + derivative.sources.size() > saved.data() + saved.size()) break;
+      if (next + derivative.sources.size() > saved_.data() + saved_.size()) break;
       if (derivative.target_bits & wanted_bits_) run_derivative(derivative, next);
       missing &= ~derivative.target_bits;
       next += derivative.sources.size();
@@ -189,14 +204,31 @@ class Replay {
   std::span<const uint8_t> wanted_;
   uint32_t wanted_bits_ = 0;
   bool is_unpacked_ = false;
-  Ref<> gradient_;
+  std::vector<Ref<>> saved_;
+  Ref<> arguments_, gradient_;
   Gradients results_;
 };
+
+// The names of an op's parameters, then what its node saved of one of them. See Replay::saved_value.
+Ref<> parameter_names(PyObject* self) {
+  const Definition* op = expect_node(self).op;
+  return make_tuple(op ? op->signature.parameters.size() : 0,
+                    [&](int64_t at) -> Ref<> { return op->signature.parameters[at].name; });
+}
+
+Ref<> saved_value(PyObject* self, int64_t parameter) {
+  Node& node = expect_node(self);
+  if (!node.op || parameter >= std::ssize(node.op->signature.parameters)) return or_none(Ref<>());
+  const std::vector<uint8_t> wanted(node.edges.size());
+  Scoped with_history(thread_state.grad_enabled, true);
+  return or_none(Replay(node, wanted).saved_value(parameter < 0 ? -1 : parameter));
+}
 
 void set_packing(bool enabled) { packing = enabled; }
 void set_anomaly_detection(bool enabled) { detecting_anomalies = enabled; }
 
-const Bindings bindings{bind<set_packing>("set_packing"),
+const Bindings bindings{bind<parameter_names>("parameter_names"), bind<saved_value>("saved_value"),
+                        bind<set_packing>("set_packing"),
                         bind<set_anomaly_detection>("set_anomaly_detection")};
 
 }  // namespace
@@ -253,7 +285,7 @@ void record(Definition& op, const Arguments& args, PyObject* result, PyObject* e
 }
 
 Gradients run_derivatives(Node& node, Gradients& gradients, std::span<const uint8_t> wanted) {
-  return Replay(node, gradients, wanted).run();
+  return Replay(node, wanted).run(gradients);
 }
 
 }  // namespace penlight

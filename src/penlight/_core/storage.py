@@ -166,6 +166,16 @@ class _Elements:
         numbers = self.untyped()._as_tensor().view(self.nbytes() // width, width)
         numbers.copy_(numbers.flip(1))
 
+    def type(self, dtype: Any = None, non_blocking: bool = False) -> Any:
+        """The name of this kind of storage; or given a kind or its name, the elements converted to that."""
+        names = {f"torch.{kind.__name__}": kind for kind in STORAGE_TYPES.values()}
+        if dtype is None:
+            own = (name for name, kind in names.items() if isinstance(self, kind))
+            return next(own, f"torch.storage.{type(self).__name__}")
+        if (kind := names.get(dtype, dtype)) not in names.values():
+            raise TypeError(f"expected a kind of storage, such as FloatStorage, or its name, not {dtype!r}")
+        return self if isinstance(self, kind) else self._as_tensor().to(kind.dtype).storage()
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.size()} {self._element_type()} on {self.device}>"
 
@@ -180,8 +190,12 @@ class UntypedStorage(_Elements, _C.StorageBase):
     ) -> UntypedStorage:
         place = resolve_device(CPU if device is None else device)
         if hasattr(size, "__index__"):
-            return _C.empty((size,), None, dtypes.uint8, place).untyped_storage()
-        return _C.copy_as(_C.borrow_memory(bytes(size)), dtypes.uint8, None, place).untyped_storage()
+            storage = _C.empty((size,), None, dtypes.uint8, place).untyped_storage()
+        else:
+            storage = _C.copy_as(_C.borrow_memory(bytes(size)), dtypes.uint8, None, place).untyped_storage()
+        if cls is not UntypedStorage:
+            storage.__class__ = cls
+        return storage
 
     def untyped(self) -> UntypedStorage:
         """This storage."""
@@ -307,6 +321,9 @@ class TypedStorage(_Elements, metaclass=_MatchesByDtype):
 
     def _element_type(self) -> dtypes.dtype:
         return self.dtype
+
+    def _legacy_class(self) -> type[TypedStorage]:
+        return STORAGE_TYPES.get(self.dtype, TypedStorage)
 
     def _over(self, storage: UntypedStorage) -> TypedStorage:
         return TypedStorage(wrap_storage=storage, dtype=self.dtype)

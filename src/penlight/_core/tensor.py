@@ -218,12 +218,35 @@ class Tensor(_Base):
 
     def map_(self, tensor: Tensor, callable: Callable[[Any, Any], Any]) -> Tensor:
         """Replaces each element with what a Python function makes of it and of `tensor`'s."""
-        if self.requires_grad or tensor.requires_grad:
+        return self.map2_(tensor, tensor, lambda own, other, _: callable(own, other))
+
+    def map2_(self, x: Tensor, y: Tensor, callable: Callable[[Any, Any, Any], Any]) -> Tensor:
+        """`map_` with two other tensors."""
+        if self.requires_grad or x.requires_grad or y.requires_grad:
             raise RuntimeError("autograd cannot follow a Python function of elements; use detach()")
         if self.is_meta:
             return self
-        pairs = zip(self.flatten().tolist(), tensor.expand_as(self).flatten().tolist())
-        return self.copy_(self.new_tensor([callable(*pair) for pair in pairs]).view(self.shape))
+        columns = (each.expand_as(self).flatten().tolist() for each in (self, x, y))
+        return self.copy_(self.new_tensor(list(map(callable, *columns))).view(self.shape))
+
+    def dim_order(
+        self, *, ambiguity_check: bool | list[value_types.memory_format] = False
+    ) -> tuple[int, ...]:
+        """The dimensions from the outermost in memory to the innermost.
+
+        `ambiguity_check` raises if another order would do, unless it lists formats of which just one fits.
+        """
+        if not isinstance(ambiguity_check, bool | list):
+            raise TypeError(f"ambiguity_check is a bool or a list of formats, not {ambiguity_check!r}")
+        sizes, strides = self.shape, self.stride()
+        if ambiguity_check is not False:
+            formats = [] if ambiguity_check is True else ambiguity_check
+            fitting = sum(self.is_contiguous(memory_format=each) for each in formats)
+            if fitting != 1 and (1 in sizes or len(set(strides)) < len(strides)):
+                raise RuntimeError(f"shape {tuple(sizes)} with strides {strides} has more than one order")
+        placed = [dim for dim in range(self.ndim) if strides[dim] and self.numel()]  # the others stay put
+        ordered = iter(sorted(placed, key=lambda dim: (-strides[dim], -sizes[dim])))
+        return tuple(next(ordered) if dim in placed else dim for dim in range(self.ndim))
 
     def _is_wrapper(self) -> bool:
         return _C.dispatches(self) and not self.untyped_storage().nbytes()
@@ -250,6 +273,10 @@ class Tensor(_Base):
         return TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
 
     _typed_storage = storage  # many a `collate_fn` calls it
+
+    def storage_type(self) -> type[TypedStorage]:
+        """The class that checkpoints name for a storage of this dtype, such as FloatStorage."""
+        return self.storage()._legacy_class()
 
     def share_memory_(self) -> Tensor:
         """Moves the storage to memory that other processes can map."""

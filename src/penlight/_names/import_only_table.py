@@ -78,7 +78,7 @@ VALUES: dict[str, dict[str, Any]] = {
 
 # Not import-only, since `hasattr` is false for them: asking for one says that penlight lacks it.
 MISSING_FROM_TENSOR = """
-    dim_order eig hash_tensor index ipu lstsq map2_ mtia reinforce resize resize_as
-    resize_as_sparse_ slice_inverse smm solve sparse_resize_ sparse_resize_and_clear_ sspaddmm storage_type
+    eig hash_tensor index ipu lstsq mtia reinforce resize resize_as
+    resize_as_sparse_ slice_inverse smm solve sparse_resize_ sparse_resize_and_clear_ sspaddmm
     symeig to_mkldnn to_padded_tensor to_sparse_bsc to_sparse_bsr volatile
 """

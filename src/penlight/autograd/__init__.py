@@ -29,4 +29,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("is_multithreading_enabled", "set_multithreading_enabled"):
+        return getattr(discovery.submodule(__name__, "grad_mode"), name)
     return discovery.submodule(__name__, name)

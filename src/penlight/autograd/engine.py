@@ -17,8 +17,9 @@ from penlight._names import upcalls
 from penlight._ops.creation.factories import ones_like
 from penlight._ops.shape.copies import _copy, _full
 from penlight.autograd.anomaly_mode import show_failed_origin
+from penlight.autograd.saved import GradientEdge
 
-Tensors: TypeAlias = Tensor | Sequence[Tensor]
+Tensors: TypeAlias = Tensor | GradientEdge | Sequence[Tensor | GradientEdge]
 Seeds: TypeAlias = Tensor | Sequence[Tensor | None] | None
 
 
@@ -36,8 +37,25 @@ class _CurrentPass(_thread._local):
 current_pass = _CurrentPass()
 
 
+def queue_callback(callback: Callable[[], None]) -> None:
+    """From a hook, has `callback` called when the backward pass ends."""
+    if current_pass.afterwards is None:
+        raise RuntimeError("a callback can be queued only during a backward pass")
+    current_pass.afterwards.append(callback)
+
+
+def _stand_in(end: Any) -> Any:
+    """For an edge, a tensor whose gradient goes there, and which takes no memory."""
+    if not isinstance(end, GradientEdge):
+        return end
+    shape, dtype, device = end.node._slots[end.output_nr]
+    return _C.with_history(_full((), 0, dtype, device).expand(shape), end.node, end.output_nr)
+
+
 def _as_tuple(values: Any) -> tuple[Any, ...]:
-    return (values,) if isinstance(values, Tensor) else tuple(values)
+    if isinstance(values, Tensor):
+        return (values,)
+    return tuple(map(_stand_in, (values,) if isinstance(values, GradientEdge) else values))
 
 
 def _seed(output: Tensor, given: Tensor | None) -> Tensor | None:

@@ -68,6 +68,13 @@ class FunctionCtx(Node):
         values = [(saved and saved.unpack(), output) for saved, output in self._saved]
         return tuple(t if output is None else _C.with_history(t, self, output) for t, output in values)
 
+    saved_variables = saved_tensors  # its name before PyTorch 0.4
+
+    def apply(self, *gradients: Any) -> Any:
+        """Calls the Function's `backward`."""
+        backward = self._forward_cls.backward
+        return (self._forward_cls.vjp if backward is Function.backward else backward)(self, *gradients)
+
     def _differentiable_output(self, output: Any, inputs: list[Tensor], earlier: list[Any]) -> Any:
         """A tensor that this node can be attached to, or else None."""
         if not isinstance(output, Tensor) or _among(output, self._non_differentiable):
@@ -131,12 +138,9 @@ class FunctionCtx(Node):
                 _full(output[0], 0, *output[1:]) if gradient is None and output else gradient
                 for gradient, output in zip(gradients, self._outputs)
             )
-        backward = self._forward_cls.backward
         overrides = _C.set_subclass_overrides(True)
         try:
-            returned = (self._forward_cls.vjp if backward is Function.backward else backward)(
-                self, *gradients
-            )
+            returned = FunctionCtx.apply(self, *gradients)  # `forward` may have set an attribute of that name
         finally:
             _C.set_subclass_overrides(overrides)
         if self._saved and not retain:
@@ -246,6 +250,16 @@ class Function:
         if not isinstance(returned, tuple):
             return context._record((returned,), inputs)[0]
         return getattr(returned, "_make", tuple)(context._record(returned, inputs))
+
+
+class InplaceFunction(Function):
+    """A base that early programs used for a Function with an `inplace` argument."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        self.inplace = inplace
+
+
+_ContextMethodMixin = BackwardCFunction = FunctionCtx  # PyTorch has it in parts
 
 
 class RefuseSecondDerivative(Function):

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from penlight._core.dtypes import float64
+from penlight._core.generator import Generator
 from penlight._core.tensor import Tensor
 from penlight._names import upcalls
 from penlight._ops.creation.factories import zeros_like
@@ -15,6 +16,8 @@ from penlight._ops.pointwise.comparison import allclose
 from penlight._ops.shape.complex_views import view_as_complex, view_as_real
 from penlight._ops.shape.joins import cat, stack
 from penlight.autograd.engine import grad
+
+_MAPPED_CHECKS = ("check_forward_ad", "check_batched_forward_grad", "check_batched_grad")
 
 
 class GradcheckError(RuntimeError):
@@ -71,6 +74,25 @@ def _analytic_jacobians(outputs: Tensor, inputs: Sequence[Tensor]) -> list[Tenso
     return [stack([_flat([gradient]) for gradient in each], 1) for each in zip(*columns)]
 
 
+def _agrees_along_one_direction(
+    evaluate: Callable[[], Tensor], flat: Tensor, input: Tensor, eps: float, atol: float, rtol: float
+) -> bool:
+    """Compares one random combination of the Jacobian's elements, and asks that it repeats exactly."""
+    generator = Generator(input.device).manual_seed(0)  # the program's own numbers stay as they are
+    direction, weights = (zeros_like(each).normal_(generator=generator) for each in (input, flat))
+    direction /= direction.norm()
+    first, second = (grad(flat, input, weights, retain_graph=True, materialize_grads=True)[0] for _ in "12")
+    original, values = input.data.clone(), []
+    try:
+        for step in (eps, -eps):
+            input.data.copy_(original + step * direction)
+            values.append(evaluate().detach())
+    finally:
+        input.data.copy_(original)
+    numeric = (values[0] - values[1]) @ weights / (2 * eps)
+    return first.equal(second) and allclose(_flat([first]) @ _flat([direction]), numeric, rtol, atol)
+
+
 def _compare(
     func: Callable[..., Any],
     inputs: tuple[Any, ...],
@@ -112,9 +134,14 @@ def _compare(
     flat, variables = evaluate(), [inputs[at] for at in places]
     if not flat.requires_grad:
         flat = flat + 0 * _flat(variables).sum()
-    first, second = _analytic_jacobians(flat, variables), _analytic_jacobians(flat, variables)
-    for at, analytic, again in zip(places, first, second):
+    checks_backward = options.get("check_backward_ad", True)
+    is_fast = options.get("fast_mode") and checks_backward and not any(map(options.get, _MAPPED_CHECKS))
+    if is_fast and all(_agrees_along_one_direction(evaluate, flat, x, eps, atol, rtol) for x in variables):
+        return  # if not, the whole Jacobian decides, and shows where the fault is
+    passes = [_analytic_jacobians(flat, variables) for _ in "12"] if checks_backward else []
+    for at, *found_twice in zip(places, *passes):
         numeric = _numeric_jacobian(lambda: evaluate().detach(), inputs[at], eps)
+        analytic, again = found_twice or (numeric, numeric)
         if not allclose(analytic, numeric, rtol=rtol, atol=atol):
             raise GradcheckError(
                 f"the gradient for input {at} disagrees with finite differences (a row for each element)\n"
@@ -152,13 +179,14 @@ def _mapped_checks(
 
 
 def _check_options(options: dict[str, Any]) -> None:
-    """The full Jacobian of the backward pass is always compared; these only ask for more checks, or fewer."""
     known = """
         check_backward_ad check_batched_forward_grad check_batched_grad check_forward_ad check_grad_dtypes
         check_undefined_grad fast_mode masked
     """
     for name in options.keys() - known.split():
         raise TypeError(f"no option is named {name!r}")
+    if not options.get("check_backward_ad", True) and not options.get("check_forward_ad"):
+        raise AssertionError("with neither the backward pass nor forward mode, there is nothing to check")
     if options.get("masked"):
         raise NotImplementedError("masked needs sparse gradients, which penlight lacks")
 
@@ -211,4 +239,5 @@ def gradgradcheck(
         return grad(live_outputs(own), variables, seeds, create_graph=True, materialize_grads=True)
 
     seeds = tuple(map(random_like, live_outputs(inputs))) if grad_outputs is None else _as_tuple(grad_outputs)
-    return gradcheck(backward, (*inputs, *seeds), check_forward_ad=check_fwd_over_rev, **options)
+    ways = {"check_forward_ad": check_fwd_over_rev, "check_backward_ad": check_rev_over_rev}
+    return gradcheck(backward, (*inputs, *seeds), **ways, **options)

@@ -11,7 +11,10 @@ from penlight._core.hooks import RemovableHandle
 from penlight._core.tensor import Tensor
 from penlight._names import discovery as _discovery
 from penlight.autograd._hook_groups import GroupHandle, GroupMember, HookGroup
+from penlight.autograd.saved import GradientEdge as GradientEdge
+from penlight.autograd.saved import allow_mutation_on_saved_tensors as allow_mutation_on_saved_tensors
 from penlight.autograd.saved import disable_saved_tensors_hooks as disable_saved_tensors_hooks
+from penlight.autograd.saved import get_gradient_edge as get_gradient_edge
 from penlight.autograd.saved import save_on_cpu as save_on_cpu
 from penlight.autograd.saved import saved_tensors_hooks as saved_tensors_hooks
 
@@ -205,6 +208,13 @@ class Node(_C.NodeBase):
     def __repr__(self) -> str:
         return f"<{self.name()} object at {id(self):#x}>"
 
+    def __call__(self, *gradients: Tensor | None) -> Any:
+        """Runs this step alone: from a gradient for each output, to one for each of `next_functions`."""
+        if len(gradients) != len(self._slots):
+            raise TypeError(f"{self.name()} takes {len(self._slots)} gradients, but got {len(gradients)}")
+        results = _C.run_node(self, gradients)
+        return results[0] if len(results) == 1 else results
+
     @property
     def metadata(self) -> dict[Any, Any]:
         """Room for the user's own notes."""
@@ -229,6 +239,30 @@ class AccumulateGrad(Node):
         return self._leaf
 
 
+class _OpNode(Node):
+    """An op's step. `_saved_result`, and `_saved_NAME` for a parameter, show what it has kept."""
+
+    __slots__ = ()
+
+    def _saved_places(self) -> dict[str, int]:
+        places = {f"_saved_{name}": at for at, name in enumerate(_C.parameter_names(self))}
+        return {"_saved_self": 0, "_saved_result": -1} | places
+
+    def __getattr__(self, name: str) -> Any:
+        place = self._saved_places().get(name) if name.startswith("_saved_") else None
+        if place is None or (value := _C.saved_value(self, place)) is None:
+            raise AttributeError(f"{self.name()} has no {name!r}")
+        leaf = getattr(getattr(value, "grad_fn", None), "_leaf", None)
+        return leaf if leaf is not None and leaf.is_set_to(value) else value
+
+    def __dir__(self) -> list[str]:
+        try:
+            saved = [name for name in self._saved_places() if hasattr(self, name)]
+        except RuntimeError:  # they have been freed, or changed
+            saved = []
+        return [*super().__dir__(), *saved]
+
+
 # A tensor's repr shows its node, so the commonest have the names that PyTorch's users know.
 _USUAL_NAMES = {
     "Linear": "Addmm", "Matmul": "Mm", "ConvForward": "Convolution", "ConvTransposed": "Convolution",
@@ -238,7 +272,7 @@ _USUAL_NAMES = {
 
 def node_type_named(op_name: str) -> type[Node]:
     name = op_name.title().replace("_", "")
-    return type(_USUAL_NAMES.get(name, name) + "Backward0", (Node,), {"__slots__": ()})
+    return type(_USUAL_NAMES.get(name, name) + "Backward0", (_OpNode,), {"__slots__": ()})
 
 
 _discovery.explain_gaps(__name__)

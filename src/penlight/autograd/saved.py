@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import _thread
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from penlight import _C
 from penlight._core.tensor import Tensor
@@ -49,6 +49,13 @@ class save_on_cpu(saved_tensors_hooks):
             return without_history(tensor).cpu() if tensor.is_cuda else without_history(tensor), tensor.device
 
         super().__init__(pack, lambda packed: packed[0].to(packed[1]))
+
+
+class allow_mutation_on_saved_tensors(saved_tensors_hooks):
+    """While it is entered, ops keep copies for backward, so that a later write to a tensor does no harm."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda tensor: without_history(tensor).clone(), lambda copy: copy)
 
 
 class disable_saved_tensors_hooks:
@@ -102,6 +109,14 @@ class SavedTensor:
         return without_history(tensor)
 
 
+class GradientEdge(NamedTuple):
+    """Where a tensor's gradient goes. `grad` and `backward` take one in place of the tensor."""
+
+    node: Any
+    output_nr: int
+    ownership_token: Any = None
+
+
 class SavedVariable(SavedTensor):
     """A `SavedTensor` that comes back with its history."""
 
@@ -121,6 +136,13 @@ def gradient_edge(tensor: Tensor) -> tuple[Any, int]:
     _C.connect(probe, (tensor,))
     _C.set_grad_enabled(recording)
     return probe.next_functions[0]
+
+
+def get_gradient_edge(tensor: Tensor) -> GradientEdge:
+    """The tensor's place in the graph, which keeps none of its memory unless it is a leaf."""
+    if not tensor.requires_grad:
+        raise RuntimeError("the tensor does not require grad, so it is not part of any graph")
+    return GradientEdge(*gradient_edge(tensor))
 
 
 def _once_each(change: Callable[[Any], Any]) -> Callable[[Any], Any]:

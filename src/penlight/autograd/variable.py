@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
 
 from penlight._core.tensor import Tensor
+from penlight.autograd.engine import queue_callback
 
 
 class _EveryTensor(type):
@@ -14,6 +16,8 @@ class _EveryTensor(type):
 
 class Variable(metaclass=_EveryTensor):
     """What older programs wrap tensors in. It gives a leaf over the same memory."""
+
+    _execution_engine = SimpleNamespace(queue_callback=queue_callback)
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = False) -> Any:
         if not isinstance(data, Tensor | None):

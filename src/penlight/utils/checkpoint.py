@@ -33,19 +33,30 @@ class _AllRecomputed(BaseException):
 
 class _Overrides(threading.local):
     early_stop: bool | None = None
+    debug: bool | None = None
 
 
 _overrides = _Overrides()
 
 
 @contextmanager
-def set_checkpoint_early_stop(enable: bool) -> Iterator[None]:
-    """Overrides `early_stop` for the checkpoints that are made within."""
-    outer, _overrides.early_stop = _overrides.early_stop, enable
+def _overriding(option: str, value: bool | None) -> Iterator[None]:
+    outer = getattr(_overrides, option)
+    setattr(_overrides, option, value)
     try:
         yield
     finally:
-        _overrides.early_stop = outer
+        setattr(_overrides, option, outer)
+
+
+def set_checkpoint_early_stop(enable: bool) -> AbstractContextManager[None]:
+    """Overrides `early_stop` for the checkpoints that are made within."""
+    return _overriding("early_stop", enable)
+
+
+def set_checkpoint_debug_enabled(enabled: bool | None) -> AbstractContextManager[None]:
+    """Overrides `debug` for the checkpoints that are made within, unless it is given None."""
+    return _overriding("debug", enabled)
 
 
 def noop_context_fn() -> Contexts:
@@ -60,6 +71,12 @@ def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(
         without_history(x).requires_grad_(x.requires_grad) if isinstance(x, Tensor) else x for x in inputs
     )
+
+
+def check_backward_validity(inputs: Sequence[Any]) -> None:
+    """Warns if a reentrant checkpoint of these inputs would record nothing."""
+    if not any(isinstance(each, Tensor) and each.requires_grad for each in inputs):
+        warnings.warn("no input requires grad, so nothing in this checkpoint gets a gradient", stacklevel=3)
 
 
 class _Conditions:
@@ -85,10 +102,7 @@ class CheckpointFunction(Function):
 
     @staticmethod
     def forward(ctx: Any, run_function: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
-        if not any(isinstance(arg, Tensor) and arg.requires_grad for arg in args):
-            warnings.warn(
-                "no input requires grad, so nothing in this checkpoint gets a gradient", stacklevel=2
-            )
+        check_backward_validity(args)
         ctx.run_function, ctx.conditions = run_function, _Conditions(preserve_rng_state)
         ctx.others = [None if isinstance(arg, Tensor) else arg for arg in args]
         ctx.save_for_backward(*(arg if isinstance(arg, Tensor) else None for arg in args))
@@ -137,6 +151,7 @@ class _Recomputation:
         self._function, self._conditions, self._context = function, conditions, context
         self._args = [SavedVariable(arg, "checkpoint") if isinstance(arg, Tensor) else arg for arg in args]
         self._stops_early, self._checks = stops_early, checks
+        self.is_in_first_run = True
         self._gaps: list[tuple[weakref.ref[_Gap], tuple[Any, ...]]] = []
 
     def pack(self, tensor: Tensor) -> _Gap:
@@ -161,6 +176,8 @@ class _Recomputation:
 
         def fill(tensor: Tensor) -> Tensor:
             nonlocal count
+            if count == len(self._gaps) and self.is_in_first_run:  # the function takes a gradient itself
+                return without_history(tensor)
             if count == len(self._gaps):
                 raise CheckpointError(
                     f"the checkpointed function saved {count} tensors at first, and now more"
@@ -227,9 +244,12 @@ def checkpoint(
         early_stop if _overrides.early_stop is None else _overrides.early_stop,
         determinism_check == "default",
     )
+    debug = debug if _overrides.debug is None else _overrides.debug
     tracing = penlight.autograd.set_detect_anomaly(True) if debug else nullcontext()
     with tracing, saved_tensors_hooks(second_run.pack, second_run.unpack), first_context:
-        return function(*args, **kwargs)
+        result = function(*args, **kwargs)
+    second_run.is_in_first_run = False
+    return result
 
 
 def checkpoint_sequential(
@@ -267,4 +287,7 @@ def set_device_states(devices: list[int], states: list[Tensor], *, device_type: 
         penlight.cuda.set_rng_state(state, device)
 
 
-_discovery.explain_gaps(__name__)
+def __getattr__(name: str) -> Any:
+    if name in ("CheckpointPolicy", "SelectiveCheckpointContext", "create_selective_checkpoint_contexts"):
+        return getattr(penlight.utils._selective_checkpoint, name)  # it loads ATen's tables
+    return _discovery.submodule(__name__, name)
