@@ -46,6 +46,17 @@ void reverse_run(T* to, const T* last, int64_t count) {
   for (; at < count; ++at) std::memcpy(to + at, last - at, sizeof(T));
 }
 
+// Takes every other element, and reads nothing past the last of them.
+template <class T>
+void thin_run(T* to, const T* from, int64_t count) {
+  int64_t at = 0;
+  for (; at + kLanes<T> <= count; at += kLanes<T>) {
+    const Vec<T> low = load(from + 2 * at), high = load(from + 2 * at + kLanes<T> - 1);
+    store(to + at, shuffle(low, high, [](int lane) { return 2 * lane + (2 * lane >= kLanes<T>); }));
+  }
+  for (; at < count; ++at) std::memcpy(to + at, from + 2 * at, sizeof(T));
+}
+
 // Moves bits, so T stands for every element type of its size. False if there is no quick way.
 template <class T>
 bool move_tile(const Patch& to, const Patch& from, int64_t rows, int64_t columns) {
@@ -62,6 +73,10 @@ bool move_tile(const Patch& to, const Patch& from, int64_t rows, int64_t columns
     return true;
   }
   if constexpr (sizeof(T) >= 4) {
+    if (from.column_step == 2 * sizeof(T)) {
+      for (int64_t row = 0; row < rows; ++row) thin_run(row_of<T>(to, row), row_of<T>(from, row), columns);
+      return true;
+    }
     if (from.row_step == sizeof(T) && rows > 1 && columns > 2) {
       transpose_tile<T>(to, from, rows, columns);
       return true;

@@ -55,6 +55,15 @@ struct SquaredDeviations {
   }
 };
 
+struct WithoutNaN {
+  using Combine = Add;
+  using ForPieces = Deviations;
+  template <class V>
+  PENLIGHT_INLINE static V term(V x, V) {
+    return x == x ? x : V{};
+  }
+};
+
 // The parameter's bits are flipped in each element, which can reverse the order and so find the smallest.
 struct Extremes {
   using Combine = LargerOrNaN;
@@ -224,6 +233,7 @@ void reduce(Reduction reduction, const ReductionPlan& plan, const T* input, T* r
   if (reduction == Reduction::Largest) return reduce_by<Extremes, T>(plan, input, {}, result);
   if (reduction == Reduction::Smallest) return smallest(plan, input, result);
   if constexpr (std::is_floating_point_v<T>) {
+    if (reduction == Reduction::SumWithoutNaN) return reduce_by<WithoutNaN, T>(plan, input, {}, result);
     if (reduction == Reduction::SumOfSquares)
       return reduce_by<SquaredDeviations, T>(plan, input, {centres}, result);
   }

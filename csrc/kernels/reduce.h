@@ -56,7 +56,7 @@ struct ReductionPlan {
   Walk kept, reduced;
 };
 
-enum class Reduction { Sum, Mean, SumOfSquares, Largest, Smallest };
+enum class Reduction { Sum, Mean, SumWithoutNaN, SumOfSquares, Largest, Smallest };
 
 // Results are contiguous. Largest and Smallest give NaN if any term is NaN. With `centres`, one for each
 // output, Sum and SumOfSquares are of the distances from them.

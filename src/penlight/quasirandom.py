@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import operator
 from typing import Any, Self
 
 import penlight
@@ -10,16 +11,21 @@ from penlight import Tensor
 
 __all__ = ["SobolEngine"]
 
+_FIRST_BITS = 8  # whose direction numbers are read at once
 
-def _direction_numbers(dimension: int, bits: int) -> Tensor:
-    """Those of Joe and Kuo (2008), from SciPy's copy of their table."""
+
+def _direction_numbers(dimension: int, count: int, bits: int) -> Tensor:
+    """The first `count` of Joe and Kuo's (2008), a column each. Number k is SciPy's point 2**(k + 1) - 1."""
     try:
         qmc = importlib.import_module("scipy.stats.qmc")
     except ImportError as error:
         raise ImportError(
             "SobolEngine needs SciPy; install it with pip install 'penlight[special]'"
         ) from error
-    return penlight.from_numpy(qmc.Sobol(dimension, scramble=False, bits=bits)._sv.astype("int64"))
+    engine = qmc.Sobol(dimension, scramble=False, bits=bits)
+    engine.random(1)
+    points = [(engine.fast_forward(2**k - 1) if k else engine).random(1) for k in range(count)]
+    return (penlight.cat([penlight.from_numpy(each) for each in points]).t() * 2**bits).long()
 
 
 class SobolEngine:
@@ -29,36 +35,45 @@ class SobolEngine:
     MAXDIM = 21201
 
     def __init__(self, dimension: int, scramble: bool = False, seed: int | None = None) -> None:
-        if not 1 <= dimension <= self.MAXDIM:
+        if not 1 <= operator.index(dimension) <= self.MAXDIM:
             raise ValueError(f"SobolEngine takes from 1 to {self.MAXDIM} dimensions, not {dimension}")
         self.dimension, self.scramble, self.seed, self.num_generated = dimension, scramble, seed, 0
-        self.sobolstate = _direction_numbers(dimension, self.MAXBIT)
-        self.shift = self.sobolstate.new_zeros(dimension)
+        self.shift = penlight.zeros(dimension, dtype=penlight.int64, device="cpu")
+        self._flips: list[Tensor] = []  # for each bit from the top, those below it that it flips
         if scramble:
-            self._mix(None if seed is None else penlight.Generator().manual_seed(seed))
+            self._draw_scramble(None if seed is None else penlight.Generator().manual_seed(seed))
+        self._read_directions(_FIRST_BITS)
 
-    def _mix(self, generator: penlight.Generator | None) -> None:
+    def _draw_scramble(self, generator: penlight.Generator | None) -> None:
         def coins(*shape: int) -> Tensor:
             return penlight.randint(2, (self.dimension, *shape), generator=generator, device="cpu")
 
-        bits = self.MAXBIT
-        self.shift = (coins(bits) << penlight.arange(bits, device="cpu")).sum(1)
-        matrices, mixed = coins(bits, bits).tril_(-1), self.sobolstate.clone()
-        weights = 1 << penlight.arange(bits - 1, -1, -1, device="cpu")
-        for column, weight in enumerate(weights):  # each bit flips some of those below it
-            flipped = (matrices[:, :, column] * weights).sum(1, keepdim=True)
-            mixed ^= (self.sobolstate & weight).bool() * flipped
-        self.sobolstate = mixed
+        weights = 1 << penlight.arange(self.MAXBIT, device="cpu")
+        self.shift = (coins(self.MAXBIT) * weights).sum(1)
+        matrices = coins(self.MAXBIT, self.MAXBIT).tril_(-1)
+        self._flips = [(each * weights.flip(0)).sum(1, keepdim=True) for each in matrices.unbind(2)]
+
+    def _read_directions(self, count: int) -> None:
+        """Reaching a number takes as long as skipping the points before its first use, so it is put off."""
+        mixed = plain = _direction_numbers(self.dimension, count, self.MAXBIT)
+        for place, flipped in enumerate(self._flips, 1):
+            mixed = mixed ^ ((plain >> self.MAXBIT - place) & 1) * flipped
+        self._directions = mixed
 
     def draw(self, n: int = 1, out: Tensor | None = None, dtype: penlight.dtype | None = None) -> Tensor:
         """The next `n` points, one in each row."""
         end = self.num_generated + n
-        if n < 0 or end > 1 << self.MAXBIT:
+        if n < 0:
+            raise RuntimeError(f"cannot draw {n} points")
+        if end > 1 << self.MAXBIT:
             raise ValueError(f"cannot draw {n} points after {self.num_generated}, of 2**{self.MAXBIT} in all")
         numbers = penlight.arange(self.num_generated, end, device="cpu").unsqueeze(1)
         codes, points = numbers ^ (numbers >> 1), self.shift.repeat(n, 1)
-        for bit in range(min(int(end).bit_length(), self.MAXBIT)):
-            points ^= ((codes >> bit) & 1) * self.sobolstate[:, bit]
+        bits = max(int(end) - 1, 0).bit_length()
+        if bits > self._directions.shape[1]:
+            self._read_directions(bits)
+        for bit in range(bits):
+            points ^= ((codes >> bit) & 1) * self._directions[:, bit]
         result = (points.double() / (1 << self.MAXBIT)).to(dtype or penlight.get_default_dtype())
         self.num_generated = end
         return result if out is None else out.resize_(result.shape).copy_(result)

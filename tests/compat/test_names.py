@@ -98,7 +98,7 @@ def test_no_tensor_has_a_dtype_or_layout_that_exists_only_by_name():
     with pytest.raises(TypeError, match=r"takes no .*float4"):
         torch.ones(2).to(torch.float4_e2m1fn_x2)
     with pytest.raises(NotImplementedError, match="strided"):
-        torch.zeros(2, layout=torch.sparse_coo)
+        torch.ones(2, layout=torch.sparse_coo)
 
 
 def test_the_version_is_pytorchs_and_compares_as_one():

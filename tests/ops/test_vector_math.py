@@ -75,15 +75,39 @@ def test_functions_of_pairs(name, most_ulps):
 
 
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="no type here is wider than float64")
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sigmoid"])
+@pytest.mark.parametrize("name", ["exp", "exp2", "expm1", "log", "log1p", "tanh", "sigmoid", *DERIVED])
 def test_float64(name):
     rng = np.random.default_rng(0)
     spread = rng.integers(0, 1 << 64, 40000, np.uint64).view(np.float64)
     edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 5e-324, 709.782712893, 709.7828, -745.13, -745.14]
     parts = [rng.uniform(-reach, reach, 20000) for reach in (1, 4, 45, 750)]
-    check(name, EXACT[name], MOST_ULPS, np.concatenate([spread[np.isfinite(spread)], *parts, edges]))
+    values = np.concatenate([spread[np.isfinite(spread)], *parts, edges])
+    check(name, EXACT.get(name) or getattr(np, name), DERIVED_ULPS if name in DERIVED else MOST_ULPS, values)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="no type here is wider than float64")
+@pytest.mark.parametrize("name", ["atan2", "hypot"])
+def test_pairs_in_float64(name):
+    some = np.concatenate(
+        [np.random.default_rng(0).uniform(-4, 4, 200), [0, -0.0, np.inf, np.nan, 1e-200, -1e200, 1e308]]
+    )
+    check(name, getattr(np, name), MOST_ULPS, *(grid.ravel() for grid in np.meshgrid(some, some)))
+
+
+def test_the_inverse_error_functions():
+    x = np.concatenate(
+        [np.linspace(-1, 1, 9001), 1 - np.logspace(-16, 0, 999), np.logspace(-300, 0, 99), [2, np.nan]]
+    )
+    np.testing.assert_allclose(penlight.from_numpy(x).erfinv(), special.erfinv(x), rtol=2e-15)
+    p = x.astype("f")
+    np.testing.assert_allclose(
+        penlight.special.ndtri(penlight.from_numpy(p)), special.ndtri(p.astype("d")), rtol=7e-8
+    )
 
 
 def test_float64_gives_the_familiar_constants():
     assert penlight.tensor([0, 1], dtype=penlight.float64).exp().tolist() == [1, math.e]
     assert penlight.tensor([1, 2, math.e], dtype=penlight.float64).log().tolist() == [0, math.log(2), 1]
+    x = penlight.tensor([-1, 1], dtype=penlight.float64)
+    assert (x.acos().tolist(), (4 * x.atan()).tolist()) == ([math.pi, 0], [-math.pi, math.pi])
+    assert (x * 10).exp2().tolist() == [1 / 1024, 1024] and (3 * x).hypot(4 * x).tolist() == [5, 5]

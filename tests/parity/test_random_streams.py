@@ -61,6 +61,18 @@ def test_other_draws_are_equal_but_for_rounding(pytorch, templates):
     pytorch.check(draws(templates, ("float32", "float64"), (5, 40)))
 
 
+def test_gamma_and_binomial_draws(pytorch):
+    families = """Gamma(c,2) Beta(c,c.flip(0)) Dirichlet(c) Chi2(c) InverseGamma(c+1,2) StudentT(c+2)
+        FisherSnedecor(c+1,5) NegativeBinomial(c,0.4)
+        Binomial(c.ceil(),0.2) Binomial(c.ceil()*40,0.7) Binomial(c.ceil(),0.5)"""
+    pytorch.check(
+        f"c = torch.logspace(-1, 2, 30).to(torch.{dtype}); "
+        f"torch.distributions.{family}.sample((9,)).float(), torch.rand(2)"
+        for family in families.split()
+        for dtype in ("float32", "float64")
+    )
+
+
 def test_generators_seeds_and_states(pytorch):
     seeds = ("-1", "2**32 + 5", "2**64 - 1", "np.int64(3)", "2**64", "1.5", "None")
     pytorch.check(f"g = torch.manual_seed({seed}); g.initial_seed(), torch.rand(3)" for seed in seeds)

@@ -30,10 +30,20 @@ def test_a_batch_in_float32_and_a_repeated_eigenvalue():
     assert_close(torch.lobpcg(a, 2)[0], torch.linalg.eigvalsh(a).flip(1)[:, :2], atol=1e-4, rtol=1e-4)
 
 
+def test_the_gradient_of_an_eigenvalue_is_its_vector_times_itself():
+    torch.manual_seed(0)
+    a = definite().requires_grad_()
+    values, vectors = torch.lobpcg(a.detach(), 2, largest=False, tol=1e-12)
+    torch.lobpcg(a, 2, largest=False)[0].backward(values)
+    assert_close(a.grad, vectors * values @ vectors.mT)
+
+
 def test_refusals():
     with pytest.raises(ValueError, match="third"):
         torch.lobpcg(torch.eye(5), 2)
-    with pytest.raises(NotImplementedError, match="gradients"):
-        torch.lobpcg(torch.eye(5, requires_grad=True))
+    with pytest.raises(ValueError, match="gradients"):
+        torch.lobpcg(torch.eye(5).to_sparse().requires_grad_())
+    with pytest.raises(torch.linalg.LinAlgError, match="finite"):
+        torch.lobpcg(torch.eye(5) * torch.nan)
     with pytest.raises(RuntimeError, match="definite"):
         torch.lobpcg(torch.eye(5), B=-torch.eye(5))

@@ -17,16 +17,30 @@ void for_each_line(Lines lines, const Body& body) {
 }
 
 template <bool kLargest, class T>
-void hold_records(const T* values, int64_t length, int64_t* indices) {
+void hold_records(const T* values, int64_t length, T* extremes, int64_t* indices) {
   T record = values[0];
-  int64_t holder = 0, at = 0;
-  for (; at < length && values[at] == values[at]; ++at) {
+  for (int64_t at = 0, holder = 0; at < length; ++at) {
     const T value = values[at];
-    holder = std::max(holder, at & -int64_t{kLargest ? value >= record : value <= record});
-    record = kLargest ? std::max(record, value) : std::min(record, value);
-    indices[at] = holder;
+    if ((kLargest ? value >= record : value <= record) || value != value) [[unlikely]]
+      record = value, holder = at;
+    extremes[at] = record, indices[at] = holder;
   }
-  for (; at < length; ++at) indices[at] = holder = values[at] != values[at] ? at : holder;
+}
+
+// Each lane has the product of kCount neighbours. Factors that lie apart must not meet sooner than those next
+// to each other, or large ones would be parted from the small ones that balance them, and overflow.
+template <int kCount, class T>
+PENLIGHT_INLINE Doubles neighbour_products(const T* values) {
+  if constexpr (kCount == 1) {
+    Vec<T, kLanes<double>> given;
+    std::memcpy(&given, values, sizeof given);
+    return __builtin_convertvector(given, Doubles);
+  } else {
+    const Doubles low = neighbour_products<kCount / 2>(values);
+    const Doubles high = neighbour_products<kCount / 2>(values + kCount / 2 * kLanes<double>);
+    return shuffle(low, high, [](int i) { return 2 * i; }) *
+           shuffle(low, high, [](int i) { return 2 * i + 1; });
+  }
 }
 
 // The sum so far is exp(peak) (1 + rest).
@@ -54,31 +68,33 @@ void log_running_sum(const T* values, int64_t length, T* result) {
 template <class T>
 void products(Lines lines, const T* input, T* result) {
   using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
-  // Neighbouring stretches are multiplied side by side. Interleaved ones would part large factors from the
-  // small ones next to them, and overflow.
-  constexpr int kStretches = 8;
-  const int64_t length = lines.length, stretch = length / kStretches;
+  const int64_t length = lines.length;
   for_each_line(lines, [=](int64_t line, int64_t start) {
     const T* values = input + start;
-    Total parts[kStretches], total = 1;
-    std::fill_n(parts, kStretches, 1);
-    for (int64_t at = 0; at < stretch; ++at) {
-#pragma GCC unroll 8
-      for (int part = 0; part < kStretches; ++part) parts[part] *= values[part * stretch + at];
+    Total total = 1;
+    int64_t at = 0;
+    if constexpr (std::is_floating_point_v<T>) {
+      constexpr int kNeighbours = 8, kStep = kNeighbours * kLanes<double>;
+      for (; at + kStep <= length; at += kStep) {
+        Doubles parts = neighbour_products<kNeighbours>(values + at);
+#pragma GCC unroll 4
+        for (int count = kLanes<double>; count > 1; count /= 2)
+          parts = shuffle(parts, parts, [](int i) { return 2 * i; }) *
+                  shuffle(parts, parts, [](int i) { return 2 * i + 1; });
+        total *= parts[0];
+      }
+      if (total != total) total = 1, at = 0;  // perhaps only a stretch overflowed, after a zero
     }
-#pragma GCC unroll 8
-    for (int part = 0; part < kStretches; ++part) total *= parts[part];
-    int64_t at = kStretches * stretch;
-    if (total != total) total = 1, at = 0;  // perhaps only a stretch overflowed, after a zero
     for (; at < length; ++at) total *= values[at];
     result[line] = total;
   });
 }
 
 template <class T>
-void record_holders(Lines lines, bool largest, const T* input, int64_t* indices) {
+void records(Lines lines, bool largest, const T* input, T* extremes, int64_t* indices) {
   for_each_line(lines, [=](int64_t, int64_t start) {
-    (largest ? hold_records<true, T> : hold_records<false, T>)(input + start, lines.length, indices + start);
+    (largest ? hold_records<true, T> : hold_records<false, T>)(input + start, lines.length, extremes + start,
+                                                               indices + start);
   });
 }
 
@@ -110,9 +126,9 @@ void carry_back(Lines lines, const T* terms, const T* factors, T* result) {
 template void products(Lines, const float*, float*);
 template void products(Lines, const double*, double*);
 template void products(Lines, const int64_t*, int64_t*);
-template void record_holders(Lines, bool, const float*, int64_t*);
-template void record_holders(Lines, bool, const double*, int64_t*);
-template void record_holders(Lines, bool, const int64_t*, int64_t*);
+template void records(Lines, bool, const float*, float*, int64_t*);
+template void records(Lines, bool, const double*, double*, int64_t*);
+template void records(Lines, bool, const int64_t*, int64_t*, int64_t*);
 template void log_running_sums(Lines, const float*, float*);
 template void log_running_sums(Lines, const double*, double*);
 template void products_of_others(Lines, const float*, float*);

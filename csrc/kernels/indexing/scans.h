@@ -13,9 +13,9 @@ struct Lines {
 template <class T>
 void products(Lines lines, const T* input, T* result);
 
-// The index of the latest element so far that is the extreme, or NaN. T is float, double or int64_t.
+// The latest element so far that is the extreme, or NaN, and its index. T is float, double or int64_t.
 template <class T>
-void record_holders(Lines lines, bool largest, const T* input, int64_t* indices);
+void records(Lines lines, bool largest, const T* input, T* extremes, int64_t* indices);
 
 // The rest are for float and double.
 

@@ -1,7 +1,6 @@
 #include "kernels/indexing/sums_along.h"
 
 #include <functional>
-#include <span>
 
 #include "core/thread_pool.h"
 
@@ -12,17 +11,12 @@ constexpr int64_t kGrain = 1 << 14;
 constexpr int64_t kColumns = 256;  // of running totals that are kept at once
 constexpr int kLinesAtOnce = 4;    // that share the reading of a matrix
 
-template <class T>
-auto terms_of(const Blend<T>& matrix, int64_t row) {
-  return std::span(matrix.terms.data() + matrix.starts[row], matrix.terms.data() + matrix.starts[row + 1]);
-}
-
 // For the last dimension, where a slice is one element.
 template <int kLines, class T>
 void blend_lines(const Blend<T>& matrix, int64_t length, int64_t rows, const T* input, T* result) {
   for (int64_t row = 0; row < rows; ++row) {
     T totals[kLines] = {};
-    for (const auto [position, weight] : terms_of(matrix, row)) {
+    for (const auto [position, weight] : matrix[row]) {
 #pragma GCC unroll 4
       for (int line = 0; line < kLines; ++line) totals[line] += weight * input[line * length + position];
     }
@@ -35,7 +29,7 @@ void blend_lines(const Blend<T>& matrix, int64_t length, int64_t rows, const T* 
 template <class T>
 void blend_slice(const Blend<T>& matrix, int64_t row, int64_t width, const T* input, T* __restrict totals) {
   std::fill_n(totals, width, 0);
-  auto terms = terms_of(matrix, row);
+  auto terms = matrix[row];
   for (; terms.size() >= 2; terms = terms.subspan(2)) {
     const T *first = input + terms[0].position * width, *second = input + terms[1].position * width;
     const T a = terms[0].weight, b = terms[1].weight;
@@ -84,7 +78,7 @@ void running(Running what, const Axis& axis, const T* input, T* result) {
 
 template <class T>
 void blend(const Axis& axis, const Blend<T>& matrix, const T* input, T* result) {
-  const int64_t length = axis.length, inner = axis.inner, rows = matrix.starts.size() - 1;
+  const int64_t length = axis.length, inner = axis.inner, rows = matrix.rows();
   if (inner == 1) {
     const int64_t grain = round_up(ceil_div(kGrain, rows + matrix.terms.size()), kLinesAtOnce);
     return parallel_for(axis.outer, grain, [&](int64_t line, int64_t end) {

@@ -44,6 +44,32 @@ void sum_linked_rows(const Links<T>& links, int64_t rows, int64_t width, const T
   });
 }
 
+template <class T>
+void sum_ordered_links(const Links<T>& links, int64_t rows, int64_t depth, int64_t width, const T* table,
+                       T* result) {
+  constexpr int64_t kGrain = 1 << 15, kAhead = 24;
+  const int64_t count = links.count, work = (count / rows + 1) * round_up(width, kLanes<T>);
+  parallel_for(rows, kGrain / work, [=](int64_t row, int64_t end) {
+    const auto source = [&](int64_t link) {
+      return table + std::min<uint64_t>(links.from[link], depth - 1) * width;
+    };
+    for (int64_t stop = std::lower_bound(links.to, links.to + count, row) - links.to; row < end; ++row) {
+      const int64_t start = stop;
+      while (stop < count && links.to[stop] == row) ++stop;
+      for_each_vector<T>(width, [&](auto at) {
+        Vec<T> total{};
+        for (int64_t link = start; link < stop; ++link) {
+          __builtin_prefetch(source(std::min(link + kAhead, count - 1)) + at.index);
+          total += links.scales[link] * at.load(source(link));
+        }
+        at.store(result + row * width, total);
+      });
+    }
+  });
+}
+
+template void sum_ordered_links(const Links<float>&, int64_t, int64_t, int64_t, const float*, float*);
+template void sum_ordered_links(const Links<double>&, int64_t, int64_t, int64_t, const double*, double*);
 template void count_in_bins(std::span<const float>, float, float, float, std::span<int64_t>);
 template void count_in_bins(std::span<const double>, double, double, double, std::span<int64_t>);
 template void sum_linked_rows(const Links<float>&, int64_t, int64_t, const float*, float*);

@@ -22,4 +22,10 @@ struct Links {
 template <class T>
 void sum_linked_rows(const Links<T>& links, int64_t rows, int64_t width, const T* table, T* result);
 
+// The same with scales, for links whose `to` never falls. It stays inside `table`, of `depth` rows, even if
+// another thread changes the links.
+template <class T>
+void sum_ordered_links(const Links<T>& links, int64_t rows, int64_t depth, int64_t width, const T* table,
+                       T* result);
+
 }  // namespace penlight::kernels

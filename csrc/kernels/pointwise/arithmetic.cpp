@@ -86,11 +86,20 @@ PENLIGHT_INLINE V power(V x, ElementOf<V> exponent) {
     return exponent[0] == 0 ? V{} : grad * (exponent * power(x, exponent[0] - 1));
   });
   define<kReals, 2>("_pow", Common, [](auto x, auto exponent) { return any_power(x, exponent); });
-  const auto hypotenuse = [](Doubles a, Doubles b) {
+  static constexpr auto hypotenuse = [](Doubles a, Doubles b) {
     return (absolute(a) == INFINITY) | (absolute(b) == INFINITY) ? splat<double>(INFINITY)
                                                                  : square_root(a * a + b * b);
   };
-  define_widened<2>("hypot", Common, hypotenuse, [](double a, double b) { return std::hypot(a, b); });
+  define<kReals, 2>("hypot", Common, []<class V>(V a, V b) {
+    if constexpr (std::is_same_v<V, Floats>) {
+      return in_doubles(hypotenuse, a, b);
+    } else {
+      const V plain = square_root(fma(a, a, b * b));
+      const auto is_odd = ~(((plain > 1e-140) & (plain < 1e150)) | ((a == 0) & (b == 0)));
+      if (!any_lane((Ints)is_odd)) return plain;
+      return is_odd ? map_lanes([](double x, double y) { return std::hypot(x, y); }, a, b) : plain;
+    }
+  });
 }
 
 [[gnu::constructor]] void define_signs_and_rounding() {

@@ -1,46 +1,10 @@
-// Exponentials, logarithms, and the error function and its inverse.
+// Exponentials, logarithms, and the error function.
 #include <numbers>
 
 #include "kernels/pointwise/define.h"
 
 namespace penlight::kernels {
 namespace {
-
-// Halley's method, from Winitzki's approximation, which is good to 2e-3. Each step triples the digits.
-double inverse_erf(double x) {
-  using std::numbers::pi;
-  const double size = std::abs(x);
-  if (!(size < 1)) return size == 1 ? x * INFINITY : NAN;
-  constexpr double kFit = 0.147;
-  const double depth = -std::log1p(-size * size);
-  const double offset = 2 / (pi * kFit) - depth / 2, scaled = depth / kFit;
-  double y = std::sqrt(scaled / (std::sqrt(offset * offset + scaled) + offset));
-  for (int step = 0; step < 3; ++step) {
-    const double excess = size < 0.5 ? std::erf(y) - size : (1 - size) - std::erfc(y);
-    const double newton = excess * std::exp(y * y) / (2 * std::numbers::inv_sqrtpi);
-    y -= newton / (1 + y * newton);
-  }
-  return std::copysign(y, x);
-}
-
-// Chebyshev interpolants of erfinv(x) / x in w = -log(1 - x^2), and from w = 4 on in its root. They are good
-// to 1e-9 for every float32.
-PENLIGHT_INLINE Doubles rough_inverse_erf(Doubles x) {
-  const Doubles w = -log((1 - x) * (1 + x));
-  Doubles ratio =
-      polynomial(w - 2, 1.37721521151, 0.249768068923, -0.00196814354984, -0.0016921487341, 0.000215937845864,
-                 7.58228096984e-06, -4.87458486829e-06, 3.16313611867e-07, 6.91616763682e-08,
-                 -1.26315665783e-08, -2.99118007991e-10, 2.4011274477e-10, -1.21026313424e-11);
-  if (any_lane((Ints)(w > 4))) {
-    const Doubles tail =
-        polynomial(square_root(w) - 3, 2.83297679873, 1.0016752767, 0.00944552176876, -0.00764380645217,
-                   0.00568518792781, -0.003558775565, 0.00148368693625, -0.000149044727419,
-                   -0.000282884038757, 0.000206085910321, -4.71265130315e-05, -2.40613759956e-05,
-                   2.30526666201e-05, -4.6072477744e-06, -2.7825599318e-06, 1.27525709104e-06);
-    ratio = w > 4 ? (w == INFINITY ? w : tail) : ratio;
-  }
-  return x * ratio;
-}
 
 // Exact for whole numbers. The whole part's power may be out of range, so it is applied in two halves.
 template <class V>
@@ -53,12 +17,13 @@ PENLIGHT_INLINE V two_to_the(V x) {
   return fraction * power_of_two(half) * (x < -limit ? V{} : power_of_two(rounded - (half - rounder)));
 }
 
-// Good to 3e-10 wherever the result is in float32's range.
+// Good to 2e-10, for |x| <= 160.
 PENLIGHT_INLINE Doubles rough_exp2(Doubles x) {
   using math_detail::kWideRounder;
-  const Doubles bounded = at_most(at_least(x, splat(-160.)), splat(160.)), rounded = bounded + kWideRounder;
-  const Doubles r = (bounded - (rounded - kWideRounder)) * std::numbers::ln2;
-  return polynomial(r, 1., 1., 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320) *
+  const Doubles rounded = x + kWideRounder;
+  return polynomial(x - (rounded - kWideRounder), 1., 0.6931471805599453, 0.24022650922288757,
+                    0.055504108839096185, 0.009618056678524637, 0.001333350238616277, 0.0001546144469856913,
+                    1.5297323760701075e-05) *
          math_detail::power_of_two(rounded);
 }
 
@@ -84,15 +49,18 @@ PENLIGHT_INLINE Doubles rough_exp2(Doubles x) {
   define<kReals, 2>("logaddexp2", Common, []<class V>(V a, V b) {
     return a == b ? a + 1 : fma(log1p(two_to_the(-absolute(a - b))), constant<V>(log2e), maximum(a, b));
   });
-  define_widened<1>(
-      "exp2", Float, [](Doubles x) { return rough_exp2(x); }, [](double x) { return std::exp2(x); });
+  define<kReals, 1>("exp2", Float, []<class V>(V x) {
+    if constexpr (std::is_same_v<V, Floats>) {
+      const Floats bounded = math_detail::at_most(math_detail::at_least(x, -160.f), 160.f);
+      return in_doubles([](Doubles wide) { return rough_exp2(wide); }, bounded);
+    } else {
+      return two_to_the(x);
+    }
+  });
   define_widened<1>(
       "log2", Float, [](Doubles x) { return log(x) * log2e; }, [](double x) { return std::log2(x); });
   define_widened<1>(
       "log10", Float, [](Doubles x) { return log(x) * log10e; }, [](double x) { return std::log10(x); });
-  define_widened<1>(
-      "erfinv", Float, [](Doubles x) { return rough_inverse_erf(x); },
-      [](double x) { return inverse_erf(x); });
 }
 
 }  // namespace

@@ -126,6 +126,52 @@ template <bool kRough>
   return log(x < 0 ? scaled_tail : rest) + (x < 0 ? -0.5 * x * x : (1 - rest - tail) / rest);
 }
 
+// Halley's method, from Winitzki's approximation, which is good to 2e-3. Each step triples the digits.
+double inverse_erf(double x) {
+  const double size = std::abs(x);
+  if (!(size < 1)) return size == 1 ? x * INFINITY : NAN;
+  constexpr double kFit = 0.147;
+  const double depth = -std::log1p(-size * size);
+  const double offset = 2 / (pi * kFit) - depth / 2, scaled = depth / kFit;
+  double y = std::sqrt(scaled / (std::sqrt(offset * offset + scaled) + offset));
+  for (int step = 0; step < 3; ++step) {
+    const double excess = size < 0.5 ? std::erf(y) - size : (1 - size) - std::erfc(y);
+    const double newton = excess * std::exp(y * y) / (2 * std::numbers::inv_sqrtpi);
+    y -= newton / (1 + y * newton);
+  }
+  return std::copysign(y, x);
+}
+
+// Chebyshev interpolants of erfinv(x) / x in w = -log(1 - x^2), and from w = 4 on in its root. They are good
+// to 1e-9 for every float32.
+[[gnu::noinline]] Doubles rough_inverse_erf(Doubles x) {
+  const Doubles w = -log((1 - x) * (1 + x));
+  Doubles ratio =
+      polynomial(w - 2, 1.37721521151, 0.249768068923, -0.00196814354984, -0.0016921487341, 0.000215937845864,
+                 7.58228096984e-06, -4.87458486829e-06, 3.16313611867e-07, 6.91616763682e-08,
+                 -1.26315665783e-08, -2.99118007991e-10, 2.4011274477e-10, -1.21026313424e-11);
+  if (any_lane((Ints)(w > 4))) {
+    const Doubles tail =
+        polynomial(square_root(w) - 3, 2.83297679873, 1.0016752767, 0.00944552176876, -0.00764380645217,
+                   0.00568518792781, -0.003558775565, 0.00148368693625, -0.000149044727419,
+                   -0.000282884038757, 0.000206085910321, -4.71265130315e-05, -2.40613759956e-05,
+                   2.30526666201e-05, -4.6072477744e-06, -2.7825599318e-06, 1.27525709104e-06);
+    ratio = w > 4 ? (w == INFINITY ? w : tail) : ratio;
+  }
+  return x * ratio;
+}
+
+constexpr double kRoughReach = 1 - 0x1p-24;  // the last float32 under 1
+
+[[gnu::noinline]] Doubles inverse_error(Doubles x) {
+  const Doubles size = absolute(x), y = rough_inverse_erf(size), growth = exp(y * y);
+  const Doubles excess =
+      size < 0.8 ? erf(at_most(y, splat(0.99))) - size : (1 - size) - complementary_error<false>(y);
+  const Doubles result = copy_sign(y - excess * growth / (2 * std::numbers::inv_sqrtpi), x);
+  const auto is_far = size > kRoughReach;
+  return any_lane((Ints)is_far) ? (is_far ? map_lanes(inverse_erf, x) : result) : result;
+}
+
 // Newton's method from formula 26.2.23 of Abramowitz and Stegun, which is good to 4.5e-4. In the tails it
 // works on the logarithm of the probability.
 template <int kSteps>
@@ -144,6 +190,25 @@ template <int kSteps>
   return p == 0.5 ? Doubles{} : (p < 0.5 ? -z : z);
 }
 
+Doubles rough_normal_quantile(Doubles p) {
+  const Doubles x = 2 * p - 1, result = rough_inverse_erf(x) * M_SQRT2;
+  const auto is_far = absolute(x) > kRoughReach;
+  return any_lane((Ints)is_far) ? (is_far ? normal_quantile<2>(p) : result) : result;
+}
+
+// The power series of the incomplete gamma function, differentiated by the shape. Its terms cancel in the
+// far right tail, and a large x needs many.
+Doubles quantile_slope_by_series(Doubles shape, Doubles x, Doubles centred) {
+  Doubles term = splat(1.), total{};
+  for (; any_lane((Ints)(term > 0)); shape += 1) {
+    const Doubles reciprocal = 1 / shape;
+    term *= x * reciprocal, centred -= reciprocal;
+    total -= term * centred;
+    term = term > 1e-14 * absolute(total) ? term : Doubles{};
+  }
+  return total;
+}
+
 // `_gamma_quantile_slope` in _ops/random/rejection.py is the definition.
 void gamma_quantile_slope(int64_t count, void* out, const void* const* in, const double*) {
   constexpr int kFirstNode = -17, kNodes = 43;
@@ -156,13 +221,16 @@ void gamma_quantile_slope(int64_t count, void* out, const void* const* in, const
   }
   const auto formula = [&](Doubles shape, Doubles log_x) __attribute__((noinline)) {
     const Doubles x = exp(log_x), centred = log_x - polygamma<0>(shape);
+    const auto is_near = (shape >= 1) & (x < 100) & (x < shape + 8 * square_root(shape));
+    const Doubles near = quantile_slope_by_series(shape, is_near ? x : Doubles{}, centred);
+    if (!any_lane(~(Ints)is_near)) return near;
     const Doubles stride = (x > shape ? splat(1.) : splat(-1.)) / (absolute(x - shape) + square_root(shape));
     Doubles total{};
     for (int at = 0; at < kNodes; ++at) {
       const Doubles u = nodes[at] * stride;
       total += weights[at] * (centred + u) * exp(shape * u - x * expm1(u));
     }
-    return total * stride * x;
+    return is_near ? near : total * stride * x;
   };
   for_each_vector<double>(count, [&](auto at) {
     at.store(static_cast<double*>(out),
@@ -194,7 +262,8 @@ void define_special(std::string_view name) {
   define_special<complementary_error<true>, complementary_error<false>>("erfc");
   define_special<scaled_complementary_error>("erfcx");
   define_special<log_normal_cdf<true>, log_normal_cdf<false>>("log_ndtr");
-  define_special<normal_quantile<2>, normal_quantile<3>>("ndtri");
+  define_special<rough_inverse_erf, inverse_error>("erfinv");
+  define_special<rough_normal_quantile, normal_quantile<3>>("ndtri");
 }
 
 }  // namespace

@@ -98,6 +98,24 @@ double next_normal(Twister& twister) {
 
 double next_exponential(Twister& twister) { return -std::log1p(-twister.next_double()); }
 
+// The cube of a shifted normal number, by rejection (Marsaglia and Tsang, 2000).
+double next_log_gamma(Twister& twister, double shape) {
+  if (!(shape > 0 && shape < INFINITY)) return std::log(shape);
+  if (shape < 1) {
+    const double log_share = std::log(1 - twister.next_double()) / shape;
+    return log_share + next_log_gamma(twister, shape + 1);
+  }
+  const double centre = shape - 1. / 3, spread = 1 / std::sqrt(9 * centre);
+  while (true) {
+    const double normal = next_normal(twister), root = 1 + spread * normal;
+    if (root <= 0) continue;
+    const double cube = root * root * root, square = normal * normal, height = 1 - twister.next_double();
+    if (height < 1 - 0.0331 * square * square ||
+        std::log(height) < square / 2 + centre * (1 - cube + std::log(cube)))
+      return std::log(centre * cube);
+  }
+}
+
 template void draw_uniform(Twister&, std::span<float>, float, float);
 template void draw_uniform(Twister&, std::span<double>, double, double);
 template void draw_normal(Twister&, std::span<float>, double, double, bool);

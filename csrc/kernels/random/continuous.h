@@ -22,4 +22,7 @@ double next_normal(Twister& twister);
 // One number from the exponential distribution of rate 1.
 double next_exponential(Twister& twister);
 
+// The logarithm of a gamma number of rate 1, which a small shape cannot underflow. NaN for a negative shape.
+double next_log_gamma(Twister& twister, double shape);
+
 }  // namespace penlight::kernels

@@ -33,15 +33,13 @@ double poisson_by_rejection(Twister& twister, double rate) {
   }
 }
 
-// Walks up the probabilities of 0, 1, 2, ... until they pass a uniform number.
-double binomial_by_inversion(Twister& twister, double count, double p) {
-  const double odds = p / (1 - p);
-  double mass = std::exp(count * std::log1p(-p)), left = twister.next_double(), successes = 0;
-  for (; left >= mass && mass > 0 && successes < count; ++successes) {
-    left -= mass;
-    mass *= odds * (count - successes) / (successes + 1);
+// Counts the geometric waits for a success that fit into the trials (Devroye, 1986).
+double binomial_by_waiting(Twister& twister, double count, double p) {
+  const double log_failure = std::log1p(-p);
+  for (double successes = 0, trials = 0;; ++successes) {
+    trials += std::ceil(std::log(twister.next_double()) / log_failure);
+    if (trials > count) return successes;
   }
-  return successes;
 }
 
 // log((n + step)! / n!), by Stirling's series where the two logarithms would cancel.
@@ -104,7 +102,7 @@ double next_binomial(Twister& twister, double count, double probability) {
   if (probability >= 1) return count;
   if (!std::isfinite(count + probability)) return count * probability;
   const double p = std::min(probability, 1 - probability);
-  const double rarer = count * p < kLeastRateToReject ? binomial_by_inversion(twister, count, p)
+  const double rarer = count * p < kLeastRateToReject ? binomial_by_waiting(twister, count, p)
                                                       : binomial_by_rejection(twister, count, p);
   return probability > 0.5 ? count - rarer : rarer;
 }

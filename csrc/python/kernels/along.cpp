@@ -67,10 +67,16 @@ Maybe<Array> mode_index(const Array& input, int64_t dim) {
   });
 }
 
-Maybe<Array> record_holders(const Array& input, int64_t dim, bool largest) {
-  return map_lines(input, dim, {}, true, [&](kernels::Lines lines, const auto* values, const Array& found) {
-    kernels::record_holders(lines, largest, values, found.data<int64_t>());
-  });
+// The running extremes, and their indices.
+Maybe<std::tuple<Array, Array>> records(const Array& input, int64_t dim, bool largest) {
+  Array extremes;
+  const auto hold = [&]<class T>(kernels::Lines lines, const T* values, const Array& found) {
+    extremes = Array::empty(found.sizes, dtype_of<T>());
+    kernels::records(lines, largest, values, extremes.data<T>(), found.data<int64_t>());
+  };
+  const std::optional<Array> indices = map_lines(input, dim, {}, true, hold).value;
+  if (!indices) return kDeclined;
+  return std::tuple{with_last(extremes, dim).converted(input.dtype).contiguous(), *indices};
 }
 
 // It keeps `dim`, and the type.
@@ -133,7 +139,7 @@ Maybe<Array> running(const Array& input, int64_t dim, std::optional<DType> asked
   if (!has_lines(input, dim) || type == DType::Bool || category(type) == Category::Complex) return kDeclined;
   const ReleaseGil unlocked(input.numel());
   const Array values = input.converted(computed_as(type)).contiguous();
-  const Array result = Array::empty(input.sizes, values.dtype);
+  const Array result = values.buffer == input.buffer ? Array::empty(input.sizes, values.dtype) : values;
   with_computed_type(values.dtype, [&]<class T>(T) {
     kernels::running(kWhat, axis_of(input.sizes, wrap_dim(dim, input.dim())), values.data<T>(),
                      result.data<T>());
@@ -179,6 +185,18 @@ Maybe<Array> blend(const Dense& input, int64_t dim, const Dense& positions, cons
   return result;
 }
 
+Maybe<Array> blend_bytes(const Dense& input, int64_t dim, const Dense& positions, const Dense& weights) {
+  if (!has_lines(input, dim) || dim < 0 || positions.dim() != 2 || positions.numel() == 0 ||
+      positions.sizes != weights.sizes)
+    return kDeclined;
+  const Array result = Array::empty(with_length(input.sizes, dim, positions.size(1)), DType::UInt8);
+  const ReleaseGil unlocked(input.numel() + result.numel());
+  kernels::blend_bytes(axis_of(input.sizes, dim),
+                       blend_matrix<int32_t>(positions, weights, input.size(dim), false),
+                       input.data<uint8_t>(), result.data<uint8_t>());
+  return result;
+}
+
 Array argwhere(const Array& input) {
   const ReleaseGil unlocked(input.numel());
   return kernels::nonzero(input.converted(DType::Bool).contiguous());
@@ -189,10 +207,11 @@ const Bindings bindings{
     bind_taped<running<kernels::Running::Sum>>("cumsum"),
     bind<running<kernels::Running::Product>>("cumprod"),
     bind_taped<blend>("blend"),
+    bind<blend_bytes>("blend_bytes"),
     bind<argwhere>("argwhere"),
     bind<index_at_rank>("index_at_rank"),
     bind<mode_index>("mode_index"),
-    bind<record_holders>("record_holders"),
+    bind<records>("records"),
     bind<line_products>("line_products"),
     bind<logcumsumexp>("logcumsumexp"),
     bind<products_of_others>("products_of_others"),

@@ -138,6 +138,16 @@ void fill_poisson(Tensor* target, const Array& state, const Array& rates) {
   });
 }
 
+void fill_log_gamma(Tensor* target, const Array& state, const Array& shapes) {
+  Twister& twister = twister_in(state);
+  if (shapes.sizes != target->sizes) fail("expected one shape for each element");
+  const Array values = shapes.converted(DType::Float64).contiguous();
+  fill<double>(target, [&](std::span<double> out) {
+    const double* shape = values.data<double>();
+    for (double& value : out) value = kernels::next_log_gamma(twister, *shape++);
+  });
+}
+
 void fill_binomial(Tensor* target, const Array& state, const Array& counts, const Array& probabilities) {
   Twister& twister = twister_in(state);
   if (counts.sizes != target->sizes || probabilities.sizes != target->sizes)
@@ -195,6 +205,7 @@ const Bindings bindings{
     bind<fill_each<log_normal>>("fill_log_normal"),
     bind<fill_bernoulli_each>("fill_bernoulli_each"),
     bind<fill_poisson>("fill_poisson"),
+    bind<fill_log_gamma>("fill_log_gamma"),
     bind<fill_binomial>("fill_binomial"),
     bind<multinomial>("multinomial"),
     bind<draw_key>("draw_key"),

@@ -96,7 +96,8 @@ void reduce_into(Reduction reduction, Array input, DType via, uint64_t reduced_d
     reduce_into(reduction, halves->first, via, reduced_dims, to, centres);
     reduce_into(reduction, halves->second, via, reduced_dims, to + outputs,
                 centres && !halves->share_outputs ? centres + outputs : centres);
-    const Reduction merge = reduction == Reduction::SumOfSquares ? Reduction::Sum : reduction;
+    const bool is_extreme = reduction == Reduction::Largest || reduction == Reduction::Smallest;
+    const Reduction merge = is_extreme ? reduction : Reduction::Sum;
     if (halves->share_outputs) kernels::reduce(merge, ReductionPlan(2, sizes, nullptr, 1), to, result);
     return;
   }
@@ -133,7 +134,7 @@ Maybe<Array> total(const AsKept& input, const std::optional<Dims>& dims, bool ke
                    std::optional<DType> asked) {
   const DType type = asked.value_or(is_differentiable(input.dtype) ? input.dtype : DType::Int64);
   const std::optional<Selection> selection = select(input, dims, keepdim);
-  const Category lowest = kReduction == Reduction::Mean ? Category::Floating : Category::Bool;
+  const Category lowest = kReduction == Reduction::Sum ? Category::Bool : Category::Floating;
   if (!selection || category(type) < lowest || category(type) == Category::Complex) return kDeclined;
   ReleaseGil released(input.numel());
   return reduce(kReduction, input, type, *selection).converted(type);
@@ -257,6 +258,7 @@ Maybe<Array> euclidean_norm(const Array& input, double order, const std::optiona
 const Bindings bindings{
     bind_taped<total<Reduction::Sum>>("sum"),
     bind_taped<total<Reduction::Mean>>("mean"),
+    bind<total<Reduction::SumWithoutNaN>>("nansum"),
     bind_taped<extreme<Reduction::Largest>>("amax"),
     bind<extreme<Reduction::Smallest>>("amin"),
     bind<locate<Reduction::Largest>>("max_along"),

@@ -1,8 +1,10 @@
 // Products with a sparse matrix, which is given as the rows and columns of its entries, in any order.
 #include <numeric>
 
+#include "kernels/indexing/lookup.h"
 #include "kernels/indexing/sampled.h"
 #include "kernels/indexing/sums_along.h"
+#include "kernels/indexing/tallies.h"
 #include "python/kernels/reducing.h"
 
 namespace penlight {
@@ -38,11 +40,27 @@ kernels::Blend<T> by_rows(const std::vector<int64_t>& rows, const std::vector<in
   return matrix;
 }
 
+bool are_in_range(const Dense& indices, int64_t count, int64_t size) {
+  return indices.dtype == DType::Int64 && indices.numel() == count &&
+         kernels::all_in_range(indices.data<int64_t>(), count, size, false);
+}
+
 Array sparse_product(const Dense& rows, const Dense& columns, const Dense& values, const Dense& dense,
                      int64_t height) {
   require_matrix(dense, values.dtype);
   if (height < 1) fail("expected one row or more");
   const Array result = Array::empty({height, dense.size(1)}, dense.dtype);
+  const int64_t count = values.numel();
+  if (are_in_range(rows, count, height) &&
+      std::is_sorted(rows.data<int64_t>(), rows.data<int64_t>() + count) &&
+      are_in_range(columns, count, dense.size(0))) {
+    const ReleaseGil unlocked(result.numel() + count * 8);
+    with_real_type(dense.dtype, [&]<class T>(T) {
+      kernels::sum_ordered_links<T>({count, columns.data<int64_t>(), rows.data<int64_t>(), values.data<T>()},
+                                    height, dense.size(0), dense.size(1), dense.data<T>(), result.data<T>());
+    });
+    return result;
+  }
   const auto to = checked_places(rows, values.numel(), height);
   const auto from = checked_places(columns, values.numel(), dense.size(0));
   const ReleaseGil unlocked(result.numel() + values.numel() * 8);

@@ -31,7 +31,7 @@ _HOMES = {
     "_core.absent_types": "complex32 sparse_csc sparse_csr",
     "_narrow.handlers": "call_narrow",
     "_narrow.tensors": "rebuild_narrow",
-    "sparse._construction": "to_sparse",
+    "sparse._construction": "sparse_zeros to_sparse",
     "sparse._copies": "sparse_mask",
     "sparse._lookups": "SparseEmbedding sparse_gather_gradient",
     "_utils": """

@@ -17,6 +17,7 @@ from penlight._ops.linalg import (
     determinants,
     eigenvalues,
     einsum,
+    least_squares,
     linear_systems,
     low_rank,
     lu,

@@ -12,7 +12,15 @@ from penlight._core.tensor import Tensor
 from penlight._core.value_types import layout as Layout
 from penlight._core.value_types import strided
 from penlight._quantized.filling import when_filled
-from penlight.sparse._entries import PLACE_NAMES, Entries, is_rising, keys_of, listed, require_layout
+from penlight.sparse._entries import (
+    PLACE_NAMES,
+    Entries,
+    check_range,
+    is_rising,
+    keys_of,
+    listed,
+    require_layout,
+)
 from penlight.sparse._tensors import SparseTensor, in_layout, recorded, tensor_of, values_at, wrapped
 
 _MOST_REPEATED_INDICES = 1 << 24  # that a checkpoint may spread over less data
@@ -84,8 +92,10 @@ def _checked(entries: Entries, strict: bool) -> Entries:
     if entries.values.is_meta:
         return entries
     own = entries.transposed() if entries.layout is sparse_csc else entries
-    keys = keys_of(own.coordinates(), own.shape)
-    if not entries.is_coalesced or is_rising(keys):
+    if not entries.is_coalesced:
+        check_range(own.coordinates(), own.shape)
+        return entries
+    if is_rising(keys_of(own.coordinates(), own.shape)):
         return entries
     if strict:
         raise RuntimeError(f"these indices in {entries.layout} must be in order, and name each place once")
@@ -184,6 +194,12 @@ def sparse_csc_tensor(
 ) -> Tensor:
     """A matrix whose column `j` has the entries from `ccol_indices[j]` up to `ccol_indices[j + 1]`."""
     return sparse_compressed_tensor(ccol_indices, row_indices, values, size, **_in(sparse_csc, options))
+
+
+def sparse_zeros(size: Sequence[int], layout: Layout, requires_grad: bool, **options: Any) -> Tensor:
+    if not isinstance(layout, Layout):
+        raise TypeError(f"layout must be one such as strided or sparse_coo, not {layout!r}")
+    return in_layout(sparse_coo_tensor(size=size, **options), layout).requires_grad_(requires_grad)
 
 
 def typed_constructor(dtype: penlight.dtype) -> Callable[..., Tensor]:

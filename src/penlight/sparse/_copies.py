@@ -15,7 +15,6 @@ from penlight.sparse._entries import listed
 from penlight.sparse._tensors import (
     HANDLERS,
     SparseTensor,
-    entries_of,
     handles,
     overwrite,
     refuse,
@@ -75,7 +74,7 @@ def _type(input: SparseTensor, dtype: Any = None, non_blocking: bool = False) ->
     return _to(input, input._values()[:0].type(dense_type))
 
 
-@handles("zeros_like")
+@handles("zeros_like empty_like")
 def _zeros_like(
     input: SparseTensor, *, layout: Any = None, requires_grad: bool = False, **options: Any
 ) -> Tensor:
@@ -90,8 +89,23 @@ def _like_values(name: str, input: SparseTensor, *args: Any, **kwargs: Any) -> A
     return getattr(input._values(), name)(*args, **kwargs)
 
 
-HANDLERS.update({name: partial(_like_values, name) for name in ("is_complex", "is_floating_point")})
+HANDLERS.update(
+    {
+        name: partial(_like_values, name)
+        for name in ("is_complex", "is_floating_point", "is_pinned", "new_tensor")
+    }
+)
 HANDLERS["numel"] = lambda input: input.numel()
+HANDLERS["is_same_size"] = lambda input, other: input.shape == other.shape
+
+
+@handles("new_zeros new_empty")
+def _new_zeros(
+    input: SparseTensor, *sizes: Any, size: Any = None, layout: Any = None, **options: Any
+) -> Tensor:
+    size = size or (sizes if len(sizes) != 1 or isinstance(sizes[0], int) else sizes[0])
+    options.update(dtype=options.get("dtype") or input.dtype, device=options.get("device") or input.device)
+    return penlight.zeros(size, layout=layout or input.layout, **options)
 
 
 @handles("as_tensor")
@@ -124,5 +138,5 @@ def sparse_mask(input: Tensor, mask: Tensor) -> Tensor:
             f"sparse_mask needs a sparse mask of shape {tuple(input.shape)}, not one of {tuple(mask.shape)} "
             f"in {mask.layout}"
         )
-    places = entries_of(_detach(mask))
+    places = mask._entries.coalesced() if isinstance(input, SparseTensor) else mask._entries
     return tensor_of(places.holding(values_at(input, places.coordinates())), "SparseMask")

@@ -8,7 +8,7 @@ from typing import Any
 import penlight
 from penlight._core.absent_types import sparse_coo
 from penlight._core.tensor import Tensor
-from penlight.sparse._entries import Entries, keys_of, listed, matches
+from penlight.sparse._entries import Entries, keys_of, listed, positions_in
 from penlight.sparse._tensors import (
     HANDLERS,
     SparseTensor,
@@ -49,6 +49,11 @@ def _relu(input: Tensor, inplace: bool = False) -> Tensor:
 @handles("conj")
 def _conj(input: Tensor) -> Tensor:
     return _on_values("conj_physical", input) if input.is_complex() else input
+
+
+HANDLERS["resolve_conj"] = lambda input: (
+    _on_values("resolve_conj", input) if input._values().is_conj() else input
+)
 
 
 @handles("pow")
@@ -96,10 +101,16 @@ def _mul(input: Any, other: Any) -> Tensor:
         return _times(input, other.item() if hasattr(other, "item") else other)
     if isinstance(other, SparseTensor):
         _require_alike("mul", input, other)
-        left, right = entries_of(input).coo(), entries_of(other).coo()
-        mine, theirs = matches(keys_of(left.places[0], left.shape), keys_of(right.places[0], left.shape))
+        left, right = (entries_of(each).coo().coalesced() for each in (input, other))
+        keys, wanted = (keys_of(each.places[0], each.shape) for each in (right, left))
+        found = positions_in(keys, wanted)
+        mine = (found < len(keys)).nonzero()[:, 0]
+        theirs = found[mine]
         both = listed(
-            left.places[0][:, mine], left.values[mine] * right.values[theirs], left.shape, left.is_coalesced
+            left.places[0].index_select(1, mine),
+            left.values[mine] * right.values[theirs],
+            left.shape,
+            left.is_coalesced,
         )
         return tensor_of(both.in_layout(input.layout), "Mul")
     if penlight.broadcast_shapes(input.shape, other.shape) != input.shape:
@@ -173,11 +184,17 @@ def _add_in_place(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
     return input.add_(term.to_dense(masked_grad=False)) if is_tracked(term) else terms_of(term).add_to(input)
 
 
+def _negated(alpha: Any, *operands: Any) -> Any:
+    if any(getattr(each, "dtype", None) is penlight.bool for each in operands):
+        raise RuntimeError("sub does not take bool tensors; convert them first")
+    return -alpha
+
+
 @handles("sub subtract")
 def _sub(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
-    return add(input, other, alpha=-alpha)
+    return add(input, other, alpha=_negated(alpha, input, other))
 
 
 @handles("sub_ subtract_")
 def _sub_in_place(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
-    return _add_in_place(input, other, alpha=-alpha)
+    return _add_in_place(input, other, alpha=_negated(alpha, input, other))

@@ -37,7 +37,7 @@ def keys_of(coordinates: Tensor, shape: Sequence[int]) -> Tensor:
     check_range(coordinates, shape)
     keys = coordinates.new_zeros(coordinates.shape[1])
     for along, size in zip(coordinates, shape):
-        keys = keys * size + along
+        keys = along.add(keys, alpha=size)
     return keys
 
 
@@ -50,11 +50,17 @@ def groups_of(keys: Tensor) -> tuple[Tensor, Tensor]:
     ordered, order = keys.sort(stable=True)
     is_first = penlight.ones_like(keys, dtype=penlight.bool)
     is_first[1:] = ordered[1:] != ordered[:-1]
-    return order[is_first], penlight.empty_like(keys).scatter_(0, order, is_first.cumsum(0) - 1)
+    return order[is_first], penlight.empty_like(keys).scatter_(0, order, is_first.cumsum(0).sub_(1))
 
 
 def totals(values: Tensor, groups: Tensor, count: int) -> Tensor:
     return values.new_zeros((count, *values.shape[1:])).index_add_(0, groups, values)
+
+
+def positions_in(keys: Tensor, wanted: Tensor) -> Tensor:
+    """Where each of `wanted` is among the rising `keys`, or else the count of those."""
+    found = penlight.searchsorted(keys, wanted)
+    return found.where(penlight.cat((keys, keys.new_full((1,), -1)))[found] == wanted, len(keys))
 
 
 def matches(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
@@ -84,8 +90,12 @@ class Entries(NamedTuple):
 
     def coordinates(self) -> Tensor:
         """A row for each sparse dimension, and a column for each entry."""
+        return self.places[0] if self.layout is sparse_coo else penlight.stack(self.axes())
+
+    def axes(self) -> tuple[Tensor, ...]:
+        """The rows of `coordinates`."""
         if self.layout is sparse_coo:
-            return self.places[0]
+            return self.places[0].unbind()
         starts, minor = (each.long() for each in self.places)
         counts = starts.diff()
         if starts[0] != 0 or starts[-1] != len(minor) or (counts < 0).any():
@@ -93,7 +103,7 @@ class Entries(NamedTuple):
                 f"{PLACE_NAMES[self.layout][0]} must rise from 0 to the number of values, {len(minor)}"
             )
         major = penlight.repeat_interleave(counts)
-        return penlight.stack((major, minor) if self.layout is sparse_csr else (minor, major))
+        return (major, minor) if self.layout is sparse_csr else (minor, major)
 
     def coo(self) -> Entries:
         in_order = self.is_coalesced and self.layout is not sparse_csc
@@ -155,8 +165,7 @@ class Entries(NamedTuple):
                 f"sparse tensors with {count} and {len(coordinates)} sparse dimensions cannot be combined"
             )
         keys, wanted = keys_of(own.places[0], self.shape), keys_of(coordinates[:count], self.shape)
-        found = penlight.searchsorted(keys, wanted)
-        found = found.where(penlight.cat((keys, keys.new_full((1,), -1)))[found] == wanted, len(keys))
+        found = positions_in(keys, wanted)
         padded = penlight.cat((own.values, own.values.new_zeros((1, *own.values.shape[1:]))))
         return padded[(found, *coordinates[count:])]
 

@@ -32,20 +32,24 @@ def _orthonormal(vectors: Tensor, metric: Tensor | None, against: Tensor) -> Ten
     return vectors
 
 
+def _outermost(ascending: Tensor, count: int, largest: bool) -> Tensor:
+    return (ascending.flip(-1) if largest else ascending)[..., :count]
+
+
 def _solve(
     a: Any, b: Any, start: Any, guide: Any, k: int, steps: int, tol: float, largest: bool
 ) -> tuple[Tensor, Tensor]:
     count = start.shape[1]
     size_a, size_b = (_times(each, start).norm() / start.norm() for each in (a, b))
+    if not (size_a + size_b).isfinite():
+        raise penlight.linalg.LinAlgError("lobpcg needs finite matrices, and an X that is not zero")
     basis = _orthonormal(start, b, start[:, :0])
     if basis.shape[1] < count:
         raise ValueError("lobpcg: the columns of X must be independent")
     for step in itertools.count(1):
         images = a @ basis
         values, turn = penlight.linalg.eigh(basis.mT @ images)
-        values, turn = (
-            each.flip(-1)[..., :count] if largest else each[..., :count] for each in (values, turn)
-        )
+        values, turn = (_outermost(each, count, largest) for each in (values, turn))
         vectors = basis @ turn
         residuals = images @ turn - _times(b, vectors) * values
         bounds = tol * vectors.norm(dim=0) * (size_a + values.abs() * size_b)
@@ -78,12 +82,13 @@ def lobpcg(
     """The `k` largest or smallest solutions of `A @ v = e * B @ v`, for dense or sparse matrices.
 
     It iterates on `n` vectors from `X` on, with the preconditioner `iK`, at most `niter` times (1000; -1 for
-    no limit). Both of PyTorch's `method`s run the one algorithm, in float64.
+    no limit). Both of PyTorch's `method`s run the one algorithm, in float64. An `A` that needs gradients goes
+    to `linalg.eigh` instead.
     """
-    if tracker is not None or ortho_iparams or ortho_fparams or ortho_bparams or is_tracked(A, B, X, iK):
-        raise NotImplementedError(
-            "lobpcg has no gradients, tracker or ortho options; use linalg.eigh for gradients"
-        )
+    if tracker is not None or ortho_iparams or ortho_fparams or ortho_bparams:
+        raise NotImplementedError("lobpcg has no tracker or ortho options")
+    if is_tracked(A, B) and (B is not None or A.layout is not penlight.strided):
+        raise ValueError("lobpcg has gradients only for a dense A with no B; detach() the matrices")
     if method not in (None, "basic", "ortho"):
         raise ValueError(f"lobpcg: method is 'basic' or 'ortho', not {method!r}")
     if not A.is_floating_point():
@@ -96,12 +101,16 @@ def lobpcg(
     if not 1 <= k <= n <= size // 3:
         raise ValueError(f"lobpcg needs 1 <= k <= n <= a third of the {size} rows, but got {k=} and {n=}")
     X = penlight.randn(*batch, size, n, dtype=A.dtype, device=A.device) if X is None else X
+    if is_tracked(A):  # the vectors' derivative needs all the other eigenpairs anyway
+        values, vectors = penlight.linalg.eigh((A + A.mT) / 2)
+        return _outermost(values, k, largest is not False), _outermost(vectors, k, largest is not False)
     tol = penlight.finfo(A.dtype).eps ** 0.5 if tol is None else tol
     options = k, 1000 if niter is None else niter or 1, tol, largest is not False
     values, vectors = X.new_empty((*batch, k), dtype=A.dtype), X.new_empty((*batch, size, k), dtype=A.dtype)
     for at in itertools.product(*map(range, batch)):
         a, b, start, guide = [
-            None if each is None else (each[at] if each.ndim > 2 else each).double() for each in (A, B, X, iK)
+            None if each is None else (each[at] if each.ndim > 2 else each).detach().double()
+            for each in (A, B, X, iK)
         ]
         values[at], vectors[at] = _solve(a, b, start, guide, *options)
     return values, vectors

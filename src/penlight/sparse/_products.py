@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import penlight
-from penlight._core.absent_types import sparse_coo
+from penlight._core.absent_types import sparse_coo, sparse_csr
 from penlight._core.tensor import Tensor
 from penlight._ops.linalg.sparse_products import _sampled_product, _sparse_product
 from penlight.autograd.function import Function
@@ -70,8 +70,9 @@ def _both_sparse(left: Entries, right: Entries) -> Tensor:
     (rows, inner), (depth, columns) = map(_checked_places, (left, right))
     mine, theirs = matches(inner, depth)
     places, shape = penlight.stack((rows[mine], columns[theirs])), (left.shape[0], right.shape[1])
+    layout = sparse_coo if left.layout is sparse_coo else sparse_csr
     terms = listed(places, left.values[mine] * right.values[theirs], shape)
-    return tensor_of(terms.coalesced().in_layout(left.layout), "SparseSparseMatmul")
+    return tensor_of(terms.coalesced().in_layout(layout), "SparseSparseMatmul")
 
 
 def _product(left: Tensor, right: Tensor, masked: bool) -> Tensor:
@@ -82,7 +83,7 @@ def _product(left: Tensor, right: Tensor, masked: bool) -> Tensor:
         if not masked and is_tracked(left):
             return Mm.apply(left, right)
         own = terms_of(left)
-        rows, columns = own.coordinates()
+        rows, columns = own.axes()
         return _sparse_product(own.values, rows, columns, right, len(left))
     if isinstance(left, SparseTensor):
         return _both_sparse(terms_of(left), terms_of(right))
@@ -111,6 +112,8 @@ def _reduced(sparse: Tensor, dense: Tensor, reduce: str) -> Tensor:
         best = terms.new_zeros(height, terms.shape[1]).scatter_reduce_(
             0, spread, terms, reduce, include_self=False
         )
+        if not terms.requires_grad:
+            return best
         numbers = penlight.arange(count, device=rows.device).unsqueeze(1)
         numbers = numbers.where((terms == best[rows]) | terms.isnan(), count)
         chosen = rows.new_full(best.shape, count).scatter_reduce_(0, spread, numbers, "amin")
@@ -234,7 +237,7 @@ def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, a
             f"{tuple(input.shape)} of {input.dtype}"
         )
     own = entries_of(input)
-    rows, columns = own.coordinates()
+    rows, columns = own.axes()
     return tensor_of(
         own.holding(_plus(own.values, _sampled_product(mat1, mat2.t(), rows, columns), beta, alpha))
     )

@@ -68,7 +68,9 @@ def _sum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = 
 def sum(input: Tensor, dim: int | Sequence[int] | None = None, dtype: penlight.dtype | None = None) -> Tensor:
     """The sum over `dim`, which is dense if no sparse dimension is left."""
     _require_sparse("sum", input)
-    return _total(input, _dims(input, dim), False, dtype)
+    dims = _dims(input, dim)
+    stays_sparse = not set(dims).issuperset(range(input.sparse_dim()))
+    return _total(input, dims, False, dtype or (input.dtype if stays_sparse else None))
 
 
 @handles("any")
@@ -107,11 +109,11 @@ def _normalized(name: str, input: Tensor, dim: int, dtype: penlight.dtype | None
     return tensor_of(own.holding(result.to(values.dtype)), "SparseSoftmax")
 
 
-def softmax(input: Tensor, dim: int, *, dtype: penlight.dtype | None = None) -> Tensor:
+def softmax(input: Tensor, dim: int, dtype: penlight.dtype | None = None) -> Tensor:
     """Softmax over the entries that there are: the others count as minus infinity."""
     return _normalized("softmax", input, dim, dtype)
 
 
-def log_softmax(input: Tensor, dim: int, *, dtype: penlight.dtype | None = None) -> Tensor:
+def log_softmax(input: Tensor, dim: int, dtype: penlight.dtype | None = None) -> Tensor:
     """The logarithm of each entry of `sparse.softmax`."""
     return _normalized("log_softmax", input, dim, dtype)

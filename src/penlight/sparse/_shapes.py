@@ -67,6 +67,7 @@ def _t(input: Tensor) -> Tensor:
 
 handles("T")(lambda input: _permute(input, range(input.ndim)[::-1]))
 handles("mT")(lambda input: transpose(input, -2, -1))
+handles("mH adjoint")(lambda input: transpose(input, -2, -1).conj())
 
 
 def _require_coo(name: str, *tensors: Tensor) -> None:
@@ -144,9 +145,11 @@ def _select(input: Tensor, dim: int, index: int) -> Tensor:
 
 @handles("getitem")
 def _getitem(input: Tensor, index: Any) -> Tensor:
-    dim = 0
-    for each in index if isinstance(index, tuple) else (index,):
-        if isinstance(each, slice) and each == slice(None):
+    dim, subscripts = 0, index if isinstance(index, tuple) else (index,)
+    for at, each in enumerate(subscripts, 1):
+        if each is Ellipsis:
+            dim = max(dim, input.ndim - len(subscripts[at:]))
+        elif isinstance(each, slice) and each == slice(None):
             dim += 1
         elif isinstance(each, bool) or getattr(each, "shape", ()) != () or not hasattr(each, "__index__"):
             refuse("an index that is neither an integer nor `:`")
@@ -189,3 +192,8 @@ def _cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 @handles("stack")
 def _stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return _cat([unsqueeze(each, dim) for each in tensors], dim)
+
+
+handles("hstack")(lambda tensors: _cat(tensors, int(tensors[0].ndim > 1)))
+handles("vstack")(lambda tensors: _cat([each if each.ndim > 1 else unsqueeze(each, 0) for each in tensors]))
+handles("setitem")(lambda *_: refuse("assigning by index", TypeError))

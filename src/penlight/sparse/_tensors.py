@@ -27,6 +27,7 @@ from penlight.sparse._entries import PLACE_NAMES, Entries, check_range
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 HANDLERS: dict[str, Callable[..., Any]] = {}
+_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}  # NumPy's names, which dense ops take too
 
 
 def handles(names: str) -> Callable[[Handler], Handler]:
@@ -48,14 +49,18 @@ def is_tracked(*values: Any) -> bool:
 
 
 def _call(name: str, args: Sequence[Any], kwargs: Any) -> Any:
-    kwargs = dict(kwargs or {})
-    if kwargs.pop("out", None) is not None:
-        refuse(f"{name} with out=")
-    if name in HANDLERS:
-        return HANDLERS[name](*args, **kwargs)
-    if name.endswith("_") and name[:-1] in HANDLERS and isinstance(args[0], SparseTensor):
+    kwargs = {_KEYWORDS.get(key, key): value for key, value in (kwargs or {}).items()}
+    out = kwargs.pop("out", None)
+    if name not in HANDLERS and name.endswith("_") and name[:-1] in HANDLERS:
         return overwrite(args[0], HANDLERS[name[:-1]](*args, **kwargs))
-    refuse(name)
+    if name not in HANDLERS:
+        refuse(name)
+    if isinstance(out, SparseTensor):
+        refuse(f"{name} with a sparse out=")
+    result = HANDLERS[name](*args, **kwargs)
+    if out is not None and isinstance(result, SparseTensor):
+        refuse(f"{name} with out= and a sparse result")
+    return result if out is None else overwrite(out, result)
 
 
 class SparseTensor(Tensor):
@@ -330,17 +335,19 @@ def restated(name: str, tensor: Tensor, entries: Entries) -> Any:
     return recorded(name, wrapped(entries), (tensor,), lambda grad: (in_layout(grad, layout),))
 
 
-def overwrite(target: Any, source: Tensor) -> Tensor:
-    """The last step of an op in place."""
+def overwrite(target: Any, source: Any) -> Any:
+    """The last step of an op in place, or with `out=`."""
     if is_tracked(target, source):
         refuse("an op in place that autograd must follow", RuntimeError)
-    if not isinstance(source, SparseTensor) or (source.shape, source.layout) != (target.shape, target.layout):
+    if source.shape != target.shape or target.layout not in (source.layout, strided):
         raise RuntimeError(
             f"a tensor of shape {tuple(target.shape)} in {target.layout} cannot take a result of shape "
             f"{tuple(source.shape)} in {source.layout}; do the op out of place"
         )
     if not penlight.can_cast(source.dtype, target.dtype):
         raise RuntimeError(f"a result of {source.dtype} cannot be written to a tensor of {target.dtype}")
+    if target.layout is strided:
+        return target.copy_(source.to_dense())
     old, new = target._entries, source._entries
     pairs = zip(old.places, new.places)
     if (

@@ -8,18 +8,20 @@ from functools import reduce
 from typing import Any
 
 from penlight import _C
-from penlight._core import dtypes
+from penlight._core import dtypes, return_types
 from penlight._core.tensor import Operand, Tensor
-from penlight._core.value_types import CPU, Number
+from penlight._core.value_types import CPU, Ints, Number
 from penlight._dispatch.definitions import derivative
 from penlight._dispatch.kernels import fused, tuned, tuned_in_place
 from penlight._dispatch.registry import Op
 from penlight._dispatch.rules import check_fill, overflows
+from penlight._ops.creation.factories import empty_like
 from penlight._ops.indexing import scatter_reductions, scatters, searching, selections, sorting, subscript
-from penlight._ops.nn import embedding, embedding_bags, grid_sampling, interpolation
+from penlight._ops.nn import embedding, embedding_bags, folding, grid_sampling, interpolation
+from penlight._ops.nn.convolution_taps import taps
 from penlight._ops.pointwise.comparison import masked_fill
 from penlight._ops.reductions import scans
-from penlight._ops.shape import diagonals, joins, rearranging
+from penlight._ops.shape import copies, diagonals, joins, rearranging
 
 tuned(joins.cat)(_C.cat)
 tuned(joins.stack)(_C.stack)
@@ -32,10 +34,10 @@ tuned(sorting._ranking)(_C.ranking)
 tuned(scans.cumsum)(_C.cumsum)
 tuned(scans.cumprod)(_C.cumprod)
 tuned(scans.logcumsumexp)(_C.logcumsumexp)
-tuned(scans._record_holders)(_C.record_holders)
 tuned(scans._carry_back)(_C.carry_back)
 tuned(scans._products_of_others)(_C.products_of_others)
 tuned(interpolation._blend, dtypes.float32, dtypes.float64)(_C.blend)
+tuned(interpolation._blend_bytes, dtypes.uint8)(_C.blend_bytes)
 tuned(searching.argwhere)(_C.argwhere)
 
 tuned(selections.index_select)(_C.index_select)
@@ -57,6 +59,51 @@ def _(images: Tensor, rows: Tensor, columns: Tensor) -> Any:
 @derivative(grid_sampling._read_bilinear, "images", "rows", "columns")
 def _(grad: Tensor, images: Tensor, rows: Tensor, columns: Tensor, needs: Sequence[bool]) -> Any:
     return _C.bilinear_backward(grad, images, rows, columns, needs[0], needs[1] or needs[2])
+
+
+@tuned(scans._record_holders)
+def _(input: Tensor, dim: int, largest: bool) -> Any:
+    pair = _C.records(input, dim, largest)
+    return pair if pair is NotImplemented else pair[1]
+
+
+def _tune_records(op: Op, largest: bool) -> None:
+    @tuned(op)
+    def _(input: Tensor, dim: int) -> Any:
+        pair = _C.records(input, dim, largest)
+        return pair if pair is NotImplemented else getattr(return_types, op.__name__)(*pair)
+
+
+_tune_records(scans.cummax, True)
+_tune_records(scans.cummin, False)
+
+
+@tuned(copies.fill)
+def _(input: Tensor, value: Operand) -> Any:
+    return empty_like(input).fill_(value)
+
+
+@tuned(folding.unfold, dtypes.float32, dtypes.float64, *dtypes.HALVES)
+def _(input: Tensor, kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Any:
+    options = kernel_size, dilation, padding, stride
+    result = input.new_empty(folding._unfold_rule(input, *options).shape or ())
+    patches, kernel, *steps = folding._geometry("unfold", input.shape[-2:], *options)
+    columns = result.view(*input.shape[:-2], *kernel, *patches)
+    if any(padding):
+        result.zero_()
+    for tap, read, written in taps(input.shape[-2:], patches, kernel, *steps):
+        columns[(..., *tap, *written)] = input[(..., *read)]
+    return result
+
+
+@tuned(embedding._shorten_rows_, dtypes.float32, dtypes.float64)
+def _(input: Tensor, used: Tensor, max_norm: float, norm_type: float) -> Any:
+    """Reads each row once, and writes only those that change."""
+    used = used.long().unique() if used.dtype is dtypes.int32 else used.unique()
+    rows = embedding._embedding(input, used, -1, False)
+    norms = rows.norm(norm_type, 1, True)
+    (chosen,) = (norms[:, 0] > max_norm).nonzero(as_tuple=True)
+    return input.index_copy_(0, used[chosen], rows[chosen].mul_(max_norm / (norms[chosen] + 1e-7)))
 
 
 tuned(embedding_bags._bag_sums, dtypes.float32, dtypes.float64)(_C.bag_sums)

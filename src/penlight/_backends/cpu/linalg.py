@@ -13,6 +13,7 @@ from penlight._ops.linalg import (
     cholesky,
     determinants,
     eigenvalues,
+    least_squares,
     linear_systems,
     lu,
     matrix_functions,
@@ -43,3 +44,19 @@ def _(A: Tensor) -> Any:
     if (scales.abs() < finfo(A.dtype).tiny).any() or not adjugates.isfinite().all():
         return NotImplemented
     return adjugates
+
+
+@tuned(least_squares._pivoted_inverse)
+def _(A: Tensor, rcond: float) -> Any:
+    """Declines unless a bound on every condition number shows full rank, which needs no exchanges."""
+    rows, columns = A.shape[-2:]
+    if not A.numel() or rows > columns:
+        return NotImplemented
+    if rows == columns:
+        inverse, slack = linear_systems.inv_ex(A)[0], 1.0
+    else:  # the chosen columns alone can be worse conditioned than all together
+        Q, R = qr.qr(A.mH)
+        inverse, slack = linear_systems.solve_triangular(R.mH, Q, upper=False, left=False), columns**0.5
+    if not (A.norm(dim=(-2, -1)) * inverse.norm(dim=(-2, -1)) * (slack * rcond) < 1).all():
+        return NotImplemented
+    return inverse, A.new_full(A.shape[:-2], rows, dtype=dtypes.int64)

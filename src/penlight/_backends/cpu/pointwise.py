@@ -6,6 +6,7 @@ from penlight import _C
 from penlight._core import dtypes
 from penlight._core.tensor import Tensor
 from penlight._dispatch.kernels import tuned, tuned_in_place, tuned_pointwise
+from penlight._ops.creation.factories import empty_like
 from penlight._ops.nn import activations, binary_losses, rectifiers, regression_losses, smooth_activations
 from penlight._ops.pointwise import (
     arithmetic,
@@ -80,6 +81,17 @@ for _op, _plain, _into in (
     tuned(_op)(_C.either(_real, _plain))
     tuned_in_place(_op)(_C.either(_real_into, _into))
 tuned(signs.abs)(_C.either(_C.pointwise_kernel("abs")[0], _C.complex_abs))
+
+
+def _negated_parts(input: Tensor) -> Any:
+    if not input.is_complex() or input.is_conj() or input.is_neg():
+        return NotImplemented
+    result = empty_like(input)
+    arithmetic.neg(complex_views.view_as_real(input), out=complex_views.view_as_real(result))
+    return result
+
+
+tuned(arithmetic.neg)(_C.either(_C.pointwise_kernel("neg")[0], _negated_parts))
 
 _floored, _truncated = (_C.pointwise_kernel(name)[0] for name in ("floor_divide", "truncated quotient"))
 

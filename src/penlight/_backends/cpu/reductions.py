@@ -16,6 +16,7 @@ _FIRST_RUN = 1 << 12
 
 tuned(basic.sum)(_C.sum)
 tuned(basic.mean)(_C.mean)
+tuned(basic.nansum, dtypes.float32, dtypes.float64, *dtypes.HALVES)(_C.nansum)
 tuned(basic.amax)(_C.amax)
 tuned(basic.amin)(_C.amin)
 tuned(basic.argmax)(_C.argmax)
@@ -34,11 +35,6 @@ def _(input: Tensor, dim: int | None, keepdim: bool, dtype: dtypes.dtype | None)
     if result is NotImplemented or (keepdim and dim is not None):
         return result
     return result.view(reduced_shape(input.shape, dim, keepdim)).clone()
-
-
-@tuned(basic.nansum, dtypes.float32, dtypes.float64)
-def _(input: Tensor, dim: Ints | None, keepdim: bool, dtype: dtypes.dtype | None) -> Any:
-    return basic.sum(input.nan_to_num(0.0, inf, -inf), dim, keepdim, dtype=dtype)
 
 
 @tuned(comparison.equal)

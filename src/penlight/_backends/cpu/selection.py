@@ -8,6 +8,7 @@ from penlight import _C
 from penlight._core import dtypes
 from penlight._core.tensor import Operand, Tensor
 from penlight._dispatch.kernels import tuned
+from penlight._dispatch.rules import comparison_type
 from penlight._ops.indexing import searching
 from penlight._ops.reductions import histograms, order_statistics
 
@@ -17,9 +18,12 @@ tuned(order_statistics._mode_index)(_C.mode_index)
 
 @tuned(searching._searchsorted)
 def _(sequence: Tensor, values: Operand, right: bool, out_int32: bool) -> Any:
-    return (
-        _C.searchsorted(sequence, values, right, out_int32) if isinstance(values, Tensor) else NotImplemented
-    )
+    if not isinstance(values, Tensor):
+        return NotImplemented
+    if values.dtype is not sequence.dtype:
+        common = comparison_type([sequence, values])
+        sequence, values = sequence.to(common), values.to(common)
+    return _C.searchsorted(sequence, values, right, out_int32)
 
 
 @tuned(histograms._histc, dtypes.float32, dtypes.float64)

@@ -23,10 +23,10 @@ from penlight._names import upcalls
 
 
 def check_layout(layout: layout | None) -> None:
-    """Raises for the kinds of tensor that penlight does not have."""
+    """Raises for any layout but the dense one."""
     if layout is not None and layout is not strided:
         error = NotImplementedError if isinstance(layout, value_types.layout) else TypeError
-        raise error(f"the only layout is strided, but got {layout!r}")
+        raise error(f"this function makes only the strided layout, not {layout!r}; see to_sparse()")
 
 
 def pinned(tensor: Tensor) -> Tensor:
@@ -99,6 +99,10 @@ def _define_forms(name: str, value: int | None, what: str) -> tuple[_C.Op, _C.Op
         pin_memory: bool | None = False,
         memory_format: memory_format | None = None,
     ) -> Tensor:
+        if layout is not None and layout is not strided and not value:
+            return upcalls.sparse_zeros(
+                size, layout, requires_grad, dtype=dtype, device=device, pin_memory=pin_memory
+            )
         strides = None if memory_format is None else format_strides(size, memory_format)
         return finish(allocate(size, dtype, layout, device, pin_memory, strides), requires_grad, value)
 

@@ -100,7 +100,7 @@ def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: 
     if beta == 0:
         # Unlike fresh zeros, these give the input a gradient.
         input = input.clone().zero_()
-    return (outer(vec1, vec2) * alpha + input * beta).to(common)
+    return outer(vec1 * alpha, vec2).add(input, alpha=beta).to(common)
 
 
 @composite()

@@ -1,4 +1,4 @@
-"""The singular value decomposition, and what follows from it: ranks, pseudo-inverses and least squares."""
+"""The singular value decomposition, and what follows from it: ranks and pseudo-inverses."""
 
 from __future__ import annotations
 
@@ -14,15 +14,10 @@ from penlight._ops.linalg.common import (
     diagonals,
     divide_by_gaps,
     divide_unless_unused,
-    holds_vectors,
     require_free_phase,
     require_matrices,
-    require_success,
 )
 from penlight._ops.linalg.eigenvalues import eigh, eigvalsh
-from penlight._ops.linalg.linear_systems import solve_triangular
-from penlight._ops.linalg.products import require_one_dtype
-from penlight._ops.linalg.qr import qr
 from penlight._ops.shape.copies import _full
 
 
@@ -190,49 +185,3 @@ def pinv(
 def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     """`linalg.pinv` with a relative tolerance of `rcond`."""
     return pinv(input, rcond)
-
-
-def _solve_full_rank(A: Tensor, B: Tensor) -> Tensor:
-    tall = A.shape[-2] >= A.shape[-1]
-    Q, R = qr(A if tall else A.mH)
-    require_success(
-        "linalg.lstsq", (diagonals(R) == 0).sum(-1), "not of full rank, as the driver 'gels' needs"
-    )
-    return solve_triangular(R, Q.mH @ B, upper=True) if tall else Q @ solve_triangular(R.mH, B, upper=False)
-
-
-@composite("linalg", autocast="cpu:float32")
-def lstsq(
-    input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The smallest X that minimises `norm(input @ X - b)`, its squared residuals, rank and singular values.
-
-    The driver `"gels"` assumes full rank and gives no rank. `"gelsy"`, the default, gives no residuals. Only
-    `"gelsd"` and `"gelss"` give singular values. Residuals need every matrix to be tall and of full rank.
-    """
-    require_matrices("linalg.lstsq", input)
-    require_one_dtype("linalg.lstsq", input, b)
-    vectors = holds_vectors(input, b)
-    B, driver = b.unsqueeze(-1) if vectors else b, "gelsy" if driver is None else str(driver).lower()
-    if B.ndim != input.ndim or B.shape[-2] != input.shape[-2]:
-        raise RuntimeError(
-            f"linalg.lstsq: for matrices of shape {tuple(input.shape)}, b needs as many rows and dimensions, "
-            f"or one dimension less, but its shape is {tuple(b.shape)}"
-        )
-    if driver not in ("gels", "gelsy", "gelsd", "gelss"):
-        raise RuntimeError(f"linalg.lstsq: driver must be gels, gelsy, gelsd or gelss, but got {driver!r}")
-    residuals, values = (input.new_empty(0, dtype=input.dtype.to_real()) for _ in range(2))
-    rows, columns = input.shape[-2:]
-    if driver == "gels":
-        X, rank = _solve_full_rank(input, B), input.new_empty(0, dtype=dtypes.int64)
-    else:
-        # To LAPACK's drivers by SVD, a negative rcond means the machine's precision.
-        rtol = finfo(input.dtype).eps if rcond is not None and rcond < 0 else rcond
-        inverse, rank = _pseudo_inverse(input, None, rtol, False)
-        X = inverse @ B
-    if driver in ("gelsd", "gelss"):
-        values = svdvals(input.detach())
-    if driver != "gelsy" and rows > columns and (input.is_meta or (rank == columns).all()):
-        errors = input @ X - B
-        residuals = (errors * errors.conj()).real.sum(-2)
-    return return_types.linalg_lstsq(X.squeeze(-1).clone() if vectors else X, residuals, rank, values)

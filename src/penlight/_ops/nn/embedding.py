@@ -48,23 +48,25 @@ def _(
     return total
 
 
+@composite(tags="writes")
+def _shorten_rows_(input: Tensor, used: Tensor, max_norm: float, norm_type: float) -> Tensor:
+    if input.ndim == 2 and len(used) > len(input):
+        # Indices repeat, so it is less work to go over the table.
+        _embedding(input[:, :1], used, -1, False)  # checks the indices
+        norms = input.norm(norm_type, 1, True)
+        too_long = (norms > max_norm) & (occurrences(used, len(input)) > 0).unsqueeze(1)
+        return input.copy_((input * (max_norm / (norms + 1e-7))).where(too_long, input))
+    rows = _embedding(input, used, -1, False)
+    norms = rows.norm(norm_type, 1, True)
+    return input.index_copy_(0, used, (rows * (max_norm / (norms + 1e-7))).where(norms > max_norm, rows))
+
+
 @composite("torch", tags="writes")
 def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
     """Scales down those rows at `indices` whose norm is above `max_norm`. Gradients do not see the scale."""
-    if input.is_meta:
-        return input
-    with no_grad():
-        used = indices.reshape(-1)
-        if input.ndim == 2 and len(used) > len(input):
-            # Indices repeat, so it is less work to go over the table.
-            _embedding(input[:, :1], used, -1, False)  # checks the indices
-            norms = input.norm(norm_type, 1, True)
-            too_long = (norms > max_norm) & (occurrences(used, len(input)) > 0).unsqueeze(1)
-            input.copy_((input * (max_norm / (norms + 1e-7))).where(too_long, input))
-            return input
-        rows = _embedding(input, used, -1, False)
-        norms = rows.norm(norm_type, 1, True)
-        input.index_copy_(0, used, (rows * (max_norm / (norms + 1e-7))).where(norms > max_norm, rows))
+    if not input.is_meta:
+        with no_grad():
+            _shorten_rows_(input, indices.reshape(-1), max_norm, norm_type)
     return input
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from math import ceil, floor
+from math import ceil, floor, prod
 from operator import index as as_integer
 from typing import Any
 
@@ -26,6 +26,8 @@ _RANKS = {"linear": 1, "bilinear": 2, "trilinear": 3, "bicubic": 2, "lanczos": 2
 # The parameter of Keys' cubic kernel: OpenCV's choice for plain resampling, and Pillow's with antialiasing.
 _SHARP, _SMOOTH = -0.75, -0.5
 _LANCZOS_RADIUS = 3
+# Weights for bytes have at most this many bits of fraction, and as many as let the largest fit in an int16.
+_BYTE_WEIGHT_BITS, _INT16_END = 22, 1 << 15
 
 
 def cubic_weight(distance: Tensor, a: float = _SHARP) -> Tensor:
@@ -86,17 +88,36 @@ class _Axis:
         return self._inside(positions), weights / weights.sum(0)
 
 
+def _in_fixed_point(positions: Tensor, weights: Tensor, merge: bool) -> tuple[Tensor, Tensor]:
+    """The taps for bytes, rounded as PyTorch's are. With `merge`, those that repeat an edge become one."""
+    if merge:
+        is_first = positions.diff(dim=0, prepend=positions[:1] - 1) != 0
+        weights = (weights * (positions.unsqueeze(1) == positions)).sum(1) * is_first
+    scales = arange(_BYTE_WEIGHT_BITS + 1, dtype=weights.dtype, device=weights.device).exp2()
+    scale = scales.where(weights.max() * scales + 0.5 < _INT16_END, 1).max()
+    whole = (weights.abs() * scale + 0.5).floor() * weights.sign()
+    return positions, (whole * ((1 << _BYTE_WEIGHT_BITS) / scale)).int()
+
+
 @remembered
 def _plan(
-    old: int, new: int, factor: float | None, mode: str, align_corners: bool, antialias: bool, *like: Any
+    old: int,
+    new: int,
+    factor: float | None,
+    mode: str,
+    align_corners: bool,
+    antialias: bool,
+    type: dtype,
+    where: device,
 ) -> Any:
     """What one dimension's new samples read: positions, or positions and weights, or None to stay."""
-    axis = _Axis(old, new, factor, align_corners, *like)
+    axis = _Axis(old, new, factor, align_corners, dtypes.float64 if type is dtypes.uint8 else type, where)
     if mode in _NEAREST_SHIFTS:
         return axis.nearest(_NEAREST_SHIFTS[mode])
-    if new == old and (mode != "bicubic" or antialias or axis.step == 1):
+    if new == old and (mode != "bicubic" or antialias or axis.step == 1 or type is dtypes.uint8):
         return None
-    return axis.antialiased_taps(mode) if antialias else axis.taps(mode)
+    taps = axis.antialiased_taps(mode) if antialias else axis.taps(mode)
+    return _in_fixed_point(*taps, merge=not antialias) if type is dtypes.uint8 else taps
 
 
 def _blend_rule(input: Tensor, dim: int, positions: Tensor, weights: Tensor, reach: int, back: bool) -> Spec:
@@ -126,6 +147,14 @@ def _blend(
 @derivative(_blend, "input")
 def _(grad: Tensor, dim: int, positions: Tensor, weights: Tensor, reach: int, back: bool) -> Tensor:
     return _blend(grad, dim, positions, weights, reach, not back)
+
+
+@composite()
+def _blend_bytes(input: Tensor, dim: int, positions: Tensor, weights: Tensor) -> Tensor:
+    """`_blend` of uint8, with weights from `_in_fixed_point`. In float64 the sums are exact."""
+    fractions = weights.double() / (1 << _BYTE_WEIGHT_BITS)
+    totals = _blend(input.double(), dim, positions, fractions, input.shape[dim], False)
+    return (totals + 0.5).floor().clamp(0, 255).to(dtypes.uint8)
 
 
 def _for_each_dim(name: str, value: Any, rank: int) -> Sequence[Any]:
@@ -199,21 +228,23 @@ def interpolate(
     if mode == "area":
         return OPS[f"adaptive_avg_pool{len(lengths)}d"](input, lengths)
     format = format_of(input)
-    working_type = dtypes.float64 if input.dtype is dtypes.float64 else dtypes.float32
+    working_type = input.dtype if input.dtype in (dtypes.float64, dtypes.uint8) else dtypes.float32
     result = input if mode in _NEAREST_SHIFTS else input.to(working_type)
     first = 2 if format is contiguous_format else 1
     if first == 1:  # the passes then run over whole pixels, and leave the result channels-last
         result = result.movedim(1, -1)
     options = (mode, bool(align_corners), antialias, working_type, input.device)
-    for axis in reversed(range(len(lengths))):
+    axes = range(len(lengths))
+    shrinks = prod(lengths) < prod(input.shape[2:])  # then whole rows are dropped before single samples
+    for axis in axes if mode in _NEAREST_SHIFTS and shrinks else reversed(axes):
         old = input.shape[2 + axis]
         reads = _plan(old, lengths[axis], factors[axis], *options)
         if mode in _NEAREST_SHIFTS:
             result = index_select(result, first + axis, reads)
+        elif reads and working_type is dtypes.uint8:
+            result = _blend_bytes(result, first + axis, *reads)
         elif reads:
             result = _blend(result, first + axis, *reads, old, False)
-            if input.dtype is dtypes.uint8:
-                result = result.add_(0.5).floor_().clamp_(0, 255)
     if first == 1:
         result = result.movedim(-1, 1)
     return (result.clone() if _C.same_storage(result, input) else result.to(input.dtype)).contiguous(format)

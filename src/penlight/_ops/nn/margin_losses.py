@@ -138,7 +138,7 @@ def _score_rows(name: str, input: Tensor) -> Tensor:
 def _check_classes(name: str, target: Tensor, lowest: int, classes: int) -> None:
     if target.dtype is not dtypes.int64:
         raise RuntimeError(f"{name} needs int64 targets, but got {target.dtype}")
-    if not target.is_meta and ((target < lowest) | (target >= classes)).any():
+    if target.numel() and not target.is_meta and ((target.min() < lowest) | (target.max() >= classes)):
         raise RuntimeError(f"{name} needs targets from {lowest} to {classes - 1}, but some are out of range")
 
 
@@ -191,6 +191,9 @@ def multilabel_margin_loss(
         raise RuntimeError(f"{name} needs targets of shape {tuple(input.shape)}, not {tuple(target.shape)}")
     _check_classes(name, target, -1, classes)
     target = target.reshape(scores.shape)
+    if len(target) and not target.is_meta:  # columns after the longest list cost nothing
+        has_end, end = (target < 0).max(1)
+        target = target[:, : max(int(end.where(has_end, classes).max()), 1)]
     listed = (target < 0).cumsum(1) == 0
     places = _where(listed, target, classes)  # one past the classes takes what follows a row's targets
     rivals = listed.new_ones(len(scores), classes + 1).scatter(1, places, False)[:, :classes]

@@ -14,6 +14,7 @@ from penlight._ops.pointwise.common import ORDERED, from_scipy, places
 
 # With this many terms, the power series below the switch and the asymptotic one above it fill a float64.
 _SWITCH, _TERMS = 25, 45
+_FAR_FOR_AIRY = 1e6
 
 
 @primitive(pointwise("a Bessel function", promote="float", kinds=ORDERED))
@@ -86,8 +87,15 @@ def spherical_bessel_j0(input: Tensor) -> Tensor:
 
 @primitive(pointwise("a Bessel function", promote="float", kinds=ORDERED), needs="host")
 def _by_scipy(xp: ArrayModule, input: PromotedArray, name: Any, scipy_name: Any) -> Array:
-    values = from_scipy(name, scipy_name)(input.astype(xp.float64))
-    return values[0] if scipy_name == "airy" else values  # which gives both functions, and their slopes
+    function, x = from_scipy(name, scipy_name), input.astype(xp.float64)
+    if scipy_name != "airy":
+        return function(x)
+    values = function(x)[0]  # it gives both functions, and their slopes
+    if not (is_far := abs(x) > _FAR_FOR_AIRY).any():
+        return values
+    depth = xp.sqrt(-x)  # there SciPy gives NaN, and the first asymptotic term is enough
+    far = xp.where(x > 0, 0 * x, xp.sin(2 / 3 * depth**3 + math.pi / 4) / xp.sqrt(math.pi * depth))
+    return xp.where(is_far, far, values)
 
 
 def _define(name: str, scipy_name: str, what: str) -> Op:

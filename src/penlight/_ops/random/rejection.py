@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
 
 from penlight import _C
 from penlight._core.generator import Generator, twister_of
@@ -15,7 +14,7 @@ from penlight._dispatch.rules import require_kind
 from penlight._ops.creation.factories import empty_like, zeros_like
 from penlight._ops.pointwise.comparison import where
 from penlight._ops.random.fills import draw
-from penlight._ops.random.sampling import _depending_on, rand_like, randn_like
+from penlight._ops.random.sampling import _depending_on
 
 # The trapezoid rule in t, where u = exp(t - exp(-t)), for integrals over u > 0 that decay like exp(-u).
 _STEP = 1 / 6
@@ -40,20 +39,10 @@ def by_rejection(propose: Callable[[Tensor], tuple[Tensor, Tensor]], parameter: 
     return result.reshape(parameter.shape)
 
 
-def _propose_log_gamma(shape: Tensor, generator: Generator | None) -> tuple[Tensor, Tensor]:
-    """Marsaglia and Tsang's cube of a normal number, for shapes of at least 1."""
-    centre, normal = shape - 1 / 3, randn_like(shape, generator=generator)
-    step = normal / (9 * centre).sqrt()
-    log_cube = 3 * step.log1p()
-    log_ratio = normal.square() / 2 + centre * (log_cube - log_cube.expm1())
-    return centre.log() + log_cube, (step <= -1) | (rand_like(shape, generator=generator).log() > log_ratio)
-
-
 def log_gamma_numbers(shape: Tensor, generator: Generator | None = None) -> Tensor:
     """The logarithms of gamma numbers of rate 1, which small shapes cannot underflow."""
-    small = shape < 1  # Gamma(a) is Gamma(a + 1) times U ** (1 / a)
-    log_x = by_rejection(partial(_propose_log_gamma, generator=generator), shape + small)
-    return log_x + ((-rand_like(log_x, generator=generator)).log1p() / shape).where(small, 0)
+    result = shape.new_empty(shape.shape)
+    return result if result.is_meta else draw(result, "log_gamma", generator, shape.detach())
 
 
 @composite()

@@ -37,11 +37,11 @@ def _distinct(input: Tensor, sort: bool, return_inverse: bool, return_counts: bo
     firsts = starts.nonzero()[:, 0]
     results = [source.index_select(along, firsts if order is None else order[firsts])]
     if return_inverse:
-        runs = starts.cumsum(0) - 1
+        runs = starts.cumsum(0).sub_(1)
         inverse = runs if order is None else runs.scatter(0, order, runs)
         results.append(inverse.view(input.shape) if dim is None else inverse)
     if return_counts:
-        results.append(firsts.diff(append=firsts.new_full((1,), count)))
+        results.append(cat([firsts[1:], firsts.new_full((min(count, 1),), count)]).sub_(firsts))
     return results[0] if len(results) == 1 else tuple(results)
 
 

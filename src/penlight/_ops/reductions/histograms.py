@@ -16,6 +16,8 @@ from penlight._ops.creation.ranges import linspace
 from penlight._ops.indexing.searching import searchsorted
 from penlight._ops.shape.copies import _full
 
+_SLAB = 1 << 18  # points that are placed at once, which bounds the temporaries
+
 
 def _histc_rule(input: Tensor, bins: int, min: float, max: float) -> Spec:
     require_kind("histc", input.dtype, "float")
@@ -67,6 +69,16 @@ def _edges(name: str, values: Tensor, bins: Any, limits: Sequence[float] | None)
     return linspace(low - margin, high + margin, bins + 1, dtype=values.dtype, device=values.device)
 
 
+def _cells(points: Tensor, edges: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """The flat position of each point's nearest bin, and whether it lies in that."""
+    cells = _full((len(points),), 0, dtypes.int64, points.device)
+    inside = cells == 0
+    for values, cuts in zip(points.unbind(1), edges):
+        cells = cells * (len(cuts) - 1) + searchsorted(cuts[1:-1], values, right=True)
+        inside = inside & (values >= cuts[0]) & (values <= cuts[-1])
+    return cells, inside
+
+
 def _histogram(
     name: str, points: Tensor, bins: Sequence[Any], limits: Any, weight: Tensor | None, density: bool
 ) -> tuple[Tensor, tuple[Tensor, ...]]:
@@ -78,18 +90,21 @@ def _histogram(
         raise RuntimeError(f"{name} needs bins, and two limits if any, for each of {rank} coordinates")
     if weight is not None and (weight.numel() != count or weight.dtype is not points.dtype):
         raise RuntimeError(f"{name} needs a weight of {points.dtype} for each of {count} points")
+    if weight is not None:
+        weight = weight.reshape(-1)
     columns = points.detach().unbind(1)
     spans = [None] * rank if limits is None else zip(limits[::2], limits[1::2])
     edges = tuple(_edges(name, *axis) for axis in zip(columns, bins, spans))
     shape = [len(cuts) - 1 for cuts in edges]
-    cells, volumes = _full((count,), 0, dtypes.int64, points.device), points.new_ones(())
-    inside = cells == 0
-    for values, cuts, size in zip(columns, edges, shape):
-        cells = cells * size + searchsorted(cuts[1:-1], values, right=True)
-        inside = inside & (values >= cuts[0]) & (values <= cuts[-1])
+    totals, volumes = points.new_zeros(prod(shape), dtype=dtypes.float64), points.new_ones(())
+    for start in range(0, max(count, 1), _SLAB):
+        part = slice(start, start + _SLAB)
+        cells, inside = _cells(points.detach()[part], edges)
+        weights = inside if weight is None else weight[part].where(inside, 0)
+        totals.index_add_(0, cells, weights.double())
+    for cuts in edges:
         volumes = volumes.unsqueeze(-1) * cuts.diff()
-    weights = (inside if weight is None else weight.reshape(-1).where(inside, 0)).double()
-    totals = weights.new_zeros((prod(shape),)).index_add(0, cells, weights).view(shape)
+    totals = totals.view(shape)
     return (totals / totals.sum() / volumes if density else totals).to(points.dtype), edges
 
 
