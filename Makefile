@@ -19,12 +19,12 @@ NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.h')
 GPU_KERNELS := $(wildcard src/penlight/_backends/cuda/kernels/* tests/cuda/simulated/*.h)
 
 .PHONY: help build demo test lint stubs parity replay-core-ops replay-ops replay-modules replay-reference \
-        bench sanitize libraries cuda faults coverage check-install clean FORCE
+        bench sanitize libraries ecosystem ecosystem-quick cuda faults coverage check-install clean FORCE
 .DELETE_ON_ERROR:
-.PRECIOUS: %/pyvenv.cfg
+.PRECIOUS: %/pyvenv.cfg .venv-%/has-jobs
 
 help:  ## list the targets
-	@sed -nE 's/^([a-z-]+):.*## (.*)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-15s%s\n", $$1, $$2}'
+	@sed -nE 's/^([a-z-]+):.*## (.*)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-17s%s\n", $$1, $$2}'
 
 build: .venv/built  ## install penlight into .venv, editable, compiling what has changed
 
@@ -58,6 +58,15 @@ coverage: build  ## write docs/coverage.md again
 
 libraries: build .venv-libraries/has-libraries  ## run transformers, timm and the like, without PyTorch
 	.venv-libraries/bin/python -m penlight run -m pytest tests/libraries
+
+ecosystem: ecosystem-training ecosystem-serving  ## run 45 jobs of other libraries, and compare their numbers with PyTorch's
+
+ecosystem-%: build .venv-%/has-jobs
+	.venv-$*/bin/python tests/ecosystem/run.py tests/ecosystem/$* $(ARGS)
+
+ecosystem-quick: build .venv-quick/has-libraries  ## run the eight of those jobs that are quickest to install and run
+	.venv-quick/bin/python tests/ecosystem/run.py tests/ecosystem/training \
+	  --only einops lightning pyro schedulefree tensordict torch_geometric torchdiffeq torchmetrics
 
 faults: build .venv/has-test  ## run whole programs that say `import torch`, on an otherwise idle machine
 	$(PY) -m penlight run -m pytest tests/faults
@@ -153,6 +162,17 @@ share-packages = echo "import site; site.addsitedir('"$(call SITE_PACKAGES,$(PY)
 .venv-libraries/has-libraries: tests/libraries/requirements.txt .venv-libraries/pyvenv.cfg .venv/has-test | build
 	$(share-packages)
 	$(@D)/bin/python -m penlight run $(PIP) install --no-compile --requirement $<
+	touch $@
+
+.venv-%/has-jobs: tests/ecosystem/%/requirements.txt .venv-%/pyvenv.cfg .venv/has-test | build
+	$(share-packages)
+	$(@D)/bin/python $(PIP) install --no-deps --requirement $<
+	touch $@
+
+.venv-quick/has-libraries: tests/ecosystem/quick.txt tests/ecosystem/training/requirements.txt \
+                           .venv-quick/pyvenv.cfg .venv/has-test | build
+	$(share-packages)
+	$(@D)/bin/python -m penlight run $(PIP) install --no-compile --requirement $< --constraint $(word 2,$^)
 	touch $@
 
 # An editable install lists the modules, so it is renewed when a file comes or goes.
