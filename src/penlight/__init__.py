@@ -137,7 +137,6 @@ _LAZY_FAMILIES = {
     "penlight.func": "vmap",
     "penlight.futures": "Future",
     "penlight.jit": "ScriptModule",
-    "penlight._C": "StorageBase",
     "penlight._compat.records": "PyTorchFileReader",
     "penlight._aten.functions.segments": """
         _convert_indices_from_coo_to_csr _convert_indices_from_csr_to_coo _segment_reduce segment_reduce
@@ -175,7 +174,7 @@ _LAZY_FAMILIES = {
     "penlight._compat.older_ops": "_standard_gamma batch_norm_update_stats frobenius_norm nuclear_norm",
     "penlight._compat.helpers": """
         _assert _assert_async _check _check_is_size _check_tensor_all _check_tensor_all_with _check_with
-        _has_compatible_shallow_copy_type _sample_dirichlet
+        StorageBase _has_compatible_shallow_copy_type _sample_dirichlet
         _shape_as_tensor _softmax_backward_data cond get_device get_device_module sym_float
         sym_int sym_ite sym_max sym_min sym_not sym_sum
     """,

@@ -13,6 +13,7 @@ from penlight._core.tensor import Tensor
 from penlight._core.value_types import DeviceLike
 from penlight._dispatch.overrides import handle_torch_function, is_tensor_like
 
+StorageBase = penlight.UntypedStorage
 Message = Callable[[], str] | None
 
 

@@ -6,6 +6,8 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
 
+from penlight import _C
+
 # Functions that raise when called, and classes that raise when instantiated.
 REFUSED = {
     "": "Event SymBool SymFloat SymInt",
@@ -67,6 +69,7 @@ VALUES: dict[str, dict[str, Any]] = {
     "_dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": nullcontext},
     "_dynamo.utils": {"is_compile_supported": lambda device_type: device_type == "cpu"},
     "_inductor": {"config": SimpleNamespace()},
+    "autograd": {"_profiler_enabled": lambda: _C.get_tracer() is not None},
     "distributed.tensor": _PLACEMENTS,
     "distributed.tensor.placement_types": _PLACEMENTS,
     "fx.experimental.symbolic_shapes": dict.fromkeys(

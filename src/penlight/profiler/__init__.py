@@ -16,9 +16,14 @@ from penlight.profiler._reports import EventList
 
 __all__ = [
     "DeviceType", "EventList", "FunctionEvent", "FunctionEventAvg", "LayoutCopy", "ProfilerAction",
-    "ProfilerActivity", "profile", "record_function", "schedule", "supported_activities",
+    "ProfilerActivity", "kineto_available", "profile", "record_function", "schedule", "supported_activities",
     "tensorboard_trace_handler",
 ]  # fmt: skip
+
+
+def kineto_available() -> bool:
+    """Whether `profile` takes a schedule, which in PyTorch needs a library of that name."""
+    return True
 
 
 discovery.explain_gaps(__name__)
