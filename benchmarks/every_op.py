@@ -171,7 +171,7 @@ def cost(op: Callable[..., Any], call: Call) -> tuple[float, float]:
         op(*call.args, **call.kwargs)
         torch.cpu.synchronize()
         times.append(time.perf_counter() - start)
-        if min(times) > LONG_SECONDS:
+        if len(times) > 1 and min(times) > LONG_SECONDS:  # the first call may import, or touch fresh pages
             break
     return min(times), megabytes("VmHWM") - before
 

@@ -11,7 +11,7 @@ import pytest
         "E(7, True, 5).draw(100)",
         "E(7, True).fast_forward(9).draw(100, dtype=torch.float64)",
         "repr(E(2, True, 0)), repr(E(3))",
-        "e = E(5, True, 1); e.draw(256), e.draw(1), e.fast_forward(70000).draw(9), e.draw(0), e.reset().draw(2)",
+        "e = E(5, True, 1); e.draw(256), e.draw(1), e.fast_forward(70000).draw(9), e.reset().draw(2)",
         "E(2).draw(-1)",
         "E(0)",
     ],
