@@ -175,8 +175,11 @@ _LAZY_FAMILIES = {
     "penlight._compat.helpers": """
         _assert _assert_async _check _check_is_size _check_tensor_all _check_tensor_all_with _check_with
         StorageBase _has_compatible_shallow_copy_type _sample_dirichlet
-        _shape_as_tensor _softmax_backward_data cond get_device get_device_module sym_float
-        sym_int sym_ite sym_max sym_min sym_not sym_sum
+        _shape_as_tensor _softmax_backward_data get_device get_device_module
+    """,
+    "penlight._graph.control_flow": "cond",
+    "penlight._graph.symbols": """
+        SymBool SymFloat SymInt sym_float sym_int sym_ite sym_max sym_min sym_not sym_sqrt sym_sum
     """,
 }
 _LAZY |= {name: module for module, names in _LAZY_FAMILIES.items() for name in names.split()}

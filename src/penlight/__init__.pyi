@@ -70,7 +70,6 @@ from penlight._compat.helpers import _has_compatible_shallow_copy_type as _has_c
 from penlight._compat.helpers import _sample_dirichlet as _sample_dirichlet
 from penlight._compat.helpers import _shape_as_tensor as _shape_as_tensor
 from penlight._compat.helpers import _softmax_backward_data as _softmax_backward_data
-from penlight._compat.helpers import cond as cond
 from penlight._compat.helpers import get_device as get_device
 from penlight._compat.helpers import get_device_module as get_device_module
 from penlight._compat.helpers import sym_float as sym_float

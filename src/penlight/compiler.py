@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import nullcontext
 from typing import Any
 
-from penlight._dispatch.exporting import is_in_onnx_export
+from penlight._dispatch.exporting import is_exporting as _is_exporting
 from penlight._names.discovery import submodule
 
 _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
@@ -64,8 +64,8 @@ assume_constant_result = nested_compile_region = allow_in_graph
 
 
 def is_compiling() -> bool:
-    """Whether this code is being traced, which only `onnx.export` does."""
-    return is_in_onnx_export()
+    """Whether this code is being traced, which `export.export` and `onnx.export` do."""
+    return _is_exporting()
 
 
 def is_dynamo_compiling() -> bool:

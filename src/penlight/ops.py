@@ -25,4 +25,6 @@ def load_library(path: str | _os.PathLike[str]) -> None:
 def __getattr__(name: str) -> _overloads.Namespace:
     if name.startswith("__"):
         raise AttributeError(name)
+    if name == "higher_order":
+        from penlight._graph import control_flow  # noqa: F401  # which defines them
     return _overloads.namespace(name)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import importlib
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import penlight
 from penlight._core.tensor import Tensor
-from penlight._core.value_types import DeviceLike
+from penlight._core.value_types import DeviceLike, is_expected
 from penlight._dispatch.overrides import handle_torch_function, is_tensor_like
 
 StorageBase = penlight.UntypedStorage
@@ -18,9 +17,9 @@ Message = Callable[[], str] | None
 
 
 def _assert(condition: Any, message: str) -> Any:
-    if not isinstance(condition, Tensor) and is_tensor_like(condition):  # a proxy of fx
+    if not isinstance(condition, Tensor | int) and is_tensor_like(condition):  # a proxy of fx
         return handle_torch_function(_assert, (condition,), condition, message)
-    if not condition:
+    if not is_expected(condition):
         raise AssertionError(message)
     return None
 
@@ -28,7 +27,7 @@ def _assert(condition: Any, message: str) -> Any:
 def _check_with(error_type: type[Exception], cond: bool, message: Message) -> None:
     if not isinstance(cond, bool):
         raise TypeError(f"the condition must be True or False, but got {type(cond).__name__}")
-    if not cond:
+    if not is_expected(cond):
         raise error_type("a condition that the program checks is false" if message is None else message())
 
 
@@ -37,11 +36,11 @@ def _check(cond: bool, message: Message = None) -> None:
 
 
 def _check_is_size(i: int, message: Message = None, *, max: int | None = None) -> None:
-    _check(i >= 0 and (max is None or i <= max), message)
+    _check((i >= 0) & (max is None or i <= max), message)
 
 
 def _check_tensor_all_with(error_type: type[Exception], cond: Tensor, message: Message = None) -> None:
-    _check_with(error_type, bool(cond.all()), message)
+    _check_with(error_type, cond.all().item(), message)
 
 
 def _check_tensor_all(cond: Tensor, message: Message = None) -> None:
@@ -49,7 +48,7 @@ def _check_tensor_all(cond: Tensor, message: Message = None) -> None:
 
 
 def _assert_async(tensor: Tensor, assert_msg: str = "a tensor that must not be zero is") -> None:
-    _check(bool(tensor), lambda: assert_msg)
+    _check(tensor.bool().item(), lambda: assert_msg)
 
 
 def _shape_as_tensor(input: Tensor) -> Tensor:
@@ -73,13 +72,6 @@ def _sample_dirichlet(input: Tensor) -> Tensor:
     return penlight.distributions.Dirichlet(input).sample()
 
 
-def cond(
-    pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], operands: Sequence[Any] = ()
-) -> Any:
-    """Calls one of two functions with `operands`."""
-    return (true_fn if pred else false_fn)(*operands)
-
-
 def get_device(input: Tensor) -> int:
     """The index of the tensor's GPU, or -1 off it."""
     return input.get_device()
@@ -93,17 +85,3 @@ def get_device_module(device: DeviceLike | None = None) -> ModuleType:
     if kind not in ("cpu", "cuda", "mps", "xpu"):
         raise RuntimeError(f"penlight has no module for the {kind} device")
     return importlib.import_module(f"penlight.{kind}")
-
-
-def sym_ite(b: bool, t: Any, f: Any) -> Any:
-    """`t` if `b`, and otherwise `f`."""
-    return t if b else f
-
-
-def _extreme(choose: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda a, b: float(choose(a, b)) if isinstance(a, float) or isinstance(b, float) else choose(a, b)
-
-
-# Sizes are never symbolic, so these work on Python's numbers.
-sym_float, sym_int, sym_not, sym_sum = float, int, operator.not_, sum
-sym_max, sym_min = _extreme(max), _extreme(min)

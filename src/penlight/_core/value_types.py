@@ -19,6 +19,11 @@ class SymbolicNumber:
     """The base of the numbers that stand for dynamic sizes during an export. A Size keeps them."""
 
 
+def is_expected(condition: Any) -> bool:
+    """For a condition that a program declares. If it is symbolic, the graph under capture will check it."""
+    return condition.expected() if hasattr(type(condition), "expected") else bool(condition)
+
+
 def _as_size(value: SupportsIndex) -> Any:
     return value if type(value) is int or isinstance(value, SymbolicNumber) else operator.index(value)
 

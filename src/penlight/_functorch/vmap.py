@@ -11,7 +11,7 @@ from penlight import Tensor
 from penlight._core.generator import default_states, restore_default_states
 from penlight._core.pytree import TreeSpec, tree_flatten, tree_leaves, tree_map, tree_unflatten
 from penlight._core.pytree import _broadcast_to_and_flatten as _broadcast_to_and_flatten
-from penlight._dispatch.exporting import is_in_onnx_export
+from penlight._dispatch.exporting import is_capturing
 from penlight._functorch._runs import _add_batch_dim as _add_batch_dim
 from penlight._functorch._runs import _remove_batch_dim as _remove_batch_dim
 from penlight._functorch._runs import new_run, run_numbered
@@ -138,7 +138,7 @@ def vmap(
                     result = func(*inputs, **kwargs)
                 return _unwrap_batched(result, out_dims, run.number, size, func)
 
-        if is_in_onnx_export():
+        if is_capturing():
             return _unrolled(
                 lambda row: func(*tree_unflatten(row, structure), **kwargs), leaves, dims, out_dims, count
             )

@@ -10,7 +10,7 @@ from penlight import _C
 
 # Functions that raise when called, and classes that raise when instantiated.
 REFUSED = {
-    "": "Event SymBool SymFloat SymInt",
+    "": "Event",
     "_C": "Graph Value",
     "_higher_order_ops.associative_scan": "associative_scan",
     "_subclasses": "FakeTensor FakeTensorMode",

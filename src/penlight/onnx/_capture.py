@@ -138,12 +138,12 @@ class Capture:
         with untouched(self.modules), standing_in(), penlight.no_grad():
             tracer = Tracer(Graph(self.opset), guards, named_state(self.modules), self.weights_vary)
             try:
-                state.exporting = True
+                state.purpose = "onnx"
                 return self._run(tracer)
             except Unsupported as reason:
                 raise UnsupportedOperatorError(f"cannot export an input or an output: {reason}") from None
             finally:
-                state.exporting = False
+                state.purpose = None
                 tracer.close()
 
     def _run(self, tracer: Tracer) -> Trace:

@@ -32,9 +32,7 @@ _RENAMED = {
     "log_sigmoid": functional["logsigmoid"],
     "native_channel_shuffle": functional["channel_shuffle"],
     "lift_fresh_copy": Tensor.clone,
-    **{name: getattr(Tensor, name) for name in ("detach_", "dim", "is_contiguous", "item", "storage_offset")},
-    **{f"sym_{name}": getattr(Tensor, name) for name in ("numel", "storage_offset")},
-    "_local_scalar_dense": Tensor.item,
+    **{name: getattr(Tensor, name) for name in ("detach_", "dim", "is_contiguous")},
     **{
         f"__{prefix}{operator}__": EXPORTS["Tensor"][f"bitwise_{name}{suffix}"]
         for operator, name in zip(

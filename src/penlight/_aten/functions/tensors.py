@@ -6,12 +6,13 @@ import builtins
 from collections.abc import Sequence
 from functools import partial
 from math import inf
+from operator import methodcaller
 from typing import Any
 
 from penlight._aten.functions.own import OWN, numbered, own, torch
 from penlight._core import dtypes
 from penlight._core.tensor import Tensor
-from penlight._core.value_types import Ints, Number
+from penlight._core.value_types import Ints, Number, is_expected
 from penlight._dispatch.registry import EXPORTS, Function
 
 _fft = EXPORTS["fft"]
@@ -95,19 +96,28 @@ def _(input: Tensor, p: Tensor, *, generator: Any) -> Tensor:
     return torch["empty_like"](input).bernoulli_(p, generator=generator)
 
 
-OWN |= dict.fromkeys(("size.int", "sym_size.int"), Tensor.size)
+OWN |= dict.fromkeys(("size.int", "sym_size.int"), lambda input, dim: input.size(dim))
 OWN |= dict.fromkeys(("size.default", "sym_size.default"), lambda input: list(input.shape))
-OWN |= dict.fromkeys(("stride.int", "sym_stride.int", "stride.default", "sym_stride.default"), Tensor.stride)
+OWN |= dict.fromkeys(
+    ("stride.int", "sym_stride.int", "stride.default", "sym_stride.default"),
+    lambda input, *dim: input.stride(*dim),
+)
+# As methods, which the tensors of a capture override.
+OWN |= {
+    name: methodcaller(name.removeprefix("sym_"))
+    for name in ("sym_numel", "storage_offset", "sym_storage_offset")
+}
+OWN |= dict.fromkeys(("item", "_local_scalar_dense", "ScalarImplicit.default"), methodcaller("item"))
 OWN |= dict.fromkeys(
     ("is_contiguous.memory_format", "sym_is_contiguous"),
     lambda input, format: input.is_contiguous(memory_format=format),
 )
-OWN |= {"Int.Tensor": int, "Float.Tensor": float, "Bool.Tensor": bool, "ScalarImplicit.default": Tensor.item}
+OWN |= {"Int.Tensor": int, "Float.Tensor": float, "Bool.Tensor": bool}
 
 
 @own("_assert_async _assert_scalar")
 def _require(condition: Any, message: str = "") -> None:
-    if not getattr(condition, "is_meta", False) and not condition:
+    if not getattr(condition, "is_meta", False) and not is_expected(condition):
         raise RuntimeError(message or "a value that the program asserts is zero")
 
 
@@ -129,7 +139,7 @@ def _assert_tensor_metadata(
 @own()
 def sym_constrain_range(size: int, *, min: int | None, max: int | None) -> None:
     low, high = -inf if min is None else min, inf if max is None else max
-    _require(low <= size <= high, f"the program needs a number from {low} to {high}, not {size}")
+    _require((low <= size) & (size <= high), f"the program needs a number from {low} to {high}, not {size}")
 
 
 @own()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 from penlight import _C
@@ -271,7 +270,7 @@ def construct(dtype: dtype | None, *args: Any, device: DeviceLike | None = None,
     if len(args) == 1 and hasattr(args[0], "__len__") and not isinstance(args[0], Size):
         return as_tensor(args[0], dtype, device)
     try:
-        shape = args[0] if len(args) == 1 and isinstance(args[0], Size) else tuple(map(operator.index, args))
+        shape = args[0] if len(args) == 1 and isinstance(args[0], Size) else Size(args)
     except TypeError:
         raise TypeError(f"expected sizes or one sequence, but got {args}; tensor() takes a number") from None
     return empty(shape if args else (0,), dtype=dtype, device=device)

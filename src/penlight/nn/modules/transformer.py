@@ -8,6 +8,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._dispatch.exporting import is_capturing
 from penlight._dispatch.levels import parts_of
 from penlight.nn import functional as F
 from penlight.nn import init
@@ -150,7 +151,7 @@ def _is_causal(mask: Tensor | None, hint: bool | None) -> bool:
     """The hint, or else whether `mask` forbids exactly the future, so that attention can skip that half."""
     if hint is not None or mask is None:
         return bool(hint)
-    if penlight.compiler.is_exporting():  # the graph must serve every mask
+    if is_capturing():  # the graph must serve every mask
         return False
     if (
         mask.dim() != 2
