@@ -7,9 +7,12 @@ import wave
 
 import numpy as np
 import pytest
+from google.protobuf import text_format
 from matplotlib.figure import Figure
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.projector import ProjectorConfig
+from tensorboard.util.tensor_util import make_ndarray
 
 import penlight as torch
 from penlight.utils.tensorboard import SummaryWriter
@@ -58,6 +61,53 @@ def test_histograms_images_and_sound(tmp_path):
         assert np.frombuffer(sound.readframes(3), "<i2").tolist() == [0, 32767, -32767]
 
 
+def test_a_graph_follows_the_run_and_leaves_the_model_alone(tmp_path):
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body = torch.nn.Sequential(torch.nn.Linear(2, 4), torch.nn.BatchNorm1d(4))
+
+        def forward(self, x):
+            left, right = self.body(x).chunk(2, 1)
+            return {"y": right.relu().relu() if x.sum() > 0 else left}
+
+    net = Net()
+    with SummaryWriter(tmp_path) as writer:
+        writer.add_graph(net, torch.ones(3, 2))
+    nodes = {node.name: node for node in read(tmp_path).Graph().node}
+    linear = "Net/Sequential[body]/Linear[0]"
+    assert nodes[f"{linear}/linear"].input == ["input/input", f"{linear}/weight", f"{linear}/bias"]
+    assert (nodes["Net/relu"].input, nodes["output/output"].input) == (["Net/chunk:1"], ["Net/relu_1"])
+    assert [dim.size for dim in nodes["output/output"].attr["_output_shapes"].list.shape[0].dim] == [3, 2]
+    assert net.body[1].training and net.body[1].num_batches_tracked == 0
+
+
+def test_a_precision_recall_curve(tmp_path):
+    with SummaryWriter(tmp_path) as writer:
+        writer.add_pr_curve("pr", torch.tensor([1, 0, 1, 1, 0]), torch.tensor([0.9, 0.5, 0.3, 1, 0]), 3, 3)
+        with pytest.raises(ValueError, match="from 0 to 1"):
+            writer.add_pr_curve("logits", torch.ones(1), torch.tensor([2.0]))
+    expected = [[3, 2, 1], [2, 1, 0], [0, 1, 2], [0, 1, 2], [0.6, 2 / 3, 1], [1, 2 / 3, 1 / 3]]
+    np.testing.assert_allclose(make_ndarray(read(tmp_path).Tensors("pr")[0].tensor_proto), expected, 1e-6)
+
+
+def test_embeddings(tmp_path):
+    points = torch.tensor([[0.5, 2], [3, 4], [5, 6]])
+    with SummaryWriter(tmp_path) as writer:
+        writer.add_embedding(points, ["a", "b\tc\nd", ""], torch.rand(3, 1, 4, 5), 2, '../"x')
+        with pytest.raises(AssertionError, match="3 rows"):
+            writer.add_embedding(points, ["a"])
+    with SummaryWriter(tmp_path) as resumed:
+        resumed.add_embedding(points[:1], [["a", 1]], metadata_header=["p", "q"])
+    config = text_format.Parse((tmp_path / "projector_config.pbtxt").read_text(), ProjectorConfig())
+    first, second = config.embeddings
+    assert (first.tensor_name, first.tensor_path) == ('../"x:00002', '00002/..%2f"x/tensors.tsv')
+    assert np.loadtxt(tmp_path / first.tensor_path).tolist() == points.tolist()
+    assert (tmp_path / first.metadata_path).read_text() == "a\nb c d\n''\n"
+    assert Image.open(tmp_path / first.sprite.image_path).size == (10, 10)
+    assert (tmp_path / second.metadata_path).read_text() == "p\tq\na\t1\n"
+
+
 def test_what_cannot_be_written_raises(tmp_path):
     with SummaryWriter(tmp_path) as writer:
         with pytest.raises(AssertionError, match="one number"):
@@ -65,7 +115,7 @@ def test_what_cannot_be_written_raises(tmp_path):
         with pytest.raises(AssertionError, match="dataformats"):
             writer.add_image("flat", torch.ones(2, 2))
         with pytest.raises(AttributeError, match="does not provide"):
-            writer.add_graph(torch.nn.ReLU())
+            writer.add_mesh("points", torch.ones(1, 1, 3))
 
 
 def test_a_writer_that_is_never_closed_loses_nothing(tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.hparams import summary_v2 as hparams
+from tensorboard.plugins.pr_curve.metadata import create_summary_metadata as pr_metadata
 from tensorboard.plugins.scalar.metadata import create_summary_metadata as scalar_metadata
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.util.tensor_util import make_tensor_proto
@@ -21,7 +22,7 @@ _GRID_COLUMNS = 8
 _FINE_EDGES = 1e-12 * 1.1 ** np.arange(774)  # each a tenth above the last, up to 1e20
 
 
-def _array(value: Any) -> np.ndarray:
+def as_array(value: Any) -> np.ndarray:
     if isinstance(value, Tensor):
         # Of a copy, so that a logged weight's own memory is not shared with NumPy.
         return (value.float() if value.dtype is bfloat16 else value.detach().clone()).numpy(force=True)
@@ -37,7 +38,7 @@ def _summary(tag: str, **content: Any) -> Summary:
 
 
 def scalar(tag: str, value: Any, as_tensor: bool = False, double: bool = False) -> Summary:
-    array = _array(value)
+    array = as_array(value)
     if array.size != 1:
         raise AssertionError(f"the scalar {tag!r} must be one number, but has the shape {array.shape}")
     if not as_tensor:
@@ -51,7 +52,7 @@ def text(tag: str, content: str) -> Summary:
 
 
 def histogram(tag: str, values: Any, bins: Any, max_bins: int | None) -> Summary:
-    values = _array(values).astype(float).ravel()
+    values = as_array(values).astype(float).ravel()
     if values.size == 0:
         raise ValueError(f"the histogram {tag!r} has no values")
     if isinstance(bins, str) and bins == "tensorflow":
@@ -70,9 +71,9 @@ def histogram(tag: str, values: Any, bins: Any, max_bins: int | None) -> Summary
     return _summary(tag, histo=HistogramProto(min=values.min(), max=values.max(), **moments, **buckets))
 
 
-def image(tag: str, images: Any, dataformats: str) -> Summary:
-    """One PNG, with a batch laid out in rows."""
-    pixels, axes = _array(images), dataformats.upper()
+def grid(images: Any, dataformats: str, columns: int) -> np.ndarray:
+    """The bytes of one image, with a batch laid out in rows."""
+    pixels, axes = as_array(images), dataformats.upper()
     if len(set(axes)) != pixels.ndim or not set("HW") <= set(axes) <= set("NCHW"):
         raise AssertionError(f"dataformats {dataformats!r} does not describe the shape {pixels.shape}")
     axes += "".join(axis for axis in "NC" if axis not in axes)
@@ -83,16 +84,20 @@ def image(tag: str, images: Any, dataformats: str) -> Summary:
         pixels = (pixels.astype(np.float32) * 255).clip(0, 255).astype(np.uint8)
     if pixels.shape[-1] == 1:
         pixels = pixels.repeat(3, axis=-1)
-    columns = min(len(pixels), _GRID_COLUMNS)
+    columns = min(len(pixels), columns)
     pixels = np.pad(pixels, [(0, -len(pixels) % columns), (0, 0), (0, 0), (0, 0)])
-    grid = np.vstack([np.hstack(list(row)) for row in np.split(pixels, len(pixels) // columns)])
-    Image.fromarray(grid).save(encoded := io.BytesIO(), "PNG")
-    sizes = dict(zip(("height", "width", "colorspace"), grid.shape))
+    return np.vstack([np.hstack(list(row)) for row in np.split(pixels, len(pixels) // columns)])
+
+
+def image(tag: str, images: Any, dataformats: str) -> Summary:
+    pixels = grid(images, dataformats, _GRID_COLUMNS)
+    Image.fromarray(pixels).save(encoded := io.BytesIO(), "PNG")
+    sizes = dict(zip(("height", "width", "colorspace"), pixels.shape))
     return _summary(tag, image=Summary.Image(**sizes, encoded_image_string=encoded.getvalue()))
 
 
 def audio(tag: str, sound: Any, sample_rate: int) -> Summary:
-    samples = _array(sound).squeeze()
+    samples = as_array(sound).squeeze()
     if samples.ndim != 1:
         raise AssertionError(f"the sound {tag!r} must have one channel, but has the shape {samples.shape}")
     with wave.open(encoded := io.BytesIO(), "wb") as file:
@@ -101,6 +106,25 @@ def audio(tag: str, sound: Any, sample_rate: int) -> Summary:
     sizes = {"sample_rate": sample_rate, "num_channels": 1, "length_frames": len(samples)}
     clip = Summary.Audio(**sizes, encoded_audio_string=encoded.getvalue(), content_type="audio/wav")
     return _summary(tag, audio=clip)
+
+
+def pr_counts(labels: Any, predictions: Any, thresholds: int, weights: Any) -> list[np.ndarray]:
+    """True and false positives, true and false negatives, precision and recall, at each threshold."""
+    truth, scores = as_array(labels).astype(float).ravel(), as_array(predictions).ravel()
+    if truth.shape != scores.shape or not ((scores >= 0) & (scores <= 1)).all():
+        raise ValueError("a precision-recall curve needs a prediction from 0 to 1 for each label")
+    weight = 1.0 if weights is None else as_array(weights).ravel()
+    bins = np.floor(scores * (thresholds - 1)).astype(int)
+    hits, misses = (
+        np.bincount(bins, each * weight, thresholds)[::-1].cumsum()[::-1] for each in (truth, 1 - truth)
+    )
+    ratios = [hits / np.maximum(total, 1e-7) for total in (hits + misses, hits[0])]
+    return [hits, misses, misses[0] - misses, hits[0] - hits, *ratios]
+
+
+def pr_curve(tag: str, rows: list[Any]) -> Summary:
+    table = np.stack([as_array(row) for row in rows]).astype(np.float32)
+    return _summary(tag, tensor=make_tensor_proto(table), metadata=pr_metadata("", "", table.shape[1]))
 
 
 def settings(values: dict[str, Any], metrics: dict[str, Any], domains: dict[str, list[Any]]) -> list[Summary]:

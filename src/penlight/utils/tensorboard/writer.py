@@ -6,6 +6,7 @@ import os
 import platform
 import time
 import weakref
+from pathlib import Path
 from typing import Any, NoReturn, Self, TypeAlias
 
 import numpy as np
@@ -161,6 +162,47 @@ class SummaryWriter:
         for summary in summaries:
             self._write(global_step, None, run, summary=summary)
         self._files.pop(run).close()
+
+    def add_graph(
+        self, model: Any, input_to_model: Any = None, verbose: bool = False, use_strict_trace: bool = True
+    ) -> None:
+        """Adds the ops that the model runs for this input, or tuple of inputs. Any output is accepted."""
+        from penlight.utils.tensorboard._graph import draw
+
+        graph = draw(model, input_to_model)
+        if verbose:
+            print("\n".join(f"{node.name} = {node.op}({', '.join(node.input)})" for node in graph.node))
+        self._write(None, None, graph_def=graph.SerializeToString())
+
+    def add_embedding(
+        self,
+        mat: Any,
+        metadata: Any = None,
+        label_img: Any = None,
+        global_step: Step = None,
+        tag: str = "default",
+        metadata_header: Any = None,
+    ) -> None:
+        """Adds the rows of `mat` to the projector, each with a label and a picture if those are given."""
+        from penlight.utils.tensorboard import _embedding
+
+        _embedding.add(
+            Path(self.log_dir), mat, metadata, metadata_header, label_img, int(global_step or 0), tag
+        )
+
+    def add_pr_curve(
+        self,
+        tag: str,
+        labels: Any,
+        predictions: Any,
+        global_step: Step = None,
+        num_thresholds: int = 127,
+        weights: Any = None,
+        walltime: Time = None,
+    ) -> None:
+        """Adds a precision-recall curve, from labels of 0 or 1 and probabilities."""
+        rows = _summaries.pr_counts(labels, predictions, num_thresholds, weights)
+        self._write(global_step, walltime, summary=_summaries.pr_curve(tag, rows))
 
     def flush(self) -> None:
         """Writes what is queued."""
