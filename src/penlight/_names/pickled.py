@@ -14,6 +14,7 @@ HOMES = {
     "torch._C": "penlight",
     "torch.functional": "penlight",
 }
+_IMMUTABLE = 1 << 8  # the flag of a native class, whose module cannot be set
 _RENAMED = {
     "log_sigmoid": "logsigmoid",
     "TensorBase": "Tensor",
@@ -30,7 +31,7 @@ def name_at_home(module: str, name: str) -> str:
 def adopt(module: str, members: Iterable[Any]) -> None:
     """Has pickles name a public module for members that a private one defines, which is then free to move."""
     for member in members:
-        if type(member) is FunctionType or isinstance(member, type):
+        if type(member) is FunctionType or (isinstance(member, type) and not member.__flags__ & _IMMUTABLE):
             root, _, rest = member.__module__.partition(".")
             if root in ("penlight", "torch") and "._" in f".{rest}":
                 member.__module__ = root + module.removeprefix("penlight")
