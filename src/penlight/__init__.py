@@ -154,7 +154,7 @@ _LAZY_FAMILIES = {
     "penlight._core.absent_types": """
         chalf complex32 float4_e2m1fn_x2 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz
         float8_e8m0fnu jagged legacy_contiguous_format quint2x4 quint4x2 sparse_bsc sparse_bsr sparse_coo
-        sparse_csc sparse_csr
+        sparse_csc sparse_csr int1 int2 int3 int4 int5 int6 int7 uint1 uint2 uint3 uint4 uint5 uint6 uint7
     """,
     "penlight._quantized.kinds": """
         QInt8Storage QInt32Storage QUInt8Storage ScriptObject per_channel_affine

@@ -31,6 +31,8 @@ float8_e5m2fnuz = narrow_dtype("float8_e5m2fnuz", 1)
 float8_e8m0fnu = narrow_dtype("float8_e8m0fnu", 1)
 float8_e8m0fnu.is_signed = False
 quint4x2, quint2x4 = dtype("quint4x2", 1), dtype("quint2x4", 1)
+int1, int2, int3, int4, int5, int6, int7 = (dtype(f"int{bits}", 1) for bits in range(1, 8))
+uint1, uint2, uint3, uint4, uint5, uint6, uint7 = (dtype(f"uint{bits}", 1) for bits in range(1, 8))
 
 jagged, sparse_coo = layout("jagged"), layout("sparse_coo")
 sparse_csr, sparse_csc = layout("sparse_csr"), layout("sparse_csc")

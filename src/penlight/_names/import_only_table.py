@@ -10,12 +10,13 @@ from penlight import _C
 
 # Functions that raise when called, and classes that raise when instantiated.
 REFUSED = {
-    "": "Event",
+    "": "Event TensorType",
     "_C": "Graph Value",
     "_higher_order_ops.associative_scan": "associative_scan",
     "_subclasses": "FakeTensor FakeTensorMode",
     "_subclasses.fake_tensor": "FakeTensor FakeTensorMode",
-    "ao.quantization": "DeQuantStub QuantStub convert fuse_modules prepare",
+    "ao.quantization": "convert fuse_modules prepare",
+    "classes": "load_library",
     "cuda": "CUDAGraph graph",
     "distributed": "DeviceMesh init_device_mesh",
     "distributed._composable.fsdp": "fully_shard",
@@ -28,21 +29,27 @@ REFUSED = {
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "export": "ExportedProgram export",
     "jit": "freeze load optimize_for_inference save trace",
-    "nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
     "onnx.symbolic_opset11": "",
-    "quantization": "DeQuantStub QuantStub convert fuse_modules prepare",
+    "quantization": "convert fuse_modules prepare",
+    "utils.cpp_extension": "BuildExtension CUDAExtension CppExtension load",
 }
 
 # Marks for a compiler or a tracer, with or without arguments. They return the function or class as it is.
 DECORATORS = {
-    "_dynamo": "allow_in_graph assume_constant_result disable",
+    "_dynamo": "allow_in_graph assume_constant_result disable dont_skip_tracing nonstrict_trace",
     "distributed.elastic.multiprocessing.errors": "record",
 }
 
 # Advice to parts of PyTorch that penlight does not have. They do nothing, and return None.
 HINTS = {
-    "_C": "_get_tracing_state _log_api_usage_once",
-    "_dynamo": "graph_break mark_dynamic mark_static mark_static_address maybe_mark_dynamic reset",
+    "_C": """
+        _get_tracing_state _jit_override_can_fuse_on_cpu _jit_override_can_fuse_on_gpu
+        _jit_set_profiling_executor _jit_set_profiling_mode _jit_set_texpr_fuser_enabled _log_api_usage_once
+    """,
+    "_dynamo": """
+        graph_break mark_dynamic mark_static mark_static_address maybe_mark_dynamic reset reset_code_caches
+    """,
+    "_inductor": "cudagraph_mark_step_begin",
     "onnx": "register_custom_op_symbolic",
 }
 
@@ -65,18 +72,17 @@ VALUES: dict[str, dict[str, Any]] = {
         ),
         "DispatchKeySet": lambda key: frozenset([key]),
     },
-    "_dynamo": {"config": SimpleNamespace(), "is_compiling": lambda: False},
+    "_dynamo": {"is_compiling": lambda: False},
     "_dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": nullcontext},
     "_dynamo.utils": {"is_compile_supported": lambda device_type: device_type == "cpu"},
-    "_inductor": {"config": SimpleNamespace()},
     "autograd": {"_profiler_enabled": lambda: _C.get_tracer() is not None},
     "distributed.tensor": _PLACEMENTS,
     "distributed.tensor.placement_types": _PLACEMENTS,
     "fx.experimental.symbolic_shapes": dict.fromkeys(
         ("guard_or_false", "guard_or_true", "statically_known_true"), bool
     ),
-    "nn.attention.flex_attention": {"_DEFAULT_SPARSE_BLOCK_SIZE": 128},
     "onnx.symbolic_helper": {"parse_args": lambda *descriptors: lambda fn: fn},
+    "utils.cpp_extension": {"CUDA_HOME": None, "ROCM_HOME": None},
 }
 
 # Not import-only, since `hasattr` is false for them: asking for one says that penlight lacks it.

@@ -78,6 +78,13 @@ def current_autocast(device_type: str = "cpu") -> autocast:
     )
 
 
+def _cast(value: Any, device_type: str, dtype: _dtypes.dtype) -> Any:
+    """Converts those of a tree's tensors that autocast would."""
+    return map_leaves(
+        Tensor, lambda tensor: tensor.to(dtype) if is_eligible(tensor, device_type) else tensor, value
+    )
+
+
 def custom_fwd(
     fwd: Callable[..., Any] | None = None, *, device_type: str, cast_inputs: _dtypes.dtype | None = None
 ) -> Any:
@@ -87,9 +94,6 @@ def custom_fwd(
     if fwd is None:
         return functools.partial(custom_fwd, device_type=device_type, cast_inputs=cast_inputs)
 
-    def convert(tensor: Tensor) -> Tensor:
-        return tensor.to(cast_inputs) if is_eligible(tensor, device_type) else tensor
-
     @functools.wraps(fwd)
     def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
         ctx._autocast = current_autocast(device_type)
@@ -97,7 +101,7 @@ def custom_fwd(
             return fwd(ctx, *args, **kwargs)
         ctx._autocast = autocast(device_type, enabled=False)
         with ctx._autocast:
-            args, kwargs = map_leaves(Tensor, convert, (args, kwargs))
+            args, kwargs = _cast((args, kwargs), device_type, cast_inputs)
             return fwd(ctx, *args, **kwargs)
 
     return forward

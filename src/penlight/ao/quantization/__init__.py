@@ -4,6 +4,7 @@ from penlight._names import discovery
 from penlight.ao.quantization._dynamic import get_default_dynamic_quant_module_mappings, quantize_dynamic
 from penlight.ao.quantization.observer import (
     MinMaxObserver,
+    ObserverBase,
     PerChannelMinMaxObserver,
     PlaceholderObserver,
     default_dynamic_quant_observer,
@@ -16,12 +17,16 @@ from penlight.ao.quantization.qconfig import (
     float16_dynamic_qconfig,
     per_channel_dynamic_qconfig,
 )
+from penlight.ao.quantization.stubs import DeQuantStub, QuantStub
 
 __all__ = [
+    "DeQuantStub",
     "MinMaxObserver",
+    "ObserverBase",
     "PerChannelMinMaxObserver",
     "PlaceholderObserver",
     "QConfig",
+    "QuantStub",
     "default_dynamic_qconfig",
     "default_dynamic_quant_observer",
     "default_per_channel_weight_observer",

@@ -6,6 +6,7 @@ from functools import partial
 from penlight import amp
 from penlight._core.dtypes import float16
 from penlight.amp._per_device import DeviceAutocast, DeviceGradScaler
+from penlight.cuda.amp.common import amp_definitely_not_available as amp_definitely_not_available
 
 
 class autocast(DeviceAutocast):
