@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from penlight._core import printing
@@ -17,6 +19,17 @@ class _Options:
 
 
 PRINT_OPTS: Any = _Options()
+
+
+@contextmanager
+def printoptions(**options: Any) -> Iterator[None]:
+    """A block with these arguments of `set_printoptions`."""
+    before = dict(printing._options)
+    set_printoptions(**options)
+    try:
+        yield
+    finally:
+        printing._options.update(before)
 
 
 def _tensor_str(self: Tensor, indent: int) -> str:

@@ -33,3 +33,15 @@ def test_a_model_written_for_static_quantisation_runs_in_floats():
 def test_absent_devices_say_so():
     assert torch.cuda.amp.common.amp_definitely_not_available() is not torch.cuda.is_available()
     assert not torch.mtia.is_available() and torch.xpu.max_memory_allocated() == 0
+
+
+def test_tensors_are_bucketed_by_type_and_size():
+    tensors = [torch.ones(2), torch.ones(1).long(), torch.ones(1), torch.ones(9), torch.ones(3)]
+    buckets = torch._utils._take_tensors(tensors, 12)
+    assert [[len(tensor) for tensor in bucket] for bucket in buckets] == [[2, 1], [9], [3], [1]]
+
+
+def test_print_options_last_for_a_block():
+    with torch._tensor_str.printoptions(precision=1):
+        assert str(torch.tensor(0.26)) == "tensor(0.3)"
+    assert str(torch.tensor(0.26)) == "tensor(0.2600)"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -56,3 +56,16 @@ def _flatten_dense_tensors(tensors: Sequence[Tensor]) -> Tensor:
 def _unflatten_dense_tensors(flat: Tensor, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
     sizes = [tensor.numel() for tensor in tensors]
     return tuple(part.view(like.shape) for part, like in zip(flat[: sum(sizes)].split(sizes), tensors))
+
+
+def _take_tensors(tensors: Iterable[Tensor], size_limit: int) -> Iterator[list[Tensor]]:
+    """Lists of one type each, in order, of at most `size_limit` bytes unless a tensor alone is larger."""
+    open_lists: dict[str, tuple[list[Tensor], int]] = {}
+    for tensor in tensors:
+        members, size = open_lists.get(tensor.type(), ([], 0))
+        if members and size + tensor.nbytes > size_limit:
+            yield members
+            members, size = [], 0
+        members.append(tensor)
+        open_lists[tensor.type()] = members, size + tensor.nbytes
+    yield from (members for members, _ in open_lists.values())

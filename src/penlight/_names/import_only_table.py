@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,7 +16,7 @@ REFUSED = {
     "_higher_order_ops.associative_scan": "associative_scan",
     "_subclasses": "FakeTensor FakeTensorMode",
     "_subclasses.fake_tensor": "FakeTensor FakeTensorMode",
-    "ao.quantization": "convert fuse_modules prepare",
+    "ao.quantization": "FakeQuantizeBase convert fuse_modules prepare",
     "classes": "load_library",
     "cuda": "CUDAGraph graph",
     "distributed": "DeviceMesh init_device_mesh",
@@ -30,7 +31,7 @@ REFUSED = {
     "export": "ExportedProgram export",
     "jit": "freeze load optimize_for_inference save trace",
     "onnx.symbolic_opset11": "",
-    "quantization": "convert fuse_modules prepare",
+    "quantization": "FakeQuantizeBase convert fuse_modules prepare",
     "utils.cpp_extension": "BuildExtension CUDAExtension CppExtension load",
 }
 
@@ -71,6 +72,7 @@ VALUES: dict[str, dict[str, Any]] = {
             **{f"Autocast{kind}": f"Autocast{kind}" for kind in ("CPU", "CUDA", "XPU")}
         ),
         "DispatchKeySet": lambda key: frozenset([key]),
+        "_is_tracing": lambda: import_module("penlight.jit").is_tracing(),
     },
     "_dynamo": {"is_compiling": lambda: False},
     "_dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": nullcontext},
