@@ -168,6 +168,47 @@ def test_random_draws_and_writes_happen_on_every_call():
         assert torch.equal(*results)
 
 
+def test_an_augmented_assignment_writes_if_that_can_be_seen():
+    def function(x):
+        unseen = x.clone()
+        unseen += 1
+        whole = unseen * 2
+        row = whole[0]
+        row += 1
+        row *= 3
+        other = x.clone()
+        other.data = x * 5
+        return whole + other
+
+    traced, x = fx.symbolic_trace(function), torch.randn(2, 2)
+    traced.graph.eliminate_dead_code()
+    traced.recompile()
+    assert torch.equal(traced(x), function(x))
+    assert [node.target for node in traced.graph.nodes if node.name.startswith("add")] == [
+        operator.add,
+        operator.iadd,
+        operator.add,
+    ]
+
+
+def test_a_write_through_a_traced_alias_spares_the_constant():
+    def function(x):
+        total, rows = torch.zeros(2).to(x.device), torch.zeros(2, 2).to(x.device)
+        total += x
+        rows[0] += total
+        return rows
+
+    traced, x = fx.symbolic_trace(function), torch.randn(2)
+    assert all(torch.equal(traced(x), function(x)) for _ in range(2))
+
+
+def test_a_member_with_a_name_of_graph_modules_is_refused():
+    model = nn.Sequential()
+    model.add_module("meta", nn.ReLU())
+    with pytest.raises(RuntimeError, match="rename"):
+        fx.symbolic_trace(model)
+
+
 def test_a_write_through_a_view_of_a_constant_is_refused():
     def function(x):
         rows = torch.zeros(2, 2)

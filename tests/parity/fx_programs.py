@@ -58,3 +58,5 @@ if __name__ == "__main__":
         torch.save((traced, run(torch, traced)), f"{sys.argv[1]}/{name}.theirs")
         module, expected = torch.load(f"{sys.argv[1]}/{name}.ours", weights_only=False)
         torch.testing.assert_close(run(torch, module), expected, rtol=1e-4, atol=1e-5)
+    graph = torch.fx.symbolic_trace(models(torch)["layers"]).graph
+    torch.save(graph, f"{sys.argv[1]}/layers.graph")  # as in a feature extractor

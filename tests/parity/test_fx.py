@@ -30,3 +30,7 @@ def test_pickles_pass_both_ways(peer, tmp_path):
         module, expected = torch.load(tmp_path / f"{name}.theirs", weights_only=False)
         torch.testing.assert_close(fx_programs.run(torch, module), expected, rtol=1e-4, atol=1e-5)
         assert [node.name for node in module.graph.nodes] == [node.name for node in ours.graph.nodes]
+    rebuilt = torch.fx.GraphModule(
+        traced["layers"], torch.load(tmp_path / "layers.graph", weights_only=False)
+    )
+    assert torch.equal(fx_programs.run(torch, rebuilt), fx_programs.run(torch, traced["layers"]))

@@ -12,7 +12,7 @@ COMMANDS = {
     "run": "run a PyTorch program with `torch` meaning penlight",
     "check": "list the PyTorch names in a program that penlight lacks, without running it",
     "demo": "train a character model on English text, in about a minute",
-    "inspect": "list a checkpoint's tensors without loading them",
+    "inspect": "list a checkpoint's tensors, or a graph's ops, without loading them",
     "info": "print the version, the instruction set, the threads and which `torch` is installed",
 }
 BAD_USAGE = 2

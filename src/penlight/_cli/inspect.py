@@ -1,20 +1,24 @@
 """Lists a checkpoint's tensors, the storages that they share, and the bytes that none of them uses.
 
-It runs no code from the file and reads no tensor's data.
+For a .pt2, TorchScript or ONNX file, it lists the graph's inputs, outputs and ops. It runs no code from the
+file, and reads no tensor's data but what an ONNX file has within its graph.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
 import pickle
 from typing import Any
 
 from penlight import Tensor
 from penlight._cli import UsageError
+from penlight._cli.graph_files import graph_in
 from penlight._ops.shape.strided import Placement
 from penlight.serialization._load import read_path
 from penlight.serialization._reader import Reader
+from penlight.serialization._refusals import Unloadable
 from penlight.serialization._stand_ins import named_tensors
 from penlight.sparse._entries import PLACE_NAMES
 
@@ -59,6 +63,16 @@ def _stored_parts(name: str, tensor: Any) -> list[tuple[str, Tensor]]:
 
 
 def summary(path: str) -> dict[str, Any]:
+    graph = graph_in(path)
+    if graph is None:
+        return _tensor_facts(path)
+    if graph["kind"] == "TorchScript":
+        with contextlib.suppress(Unloadable):  # it has only code, or tensors of a kind that cannot be listed
+            return _tensor_facts(path) | {"graph": graph}
+    return {"format": graph["kind"], "graph": graph}
+
+
+def _tensor_facts(path: str) -> dict[str, Any]:
     root, reader = read_path(path, lambda: Reader("nothing", "meta", encoding="latin1"))
     named = [part for each in named_tensors(root) for part in _stored_parts(*each)]
     keys = {storage: key for key, storage in reader.storages.items()}
@@ -92,7 +106,28 @@ def _printable(name: str) -> str:
     return name if name.isprintable() and name else repr(name)
 
 
+def _table(rows: list[Any]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _graph_report(graph: dict[str, Any]) -> str:
+    rows = [
+        (side, _printable(each["name"]), _printable(each["type"]))
+        for side in ("input", "output")
+        for each in graph[f"{side}s"]
+    ]
+    ops = [(_printable(name), str(count)) for name, count in graph["ops"].items()]
+    total = f"{graph['kind']} graph: {sum(graph['ops'].values())} calls of {len(ops)} ops"
+    return "\n".join([*_table(rows), "", *_table([("op", "calls"), *ops]), "", total])
+
+
 def report(facts: dict[str, Any]) -> str:
+    parts = [_tensor_report(facts)] if "tensors" in facts else []
+    return "\n\n".join([*parts, _graph_report(facts["graph"])] if "graph" in facts else parts)
+
+
+def _tensor_report(facts: dict[str, Any]) -> str:
     rows = [("name", "dtype", "shape", "strides", "offset", "storage")]
     for tensor in facts["tensors"]:
         cells = (
@@ -103,9 +138,7 @@ def report(facts: dict[str, Any]) -> str:
             tensor["storage"] or "-",
         )
         rows.append((_printable(tensor["name"]), *(_printable(str(cell)) for cell in cells)))  # type: ignore[arg-type]
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    lines.append("")
+    lines = [*_table(rows), ""]
     for storage in facts["storages"]:
         key = _printable(storage["key"])
         if len(storage["tensors"]) > 1:

@@ -200,6 +200,12 @@ class Graph:
         return rows, self._codegen, self._tracer_cls
 
     def __setstate__(self, state: Any) -> None:
+        if isinstance(state, dict):  # PyTorch's, which is a ring of nodes with the same fields as here
+            Graph.__init__(self, state["_owning_module"], state["_tracer_cls"])
+            self._root, self._len, self._codegen = state["_root"], state["_len"], state["_codegen"]
+            self._insert = self._root.prepend
+            self._names.taken.update(vars(state["_graph_namespace"])["_used_names"])
+            return
         rows, codegen, tracer_cls = state
         Graph.__init__(self, tracer_cls=tracer_cls)
         self._codegen = codegen

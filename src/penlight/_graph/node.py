@@ -76,6 +76,7 @@ class Node:
 
     __module__ = "penlight.fx.node"
     _is_statement = False  # a traced call that writes to a tensor, and whose result the program dropped
+    _in_place: Any = None  # `operator.iadd`, if the traced program had `+=` for this `+`
 
     def __init__(
         self,

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from penlight import _C, Tensor
 from penlight._dispatch.registry import signature_of
-from penlight._graph.graph import Graph
+from penlight._graph.expressions import BINARY
 from penlight._graph.names import printed_path, public_path
 from penlight._graph.signatures import normalize_function
 
@@ -15,6 +16,12 @@ _OPERATORS = {
     name: name for name in ("add", "sub", "mul", "pow", "matmul", "eq", "ne", "lt", "le", "gt", "ge")
 }
 _OPERATORS |= {"true_divide": "div", "floor_divide": "__floordiv__"}
+AUGMENTED = {
+    function: getattr(operator, name)
+    for function in BINARY
+    if hasattr(operator, name := f"i{function.__name__.rstrip('_')}")
+}
+_AUGMENTED = tuple(AUGMENTED.values())
 
 
 def options_by_name(op: _C.Op, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -31,13 +38,6 @@ def options_by_name(op: _C.Op, args: Any, kwargs: dict[str, Any]) -> tuple[Any, 
             is_one = value is parameter.default and type(value) is tuple and len(value) == 1
             options[name] = value[0] if is_one else value
     return required, options
-
-
-def mark_statements(graph: Graph) -> None:
-    """Keeps the writes whose results the program dropped from counting as dead code."""
-    for node in graph.nodes:
-        if not node.users and node.op in ("call_function", "call_method"):
-            node._is_statement |= written_by(node.target, node.args, node.kwargs) is not None
 
 
 def as_node(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[str, Any, tuple[Any, ...], dict[str, Any]]:
@@ -71,5 +71,6 @@ def written_by(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     is_in_place = (
         name.endswith("_") and not name.endswith("__") and name not in ("and_", "or_", "not_", "is_")
     )
+    is_in_place |= func in _AUGMENTED
     writes = is_in_place or name.strip("_") == "setitem" or kwargs.get("inplace") is True
     return args[0] if writes and args else None

@@ -15,7 +15,7 @@ from penlight._graph.graph import Graph
 from penlight._graph.names import follow
 from penlight._graph.node import Node
 from penlight._names.pickled import HOMES
-from penlight.fx._calls import mark_statements
+from penlight.fx._writes import keep_writes
 from penlight.serialization._names import from_torch
 
 
@@ -194,5 +194,5 @@ class _Reader:
 def graph_from_code(code: str, imports: str) -> Graph:
     reader = _Reader()
     reader.run(ast.parse(f"{imports}\n{code}").body)
-    mark_statements(reader.graph)
+    keep_writes(reader.graph)
     return reader.graph

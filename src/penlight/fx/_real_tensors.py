@@ -56,6 +56,9 @@ class RealTensors(TorchFunctionMode):
         self._folded: dict[int, object] = {}  # state from which a constant was computed
         self._written: dict[int, tuple[object, Tensor, Node | None]] = {}  # with the copy that is written to
 
+    def is_state(self, tensor: Tensor) -> bool:
+        return id(_memory(tensor)) in self._state
+
     def copy_of(self, tensor: Tensor) -> Node | None:
         """Notes that a node reads this tensor. Gives the node of its copy, if the graph writes to one."""
         memory = _memory(tensor)
@@ -76,7 +79,7 @@ class RealTensors(TorchFunctionMode):
                 "tracer's proxy_buffer_attributes to True"
             )
         if id(memory) not in self._written:  # each call of the graph must start from the same constant
-            is_state = id(memory) in self._state
+            is_state = self.is_state(tensor)
             copy = None if is_state else self._tracer.create_proxy("call_method", "clone", (tensor,), {}).node
             self._written[id(memory)] = memory, tensor, copy
 

@@ -17,9 +17,9 @@ from penlight._graph.codegen import _PyTreeCodeGen
 from penlight._graph.graph import Graph
 from penlight._graph.node import Argument
 from penlight.fx import _watching
-from penlight.fx._calls import mark_statements
 from penlight.fx._inputs import PH, PHBase, _assert_is_none, annotation, make_inputs
 from penlight.fx._real_tensors import RealTensors
+from penlight.fx._writes import keep_writes
 from penlight.fx.graph_module import GraphModule
 from penlight.fx.proxy import ParameterProxy, Proxy, TracerBase
 
@@ -179,9 +179,10 @@ class Tracer(TracerBase):
                 result, spec = pytree.tree_flatten(result)
                 codegen.pytree_info = codegen.pytree_info._replace(out_spec=spec)
             self.create_node("output", "output", (self.create_arg(result),), {}, type_expr=kind)
+            constants = {path for each, path in self.tensor_attrs.items() if not self._real.is_state(each)}
         finally:
             self._real = self.submodule_paths = None
-        mark_statements(self.graph)
+        keep_writes(self.graph, constants)
         return self.graph
 
 

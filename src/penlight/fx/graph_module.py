@@ -91,6 +91,8 @@ class GraphModule(nn.Module):
         if not isinstance(graph, Graph):
             raise AssertionError(f"GraphModule needs a Graph, not {type(graph).__name__}")
         targets = [node.target for node in graph.nodes if node.op in ("get_attr", "call_module")]
+        if taken := {target.partition(".")[0] for target in targets} & {"meta", *vars(GraphModule)}:
+            raise RuntimeError(f"a GraphModule needs the names {sorted(taken)} itself; rename those members")
         if isinstance(root, nn.Module):
             self.training = root.training
             for target in targets:

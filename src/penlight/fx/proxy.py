@@ -22,7 +22,7 @@ from penlight._aten.overloads import OpOverload, OpOverloadPacket
 from penlight._graph.expressions import BINARY, UNARY
 from penlight._graph.graph import Graph
 from penlight._graph.node import Argument, Node, Target, map_aggregate
-from penlight.fx._calls import as_node, written_by
+from penlight.fx._calls import AUGMENTED, as_node, written_by
 
 _CONSTANTS = (
     *(str, bytes, int, float, complex, type(None), type(...), enum.Enum, Node, Tensor),
@@ -160,6 +160,12 @@ class Proxy:
             raise AttributeError(name)
         return Attribute(self, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("data", "grad", "requires_grad") and type(self) in (Proxy, Attribute):
+            self.tracer.create_proxy("call_function", setattr, (self, name, value), {})
+        else:
+            super().__setattr__(name, value)
+
     def __deepcopy__(self, memo: Any) -> Proxy:
         return self.clone()
 
@@ -230,6 +236,18 @@ def _operator(function: Callable[..., Any], step: int) -> Callable[..., Proxy]:
     return lambda *operands: operands[0].tracer.create_proxy("call_function", function, operands[::step], {})
 
 
+def _augmented(function: Callable[..., Any]) -> Callable[[Proxy, Any], Any]:
+    def method(self: Proxy, other: Any) -> Any:
+        result = function(self, other)
+        if isinstance(result, Proxy) and result.node.target is function:
+            result.node._in_place = AUGMENTED[function]
+        return result
+
+    return method
+
+
+for _function, _twin in AUGMENTED.items():
+    setattr(Proxy, f"__{_twin.__name__}__", _augmented(_function))
 for _function in (*BINARY, *UNARY, operator.abs, operator.getitem):
     _name = _function.__name__.rstrip("_")
     setattr(Proxy, f"__{_name}__", _operator(_function, 1))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf import text_format
+from google.protobuf import text_format  # type: ignore[import-untyped, unused-ignore]
 from PIL import Image
 from tensorboard.plugins.projector import ProjectorConfig
 
