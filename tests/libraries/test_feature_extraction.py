@@ -35,7 +35,7 @@ def test_features_are_what_hooks_see(build, library, paths):
     torch.save(extractor, file := io.BytesIO())
     loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
     expected = outputs_by_hooks(model, paths, x)
-    for each in (extractor, copy.deepcopy(extractor), loaded):
+    for each in (extractor, copy.deepcopy(extractor).eval(), loaded):  # a copy starts in training mode
         torch.testing.assert_close(each(x), expected)
     sum(feature.sum() for feature in extractor.train()(x).values()).backward()
     assert all(parameter.grad is not None for parameter in extractor.parameters())
