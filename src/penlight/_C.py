@@ -44,5 +44,6 @@ _FUNCTIONS = """
 """
 vars(_core).update({name: _forwarder(name) for name in _FUNCTIONS.split()})
 vars(_core).update(_functorch=_face("_functorch"), _nn=_face("_nn"), _TensorMeta=type)
+vars(_core).update(_distributed_c10d=_face("_distributed_c10d"))
 _core.__name__ = __name__
 sys.modules[__name__] = _core

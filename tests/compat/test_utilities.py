@@ -101,3 +101,39 @@ def test_timers_and_their_table():
 def test_the_environment_is_described():
     assert torch.__version__ in collect_env.get_pretty_env_info()
     assert "numpy==" in collect_env.get_env_info().pip_packages
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scan_equals_its_loop(reverse):
+    from penlight._higher_order_ops.associative_scan import associative_scan
+
+    def combine(earlier, later):
+        return later[0] @ earlier[0], later[0] @ earlier[1] + later[1]
+
+    torch.manual_seed(0)
+    xs, totals = (torch.rand(5, 2, 2), torch.rand(5, 2, 1)), []
+    for each in list(zip(*xs))[:: -1 if reverse else 1]:
+        totals.append(combine(totals[-1], each) if totals else each)
+    expected = tuple(map(torch.stack, zip(*totals[:: -1 if reverse else 1])))
+    torch.testing.assert_close(associative_scan(combine, xs, 0, reverse, "generic"), expected)
+
+
+def test_fused_layers_compute_the_same():
+    nn, quantization = torch.nn, torch.ao.quantization
+    torch.manual_seed(0)
+    layers = [
+        nn.Conv1d(2, 3, 2),
+        nn.BatchNorm1d(3),
+        nn.ReLU(),
+        nn.ConvTranspose1d(3, 2, 2),
+        nn.BatchNorm1d(2),
+    ]
+    model = nn.Sequential(quantization.QuantStub(), *layers, quantization.DeQuantStub())
+    model(x := torch.randn(4, 2, 5))
+    with pytest.raises(AssertionError):
+        quantization.fuse_modules(model, ["1", "2"])
+    fused = quantization.fuse_modules(model.eval(), [["1", "2", "3"], ["4", "5"]])
+    torch.testing.assert_close(fused(x), model(x))
+    assert list(fused.state_dict()) == ["1.0.weight", "1.0.bias", "4.weight", "4.bias"]
+    with pytest.raises(AssertionError):
+        quantization.fuse_modules(model, ["3", "4"])

@@ -309,3 +309,32 @@ def test_the_private_setters_that_scripts_call(rank):
     model._set_static_graph()
     model(torch.full((2,), 1.0 + rank)).backward()
     assert (module.bias.item(), module.weight.grad.tolist()) == (rank, [[1.5, 1.5]])
+
+
+@on_ranks(2)
+def test_the_ready_made_hooks_average(rank):
+    from penlight.distributed.algorithms.ddp_comm_hooks import default_hooks as hooks
+
+    fine = 1 + 2**-9  # float16 holds it, and bfloat16 does not
+    for hook, mean in [
+        (hooks.allreduce_hook, fine),
+        (hooks.fp16_compress_hook, fine),
+        (hooks.bf16_compress_hook, 1),
+    ]:
+        model = nn.parallel.DistributedDataParallel(nn.Linear(1, 1, bias=False))
+        model.register_comm_hook(None, hook)
+        model(torch.tensor([2 * fine * rank])).backward()
+        assert model.module.weight.grad.item() == mean
+
+
+@on_ranks(2)
+def test_what_lightning_calls_to_evaluate_and_to_optimize_by_hand(rank):
+    from penlight.distributed.utils import _sync_module_states
+
+    nn.init.constant_((layer := nn.Linear(1, 1, bias=False)).weight, rank + 5)
+    _sync_module_states(layer, None, 0, src=1, params_and_buffers_to_ignore=())
+    assert layer.weight.item() == 6
+    model = nn.parallel.DistributedDataParallel(layer)
+    model.reducer.prepare_for_backward([])
+    layer(torch.tensor([float(rank)])).backward()
+    assert (layer.weight.grad.item(), model._get_ddp_logging_data()["rank"]) == (0.5, rank)

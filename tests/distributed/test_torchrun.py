@@ -99,3 +99,30 @@ def test_bad_flags(flags, message, capsys):
     with pytest.raises(SystemExit, match="2"):
         main([*flags.split(), "program.py"])
     assert message in capsys.readouterr().err
+
+
+def test_a_function_is_launched_again_after_a_failure():
+    code = """if True:
+        import os
+        from penlight.distributed.launcher import LaunchConfig, elastic_launch
+        def work(factor):
+            assert os.environ["TORCHELASTIC_RESTART_COUNT"] == "1"
+            return int(os.environ["RANK"]) * factor
+        print(elastic_launch(LaunchConfig(1, 1, 2, max_restarts=1, start_method="fork"), work)(5))
+    """
+    job = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert job.stdout == "{0: 0, 1: 5}\n" and "AssertionError" in job.stderr
+
+
+def test_lightnings_probe_leaves_mpi_unstarted():
+    code = """if True:
+        import sys, torch
+        __name__ = "lightning.fabric.plugins.environments.mpi"
+        def detect():
+            from mpi4py import MPI
+        detect()
+    """
+    job = subprocess.run(
+        [sys.executable, "-m", "penlight", "run", "-c", code], capture_output=True, text=True
+    )
+    assert "ImportError: no MPI launcher started this process" in job.stderr

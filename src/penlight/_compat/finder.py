@@ -113,14 +113,33 @@ class _AliasLoader:
         return self._real.loader.get_code(self._real.name)
 
 
-def _explain_absence(name: str, frame: FrameType | None) -> None:
-    """Raises if `frame` is importing the name. `importlib.util.find_spec` only probes, and must get None."""
-    from opcode import opname
-
+def _asker() -> tuple[FrameType | None, set[str]]:
+    """The code that is looking for a module, and the functions of importlib between it and the finder."""
+    frame: FrameType | None = sys._getframe(3)
     steps = set()
     while frame and frame.f_globals.get("__name__") in ("importlib._bootstrap", "_frozen_importlib"):
         steps.add(frame.f_code.co_name)
         frame = frame.f_back
+    return frame, steps
+
+
+def _keep_mpi_unstarted() -> None:
+    """Lightning starts MPI to see if it has a launcher. MPI starts only once, so the ranks could not meet.
+
+    Without a launcher the answer is no, which Lightning also concludes from an ImportError.
+    """
+    frame = _asker()[0]
+    asker = frame and f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}"
+    is_launched = any(name.startswith(("PMI_", "PMIX_", "OMPI_COMM_", "PALS_")) for name in os.environ)
+    if asker and asker.endswith("fabric.plugins.environments.mpi.detect") and not is_launched:
+        raise ImportError("no MPI launcher started this process, so MPI is left for torch.distributed")
+
+
+def _explain_absence(name: str) -> None:
+    """Raises if the name is being imported. `importlib.util.find_spec` only probes, and must get None."""
+    from opcode import opname
+
+    frame, steps = _asker()
     owner, _, member = _torch_name(name).rpartition(".")
     advice = (
         "`torch` is penlight here, which does not provide it. If the program can do without it, catch the "
@@ -136,12 +155,14 @@ class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if name == "mpi4py.MPI":
+            _keep_mpi_unstarted()
         if not name.startswith(("torch.", "penlight.")):
             return None
         is_alias = name.startswith("torch.")
         spec = self._alias_spec(name, path) if is_alias else self._real_spec(name, path)
         if spec is None:
-            _explain_absence(name, sys._getframe(1))
+            _explain_absence(name)
         elif not is_alias and spec.loader is not None:
             spec.loader = _TwoNameLoader(spec)  # type: ignore[assignment]
         return spec

@@ -29,6 +29,12 @@ def member_of_nn(name: str) -> Any:
     return getattr(penlight.nn.functional, pickled.name_at_home("torch._C._nn", name))
 
 
+def member_of_distributed_c10d(name: str) -> Any:
+    from penlight.nn.parallel._reducer import Reducer
+
+    return Reducer if name == "Reducer" else getattr(penlight.distributed, name)
+
+
 def _get_cudnn_enabled() -> bool:
     return penlight.backends.cudnn.enabled
 

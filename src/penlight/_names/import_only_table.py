@@ -9,21 +9,18 @@ from typing import Any
 
 from penlight import _C
 
-# Functions that raise when called, and classes that raise when instantiated.
+# Functions that raise when called, and classes that raise when instantiated. Each misleads a `hasattr`, so a
+# name belongs here only if a real library imports it, or tests `isinstance` with it, and does not use it.
 REFUSED = {
-    "": "Event TensorType",
+    "": "TensorType",
     "_C": "Graph Value",
-    "_higher_order_ops.associative_scan": "associative_scan",
-    "_subclasses": "FakeTensor FakeTensorMode",
-    "_subclasses.fake_tensor": "FakeTensor FakeTensorMode",
-    "ao.quantization": "FakeQuantizeBase convert fuse_modules prepare",
+    "_subclasses": "FakeTensor",
+    "_subclasses.fake_tensor": "FakeTensor",
+    "ao.quantization": "FakeQuantizeBase",
     "classes": "load_library",
     "cuda": "CUDAGraph graph",
-    "distributed": "DeviceMesh init_device_mesh",
     "distributed._composable.fsdp": "fully_shard",
-    "distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
-    "distributed.checkpoint": "load save",
-    "distributed.device_mesh": "DeviceMesh init_device_mesh",
+    "distributed.algorithms.ddp_comm_hooks.post_localSGD_hook": "PostLocalSGDState",
     "distributed.fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy",
     "distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
     "distributed.tensor": "DTensor distribute_tensor",
@@ -31,7 +28,7 @@ REFUSED = {
     "export": "ExportedProgram export",
     "jit": "freeze load optimize_for_inference save trace",
     "onnx.symbolic_opset11": "",
-    "quantization": "FakeQuantizeBase convert fuse_modules prepare",
+    "quantization": "FakeQuantizeBase",
     "utils.cpp_extension": "BuildExtension CUDAExtension CppExtension load",
 }
 

@@ -77,4 +77,6 @@ from penlight.distributed._work import Work
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("DeviceMesh", "init_device_mesh"):
+        return getattr(submodule(__name__, "device_mesh"), name)
     return submodule(__name__, name)

@@ -2,6 +2,7 @@
 
 from penlight._names import discovery
 from penlight.ao.quantization._dynamic import get_default_dynamic_quant_module_mappings, quantize_dynamic
+from penlight.ao.quantization._fusing import fuse_modules
 from penlight.ao.quantization.observer import (
     MinMaxObserver,
     ObserverBase,
@@ -32,6 +33,7 @@ __all__ = [
     "default_per_channel_weight_observer",
     "default_weight_observer",
     "float16_dynamic_qconfig",
+    "fuse_modules",
     "get_default_dynamic_quant_module_mappings",
     "per_channel_dynamic_qconfig",
     "quantize_dynamic",

@@ -1,4 +1,4 @@
-"""Only `join`, for uneven inputs."""
+"""`join`, for uneven inputs, and ready-made communication hooks."""
 
 from typing import Any
 
@@ -6,4 +6,6 @@ from penlight._names.discovery import submodule
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("Join", "Joinable", "JoinHook"):
+        return getattr(submodule(__name__, "join"), name)
     return submodule(__name__, name)

@@ -49,6 +49,15 @@ class Reducer:
     def expect_backward(self) -> None:
         self.is_expecting = True
 
+    def prepare_for_backward(self, outputs: Sequence[Tensor]) -> None:
+        """What Lightning calls before each backward pass of a step that it has kept from the wrapper."""
+        self.check_finished()
+        self.expect_backward()
+
+    def _rebuild_buckets(self) -> bool:
+        """Whether the buckets have been put in another order. They never are."""
+        return False
+
     def check_finished(self) -> None:
         """Raises if the last backward pass has left the gradients half reduced."""
         if not self.ready:

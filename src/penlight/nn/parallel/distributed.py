@@ -184,6 +184,11 @@ class DistributedDataParallel(Module, Joinable):
     def join_process_group(self) -> Group:
         return self.process_group
 
+    def _get_ddp_logging_data(self) -> dict[str, Any]:
+        group = self.process_group
+        facts = {"module_name": type(self.module).__name__, "rank": group.rank(), "world_size": group.size()}
+        return facts | {"backend_name": group.name(), "num_parameter_tensors": len(self.reducer.names)}
+
     def _set_static_graph(self) -> None:
         self.static_graph = self.reducer.allow_unused = True
 
