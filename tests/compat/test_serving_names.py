@@ -45,3 +45,7 @@ def test_print_options_last_for_a_block():
     with torch._tensor_str.printoptions(precision=1):
         assert str(torch.tensor(0.26)) == "tensor(0.3)"
     assert str(torch.tensor(0.26)) == "tensor(0.2600)"
+
+
+def test_an_op_shows_its_keyword_defaults():
+    assert torch.meshgrid.__kwdefaults__ == {"indexing": None}

@@ -52,7 +52,7 @@ def _define(
     op: Op = _C.define_op(kind, name, runs, *describe(function, skip=kind == _PRIMITIVE))
     op.__name__ = op.__qualname__ = name
     op.__doc__, op.__module__ = function.__doc__, function.__module__
-    op.definition, op.writes_to_input = function, False
+    op.definition, op.writes_to_input, op.__kwdefaults__ = function, False, function.__kwdefaults__
     op.function_form, op.is_composite, op.is_elementwise = op, kind == _COMPOSITE, False
     op.is_primitive = kind == _PRIMITIVE
     op.derivatives = []  # each one's function, targets and parameters

@@ -22,11 +22,18 @@ REFUSED = {
     "distributed._composable.fsdp": "fully_shard",
     "distributed.algorithms.ddp_comm_hooks.post_localSGD_hook": "PostLocalSGDState",
     "distributed.fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy",
-    "distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
+    "distributed.fsdp.api": """
+        FullStateDictConfig LocalOptimStateDictConfig LocalStateDictConfig OptimStateDictConfig
+        ShardedOptimStateDictConfig ShardedStateDictConfig ShardingStrategy StateDictConfig StateDictSettings
+        StateDictType
+    """,
+    "distributed.fsdp.fully_sharded_data_parallel": """
+        BackwardPrefetch CPUOffload FullOptimStateDictConfig FullyShardedDataParallel MixedPrecision
+    """,
     "distributed.tensor": "DTensor distribute_tensor",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "export": "ExportedProgram export",
-    "jit": "freeze load optimize_for_inference save trace",
+    "jit": "_get_trace_graph freeze load optimize_for_inference save trace",
     "onnx.symbolic_opset11": "",
     "quantization": "FakeQuantizeBase",
     "utils.cpp_extension": "BuildExtension CUDAExtension CppExtension load",
