@@ -157,3 +157,12 @@ def test_importing_penlight_loads_none_of_it():
         "import sys, penlight; print([name for name in sys.modules if 'quantiz' in name or '.ao' in name])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize(("narrowest", "distinct"), [(0.75, 1), (0.7, 3)])
+def test_channels_share_a_scale_only_if_that_costs_under_half_a_bit(narrowest, distinct):
+    layer = torch.nn.Linear(2, 3)
+    layer.weight.data = torch.tensor([[1, 0.3], [-0.9, 0.2], [0.1, narrowest]])
+    weight = torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(layer))[0].weight()
+    scales = weight.q_per_channel_scales()
+    assert len(scales.unique()) == distinct and scales.max().item() == pytest.approx(1 / 127.5)

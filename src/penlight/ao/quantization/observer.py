@@ -125,6 +125,18 @@ class PerChannelMinMaxObserver(MinMaxObserver):
         return rows.amin(1), rows.amax(1)
 
 
+class _DynamicWeightObserver(PerChannelMinMaxObserver):
+    """Gives every channel PyTorch's one scale, and so its very codes, if that costs none half a bit."""
+
+    def calculate_qparams(self) -> tuple[Tensor, Tensor]:
+        scales, zero_points = super().calculate_qparams()
+        widest = scales.max()
+        return scales.maximum(widest) if scales.min() * 2**0.5 >= widest else scales, zero_points
+
+
+_dynamic_weight_observer = _DynamicWeightObserver.with_args(
+    dtype=kinds.qint8, qscheme=kinds.per_channel_symmetric
+)
 default_weight_observer = MinMaxObserver.with_args(dtype=kinds.qint8, qscheme=kinds.per_tensor_symmetric)
 default_per_channel_weight_observer = PerChannelMinMaxObserver.with_args(
     dtype=kinds.qint8, qscheme=kinds.per_channel_symmetric

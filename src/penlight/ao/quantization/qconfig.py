@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import penlight
 from penlight.ao.quantization.observer import (
     PlaceholderObserver,
+    _dynamic_weight_observer,
     default_dynamic_quant_observer,
     default_per_channel_weight_observer,
 )
@@ -19,8 +20,8 @@ class QConfig(NamedTuple):
     weight: Any
 
 
-default_dynamic_qconfig = QConfig(default_dynamic_quant_observer, default_per_channel_weight_observer)
-per_channel_dynamic_qconfig = default_dynamic_qconfig
+default_dynamic_qconfig = QConfig(default_dynamic_quant_observer, _dynamic_weight_observer)
+per_channel_dynamic_qconfig = QConfig(default_dynamic_quant_observer, default_per_channel_weight_observer)
 float16_dynamic_qconfig = QConfig(
     PlaceholderObserver.with_args(dtype=penlight.float16, is_dynamic=True),
     PlaceholderObserver.with_args(dtype=penlight.float16),
