@@ -96,7 +96,9 @@ def main(arguments: list[str]) -> int:
     if not files:
         raise UsageError(f"there is no .py or .ipynb file in {', '.join(map(str, paths))}")
     follower = Follower([str(path if path.is_dir() else path.parent) for path in paths], options.all)
-    own, findings, unread = {file.resolve() for file in files}, [], {}
+    own = {file.resolve() for file in files}
+    findings: list[_Finding] = []
+    unread: dict[Path, Exception] = {}
     for file in files:
         try:
             findings += _findings(file, follower, own)

@@ -13,7 +13,7 @@ def nuclear_norm(
 ) -> Tensor:
     """The sum of a matrix's singular values. `dim` may be left out before `keepdim`."""
     if isinstance(dim, bool):
-        dim, keepdim = (-2, -1), dim
+        return nuclear_norm(input, keepdim=dim, out=out)
     return penlight.linalg.matrix_norm(input, "nuc", dim, keepdim, out=out)
 
 
