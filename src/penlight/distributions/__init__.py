@@ -48,6 +48,7 @@ _ODD_NAMES = {
     "relaxed_categorical": "ExpRelaxedCategorical RelaxedOneHotCategorical",
 }
 # Classes take the modules that PyTorch's pickles name.
+_root = Distribution.__module__.partition(".")[0]  # which is `torch` under the alias
 for _family, _aliases in _FAMILIES.items():
     _home = sys.modules[f"{__name__}.{_family}"]  # after an interrupted import it is not bound here
     for _alias in _aliases.split():
@@ -55,10 +56,10 @@ for _family, _aliases in _FAMILIES.items():
         _names = [_alias.replace("_", "").lower(), *_ODD_NAMES.get(_alias, "").lower().split()]
         for _name, _value in vars(_home).items():
             if _name.lower() in _names and isinstance(_value, type):
-                _value.__module__ = f"{__name__}.{_alias}"
+                _value.__module__ = f"{_root}.distributions.{_alias}"
 for _value in vars(transforms).values():
     if isinstance(_value, type):
-        _value.__module__ = transforms.__name__
+        _value.__module__ = f"{_root}.distributions.transforms"
 
 
 __all__ = [

@@ -91,7 +91,7 @@ def _require_same_events(p: Any, q: Any) -> None:
 def _(p: Gaussian, q: Gaussian) -> Tensor:
     _require_same_events(p, q)
     distance = p._spread(q) + q._distance((p.loc - q.loc)[..., None])
-    return (distance - p.event_shape[0]) / 2 + q._half_log_det - p._half_log_det
+    return (distance - p._event_shape[0]) / 2 + q._half_log_det - p._half_log_det
 
 
 @register_kl(Wishart, Wishart)

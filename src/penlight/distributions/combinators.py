@@ -206,12 +206,12 @@ class MixtureSameFamily(Distribution):
         parts = self.component_distribution
         return self._average(parts.variance + (parts.mean - self.mean.unsqueeze(self._axis)).square())
 
-    def cdf(self, value: Tensor) -> Tensor:
-        each = self.component_distribution.cdf(value.unsqueeze(self._axis))
+    def cdf(self, x: Tensor) -> Tensor:
+        each = self.component_distribution.cdf(x.unsqueeze(self._axis))
         return (each * self.mixture_distribution.probs).sum(-1)
 
-    def log_prob(self, value: Tensor) -> Tensor:
-        each = self.component_distribution.log_prob(self._checked(value).unsqueeze(self._axis))
+    def log_prob(self, x: Tensor) -> Tensor:
+        each = self.component_distribution.log_prob(self._checked(x).unsqueeze(self._axis))
         return (each + self.mixture_distribution.logits.log_softmax(-1)).logsumexp(-1)
 
     def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:

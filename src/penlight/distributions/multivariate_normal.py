@@ -76,7 +76,7 @@ class WithCovariance(Distribution):
         self._unbroadcasted_scale_tril = linalg.cholesky(matrix) if name == "covariance_matrix" else matrix
 
     def _for_batch(self, matrices: Tensor) -> Tensor:
-        return matrices.expand(*self.batch_shape, -1, -1)
+        return matrices.expand(*self._batch_shape, -1, -1)
 
     @lazy_property
     def scale_tril(self) -> Tensor:
@@ -112,10 +112,10 @@ class Gaussian(WithCovariance):
 
     def log_prob(self, value: Tensor) -> Tensor:
         distance = self._distance((self._checked(value) - self.loc)[..., None])
-        return -distance / 2 - self._half_log_det - self.event_shape[0] * LOG_ROOT_TAU
+        return -distance / 2 - self._half_log_det - self._event_shape[0] * LOG_ROOT_TAU
 
     def entropy(self) -> Tensor:
-        return (self._half_log_det + self.event_shape[0] * (LOG_ROOT_TAU + 0.5)).expand(self.batch_shape)
+        return (self._half_log_det + self._event_shape[0] * (LOG_ROOT_TAU + 0.5)).expand(self._batch_shape)
 
 
 def _require_vector(loc: Tensor) -> None:

@@ -178,6 +178,10 @@ class ContinuousBernoulli(WithChances, ExponentialFamily):
             lambda s: s**-2 - ((s / 2).tanh() ** -2 - 1) / 4, lambda s: 1 / 12 - s**2 / 240 + s**4 / 6048
         )
 
+    def sample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
+        with penlight.no_grad():
+            return ContinuousBernoulli.rsample(self, sample_shape)  # a subclass's own plays no part
+
     def rsample(self, sample_shape: Shape = NO_DIMS) -> Tensor:
         return self.icdf(self._param.new_empty(self._extended_shape(sample_shape)).uniform_())
 
