@@ -43,7 +43,7 @@ _FUNCTIONS = """
     _is_alias_of _is_torch_function_mode_enabled _len_torch_dispatch_stack _len_torch_function_stack
 """
 vars(_core).update({name: _forwarder(name) for name in _FUNCTIONS.split()})
-vars(_core).update(_functorch=_face("_functorch"), _nn=_face("_nn"), _TensorMeta=type)
-vars(_core).update(_distributed_c10d=_face("_distributed_c10d"))
+_MODULES = ("_distributed_c10d", "_distributed_rpc", "_functorch", "_nn")
+vars(_core).update({name: _face(name) for name in _MODULES}, _TensorMeta=type)
 _core.__name__ = __name__
 sys.modules[__name__] = _core

@@ -51,6 +51,8 @@ def _attributes(tensor: Tensor) -> Any:
 
 
 def _over(storage: UntypedStorage, type: dtype, offset: int, size: Ints, stride: Ints, signs: int) -> Tensor:
+    if storage.device is META and not storage.nbytes() and all(size):  # Lightning's, for what it has not read
+        storage.resize_((offset + 1 + sum((n - 1) * step for n, step in zip(size, stride))) * type.itemsize)
     tensor = _C.tensor_over(storage, type, offset, size, stride)
     return _C.as_strided(tensor, size, stride, offset, type, signs) if signs else tensor
 

@@ -69,3 +69,8 @@ def test_futures_are_collected():
     (failed := torch.Future()).set_exception(KeyError())
     with pytest.raises(KeyError):
         futures.collect_all([failed]).wait()
+
+
+def test_a_tensor_is_rebuilt_over_a_storage_that_is_still_to_be_read():
+    storage = torch.TypedStorage(dtype=torch.float32, device="meta", _internal=True)
+    assert torch._utils._rebuild_tensor_v2(storage, 1, (2, 3), (3, 1), False, {}).shape == (2, 3)

@@ -114,6 +114,14 @@ def test_a_conversion_can_make_new_parameters(future):
     assert (layer.double().weight.dtype, weight.dtype) == (torch.float64, torch.float32)
 
 
+def test_swapping_keeps_parameter_objects_through_the_meta_device(future):
+    weight = (layer := nn.Linear(1, 1, bias=False)).weight
+    future.set_swap_module_params_on_conversion(True)
+    assert layer.to("meta").weight is weight and weight.is_meta
+    layer.load_state_dict({"weight": torch.full((1, 1), 3.0)}, assign=True)
+    assert layer.weight is weight and isinstance(weight, nn.Parameter) and weight.item() == 3
+
+
 def test_attention_can_be_put_together_from_its_parts():
     torch.manual_seed(0)
     layer, x, hidden = (

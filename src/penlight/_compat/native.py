@@ -9,7 +9,7 @@ from penlight import _C, Tensor
 from penlight._dispatch import overrides
 from penlight._functorch import _runs
 from penlight._functorch._runs import _are_functorch_transforms_active as _are_functorch_transforms_active
-from penlight._names import pickled
+from penlight._names import discovery, pickled
 
 _OF_FUNCTORCH = """
     _add_batch_dim _remove_batch_dim get_unwrapped is_batchedtensor is_functorch_wrapped_tensor
@@ -21,6 +21,10 @@ def member_of_functorch(name: str) -> Any:
     if name not in _OF_FUNCTORCH.split():
         raise AttributeError(f"penlight does not provide torch._C._functorch.{name}")
     return getattr(_runs, name)
+
+
+def member_of_distributed_rpc(name: str) -> Any:
+    return discovery.submodule("penlight._C._distributed_rpc", name)
 
 
 def member_of_nn(name: str) -> Any:

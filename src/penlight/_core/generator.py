@@ -37,6 +37,9 @@ class Generator:
             raise RuntimeError("the meta device draws no numbers, so it has no generator")
         return super().__new__(_CudaGenerator if place is CUDA else cls)
 
+    def __repr__(self) -> str:
+        return f"<torch._C.Generator object at {id(self):#x}>"
+
     def __init__(self, device: DeviceLike = "cpu") -> None:
         self.manual_seed(self._FIRST_SEED)
 

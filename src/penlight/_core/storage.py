@@ -290,6 +290,7 @@ class TypedStorage(_Elements, metaclass=_MatchesByDtype):
         dtype: dtypes.dtype | None = None,
         device: value_types.DeviceLike | None = None,
         wrap_storage: UntypedStorage | None = None,
+        _internal: bool = False,  # in PyTorch it silences a warning
     ) -> None:
         self.dtype = dtype or getattr(self, "dtype", None) or _C.get_default_dtype()
         if wrap_storage is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -251,12 +252,27 @@ class Tensor(_Base):
     def _is_wrapper(self) -> bool:
         return _C.dispatches(self) and not self.untyped_storage().nbytes()
 
+    def _is_sole_view(self) -> bool:
+        """Whether it shows the whole of a copy that nothing else holds."""
+        base = self._base
+        if base is None or _C.parts_of(self) or base.numel() != self.numel():
+            return False
+        is_copy = (
+            base.grad_fn.name().startswith(("Clone", "Copy")) if base.grad_fn else not base.requires_grad
+        )
+        return is_copy and sys.getrefcount(base) == 3  # the view's, this variable's and the argument
+
     def _is_view(self) -> bool:
         return self._base is not None
 
     def pin_memory(self, device: value_types.DeviceLike | None = None) -> Tensor:
         """The tensor in host memory that the GPU can read directly."""
         return self if self.is_pinned() else upcalls.empty_like(self, pin_memory=True).copy_(self)
+
+    @property
+    def _cdata(self) -> int:
+        """A number that no other living tensor has."""
+        return id(self)
 
     def module_load(self, other: Tensor, assign: bool = False) -> Tensor:
         """What `load_state_dict` swaps into this tensor, if it swaps. A subclass may convert `other` here."""
@@ -305,6 +321,8 @@ class Tensor(_Base):
 
     def detach_(self) -> Tensor:
         """Drops the tensor's history, which makes it a leaf."""
+        if self._is_sole_view():  # as a reshape that had to copy is
+            _C.swap_states(self, _C.detach(self))
         _C.detach_in_place(self)
         if _C.parts_of(self):
             self.data = self.detach()

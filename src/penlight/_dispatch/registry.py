@@ -20,6 +20,7 @@ MODULES = {
     "fft": "penlight.fft",
     "Tensor": "penlight",
 }
+_ASSIGNABLE = ("real", "imag")
 OPS: dict[str, Op] = {}
 ELEMENTWISE: list[Op] = []  # the primitives, and the composites that are worth fusing
 EXPORTS: dict[str, dict[str, Op]] = {namespace: {} for namespace in (*MODULES, "Tensor.property")}
@@ -31,6 +32,13 @@ def form_of(op: Op, name: str, *, in_place: bool, method: bool) -> Op:
     if method:
         form.__module__, form.__qualname__ = "penlight", f"Tensor.{name}"
     return form
+
+
+def _setter(view: Op) -> Callable[[Tensor, Any], None]:
+    def assign(tensor: Tensor, values: Any) -> None:
+        view(tensor)[...] = values
+
+    return assign
 
 
 def export_to(op: Op, places: str) -> None:
@@ -46,7 +54,7 @@ def export_to(op: Op, places: str) -> None:
         if namespace == "Tensor":
             setattr(Tensor, name, form_of(op, name, in_place=op.writes_to_input, method=True))
         elif namespace == "Tensor.property":
-            setattr(Tensor, name, property(op, doc=op.__doc__))
+            setattr(Tensor, name, property(op, _setter(op) if name in _ASSIGNABLE else None, doc=op.__doc__))
         elif homeless:
             op.__module__, op.__qualname__, homeless = MODULES[namespace], name, False
 

@@ -14,14 +14,19 @@ from penlight import _C
 REFUSED = {
     "": "TensorType",
     "_C": "Graph Value",
+    "_C._distributed_rpc": "PyRRef",
+    "_ops": "HigherOrderOperator",
     "_subclasses": "FakeTensor",
     "_subclasses.fake_tensor": "FakeTensor",
     "ao.quantization": "FakeQuantizeBase",
     "classes": "load_library",
     "cuda": "CUDAGraph graph",
-    "distributed._composable.fsdp": "fully_shard",
+    "distributed._composable.fsdp": "FSDPModule fully_shard",
+    "distributed._tensor.experimental": "implicit_replication",
     "distributed.algorithms.ddp_comm_hooks.post_localSGD_hook": "PostLocalSGDState",
-    "distributed.fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy",
+    "distributed.fsdp": """
+        CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy fully_shard
+    """,
     "distributed.fsdp.api": """
         FullStateDictConfig LocalOptimStateDictConfig LocalStateDictConfig OptimStateDictConfig
         ShardedOptimStateDictConfig ShardedStateDictConfig ShardingStrategy StateDictConfig StateDictSettings
@@ -30,6 +35,7 @@ REFUSED = {
     "distributed.fsdp.fully_sharded_data_parallel": """
         BackwardPrefetch CPUOffload FullOptimStateDictConfig FullyShardedDataParallel MixedPrecision
     """,
+    "distributed.optim": "ZeroRedundancyOptimizer",
     "distributed.tensor": "DTensor distribute_tensor",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "export": "ExportedProgram export",
@@ -81,6 +87,7 @@ VALUES: dict[str, dict[str, Any]] = {
     "_dynamo": {"is_compiling": lambda: False},
     "_dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": nullcontext},
     "_dynamo.utils": {"is_compile_supported": lambda device_type: device_type == "cpu"},
+    "_guards": {"active_fake_mode": lambda: None},
     "autograd": {"_profiler_enabled": lambda: _C.get_tracer() is not None},
     "distributed.tensor": _PLACEMENTS,
     "distributed.tensor.placement_types": _PLACEMENTS,

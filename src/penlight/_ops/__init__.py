@@ -1,6 +1,6 @@
 """Every op, defined once. Importing a file defines its ops. docs/architecture.md shows how to add one."""
 
-from penlight._names import upcalls
+from penlight._names import discovery, upcalls
 from penlight._ops.creation import factories, from_data, ranges
 from penlight._ops.indexing import (
     flat,
@@ -108,4 +108,4 @@ def __getattr__(name: str) -> type:
     """PyTorch has the classes of `torch.ops` in a module of this name."""
     if name in ("OpOverload", "OpOverloadPacket"):
         return getattr(upcalls, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return discovery.submodule(__name__, name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
@@ -66,16 +66,3 @@ def _view_as_real(params: list[Tensor], *state_and_grads: list[Tensor]) -> None:
     for at in [at for at, param in enumerate(params) if param.is_complex()]:
         for row in (params, *state_and_grads):
             row[at] = penlight.view_as_real(row[at])
-
-
-def _group_tensors_by_device_and_dtype(
-    tensorlistlist: Sequence[Sequence[Any]], with_indices: bool = False
-) -> dict[Any, Any]:
-    """For each device and dtype in the first list, its part of every list, and where those came from."""
-    places: dict[Any, list[int]] = {}
-    for at, tensor in enumerate(tensorlistlist[0]):
-        places.setdefault((tensor.device, tensor.dtype), []).append(at)
-    return {
-        key: ([[row[at] for at in chosen if row] for row in tensorlistlist], chosen if with_indices else [])
-        for key, chosen in places.items()
-    }
