@@ -130,3 +130,15 @@ def test_a_missing_package_names_the_extra():
     code = "import sys; sys.modules['tensorboard'] = None; import penlight.utils.tensorboard"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "penlight[tensorboard]" in result.stderr
+
+
+def test_a_logger_writes_hyperparameters_into_its_own_run(tmp_path):
+    from penlight.utils.tensorboard.summary import hparams
+
+    with SummaryWriter(tmp_path) as writer:
+        for summary in hparams({"lr": 0.1}, {"loss": -1}):
+            writer._get_file_writer().add_summary(summary, None)
+    tags = read(tmp_path).PluginTagToContent("hparams")
+    assert sorted(tags) == [
+        f"_hparams_/{name}" for name in ("experiment", "session_end_info", "session_start_info")
+    ]

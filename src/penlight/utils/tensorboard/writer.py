@@ -54,6 +54,14 @@ class SummaryWriter:
         event = Event(step=int(step or 0), wall_time=time.time() if walltime is None else walltime, **content)
         self._file(run).add_event(event)
 
+    def _get_file_writer(self) -> Self:
+        """What takes finished summaries, which Lightning's logger makes."""
+        return self
+
+    def add_summary(self, summary: Any, global_step: Step = None, walltime: Time = None) -> None:
+        """Adds a `Summary` of TensorBoard's protocol."""
+        self._write(global_step, walltime, summary=summary)
+
     def get_logdir(self) -> str | os.PathLike[str]:
         """The folder of the event files."""
         return self.log_dir
