@@ -74,3 +74,10 @@ def test_futures_are_collected():
 def test_a_tensor_is_rebuilt_over_a_storage_that_is_still_to_be_read():
     storage = torch.TypedStorage(dtype=torch.float32, device="meta", _internal=True)
     assert torch._utils._rebuild_tensor_v2(storage, 1, (2, 3), (3, 1), False, {}).shape == (2, 3)
+
+
+def test_the_dual_level_can_be_read():
+    forward_ad = torch.autograd.forward_ad
+    with forward_ad.dual_level():
+        assert forward_ad._current_level == 0
+    assert forward_ad._current_level == -1

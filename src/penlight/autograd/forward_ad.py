@@ -91,4 +91,5 @@ def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTens
     return UnpackedDualTensor(*split(_entered[0], tensor))
 
 
-discovery.explain_gaps(__name__)
+def __getattr__(name: str) -> object:
+    return len(_entered) - 1 if name == "_current_level" else discovery.submodule(__name__, name)
