@@ -18,6 +18,7 @@ _HOMES = {
     "_backends.cuda.memory": "is_pinned pinned_bytes synchronize_gpu",
     "autograd.engine": "backward",
     "autograd.graph": "add_accumulation_hook add_tensor_hook hooks_on retain_gradient set_hooks_on",
+    "autograd.saved": "keeping_tables",
     "autograd.views": "BeyondInput",
     "_transforms.autocast": "is_eligible",
     "_transforms.crossings": "run_pass settled",

@@ -58,6 +58,24 @@ class allow_mutation_on_saved_tensors(saved_tensors_hooks):
         super().__init__(lambda tensor: without_history(tensor).clone(), lambda copy: copy)
 
 
+_AS_THEY_ARE: HookPair = (lambda tensor: tensor, lambda tensor: tensor)
+
+
+class keeping_tables:
+    """For ops that save only small constants. Backward does not free those, so it can run again."""
+
+    def __init__(self, input: Tensor) -> None:
+        self._is_recording = input.requires_grad and _C.is_grad_enabled()
+
+    def __enter__(self) -> None:
+        if self._is_recording:
+            _set_stack((*_hooks.stack, _AS_THEY_ARE))
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_recording:
+            _set_stack(_hooks.stack[:-1])
+
+
 class disable_saved_tensors_hooks:
     """While it is entered, any use of `saved_tensors_hooks` raises `error_message`."""
 
@@ -151,7 +169,7 @@ def _once_each(change: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 class pack_saved:
-    """All that an op's node saves, with the tensors packed. It is true if there are any."""
+    """All that an op's node saves, with the tensors packed. It is true if there are any to free."""
 
     def __init__(self, values: tuple[Any, ...]) -> None:
         from penlight._core.pytree import map_leaves  # a step without hooks does not load it
@@ -160,7 +178,7 @@ class pack_saved:
         self._values = map_leaves(Tensor, _once_each(self._pack), values)
 
     def _pack(self, tensor: Tensor) -> SavedTensor:
-        self._count += 1
+        self._count += _hooks.stack[-1] is not _AS_THEY_ARE
         return SavedTensor(tensor)
 
     def __bool__(self) -> bool:

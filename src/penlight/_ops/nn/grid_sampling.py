@@ -13,6 +13,7 @@ from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
 from penlight._dispatch.definitions import composite, named
 from penlight._dispatch.rules import widened
+from penlight._names import upcalls
 from penlight._ops.creation.ranges import arange
 from penlight._ops.nn.interpolation import cubic_weight
 from penlight._ops.shape.broadcasting import meshgrid
@@ -187,5 +188,6 @@ def affine_grid(theta: Tensor, size: Ints, align_corners: bool | None = None) ->
 
     axes = meshgrid([centres(length) for length in size[2:]], indexing="ij")
     points = stack(axes[::-1], -1).view(-1, rank)
-    moved = points @ matrices[:, :, :rank].mT + matrices[:, None, :, rank]
+    with upcalls.keeping_tables(theta):
+        moved = points @ matrices[:, :, :rank].mT + matrices[:, None, :, rank]
     return moved.to(theta.dtype).reshape(size[0], *size[2:], rank)

@@ -18,6 +18,7 @@ from penlight._dispatch.plans import remembered
 from penlight._dispatch.registry import OPS
 from penlight._dispatch.rules import format_of
 from penlight._dispatch.spec import Array, ArrayModule, Spec
+from penlight._names import upcalls
 from penlight._ops.creation.ranges import arange
 from penlight._ops.indexing.selections import index_select
 
@@ -236,15 +237,16 @@ def interpolate(
     options = (mode, bool(align_corners), antialias, working_type, input.device)
     axes = range(len(lengths))
     shrinks = prod(lengths) < prod(input.shape[2:])  # then whole rows are dropped before single samples
-    for axis in axes if mode in _NEAREST_SHIFTS and shrinks else reversed(axes):
-        old = input.shape[2 + axis]
-        reads = _plan(old, lengths[axis], factors[axis], *options)
-        if mode in _NEAREST_SHIFTS:
-            result = index_select(result, first + axis, reads)
-        elif reads and working_type is dtypes.uint8:
-            result = _blend_bytes(result, first + axis, *reads)
-        elif reads:
-            result = _blend(result, first + axis, *reads, old, False)
+    with upcalls.keeping_tables(input):
+        for axis in axes if mode in _NEAREST_SHIFTS and shrinks else reversed(axes):
+            old = input.shape[2 + axis]
+            reads = _plan(old, lengths[axis], factors[axis], *options)
+            if mode in _NEAREST_SHIFTS:
+                result = index_select(result, first + axis, reads)
+            elif reads and working_type is dtypes.uint8:
+                result = _blend_bytes(result, first + axis, *reads)
+            elif reads:
+                result = _blend(result, first + axis, *reads, old, False)
     if first == 1:
         result = result.movedim(-1, 1)
     return (result.clone() if _C.same_storage(result, input) else result.to(input.dtype)).contiguous(format)
