@@ -11,7 +11,7 @@ import os
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from types import FunctionType
+from types import FunctionType, ModuleType
 
 import penlight
 from penlight._names import pickled
@@ -19,7 +19,7 @@ from penlight._names import pickled
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from types import CodeType, FrameType, ModuleType
+    from types import CodeType, FrameType
     from typing import Any
 
 _PICKLED_BY_NAME = (type, FunctionType, type(penlight.add), type(penlight.Tensor.sum))
@@ -45,16 +45,23 @@ def _rename(value: Any, home: str) -> None:
             function.__module__ = home
 
 
+def _loaded_members(namespace: Any) -> Any:
+    """`vars` would have a lazy package load the others too."""
+    is_module = isinstance(namespace, ModuleType)
+    return vars(ModuleType)["__dict__"].__get__(namespace) if is_module else vars(namespace)
+
+
 def _rename_members(namespace: Any) -> None:
     """Makes classes and functions say that they live in `torch`, so that PyTorch opens any pickle of them."""
-    for value in list(vars(namespace).values()):
+    for value in list(_loaded_members(namespace).values()):
         if issubclass(type(value), _PICKLED_BY_NAME) and _is_ours(value):
             _rename(value, _torch_name(value.__module__))
 
 
 def _give_torch_name(name: str, module: ModuleType) -> None:
     sys.modules[_torch_name(name)] = module
-    vars(module).setdefault("__path__", [])  # as for a package, Python then asks the finder for what it lacks
+    # As for a package, Python then asks the finder for what it lacks.
+    _loaded_members(module).setdefault("__path__", [])
     _rename_members(module)
 
 
