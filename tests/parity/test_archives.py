@@ -61,7 +61,7 @@ def assert_is_the_state(state, folder):
 
 @pytest.mark.parametrize("name", ["script.pt", "trace.pt"])
 def test_torchscript_gives_its_weights(folder, name):
-    assert_is_the_state(penlight.load(folder / name), folder)
+    assert_is_the_state(penlight.jit.load(folder / name).state_dict(), folder)
 
 
 @pytest.mark.parametrize("name", ["gpu.pt", "gpu-legacy.pt"])
@@ -81,13 +81,13 @@ def test_a_file_from_a_gpu_asks_for_map_location(folder):
     ("name", "cause"),
     [
         ("program.pt2", "torch.export"),
-        ("frozen.pt", "constants of its code"),
         ("blocks.pt", "sparse layouts"),
         ("sparse-script.pt", "sparse tensors"),
         ("quantized-static.pt", "only the dynamic"),
-        ("quantized-script.pt", "packs its own state"),
+        ("quantized-script.pt", "C\\+\\+ class"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the file is a TorchScript")
 def test_what_penlight_lacks_is_named(folder, name, cause):
     with pytest.raises(RuntimeError, match=cause) as refusal:
         penlight.load(folder / name, weights_only=False)

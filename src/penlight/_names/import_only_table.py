@@ -39,7 +39,6 @@ REFUSED = {
     "distributed.tensor": "DTensor distribute_tensor",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "export": "ExportedProgram export",
-    "jit": "_get_trace_graph freeze load optimize_for_inference save trace",
     "onnx.symbolic_opset11": "",
     "quantization": "FakeQuantizeBase",
     "utils.cpp_extension": "BuildExtension CUDAExtension CppExtension load",
@@ -57,6 +56,7 @@ HINTS = {
         _get_tracing_state _jit_override_can_fuse_on_cpu _jit_override_can_fuse_on_gpu
         _jit_set_profiling_executor _jit_set_profiling_mode _jit_set_texpr_fuser_enabled _log_api_usage_once
     """,
+    "jit": "enable_onednn_fusion set_fusion_strategy",
     "_dynamo": """
         graph_break mark_dynamic mark_static mark_static_address maybe_mark_dynamic reset reset_code_caches
     """,
@@ -85,6 +85,7 @@ VALUES: dict[str, dict[str, Any]] = {
         "_is_tracing": lambda: import_module("penlight.jit").is_tracing(),
     },
     "_dynamo": {"is_compiling": lambda: False},
+    "jit": {"onednn_fusion_enabled": lambda: False, "optimized_execution": nullcontext},
     "_dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": nullcontext},
     "_dynamo.utils": {"is_compile_supported": lambda device_type: device_type == "cpu"},
     "_guards": {"active_fake_mode": lambda: None},

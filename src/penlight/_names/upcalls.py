@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any
 
 _HOMES = {
-    "": "backends func",
+    "": "backends func jit",
     "_dispatch.overrides": "call_for_subclass disabled_torch_function",
     "_core.defaults": "resolve_device",
     "_dispatch.rules": "format_strides",

@@ -2,9 +2,10 @@
 
 # No `from __future__ import annotations`: it would hide the submodule of that name.
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from typing import Final as Final
 
+from penlight._dispatch.exporting import state
 from penlight._jit_internal import _isinstance as isinstance  # noqa: F401
 from penlight._jit_internal import _overload as _overload
 from penlight._jit_internal import _overload_method as _overload_method
@@ -21,10 +22,6 @@ from penlight.jit._script import ScriptModule as ScriptModule
 from penlight.jit._script import script as script
 
 script_method = export
-
-
-class Error(Exception):
-    """What a `raise` or an `assert` in a loaded file's code raises."""
 
 
 class TracerWarning(Warning):
@@ -51,8 +48,8 @@ def annotate(the_type: Any, the_value: Any) -> Any:
 
 
 def is_tracing() -> bool:
-    """Whether TorchScript is tracing this code. It never is."""
-    return False
+    """Whether the caller runs within `trace`."""
+    return state.purpose == "trace"
 
 
 def fork(func: Callable[..., Any], *args: Any, **kwargs: Any) -> Future:
@@ -70,5 +67,27 @@ def wait(future: Future) -> Any:
 _fork, _wait = fork, wait
 
 
+if TYPE_CHECKING:
+    from penlight.jit._freeze import freeze as freeze
+    from penlight.jit._freeze import optimize_for_inference as optimize_for_inference
+    from penlight.jit._machine import Error as Error
+    from penlight.jit._reading import load as load
+    from penlight.jit._saving import save as save
+    from penlight.jit._trace import TopLevelTracedModule as TopLevelTracedModule
+    from penlight.jit._trace import TracedModule as TracedModule
+    from penlight.jit._trace import TracingCheckError as TracingCheckError
+    from penlight.jit._trace import trace as trace
+    from penlight.jit._trace import trace_module as trace_module
+
+_LAZY = {
+    "Error": "_machine",
+    "load": "_reading",
+    "save": "_saving",
+    **dict.fromkeys(("freeze", "optimize_for_inference"), "_freeze"),
+    **dict.fromkeys(("trace", "trace_module", "TracedModule", "TopLevelTracedModule"), "_trace"),
+    "TracingCheckError": "_trace",
+}
+
+
 def __getattr__(name: str) -> Any:
-    return submodule(__name__, name)
+    return getattr(submodule(__name__, _LAZY[name]), name) if name in _LAZY else submodule(__name__, name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import sys
 from collections import OrderedDict
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from penlight import _C
+from penlight import _C, jit
 from penlight.nn import Module
 
 
@@ -22,7 +23,49 @@ class Attribute(NamedTuple):
     type: Any
 
 
-class ScriptModule(Module):
+class _NoCode(RuntimeError, AttributeError):
+    """So that `hasattr` can ask for the code of a module that cannot be saved."""
+
+
+class _OfCode:
+    """Something that the saved form of `forward` has. A module's own member of that name comes first."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        if instance is None:
+            return self
+        for table in ("_parameters", "_buffers", "_modules"):
+            if self.name in vars(instance).get(table, ()):
+                return vars(instance)[table][self.name]
+        if isinstance(instance, _Twin) and hasattr(python_class(instance), self.name):
+            return getattr(super(_Saved, instance), self.name)
+        try:
+            return getattr(instance._saved_form().forward, self.name)
+        except RuntimeError as error:
+            raise _NoCode(*error.args) from None
+
+
+class _Saved:
+    """What scripted modules and functions share."""
+
+    code, graph, inlined_graph = _OfCode(), _OfCode(), _OfCode()
+
+    def save(self, f: Any, _extra_files: Any = None) -> None:
+        """As `jit.save`."""
+        jit.save(self, f, _extra_files)
+
+    def save_to_buffer(self, _extra_files: Any = None) -> bytes:
+        """The content of the file that `save` writes."""
+        jit.save(self, stream := io.BytesIO(), _extra_files)
+        return stream.getvalue()
+
+    def _saved_form(self) -> Any:
+        return jit.load(io.BytesIO(self.save_to_buffer()), "meta")
+
+
+class ScriptModule(_Saved, Module):
     """A module that can be saved with its code."""
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -121,7 +164,7 @@ def twin(root: Module) -> Any:
     return twins.get(id(root), root)
 
 
-class ScriptFunction:
+class ScriptFunction(_Saved):
     """A function that can be saved with its code."""
 
     __name__: str
@@ -129,7 +172,7 @@ class ScriptFunction:
     __wrapped__: Callable[..., Any]
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, function)
+        functools.update_wrapper(self, function, updated=("__dict__",) * isinstance(function, FunctionType))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.__wrapped__(*args, **kwargs)

@@ -20,6 +20,7 @@ _SEE_ZIP64 = 0xFFFFFFFF
 _PLAIN_VERSION, _ZIP64_VERSION = 20, 45
 _FROM_UNIX, _FILE_MODE = 3 << 8, 0o100644 << 16
 _HAS_TRAILER = 0x08  # the checksum and the sizes follow the data
+_NAMED_IN_UTF8 = 0x800
 _FIRST_DATE = 0x21  # 1 January 1980, so that equal objects give equal files
 _EXTRA_HEADER_BYTES = 4
 
@@ -39,7 +40,8 @@ def _plain(number: int) -> int:
 def _description(name: bytes, checksum: int, size: int, extra: bytes, is_zip64: bool) -> bytes:
     """The fields that an entry's header and its record in the directory share."""
     version = _ZIP64_VERSION if is_zip64 else _PLAIN_VERSION
-    fields = (version, _HAS_TRAILER, 0, 0, _FIRST_DATE, checksum, size, size, len(name), len(extra))
+    flags = _HAS_TRAILER if name.isascii() else _HAS_TRAILER | _NAMED_IN_UTF8
+    fields = (version, flags, 0, 0, _FIRST_DATE, checksum, size, size, len(name), len(extra))
     return struct.pack("<5H3L2H", *fields)
 
 
@@ -85,12 +87,15 @@ def _ending(count: int, size: int, offset: int) -> bytes:
 
 
 def write(stream: IO[bytes], pickled: memoryview, contents: dict[str, memoryview], says_order: bool) -> None:
-    sink = Sink(stream)
     entries: dict[str, bytes | memoryview] = {"data.pkl": pickled}
     if says_order:
         entries["byteorder"] = b"little"
     entries |= {f"data/{key}": memory for key, memory in contents.items()}
-    entries["version"] = b"3\n"
+    write_entries(stream, entries | {"version": b"3\n"})
+
+
+def write_entries(stream: IO[bytes], entries: dict[str, bytes | memoryview]) -> None:
+    sink = Sink(stream)
     directory = b"".join([_add(sink, name, data) for name, data in entries.items()])
     sink.write(directory + _ending(len(entries), len(directory), sink.tell()))
     sink.flush()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import pickle
+import warnings
 from collections.abc import Callable
 from functools import partial
 from mmap import MAP_SHARED
@@ -12,13 +13,14 @@ from typing import IO, Any
 
 from penlight import _C
 from penlight._core.storage import UntypedStorage
+from penlight._names import upcalls
 from penlight.serialization import _options
 from penlight.serialization._in_place import read_unmixed, read_whole
 from penlight.serialization._placement import (
     MapLocation,
     default_restore_location,  # noqa: F401  release 23cae49's pickles name it here
 )
-from penlight.serialization._reader import Reader
+from penlight.serialization._reader import IsTorchScript, Reader
 from penlight.serialization._streams import Source
 
 
@@ -67,7 +69,7 @@ def load(
     mmap: bool | None = None,
     **pickle_load_args: Any,
 ) -> Any:
-    """Reads what `save`, PyTorch or safetensors wrote; from a TorchScript or C++ archive, the state dict.
+    """Reads what `save`, PyTorch or safetensors wrote.
 
     Unless `weights_only` is False, no code that the file names is run. With `mmap`, tensors view the file's
     pages, and writes to them stay private unless `set_default_mmap_options` says otherwise.
@@ -78,14 +80,33 @@ def load(
     if isinstance(f, bytes) and b"\0" in f:
         raise AttributeError("load() reads from a path or a binary file; wrap a file's content in io.BytesIO")
     if isinstance(f, str | bytes | os.PathLike):
-        return read_path(f, new_reader, bool(mmap))[0]
+        return _or_script(lambda: read_path(f, new_reader, bool(mmap))[0], lambda: f, trust, map_location)
     if mmap:
         raise ValueError("mmap=True needs a path, not an open file")
     if not hasattr(f, "read"):
         raise AttributeError(f"load() reads from a path or a binary file, not from {type(f).__name__}")
     can_seek = f.seekable() if hasattr(f, "seekable") else hasattr(f, "seek")
     stream = f if can_seek else io.BytesIO(f.read())
-    return read_unmixed(stream, lambda: new_reader().read(Source(stream)))
+    start = stream.tell()
+
+    def rewound() -> IO[bytes]:
+        stream.seek(start)
+        return stream
+
+    read = partial(read_unmixed, stream, lambda: new_reader().read(Source(stream)))
+    return _or_script(read, rewound, trust, map_location)
+
+
+def _or_script(
+    read: Callable[[], Any], file: Callable[[], Any], trust: str, map_location: MapLocation
+) -> Any:
+    try:
+        return read()
+    except IsTorchScript:
+        if trust != "code":
+            raise
+    warnings.warn("the file is a TorchScript archive, so load() passes it to jit.load()", stacklevel=3)
+    return upcalls.jit.load(file(), map_location)
 
 
 def get_unsafe_globals_in_checkpoint(f: str | os.PathLike[str] | IO[bytes]) -> list[str]:

@@ -33,6 +33,10 @@ Fetch: TypeAlias = Callable[[str, int, int, str], UntypedStorage]  # key, bytes,
 _HEAD_BYTES = 512
 
 
+class IsTorchScript(RuntimeError):
+    """The file is for `jit.load`."""
+
+
 def _no_references(reference: Any) -> Any:
     raise CorruptCheckpoint("the checkpoint's header refers to data: it is damaged")
 
@@ -84,6 +88,11 @@ class Reader:
             return archive.storage(key, nbytes) if device == "cpu" else UntypedStorage(nbytes, device=device)
 
         is_script = "constants.pkl" in archive.entries
+        if is_script and self.trust != "nothing":
+            raise IsTorchScript(
+                "the file is a TorchScript or C++ archive, which holds code as well as weights; "
+                "use torch.jit.load(f), which runs only ops, and .state_dict() for the weights"
+            )
         self.format, self._is_big_endian = "TorchScript" if is_script else "zip", archive.is_big_endian
         pickled = io.BytesIO(archive.read("data.pkl"))
         root = self._unpickle(pickled, "nothing" if is_script else self.trust, partial(self._resolve, fetch))

@@ -6,6 +6,7 @@ import io
 import os
 import pickle
 import pkgutil
+from collections.abc import Callable
 from types import FunctionType
 from typing import IO, Any
 
@@ -105,10 +106,15 @@ def save(
         else:
             _legacy.write(stream, pickled.getbuffer(), contents, pickler.item_sizes)
 
-    if not is_path:
+    write_to(f, write)
+
+
+def write_to(f: str | os.PathLike[str] | IO[bytes], write: Callable[[Any], None]) -> None:
+    """Calls `write` with the file, or with a stream that replaces the one at the path if all goes well."""
+    if not isinstance(f, str | bytes | os.PathLike):
         write(f)
         return
-    path = os.fsdecode(f)  # type: ignore[arg-type]
+    path = os.fsdecode(f)
     try:
         with replacing(path) as stream:
             write(stream)

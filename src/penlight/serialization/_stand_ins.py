@@ -161,7 +161,5 @@ def script_weights(root: Any, archive: Archive) -> OrderedDict[str, Tensor]:
     if not weights:
         has_tensors = any(name.startswith(("data/", "constants/")) for name in archive.entries)
         cause = "its tensors are constants of its code, as after freezing" if has_tensors else "only code"
-        raise Unloadable(
-            f"the TorchScript program has no parameters or buffers ({cause}), and penlight cannot run it"
-        )
+        raise Unloadable(f"the TorchScript program has no parameters or buffers ({cause})")
     return weights
