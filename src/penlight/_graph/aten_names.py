@@ -32,6 +32,8 @@ _ALSO = {
     "_pick": "index",
     "_put": "index_put",
     "_slice": "slice",
+    "_split_method": "split split_with_sizes",
+    "split": "split split_with_sizes",
     "_view": "view",
     "_where": "where",
     "cross_entropy": "cross_entropy_loss",
@@ -47,7 +49,7 @@ _ALSO = {
 # Their names are ATen's, but their parameters or results are not.
 _UNLIKE = frozenset(
     """
-    T mT H adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d ctc_loss embedding embedding_bag
+    T mT H adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d embedding embedding_bag
     equal fractional_max_pool2d fractional_max_pool3d gradient histogramdd lu max_unpool2d max_unpool3d
     type_as unique_consecutive
     """.split()  # noqa: SIM905
@@ -152,7 +154,7 @@ def call_of(overload: Any, *args: Any, **named: Any) -> Call | None:
     if named or (first and first.type == "Tensor" and not isinstance(values.get(first.name), Tensor)):
         return None
     try:
-        bound = overload.bind((), values)
+        bound = OpOverload.bind(overload, (), values)  # not a custom op's, which would fix sizes
     except RuntimeError:
         return None
     has_symbol = any(

@@ -11,6 +11,10 @@ from penlight._graph.node import Node
 from penlight._graph.symbols import Atom, Symbol, SymBool, leaf
 
 
+class ContradictedAxis(ValueError, RuntimeError):
+    """PyTorch raises one for ONNX, and the other for `export`."""
+
+
 @dataclass(frozen=True)
 class Axis:
     """A dynamic size: `scale * name + offset`, where `name` lies from `min` to `max`.
@@ -51,7 +55,7 @@ class Sizes:
         (root, rest), known = divmod(actual - axis.offset, axis.scale), self.roots.get(axis.name)
         if rest or not axis.min <= root <= axis.max or (known is not None and known.hint != root):
             size = f"{axis.scale}*" * (axis.scale != 1) + axis.name + f" + {axis.offset}" * bool(axis.offset)
-            raise ValueError(
+            raise ContradictedAxis(
                 f"axis {dim} of {node.target} has the size {actual}, which contradicts {size}, "
                 + f"where {axis.name} "
                 + (f"is from {axis.min} to {axis.max}" if known is None else f"is {known.hint}")

@@ -27,7 +27,7 @@ from penlight._graph.names import follow
 from penlight._graph.node import Node
 from penlight._graph.recorder import Recorder
 from penlight._graph.scope import NUMBER_FUNCTIONS
-from penlight._graph.symbols import Symbol, SymInt, hint
+from penlight._graph.symbols import Symbol, SymInt, atom_of, hint
 from penlight._graph.traced import Traced, Varies, unwatched
 from penlight._graph.vocabulary import Vocabulary
 
@@ -328,8 +328,10 @@ class _Job:
             is_same = scope.call(NUMBER_FUNCTIONS["=="], rank, record.real.ndim, value=True)
             text = f"this graph was traced only for {record.real.ndim} dimensions of {record.node.target}"  # type: ignore[union-attr]
             scope.call(aten._assert_scalar.default, is_same, text)
-        for condition in sizes.conditions if self.purpose != "export" else ():
-            condition.decided("given")
+        for condition in sizes.conditions:
+            # Whoever runs an exported program checks its inputs, but PyTorch not the derived sizes.
+            if self.purpose != "export" or (condition.op == "==" and not atom_of(condition.operands[1])):
+                condition.decided("given")
         with recorder.watching():
             result = self.call(inputs)
         if guards.failure is not None:

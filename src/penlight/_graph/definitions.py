@@ -9,11 +9,13 @@ from functools import partial
 from types import EllipsisType
 from typing import Any
 
+from penlight._core import dtypes
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Size
 from penlight._dispatch.definitions import composite
 from penlight._dispatch.exporting import state
 from penlight._dispatch.registry import OPS, F, Function
+from penlight._dispatch.rules import widened
 from penlight._graph.arguments import leaves
 from penlight._graph.shapes import broadcast, is_mask
 from penlight._graph.symbols import Symbol
@@ -240,3 +242,32 @@ def scattered(whole: Tensor, view_of: Callable[[Tensor], Tensor], values: Tensor
     """`whole`, with `values` in the places that `view_of` picks from a tensor of its shape."""
     places = view_of(OPS["arange"](math.prod(whole.shape), device=whole.device).view(whole.shape))
     return whole.flatten().scatter(0, places.flatten(), values.flatten()).view(whole.shape)
+
+
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    dropout_p: float,
+    is_causal: bool,
+    *,
+    scale: float | None,
+    enable_gqa: bool,
+) -> Tensor:
+    """`scaled_dot_product_attention` as products and a softmax, in float32 or wider."""
+    query, key, value = map(widened, (query, key, value))
+    if enable_gqa:
+        key, value = (each.repeat_interleave(query.shape[-3] // each.shape[-3], -3) for each in (key, value))
+    scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT
+    bias = scores.new_zeros(())
+    if mask is not None:
+        bias = bias.where(mask, -math.inf) if mask.dtype is dtypes.bool else mask
+    if is_causal:
+        rows, columns = (OPS["arange"](size, device=scores.device) for size in scores.shape[-2:])
+        bias = bias.where(columns <= rows.unsqueeze(1), -math.inf)
+    if mask is None:
+        return OPS["dropout"]((scores + bias if is_causal else scores).softmax(-1), dropout_p, True) @ value
+    # A query that sees no key gives zeros, where softmax gives NaN.
+    blind = (bias == -math.inf).all(-1, keepdim=True)
+    return (OPS["dropout"]((scores + bias).softmax(-1), dropout_p, True) @ value).masked_fill(blind, 0)

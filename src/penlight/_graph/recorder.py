@@ -10,9 +10,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from penlight import _C
-from penlight._aten.custom import CustomOverload
 from penlight._aten.modes import TorchDispatchMode, with_stack
-from penlight._aten.overloads import OpOverloadPacket
+from penlight._aten.overloads import OpOverload, OpOverloadPacket
 from penlight._aten.table import aten
 from penlight._core.generator import Generator, default_states, restore_default_states
 from penlight._core.tensor import Tensor
@@ -320,6 +319,10 @@ class Recorder(TorchFunctionMode):
             raise Unsupported("it gives a tensor other memory or strides, which a graph cannot follow")
         is_allowed = not (self.vocabulary.functional and "writes" in op.facts.tags)
         if is_allowed and (call := self.vocabulary.spell(op, args, kwargs, False)):
+            if decomposition := self.vocabulary.decompositions.get(call.target):
+                with self.watching():
+                    if (result := decomposition(*call.args, **call.kwargs)) is not NotImplemented:
+                        return result
             return self._keep(op, args, kwargs, call, "writes" in op.facts.tags)
         return self._descend(op, args, kwargs, is_outermost)
 
@@ -648,13 +651,15 @@ def _is_in_function() -> bool:
 
 
 def _unfolded(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Calls a function. A custom op goes round its own conversions, which would fix dynamic sizes."""
-    for overload in func.op_overloads() if type(func) is OpOverloadPacket else [func]:
-        if isinstance(overload, CustomOverload):
+    """Calls a function. An overload goes round its conversions of arguments, which would fix sizes."""
+    overloads = func.op_overloads() if type(func) is OpOverloadPacket else [func]
+    for overload in overloads if origins_of(*leaves((args, kwargs))) else ():
+        if isinstance(overload, OpOverload):
             try:
-                values = overload._schema.bind(args, kwargs)
+                values = OpOverload.bind(overload, args, kwargs)
             except RuntimeError:
-                continue
-            if origins_of(*leaves(values)):
+                if overload is overloads[-1]:
+                    raise
+            else:
                 return overload.run(values)
     return func(*args, **kwargs)

@@ -548,4 +548,4 @@ def sym_sum(*args: Any) -> Any:
 
 
 for _function in (sym_int, sym_float, sym_sqrt, sym_not, sym_max, sym_min, sym_ite):
-    _function.is_arithmetic_on_sizes = True  # type: ignore[attr-defined]  # for `replay.py`
+    vars(_function)["is_arithmetic_on_sizes"] = True  # for `replay.py`

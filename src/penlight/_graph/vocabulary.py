@@ -25,10 +25,12 @@ class Vocabulary:
     otherwise by the op's own definition. A primitive that neither covers is kept under its own name.
 
     A `functional` graph has no writes: each makes a new value, which every view of the tensor then sees.
-    If the vocabulary `stores_state`, a number read from a weight is a constant.
+    If the vocabulary `stores_state`, a number read from a weight is a constant. `decompositions` has
+    functions that stand in for targets. They get the node's arguments, and may return NotImplemented.
     """
 
     spell: Callable[[Op, tuple[Any, ...], dict[str, Any], bool], Call | None]
     definitions: Mapping[str, Function] = field(default_factory=dict)
     functional: bool = False
     stores_state: bool = False
+    decompositions: Mapping[Any, Function] = field(default_factory=dict)

@@ -38,7 +38,6 @@ REFUSED = {
     "distributed.optim": "ZeroRedundancyOptimizer",
     "distributed.tensor": "DTensor distribute_tensor",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
-    "export": "ExportedProgram export",
     "onnx.symbolic_opset11": "",
     "quantization": "FakeQuantizeBase",
     "utils.cpp_extension": "BuildExtension CUDAExtension CppExtension load",

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from penlight import Tensor
-from penlight.export import Dim, _DimHint
+from penlight.export.dynamic_shapes import Dim, _DimHint
 from penlight.onnx._graph import Value
 from penlight.onnx._guards import Guards, Origin
 from penlight.onnx._symbols import Atom

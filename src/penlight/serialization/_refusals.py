@@ -65,7 +65,7 @@ def kind_of_zip(names: Collection[str]) -> str | None:
         return any(f"/{name}".endswith(endings) for name in names)
 
     if has("/archive_format", "/serialized_exported_program.json"):
-        return "a .pt2 program from torch.export, which penlight cannot read; save the model's state_dict()"
+        return "a .pt2 program from torch.export; read it with export.load"
     if has("/.data/extern_modules"):
         return "an archive from torch.package, which penlight cannot read; save the model's state_dict()"
     if has("/data.pkl"):
