@@ -4,7 +4,8 @@
 
 A sample grows in all its dimensions if the op allows that, or else in some. Each op runs on about 250,000
 elements and on ten times as many. The worst are listed: under half of PyTorch's speed at either size, or over
-three times its peak memory and 32 MB more. An op that cannot grow, or that PyTorch lacks, is left out.
+three times its peak memory and 32 MB more. An op whose samples cannot grow takes one from sized_samples.py.
+One that has none there, or that PyTorch lacks, is left out.
 """
 
 import argparse
@@ -37,6 +38,8 @@ torch = importlib.import_module("torch" if "--work" in sys.argv else "penlight")
 sys.path.insert(0, str(Path(__file__).parent.parent))
 for _name in ("torch", "penlight"):  # the table and its pickles name either
     sys.modules.setdefault(_name, torch)
+from sized_samples import SIZED  # noqa: E402
+
 from tests.ops.table import ENTRIES, Call, Data  # noqa: E402
 
 SIZES = 250_000, 2_500_000
@@ -101,6 +104,9 @@ def drawn(data: Data, place: int, dtype: str) -> np.ndarray:
 
 
 def grown(sample: Call, growth: str, elements: int, dtype: str, on_meta: bool = False) -> Call:
+    """`growth` names a way to grow, or else the op whose sized sample stands in."""
+    if growth in SIZED:
+        sample, growth, elements = SIZED[growth](elements), "all", 0
     factor, places = factor_for(sample, growth, elements), iter(range(1000))
 
     def build(value: Any) -> Any:
@@ -144,6 +150,9 @@ def at_most(seconds: float) -> Iterator[None]:
 
 def ways_to_grow(entry: Any, dtype: str) -> Iterator[tuple[Call, str]]:
     """Those whose result is not huge, where its shape can be known."""
+    if entry.name in SIZED:
+        yield Call((), {}), entry.name
+        return
     for sample in entry.calls:
         for growth in (each for each in GROWTHS if factor_for(sample, each, SIZES[0]) > 1):
             try:

@@ -6,7 +6,7 @@
 
 #include "core/memory.h"
 #include "core/thread_pool.h"
-#include "kernels/simd.h"
+#include "kernels/accumulate.h"
 
 namespace penlight::kernels {
 namespace {
@@ -43,6 +43,18 @@ template <class Bits>
 int64_t winner(std::span<const int64_t> taps, const Bits* ranks, const Bits* places) {
   constexpr Bits kNone = std::numeric_limits<Bits>::min();
   Bits best = kNone, place = kNone;
+  while (!taps.empty() && taps.back() < 0) taps = taps.first(taps.size() - 1);
+  const int64_t count = taps.size();
+  if (count >= kLanes<Bits> && taps[0] >= 0 &&
+      taps.back() - taps[0] == count - 1) {  // a run, since taps rise
+    ranks += taps[0], places += taps[0];
+    const auto largest = [&](const auto& term) {
+      return fold_lanes(accumulate_row<Larger, Bits>(count, term), Larger{});
+    };
+    best = largest([&](auto at) { return at.load(ranks); });
+    place = largest([&](auto at) { return at.load(ranks) == best ? at.load(places) : splat(kNone); });
+    return place < 0 ? ~place : place;
+  }
   for (const int64_t tap : taps) {
     if (tap >= 0) best = std::max(best, Bits(ranks[tap]));
   }

@@ -33,7 +33,7 @@ def test_fork_while_a_thread_loads_scipy_for_an_op():
     pytest.importorskip("scipy")
     status = in_fresh_process("""
         import signal, sys, threading
-        use = lambda: torch.special.gammainc(torch.ones(1), torch.ones(1))
+        use = lambda: torch.special.zeta(torch.ones(1), torch.ones(1))
         reached = threading.Event()
         def pause(event, arguments):
             if event == "import" and arguments[0].startswith("scipy.special.") and not reached.is_set():

@@ -77,8 +77,10 @@ def test_only_rare_functions_need_scipy(monkeypatch):
     x, special = torch.tensor([0.5], requires_grad=True), torch.special
     for function in (torch.lgamma, torch.digamma, torch.erfinv, special.i0e, special.i1e, special.log_ndtr):
         assert torch.autograd.grad(function(x), x)[0].isfinite()
-    with pytest.raises(ImportError, match=r"bessel_j0 needs SciPy.*penlight\[special\]"):
-        special.bessel_j0(x)
+    for value in (x, x.double(), x.bfloat16()):
+        assert special.bessel_j0(value).isfinite() and special.gammainc(value, value).isfinite()
+    with pytest.raises(ImportError, match=r"zeta needs SciPy.*penlight\[special\]"):
+        special.zeta(x, x)
 
 
 @pytest.mark.parametrize("name", ["tril_indices", "triu_indices"])

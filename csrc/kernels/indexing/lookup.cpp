@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/thread_pool.h"
-#include "kernels/simd.h"
+#include "kernels/vector_math.h"
 
 namespace penlight::kernels {
 namespace {
@@ -83,6 +83,30 @@ int64_t rising_length(const int64_t* positions, int64_t count, int64_t size) {
   return length;
 }
 
+// Reads a vector at a time where the positions lie close together, as they do in upsampling, and gives how
+// many it has read. It leaves the others, and those out of range, to the caller.
+template <class T>
+int64_t read_close(const T* table, int64_t size, const int64_t* positions, int64_t count, T* values) {
+  int64_t at = 0;
+  constexpr int kStep = kLanes<int64_t>;
+  using Places = Vec<uint64_t>;
+  for (; size >= kLanes<T> && at + kStep <= count; at += kStep) {
+    const Places places = (Places)load(positions + at);
+    const uint64_t first = std::min<uint64_t>(places[0], size - kLanes<T>);
+    if (any_lane((Ints)(places - first >= kLanes<T>))) break;
+    Vec<T> lanes = (Vec<T>)(places - first);
+    if constexpr (sizeof(T) == 4) lanes = shuffle(lanes, lanes, [](int i) { return 2 * i; });
+#if defined(__clang__)
+    Vec<T> picked = lanes;
+    for (int lane = 0; lane < kStep; ++lane) picked[lane] = load(table + first)[lanes[lane]];
+#else
+    const Vec<T> picked = __builtin_shuffle(load(table + first), lanes);
+#endif
+    std::memcpy(values + at, &picked, kStep * sizeof(T));
+  }
+  return at;
+}
+
 // Deals with `count` pairs, `step` apart. False if a position is out of range.
 template <class Action, class T>
 bool run(const Lookup& lookup, const Offsets& first, const Offsets step, int64_t count) {
@@ -109,6 +133,12 @@ bool run(const Lookup& lookup, const Offsets& first, const Offsets step, int64_t
                   : Action::row(table + position, values + at, length);
     }
     return true;
+  }
+  if constexpr (std::is_same_v<Action, Read> && (sizeof(T) == 4 || sizeof(T) == 8)) {
+    if (step == Offsets{0, 1, 1} && stride == 1) {
+      const int64_t done = read_close(table, size, positions, count, values);
+      count -= done, positions += done, values += done;
+    }
   }
   for (; count > 0; --count, table += step.table, positions += step.position, values += step.value) {
     const uint64_t position = from_front(*positions, wrap);

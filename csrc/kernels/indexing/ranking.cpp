@@ -120,6 +120,24 @@ void search_line(const T* sorted, int64_t length, const T* values, int64_t count
   }
 }
 
+// For values that are in order too: each search goes on from where the last one ended.
+template <class T>
+void merge_line(const T* sorted, int64_t length, const T* values, int64_t count, bool right,
+                int64_t* places) {
+  constexpr int kReach = 8;
+  int64_t place = std::lower_bound(sorted, sorted + length, values[0]) - sorted;
+  for (int64_t at = 0; at < count; places[at++] = place) {
+    const auto passes = [right, value = values[at]](T x) { return (x < value) | (right & (x == value)); };
+    int64_t passed = kReach;
+    for (; passed == kReach && place + kReach <= length; place += passed) {
+      passed = 0;
+#pragma omp simd reduction(+ : passed)
+      for (int next = 0; next < kReach; ++next) passed += passes(sorted[place + next]);
+    }
+    while (passed == kReach && place < length && passes(sorted[place])) ++place;
+  }
+}
+
 }  // namespace
 
 template <class T>
@@ -187,6 +205,14 @@ void most_frequent(int64_t lines, int64_t length, const T* input, int64_t* indic
 template <class T>
 void search(int64_t lines, int64_t length, const T* sorted, int64_t count, const T* values, bool right,
             int64_t* places) {
+  if constexpr (std::is_integral_v<T>) {
+    if (lines == 1 && length <= 8 * count && std::is_sorted(values, values + count) &&
+        std::is_sorted(sorted, sorted + length)) {
+      return parallel_for(count, kGrain, [&](int64_t at, int64_t end) {
+        merge_line(sorted, length, values + at, end - at, right, places + at);
+      });
+    }
+  }
   parallel_for(lines * count, kGrain, [&](int64_t at, int64_t end) {
     while (at < end) {
       const int64_t line = at / count, taken = std::min(end, (line + 1) * count) - at;

@@ -27,20 +27,52 @@ void hold_records(const T* values, int64_t length, T* extremes, int64_t* indices
   }
 }
 
-// Each lane has the product of kCount neighbours. Factors that lie apart must not meet sooner than those next
-// to each other, or large ones would be parted from the small ones that balance them, and overflow.
-template <int kCount, class T>
-PENLIGHT_INLINE Doubles neighbour_products(const T* values) {
-  if constexpr (kCount == 1) {
-    Vec<T, kLanes<double>> given;
-    std::memcpy(&given, values, sizeof given);
-    return __builtin_convertvector(given, Doubles);
-  } else {
-    const Doubles low = neighbour_products<kCount / 2>(values);
-    const Doubles high = neighbour_products<kCount / 2>(values + kCount / 2 * kLanes<double>);
-    return shuffle(low, high, [](int i) { return 2 * i; }) *
-           shuffle(low, high, [](int i) { return 2 * i + 1; });
+template <class T>
+using ProductOf = std::conditional_t<std::is_integral_v<T>, T, double>;
+
+constexpr int kChains = 4, kFactorsAtOnce = kChains * kLanes<double>;
+
+template <class T>
+double product_by_lanes(const T* values, int64_t count) {
+  Doubles chains[kChains] = {splat(1.), splat(1.), splat(1.), splat(1.)};
+  for (const T* end = values + count; values < end; values += kFactorsAtOnce) {
+#pragma GCC unroll 2
+    for (int chain = 0; chain < kChains; chain += 2) {
+      const T* from = values + chain * kLanes<double>;
+      if constexpr (std::is_same_v<T, double>) {
+        chains[chain] *= load(from), chains[chain + 1] *= load(from + kLanes<double>);
+      } else {
+        const auto wide = __builtin_convertvector(load(from), Vec<double, kLanes<float>>);
+        Doubles halves[2];
+        std::memcpy(halves, &wide, sizeof halves);
+        chains[chain] *= halves[0], chains[chain + 1] *= halves[1];
+      }
+    }
   }
+  return fold_lanes(chains[0] * chains[1] * (chains[2] * chains[3]), [](auto a, auto b) { return a * b; });
+}
+
+// Lanes part large factors from the small neighbours that balance them. So a block whose product leaves the
+// range is taken again in order, unless the total has already left it that way.
+template <class T>
+T line_product(const T* values, int64_t length) {
+  constexpr int64_t kBlock = 1024;
+  ProductOf<T> total = 1;
+  for (const T* end = values + length; values < end;) {
+    int64_t count = std::min<int64_t>(kBlock, end - values);
+    if constexpr (std::is_floating_point_v<T>) {
+      if (count >= kFactorsAtOnce) {
+        count -= count % kFactorsAtOnce;
+        const double block = product_by_lanes(values, count);
+        if (std::isnormal(block) || std::abs(block) == std::abs(total)) {
+          total *= block, values += count;
+          continue;
+        }
+      }
+    }
+    for (; count > 0; --count) total *= *values++;
+  }
+  return total;
 }
 
 // The sum so far is exp(peak) (1 + rest).
@@ -66,27 +98,26 @@ void log_running_sum(const T* values, int64_t length, T* result) {
 }  // namespace
 
 template <class T>
-void products(Lines lines, const T* input, T* result) {
-  using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
-  const int64_t length = lines.length;
-  for_each_line(lines, [=](int64_t line, int64_t start) {
-    const T* values = input + start;
-    Total total = 1;
-    int64_t at = 0;
-    if constexpr (std::is_floating_point_v<T>) {
-      constexpr int kNeighbours = 8, kStep = kNeighbours * kLanes<double>;
-      for (; at + kStep <= length; at += kStep) {
-        Doubles parts = neighbour_products<kNeighbours>(values + at);
-#pragma GCC unroll 4
-        for (int count = kLanes<double>; count > 1; count /= 2)
-          parts = shuffle(parts, parts, [](int i) { return 2 * i; }) *
-                  shuffle(parts, parts, [](int i) { return 2 * i + 1; });
-        total *= parts[0];
-      }
-      if (total != total) total = 1, at = 0;  // perhaps only a stretch overflowed, after a zero
+void products(const Axis& axis, const T* input, T* result) {
+  constexpr int64_t kColumns = 512;
+  const int64_t length = axis.length, inner = axis.inner, strips = ceil_div(inner, kColumns);
+  const int64_t grain = 4 * kGrain / (length * std::min(inner, kColumns));
+  parallel_for(axis.outer * strips, grain, [=](int64_t task, int64_t end) {
+    if (inner == 1) {
+      for (; task < end; ++task) result[task] = line_product(input + task * length, length);
     }
-    for (; at < length; ++at) total *= values[at];
-    result[line] = total;
+    for (; task < end; ++task) {
+      const int64_t outer = task / strips, column = task % strips * kColumns;
+      const int64_t width = std::min(kColumns, inner - column);
+      ProductOf<T> totals[kColumns];
+      std::fill_n(totals, width, 1);
+      const T* from = input + outer * length * inner + column;
+      for (int64_t row = 0; row < length; ++row, from += inner) {
+#pragma omp simd
+        for (int64_t at = 0; at < width; ++at) totals[at] *= from[at];
+      }
+      std::copy_n(totals, width, result + outer * inner + column);
+    }
   });
 }
 
@@ -123,9 +154,9 @@ void carry_back(Lines lines, const T* terms, const T* factors, T* result) {
   });
 }
 
-template void products(Lines, const float*, float*);
-template void products(Lines, const double*, double*);
-template void products(Lines, const int64_t*, int64_t*);
+template void products(const Axis&, const float*, float*);
+template void products(const Axis&, const double*, double*);
+template void products(const Axis&, const int64_t*, int64_t*);
 template void records(Lines, bool, const float*, float*, int64_t*);
 template void records(Lines, bool, const double*, double*, int64_t*);
 template void records(Lines, bool, const int64_t*, int64_t*, int64_t*);

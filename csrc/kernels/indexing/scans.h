@@ -1,7 +1,7 @@
 // Recurrences along contiguous lines, none of them empty. Floats are carried in double.
 #pragma once
 
-#include <cstdint>
+#include "kernels/reduce.h"
 
 namespace penlight::kernels {
 
@@ -9,9 +9,9 @@ struct Lines {
   int64_t count, length;
 };
 
-// One product for each line. T is float, double or int64_t.
+// The products along an axis. T is float, double or int64_t.
 template <class T>
-void products(Lines lines, const T* input, T* result);
+void products(const Axis& axis, const T* input, T* result);
 
 // The latest element so far that is the extreme, or NaN, and its index. T is float, double or int64_t.
 template <class T>

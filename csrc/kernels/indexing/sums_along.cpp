@@ -58,6 +58,14 @@ void run_totals(const Axis& axis, int identity, Combine combine, const T* input,
         for (int64_t at = 0; at < length; ++at) to[at] = total = combine(total, from[at]);
         continue;
       }
+      if (inner == 2) {  // as for complex numbers
+        Total first = identity, second = identity;
+        for (int64_t at = 0; at < 2 * length; at += 2) {
+          to[at] = first = combine(first, from[at]);
+          to[at + 1] = second = combine(second, from[at + 1]);
+        }
+        continue;
+      }
       Total totals[kColumns];
       std::fill_n(totals, width, identity);
       for (int64_t row = 0; row < length; ++row, from += inner, to += inner) {

@@ -28,4 +28,10 @@ template <class T>
 void sum_ordered_links(const Links<T>& links, int64_t rows, int64_t depth, int64_t width, const T* table,
                        T* result);
 
+// For each row and column of such a sum, its first largest or smallest term, or its first NaN, and that
+// term's link. A row with no links gets 0 and their count, which must fit in an int32.
+template <class T>
+void extremes_of_ordered_links(const Links<T>& links, int64_t rows, int64_t depth, int64_t width,
+                               bool largest, const T* table, T* extremes, int64_t* winners);
+
 }  // namespace penlight::kernels

@@ -10,8 +10,55 @@ PENLIGHT_INLINE V sign(V x) {
   return truth<V>(x > 0) - truth<V>(x < 0);
 }
 
+// A number with twice the digits of a float64, as a sum.
+struct Twofold {
+  Doubles high, low;
+};
+
+// For a sum, `a` must be zero or else the larger.
+PENLIGHT_INLINE Twofold exact_sum(Doubles a, Doubles b) { return {a + b, a - (a + b) + b}; }
+PENLIGHT_INLINE Twofold exact_product(Doubles a, Doubles b) { return {a * b, fma(a, b, -(a * b))}; }
+
+// Of a positive normal number 2^n m. With s = (m - 1) / (m + 1), log m = 2s + 2s^3 / 3 + 2s^5 / 5 + ...
+PENLIGHT_INLINE Twofold twofold_log(Doubles x) {
+  using namespace math_detail;
+  constexpr double kTwoThirds = 2. / 3, kRestOfTwoThirds = 0x1p-53 / 3;
+  const Longs exponent = ((Longs)x - (Longs)splat(M_SQRT1_2)) >> 52;
+  const Doubles f = (Doubles)((Longs)x - (exponent << 52)) - 1;
+  const Doubles n = (Doubles)((Longs)splat(kWideRounder) + exponent) - kWideRounder;
+  const Doubles r = 1 / (2 + f), s = f * r, s_low = fma(-s, f, f - 2 * s) * r;
+  const Twofold square = exact_product(s, s), cube = exact_product(square.high, s);
+  const Twofold third = exact_product(cube.high, splat(kTwoThirds));
+  const Doubles series = polynomial(square.high, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13, 2. / 15, 2. / 17,
+                                    2. / 19, 2. / 21, 2. / 23, 2. / 25);
+  const Doubles rest = 2 * s_low * (1 + square.high * (1 + square.high)) + third.low +
+                       kTwoThirds * (cube.low + square.low * s) + n * kWideLn2Low +
+                       kRestOfTwoThirds * cube.high;
+  const Twofold near = exact_sum(2 * s, third.high), whole = exact_sum(n * kWideLn2High, near.high);
+  return exact_sum(whole.high, fma(cube.high * square.high, series, rest + near.low + whole.low));
+}
+
+// Only the last sum rounds noticeably, so a power that a float64 can hold is exact. libm is left with bases
+// that are not positive and normal, and with results near the ends of the range.
 [[gnu::noinline]] Doubles any_power(Doubles x, Doubles exponent) {
-  return map_lanes([](double base, double times) { return std::pow(base, times); }, x, exponent);
+  using namespace math_detail;
+  const auto by_libm = [](double base, double times) { return std::pow(base, times); };
+  if (!kFusesMultiplyAdd) return map_lanes(by_libm, x, exponent);
+  const Twofold log_x = twofold_log(x), y = exact_product(log_x.high, exponent);
+  const Split<Doubles> split = split_by_ln2(y.high);
+  const Doubles high = fma(split.n, splat(-kWideLn2High), y.high);
+  const Twofold r = exact_sum(high, fma(split.n, splat(-kWideLn2Low), fma(log_x.low, exponent, y.low)));
+  const Twofold first = exact_sum(splat(1.), r.high);
+  Doubles result =
+      first.high + fma(r.high * r.high, exp_remainder(r.high), fma(r.low, first.high, first.low));
+  result *= power_of_two(split.rounded);
+  const auto is_left =
+      ~((x >= std::numeric_limits<double>::min()) & (x < INFINITY) & (absolute(y.high) < 700));
+  if (!any_lane((Ints)is_left)) return result;
+  for (int lane = 0; lane < kLanes<double>; ++lane) {
+    if (is_left[lane]) result[lane] = by_libm(x[lane], exponent[lane]);
+  }
+  return result;
 }
 
 // libm is left with negative bases, and with the cases such as 0^0 that the logarithm turns into NaN.

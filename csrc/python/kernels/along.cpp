@@ -81,10 +81,15 @@ Maybe<std::tuple<Array, Array>> records(const Array& input, int64_t dim, bool la
 
 // It keeps `dim`, and the type.
 Maybe<Array> line_products(const Array& input, int64_t dim) {
-  return map_lines(input, dim, 1, false,
-                   []<class T>(kernels::Lines lines, const T* values, const Array& result) {
-                     kernels::products(lines, values, result.data<T>());
-                   });
+  if (!has_lines(input, dim) || input.dtype == DType::UInt64) return kDeclined;
+  const ReleaseGil unlocked(input.numel());
+  const int along = wrap_dim(dim, input.dim());
+  const Array factors = input.converted(computed_as(input.dtype)).contiguous();
+  const Array result = Array::empty(with_length(input.sizes, along, 1), factors.dtype);
+  with_computed_type(factors.dtype, [&]<class T>(T) {
+    kernels::products(axis_of(input.sizes, along), factors.data<T>(), result.data<T>());
+  });
+  return result.converted(input.dtype);
 }
 
 // As map_lines(), for a kernel that turns a line of floats into another.
@@ -136,13 +141,18 @@ Maybe<Array> searchsorted(const Array& sequence, const Array& values, bool right
 template <kernels::Running kWhat>
 Maybe<Array> running(const Array& input, int64_t dim, std::optional<DType> asked) {
   const DType type = asked.value_or(is_differentiable(input.dtype) ? input.dtype : DType::Int64);
-  if (!has_lines(input, dim) || type == DType::Bool || category(type) == Category::Complex) return kDeclined;
+  const bool has_parts = category(type) == Category::Complex;
+  if (has_parts && (kWhat != kernels::Running::Sum || type != input.dtype || input.dim() == kMostDims))
+    return kDeclined;
+  if (dim < -input.dim() || dim >= input.dim() || type == DType::Bool) return kDeclined;
+  if (!has_lines(has_parts ? as_real(input) : input, dim)) return kDeclined;
   const ReleaseGil unlocked(input.numel());
   const Array values = input.converted(computed_as(type)).contiguous();
   const Array result = values.buffer == input.buffer ? Array::empty(input.sizes, values.dtype) : values;
-  with_computed_type(values.dtype, [&]<class T>(T) {
-    kernels::running(kWhat, axis_of(input.sizes, wrap_dim(dim, input.dim())), values.data<T>(),
-                     result.data<T>());
+  const Array terms = as_real(values);
+  with_computed_type(terms.dtype, [&]<class T>(T) {
+    kernels::running(kWhat, axis_of(terms.sizes, wrap_dim(dim, input.dim())), terms.data<T>(),
+                     as_real(result).data<T>());
   });
   return result.converted(type);
 }

@@ -1,7 +1,8 @@
-// Reductions. They decline empty and complex tensors, and whatever is wrong.
+// Reductions. They decline empty tensors, complex ones but for sums, and whatever is wrong.
 #include <cmath>
 
 #include "core/memory.h"
+#include "kernels/condense.h"
 #include "kernels/indexing/nonzero.h"
 #include "python/deferral.h"
 #include "python/kernels/reducing.h"
@@ -19,8 +20,10 @@ struct Selection {
   Dims sizes;
 };
 
-std::optional<Selection> select(const Array& input, const std::optional<Dims>& dims, bool keepdim) {
-  if (input.numel() == 0 || category(input.dtype) == Category::Complex || input.dtype == DType::UInt64)
+std::optional<Selection> select(const Array& input, const std::optional<Dims>& dims, bool keepdim,
+                                bool takes_complex = false) {
+  if (input.numel() == 0 || input.dtype == DType::UInt64) return {};
+  if (category(input.dtype) == Category::Complex && !(takes_complex && input.dim() < kMostDims - 1))
     return {};
   Selection selection;
   if (!dims || dims->empty()) {
@@ -39,18 +42,58 @@ std::optional<Selection> select(const Array& input, const std::optional<Dims>& d
   return selection;
 }
 
-// Counts bools along the last of the reduced dimensions that stand together, which spares widening each one.
-// The result has the sum of the input, and extremes that are as true.
-Array condense_truths(Reduction reduction, const Array& input, uint64_t reduced_dims) {
+// The last of the reduced dimensions that stand together, as an axis. They get the size 1 in `sizes`, but for
+// one that has a place for each `span` of the axis.
+kernels::Axis last_reduced(Dims& sizes, uint64_t reduced_dims, int64_t span = INT64_MAX) {
   kernels::Axis axis{1, 1, 1};
-  Dims sizes = input.sizes;
-  for (int dim = input.dim() - 1; dim >= 0; --dim) {
+  int64_t* outermost = nullptr;
+  for (int dim = sizes.size() - 1; dim >= 0; --dim) {
     if (reduced_dims >> dim & 1 && axis.outer == 1) {
-      axis.length *= std::exchange(sizes[dim], 1);
+      axis.length *= std::exchange(*(outermost = &sizes[dim]), 1);
     } else {
       (axis.length == 1 ? axis.inner : axis.outer) *= sizes[dim];
     }
   }
+  if (outermost) *outermost = (axis.length - 1) / span + 1;
+  return axis;
+}
+
+// Takes the extremes of short integers along that axis, which spares widening each one.
+Array condense_integers(Reduction reduction, const Array& input, uint64_t reduced_dims) {
+  Dims sizes = input.sizes;
+  const kernels::Axis axis = last_reduced(sizes, reduced_dims, kernels::kCondensedSpan);
+  const auto condensed = [&]<class T>(T) {
+    const Array result = Array::empty(sizes, input.dtype);
+    kernels::integer_extremes(axis, reduction == Reduction::Largest,
+                              reinterpret_cast<const T*>(input.contiguous().bytes),
+                              reinterpret_cast<T*>(result.bytes));
+    return result;
+  };
+  switch (axis.length == 1 ? DType::Int64 : input.dtype) {
+    case DType::UInt8: return condensed(uint8_t{});
+    case DType::Int8: return condensed(int8_t{});
+    case DType::Int16: return condensed(int16_t{});
+    case DType::Int32: return condensed(int32_t{});
+    default: return input;
+  }
+}
+
+// Sums neighbouring complex numbers, whose parts as two columns would leave most of a vector idle.
+Array condense_parts(const Array& parts, uint64_t reduced_dims) {
+  Dims sizes = parts.sizes;
+  const kernels::Axis axis = last_reduced(sizes, reduced_dims, kernels::kCondensedSpan);
+  if (axis.inner != 2 || axis.length == 1) return parts;
+  const Array result = Array::empty(sizes, parts.dtype);
+  with_real_type(parts.dtype, [&]<class T>(T) {
+    kernels::pair_sums(axis.outer, axis.length, parts.contiguous().data<T>(), result.data<T>());
+  });
+  return result;
+}
+
+// Counts bools along that axis. The result has the sum of the input, and extremes that are as true.
+Array condense_truths(Reduction reduction, const Array& input, uint64_t reduced_dims) {
+  Dims sizes = input.sizes;
+  const kernels::Axis axis = last_reduced(sizes, reduced_dims);
   const Array counts = Array::empty(sizes, DType::Int64);
   kernels::count_nonzero(axis, input.contiguous().bytes, counts.data<int64_t>());
   if (reduction == Reduction::Smallest) {
@@ -85,10 +128,11 @@ std::optional<Halves> halve(const Array& input, uint64_t reduced_dims) {
   return halves;
 }
 
-// Terms are first rounded to the type `via`.
+// Terms are first rounded to the type `via`. If that is complex, they are the parts of such numbers.
 template <class T>
 void reduce_into(Reduction reduction, Array input, DType via, uint64_t reduced_dims, T* result,
                  const T* centres = nullptr) {
+  const bool is_extreme = reduction == Reduction::Largest || reduction == Reduction::Smallest;
   if (const std::optional<Halves> halves = halve(input, reduced_dims)) {
     const int64_t outputs = halves->first_outputs, sizes[] = {2, outputs};
     const Scratch<T> partial(halves->share_outputs ? 2 * outputs : 1);
@@ -96,12 +140,14 @@ void reduce_into(Reduction reduction, Array input, DType via, uint64_t reduced_d
     reduce_into(reduction, halves->first, via, reduced_dims, to, centres);
     reduce_into(reduction, halves->second, via, reduced_dims, to + outputs,
                 centres && !halves->share_outputs ? centres + outputs : centres);
-    const bool is_extreme = reduction == Reduction::Largest || reduction == Reduction::Smallest;
     const Reduction merge = is_extreme ? reduction : Reduction::Sum;
     if (halves->share_outputs) kernels::reduce(merge, ReductionPlan(2, sizes, nullptr, 1), to, result);
     return;
   }
-  if (input.dtype == DType::Bool && std::is_integral_v<T>) {
+  if (is_extreme) input = condense_integers(reduction, input, reduced_dims);
+  if (category(via) == Category::Complex) {
+    input = condense_parts(input, reduced_dims);
+  } else if (input.dtype == DType::Bool && std::is_integral_v<T>) {
     input = condense_truths(reduction, input, reduced_dims);
   } else if (via != input.dtype || via != dtype_of<T>()) {
     input = input.converted(via).converted(dtype_of<T>());
@@ -115,11 +161,13 @@ void reduce_into(Reduction reduction, Array input, DType via, uint64_t reduced_d
 }
 
 Array reduce(Reduction reduction, const Array& input, DType via, const Selection& selection) {
-  Array result = Array::empty(selection.sizes, computed_as(via));
-  with_computed_type(result.dtype, [&]<class T>(T) {
+  const Array result = Array::empty(selection.sizes, computed_as(via)), totals = as_real(result);
+  const uint64_t bits =
+      selection.bits & ~(category(via) == Category::Complex ? uint64_t{1} << input.dim() : 0);
+  with_computed_type(totals.dtype, [&]<class T>(T) {
     const bool is_mean = reduction == Reduction::Mean;
-    reduce_into(is_mean ? Reduction::Sum : reduction, input, via, selection.bits, result.data<T>());
-    if (is_mean) kernels::divide<T>(result.data<T>(), result.numel(), input.numel() / result.numel());
+    reduce_into(is_mean ? Reduction::Sum : reduction, as_real(input), via, bits, totals.data<T>());
+    if (is_mean) kernels::divide<T>(totals.data<T>(), totals.numel(), input.numel() / result.numel());
   });
   return result;
 }
@@ -133,9 +181,10 @@ template <Reduction kReduction>
 Maybe<Array> total(const AsKept& input, const std::optional<Dims>& dims, bool keepdim,
                    std::optional<DType> asked) {
   const DType type = asked.value_or(is_differentiable(input.dtype) ? input.dtype : DType::Int64);
-  const std::optional<Selection> selection = select(input, dims, keepdim);
+  const std::optional<Selection> selection = select(input, dims, keepdim, type == input.dtype);
   const Category lowest = kReduction == Reduction::Sum ? Category::Bool : Category::Floating;
-  if (!selection || category(type) < lowest || category(type) == Category::Complex) return kDeclined;
+  if (!selection || category(type) < lowest) return kDeclined;
+  if (category(type) == Category::Complex && type != input.dtype) return kDeclined;
   ReleaseGil released(input.numel());
   return reduce(kReduction, input, type, *selection).converted(type);
 }

@@ -32,6 +32,15 @@ inline kernels::Axis axis_of(const Dims& sizes, int dim) {
   return axis;
 }
 
+// Complex numbers as real ones, with a last dimension for their two parts. Real numbers stay as they are.
+inline Array as_real(Array array) {
+  if (category(array.dtype) != Category::Complex) return array;
+  for (int64_t& stride : array.strides) stride *= 2;
+  array.sizes.push_back(2), array.strides.push_back(1);
+  array.dtype = array.dtype == DType::Complex64 ? DType::Float32 : DType::Float64;
+  return array;
+}
+
 template <class T>
 T* data_or_null(const std::optional<Dense>& array) {
   return array ? array->data<T>() : nullptr;

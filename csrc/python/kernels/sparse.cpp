@@ -45,15 +45,41 @@ bool are_in_range(const Dense& indices, int64_t count, int64_t size) {
          kernels::all_in_range(indices.data<int64_t>(), count, size, false);
 }
 
+bool are_ordered_links(const Dense& rows, const Dense& columns, int64_t count, int64_t height,
+                       int64_t depth) {
+  if (!are_in_range(columns, count, depth) || rows.dtype != DType::Int64 || rows.numel() != count)
+    return false;
+  const int64_t* to = rows.data<int64_t>();
+  int64_t falls = 0;
+#pragma omp simd reduction(| : falls)
+  for (int64_t at = 1; at < count; ++at) falls |= to[at] < to[at - 1];
+  return !falls && (count == 0 || (to[0] >= 0 && to[count - 1] < height));
+}
+
+Maybe<std::tuple<Array, Array>> sparse_extremes(const Dense& values, const Dense& rows, const Dense& columns,
+                                                const Dense& dense, int64_t height, bool largest) {
+  const int64_t count = values.numel();
+  if (height < 1 || count > INT32_MAX || dense.numel() == 0) return kDeclined;
+  require_matrix(dense, values.dtype);
+  if (!are_ordered_links(rows, columns, count, height, dense.size(0))) return kDeclined;
+  const Array extremes = Array::empty({height, dense.size(1)}, dense.dtype);
+  const Array winners = Array::empty(extremes.sizes, DType::Int64);
+  const ReleaseGil unlocked(extremes.numel() + count * 8);
+  with_real_type(dense.dtype, [&]<class T>(T) {
+    kernels::extremes_of_ordered_links<T>(
+        {count, columns.data<int64_t>(), rows.data<int64_t>(), values.data<T>()}, height, dense.size(0),
+        dense.size(1), largest, dense.data<T>(), extremes.data<T>(), winners.data<int64_t>());
+  });
+  return std::tuple{extremes, winners};
+}
+
 Array sparse_product(const Dense& rows, const Dense& columns, const Dense& values, const Dense& dense,
                      int64_t height) {
   require_matrix(dense, values.dtype);
   if (height < 1) fail("expected one row or more");
   const Array result = Array::empty({height, dense.size(1)}, dense.dtype);
   const int64_t count = values.numel();
-  if (are_in_range(rows, count, height) &&
-      std::is_sorted(rows.data<int64_t>(), rows.data<int64_t>() + count) &&
-      are_in_range(columns, count, dense.size(0))) {
+  if (are_ordered_links(rows, columns, count, height, dense.size(0))) {
     const ReleaseGil unlocked(result.numel() + count * 8);
     with_real_type(dense.dtype, [&]<class T>(T) {
       kernels::sum_ordered_links<T>({count, columns.data<int64_t>(), rows.data<int64_t>(), values.data<T>()},
@@ -87,7 +113,8 @@ Array sampled_product(const Dense& rows, const Dense& columns, const Dense& left
   return result;
 }
 
-const Bindings bindings{bind<sparse_product>("sparse_product"), bind<sampled_product>("sampled_product")};
+const Bindings bindings{bind<sparse_product>("sparse_product"), bind<sampled_product>("sampled_product"),
+                        bind<sparse_extremes>("sparse_extremes")};
 
 }  // namespace
 }  // namespace penlight

@@ -87,15 +87,26 @@ def _check_shapes(layout: Layout, places: Sequence[Tensor], values: Tensor, shap
         raise RuntimeError(f"{given} do not make a tensor of shape {tuple(shape)} in {layout}")
 
 
+def _is_in_order(entries: Entries) -> bool:
+    """Checks the indices too. Compressed rows are not spread out for that."""
+    if entries.layout is sparse_coo:
+        return is_rising(keys_of(entries.places[0], entries.shape))
+    starts, minor = entries.places
+    entries.counts()
+    check_range(minor.unsqueeze(0), entries.shape, int(entries.layout is sparse_csr))
+    rises = minor.new_ones(len(minor) + 1, dtype=penlight.bool)
+    rises[1:-1] = minor[1:] > minor[:-1]
+    return bool(rises.index_fill_(0, starts.long(), True).all())
+
+
 def _checked(entries: Entries, strict: bool) -> Entries:
     """Checks the indices, and withdraws a claim to be coalesced that is not true."""
     if entries.values.is_meta:
         return entries
-    own = entries.transposed() if entries.layout is sparse_csc else entries
     if not entries.is_coalesced:
-        check_range(own.coordinates(), own.shape)
+        check_range(entries.coordinates(), entries.shape)
         return entries
-    if is_rising(keys_of(own.coordinates(), own.shape)):
+    if _is_in_order(entries):
         return entries
     if strict:
         raise RuntimeError(f"these indices in {entries.layout} must be in order, and name each place once")

@@ -22,9 +22,10 @@ def require_layout(layout: Layout) -> None:
         raise NotImplementedError(f"penlight's sparse layouts are COO, CSR and CSC, not {layout}")
 
 
-def check_range(coordinates: Tensor, shape: Sequence[int]) -> None:
+def check_range(coordinates: Tensor, shape: Sequence[int], first_dim: int = 0) -> None:
     if coordinates.numel() and not coordinates.is_meta:
-        for dim, (low, high) in enumerate(zip(coordinates.amin(1).tolist(), coordinates.amax(1).tolist())):
+        bounds = zip(coordinates.amin(1).tolist(), coordinates.amax(1).tolist())
+        for dim, (low, high) in enumerate(bounds, first_dim):
             if low < 0 or high >= shape[dim]:
                 raise RuntimeError(
                     f"a sparse tensor has index {low if low < 0 else high} in dimension {dim}, "
@@ -35,8 +36,8 @@ def check_range(coordinates: Tensor, shape: Sequence[int]) -> None:
 def keys_of(coordinates: Tensor, shape: Sequence[int]) -> Tensor:
     """Each entry's position if the first dimensions of `shape` were flattened."""
     check_range(coordinates, shape)
-    keys = coordinates.new_zeros(coordinates.shape[1])
-    for along, size in zip(coordinates, shape):
+    keys = coordinates[0] if len(coordinates) else coordinates.new_zeros(coordinates.shape[1])
+    for along, size in zip(coordinates[1:], shape[1:]):
         keys = along.add(keys, alpha=size)
     return keys
 
@@ -45,8 +46,23 @@ def is_rising(keys: Tensor) -> bool:
     return bool((keys[1:] > keys[:-1]).all())
 
 
+def _merged_groups(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+    """`groups_of` two rising runs of keys, one after the other, with no sort."""
+    below = penlight.searchsorted(left, right)
+    is_new = left[below.clamp(max=len(left) - 1)] != right
+    (news,) = is_new.nonzero(as_tuple=True)
+    places = penlight.arange(len(left), device=left.device)
+    lefts = penlight.searchsorted(right[news], left).add_(places)
+    rights = is_new.cumsum(0).add_(below).sub_(is_new.long())
+    firsts = left.new_empty(len(left) + len(news)).scatter_(0, lefts, places)
+    return firsts.scatter_(0, rights[news], news + len(left)), penlight.cat((lefts, rights))
+
+
 def groups_of(keys: Tensor) -> tuple[Tensor, Tensor]:
     """Where each distinct key first comes, by rising key, and each key's rank among those."""
+    falls = keys[1:] <= keys[:-1]
+    if not keys.is_meta and falls.sum() == 1:  # as in the sum of two coalesced tensors
+        return _merged_groups(*keys.tensor_split([int(falls.nonzero()) + 1]))
     ordered, order = keys.sort(stable=True)
     is_first = penlight.ones_like(keys, dtype=penlight.bool)
     is_first[1:] = ordered[1:] != ordered[:-1]
@@ -92,17 +108,21 @@ class Entries(NamedTuple):
         """A row for each sparse dimension, and a column for each entry."""
         return self.places[0] if self.layout is sparse_coo else penlight.stack(self.axes())
 
+    def counts(self) -> Tensor:
+        """How many entries each compressed row or column has."""
+        starts, total = self.places[0].long(), len(self.places[1])
+        counts = starts.diff()
+        if starts[0] != 0 or starts[-1] != total or (counts < 0).any():
+            raise RuntimeError(
+                f"{PLACE_NAMES[self.layout][0]} must rise from 0 to the number of values, {total}"
+            )
+        return counts
+
     def axes(self) -> tuple[Tensor, ...]:
         """The rows of `coordinates`."""
         if self.layout is sparse_coo:
             return self.places[0].unbind()
-        starts, minor = (each.long() for each in self.places)
-        counts = starts.diff()
-        if starts[0] != 0 or starts[-1] != len(minor) or (counts < 0).any():
-            raise RuntimeError(
-                f"{PLACE_NAMES[self.layout][0]} must rise from 0 to the number of values, {len(minor)}"
-            )
-        major = penlight.repeat_interleave(counts)
+        major, minor = penlight.repeat_interleave(self.counts()), self.places[1].long()
         return (major, minor) if self.layout is sparse_csr else (minor, major)
 
     def coo(self) -> Entries:
@@ -142,7 +162,7 @@ class Entries(NamedTuple):
         starts = penlight.searchsorted(
             rows.contiguous(), penlight.arange(self.shape[0] + 1, device=rows.device)
         )
-        places = starts.to(index_type), columns.to(index_type, copy=True)
+        places = starts.to(index_type), columns.to(index_type)
         return Entries(layout, self.shape, places, ordered.values, True)
 
     def add_to(self, dense: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 import penlight
 from penlight._core.absent_types import sparse_coo, sparse_csr
 from penlight._core.tensor import Tensor
-from penlight._ops.linalg.sparse_products import _sampled_product, _sparse_product
+from penlight._ops.linalg.sparse_products import _sampled_product, _sparse_extremes, _sparse_product
 from penlight.autograd.function import Function
 from penlight.sparse._elementwise import add
 from penlight.sparse._entries import Entries, check_range, listed, matches
@@ -102,22 +102,19 @@ def _reduced(sparse: Tensor, dense: Tensor, reduce: str) -> Tensor:
         refuse("reduce, but for a sparse matrix times a dense one of floats,")
     _check(sparse, dense)
     own, height = entries_of(sparse), len(sparse)
+    own = own if own.layout is sparse_csr else own.in_layout(sparse_coo)  # so that the rows are in order
     rows, columns = _checked_places(own)
     if reduce == "mean":
         counts = rows.bincount(minlength=height).clamp(min=1)
         return _sparse_product(own.values, rows, columns, dense, height) / counts.unsqueeze(1)
-    terms = dense.index_select(0, columns) * own.values.unsqueeze(1)
-    spread, count = rows.unsqueeze(1).expand_as(terms), len(terms)
-    with penlight.no_grad():  # of equal terms, the first alone gets the gradient
-        best = terms.new_zeros(height, terms.shape[1]).scatter_reduce_(
-            0, spread, terms, reduce, include_self=False
-        )
-        if not terms.requires_grad:
-            return best
-        numbers = penlight.arange(count, device=rows.device).unsqueeze(1)
-        numbers = numbers.where((terms == best[rows]) | terms.isnan(), count)
-        chosen = rows.new_full(best.shape, count).scatter_reduce_(0, spread, numbers, "amin")
-    return penlight.cat((terms, terms.new_zeros(1, terms.shape[1]))).gather(0, chosen)
+    with penlight.no_grad():
+        best, chosen = _sparse_extremes(own.values, rows, columns, dense, height, reduce == "amax")
+    if not is_tracked(own.values, dense):
+        return best
+    # Of equal terms, the first alone gets the gradient. A row with none reads the zeros that are added here.
+    sources = penlight.cat((columns, columns.new_full((1,), len(dense))))[chosen]
+    factors = penlight.cat((dense, dense.new_zeros(1, dense.shape[1]))).gather(0, sources)
+    return penlight.cat((own.values, own.values.new_zeros(1)))[chosen] * factors
 
 
 def mm(sparse: Tensor, dense: Tensor, reduce: str = "sum") -> Tensor:

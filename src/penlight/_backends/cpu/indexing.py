@@ -10,12 +10,13 @@ from typing import Any
 from penlight import _C
 from penlight._core import dtypes, return_types
 from penlight._core.tensor import Operand, Tensor
-from penlight._core.value_types import CPU, Ints, Number
+from penlight._core.value_types import CPU, Ints, Number, contiguous_format
 from penlight._dispatch.definitions import derivative
 from penlight._dispatch.kernels import fused, tuned, tuned_in_place
 from penlight._dispatch.registry import Op
-from penlight._dispatch.rules import check_fill, overflows
+from penlight._dispatch.rules import check_fill, format_of, overflows
 from penlight._ops.creation.factories import empty_like
+from penlight._ops.creation.ranges import arange
 from penlight._ops.indexing import scatter_reductions, scatters, searching, selections, sorting, subscript
 from penlight._ops.nn import embedding, embedding_bags, folding, grid_sampling, interpolation
 from penlight._ops.nn.convolution_taps import taps
@@ -76,6 +77,17 @@ def _tune_records(op: Op, largest: bool) -> None:
 
 _tune_records(scans.cummax, True)
 _tune_records(scans.cummin, False)
+
+
+@tuned(rearranging.channel_shuffle)
+def _(input: Tensor, groups: int) -> Any:
+    """Whole planes are looked up."""
+    if input.ndim < 3 or groups < 1 or input.shape[1] % groups or not input.numel():
+        return NotImplemented
+    if not input.is_contiguous() or format_of(input) is not contiguous_format:
+        return NotImplemented
+    order = arange(input.shape[1], device=CPU).view(groups, -1).t().flatten()
+    return _C.index_select(input, 1, order)
 
 
 @tuned(copies.fill)

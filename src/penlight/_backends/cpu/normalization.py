@@ -11,6 +11,7 @@ from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
 from penlight._dispatch.definitions import derivative
 from penlight._dispatch.kernels import fused, tuned
+from penlight._ops.nn import native_norms
 from penlight._ops.nn.normalization import (
     _batch_norm,
     _channel_statistics,
@@ -74,3 +75,13 @@ def _(
     grad: Tensor, input: Tensor, num_groups: int, weight: Tensor | None, saved: Tensor, needs: Needs
 ) -> Gradients:
     return _C.group_norm_backward(grad, input, num_groups, weight, saved, needs)
+
+
+@tuned(native_norms._statistics)
+def _(input: Tensor, dims: Any, eps: float, kind: Any) -> Any:
+    """Two reductions, unless their sums overflow."""
+    if input.dtype is not kind or input.dtype.itemsize < 4 or not input.numel() or not dims:
+        return NotImplemented
+    mean = input.mean(dims, True)
+    scale = (input.var(dims, correction=0, keepdim=True) + eps).rsqrt()
+    return (mean, scale) if (mean.isfinite() & scale.isfinite() & (scale > 0)).all() else NotImplemented

@@ -105,6 +105,8 @@ _polygammas = [_C.pointwise_kernel(name)[0] for name in ("digamma", "trigamma")]
 _modified_bessel = _C.pointwise_kernel("modified Bessel")[0]
 _HIGHEST_BESSEL_ORDER = 2
 
+tuned(gamma.igamma)(_C.pointwise_kernel("igamma")[0])
+tuned(gamma.igammac)(_C.pointwise_kernel("igammac")[0])
 tuned(error_functions.log_ndtr)(_C.pointwise_kernel("log_ndtr")[0])
 tuned(rejection._gamma_quantile_slope, dtypes.float64)(_C.pointwise_kernel("gamma quantile slope")[0])
 
@@ -117,6 +119,20 @@ def _(input: Any, n: int) -> Any:
 @tuned(bessel._modified_bessel)
 def _(input: Any, order: int, scaled: bool) -> Any:
     return _modified_bessel(input, order, int(scaled)) if order <= _HIGHEST_BESSEL_ORDER else NotImplemented
+
+
+_bessel = _C.pointwise_kernel("Bessel")[0]
+# Each function's family, order and scaling, under SciPy's name for it.
+_BESSEL_OPTIONS = {"airy": (3, 0, 0)} | {
+    f"{letter}{order}{suffix}": ("jyk".index(letter), order, len(suffix))
+    for letter, suffix in (("j", ""), ("y", ""), ("k", ""), ("k", "e"))
+    for order in (0, 1)
+}
+
+
+@tuned(bessel._by_scipy)
+def _(input: Any, name: str, scipy_name: str) -> Any:
+    return _bessel(input, *_BESSEL_OPTIONS[scipy_name])
 
 
 _polynomials = {name: _C.pointwise_kernel(name)[0] for name in polynomials.STEPS}

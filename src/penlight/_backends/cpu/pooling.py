@@ -17,6 +17,7 @@ from penlight._ops.nn.pooling_windows import _largest_positions
 
 # The shapes before and after, and the axes of the rows and the columns.
 Pass: TypeAlias = tuple[Sequence[int], Sequence[int], Sequence[int], Sequence[int]]
+_LEAST_REDUCED = 32
 
 
 def _unpooled(size: int) -> Sequence[int]:
@@ -43,12 +44,29 @@ def _maxima(input: Tensor, axes: Axes, with_positions: bool) -> Any:
     return input, positions
 
 
+def _whole_planes(input: Tensor, axes: Axes) -> Tensor | None:
+    """The planes as lines of the result's rank, if one large window covers each. That is a reduction."""
+    rank, count = len(axes), math.prod(axis[0] for axis in axes)
+    if (
+        count < _LEAST_REDUCED
+        or not input.numel()
+        or any(
+            (kernel, padding, dilation) != (size, 0, 1) or outputs != 1
+            for size, outputs, kernel, _, padding, dilation in axes
+        )
+    ):
+        return None
+    return input.reshape(*input.shape[:-rank], *[1] * (rank - 1), count)
+
+
 @tuned(_window_max, float32)
 def _(input: Tensor, axes: Axes) -> Any:
     if len(axes) == 2:
         pooled = _C.max_pool_pixels(input, *_passes(input.shape, axes)[0][1:])
         if pooled is not NotImplemented:
             return pooled
+    if (lines := _whole_planes(input, axes)) is not None:
+        return _C.amax(lines, (-1,), True)
     result = _maxima(input, axes, False)
     return result if result is NotImplemented else result[0]
 
@@ -58,6 +76,10 @@ tuned(_largest_positions)(_C.window_argmax)
 
 @tuned(_window_argmax, float32)
 def _(input: Tensor, axes: Axes) -> Any:
+    if (lines := _whole_planes(input, axes)) is not None:
+        maxima, positions = _C.max_along(lines, -1, True)
+        if not maxima.isnan().any():  # of which pooling takes the last
+            return positions
     result = _maxima(input, axes, True) if len(axes) < 3 else NotImplemented
     return result if result is NotImplemented else result[1][0].to(int64)
 

@@ -61,9 +61,10 @@ def _(input: Tensor, order: float, dim: Ints | None, keepdim: bool) -> Any:
 
 
 def _tune_logic(op: _C.Op, extreme: Any) -> None:
-    @tuned(op, dtypes.bool)
+    @tuned(op, dtypes.bool, dtypes.uint8)
     def _(input: Tensor, dim: Ints | None, keepdim: bool) -> Any:
-        return extreme(input, dim, keepdim) if dim != () else NotImplemented
+        result = extreme(input, dim, keepdim) if dim != () else NotImplemented
+        return result if result is NotImplemented or input.dtype is dtypes.bool else result.clamp(max=1)
 
 
 _tune_logic(basic.any, _C.amax)

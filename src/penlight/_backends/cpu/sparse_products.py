@@ -10,7 +10,7 @@ from penlight._core import dtypes
 from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import derivative
 from penlight._dispatch.kernels import fused, result_of, tuned
-from penlight._ops.linalg.sparse_products import _sampled_product, _sparse_product
+from penlight._ops.linalg.sparse_products import _sampled_product, _sparse_extremes, _sparse_product
 
 _FLOATS = dtypes.float32, dtypes.float64, dtypes.bfloat16, dtypes.float16
 
@@ -49,6 +49,12 @@ def _(grad: Tensor, left: Tensor, right: Tensor, rows: Tensor, columns: Tensor, 
         _sparse_product(grad, rows, columns, right, len(left)) if needs[0] else None,
         _sparse_product(grad, columns, rows, left, len(right)) if needs[1] else None,
     )
+
+
+@tuned(_sparse_extremes, *_FLOATS)
+def _(values: Tensor, rows: Tensor, columns: Tensor, dense: Tensor, height: int, largest: bool) -> Any:
+    pair = _C.sparse_extremes(_wide(values), rows, columns.long(), _wide(dense), height, largest)
+    return pair if pair is NotImplemented else (pair[0].to(dense.dtype), pair[1])
 
 
 tuned(_sparse_product, *_FLOATS)(result_of(_spread))

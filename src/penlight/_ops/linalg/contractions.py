@@ -100,7 +100,9 @@ def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: 
     if beta == 0:
         # Unlike fresh zeros, these give the input a gradient.
         input = input.clone().zero_()
-    return outer(vec1 * alpha, vec2).add(input, alpha=beta).to(common)
+    if common is dtypes.bool:
+        return outer(vec1 * alpha, vec2).add(input, alpha=beta)
+    return (input if beta == 1 else input * beta).addcmul((vec1 * alpha).unsqueeze(1), vec2).to(common)
 
 
 @composite()

@@ -11,6 +11,8 @@ from penlight._ops.linalg.linear_systems import solve_triangular
 from penlight._ops.linalg.products import require_one_dtype
 from penlight._ops.shape.joins import cat
 
+_BLOCK = 96
+
 
 def _qr_rule(A: Tensor, mode: str) -> tuple[Spec, Spec]:
     require_matrices("linalg.qr", A)
@@ -87,12 +89,23 @@ def _require_reflections(name: str, packed: Tensor, tau: Tensor) -> None:
         )
 
 
-def _reflect(packed: Tensor, tau: Tensor, other: Tensor, adjoint: bool) -> Tensor:
+def _reflect_at_once(packed: Tensor, tau: Tensor, other: Tensor, adjoint: bool) -> Tensor:
     """`Q @ other` or `Q.mH @ other`, with all the reflections at once: `Q = I - V @ T @ V.mH`."""
     count = tau.shape[-1]
     V = packed[..., :count].tril(-1) + identity_like(packed, count)
     T = solve_triangular(tau.unsqueeze(-1) * (V.mH @ V), tau.diag_embed(), upper=True, unitriangular=True)
     return other - V @ ((T.mH if adjoint else T) @ (V.mH @ other))
+
+
+def _reflect(packed: Tensor, tau: Tensor, other: Tensor, adjoint: bool) -> Tensor:
+    """The same by blocks of reflections, each of which leaves the rows above it alone."""
+    starts = range(0, max(tau.shape[-1], 1), _BLOCK)
+    for at in starts if adjoint else reversed(starts):
+        lower = _reflect_at_once(
+            packed[..., at:, at:], tau[..., at : at + _BLOCK], other[..., at:, :], adjoint
+        )
+        other = cat([other[..., :at, :], lower], -2) if at else lower
+    return other
 
 
 @composite("linalg", autocast="cpu:float32")

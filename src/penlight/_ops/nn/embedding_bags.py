@@ -12,8 +12,8 @@ from penlight._ops.creation.ranges import arange
 from penlight._ops.indexing.checks import require_index_type, require_storable
 from penlight._ops.indexing.searching import searchsorted
 from penlight._ops.indexing.selections import index_add
+from penlight._ops.linalg.sparse_products import _sparse_extremes
 from penlight._ops.nn.embedding import embedding, occurrences, padding_row_of
-from penlight._ops.shape.copies import _full
 from penlight._ops.shape.padding import constant_pad_nd
 
 _MODES = ("sum", "mean", "max")
@@ -37,11 +37,8 @@ def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> t
 
 def _first_maxima(values: Tensor, bags: Tensor, count: int) -> Tensor:
     """For each bag and column, the row of its first maximum, or `len(values)` for an empty bag."""
-    shape, none = (count, values.shape[1]), len(values)
-    maxima = values.new_zeros(shape).index_reduce(0, bags, values, "amax", include_self=False)
-    wins = (values == maxima[bags]) | values.isnan()
-    candidates = arange(none, device=values.device).unsqueeze(1).where(wins, none)
-    return _full(shape, none, dtypes.int64, values.device).index_reduce(0, bags, candidates, "amin")
+    rows = arange(len(values), device=values.device)
+    return _sparse_extremes(values.new_ones(len(values)), bags, rows, values, count, True)[1]
 
 
 def _sums(rows: Tensor, bags: Tensor, count: int, scales: Tensor | None) -> Tensor:
@@ -104,6 +101,9 @@ def embedding_bag(
     has_special_gradient = (sparse or scale_grad_by_freq) and will_differentiate(weight)
     if mode != "max" and max_norm is None and not has_special_gradient:
         result = _bag_sums(weight, indices, bags, slots, scales)
+    elif mode == "max" and max_norm is None and not will_differentiate(weight):
+        require_index_type("embedding_bag", indices)
+        result = _sparse_extremes(weight.new_ones(len(indices)), bags, indices, weight, slots, True)[0]
     else:
         rows = widened(
             embedding(indices, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)

@@ -16,6 +16,7 @@ def _statistics_type(input: Tensor, *parameters: Tensor | None) -> dtype:
     return next((given.dtype for given in parameters if given is not None), input.dtype)
 
 
+@composite()
 def _statistics(input: Tensor, dims: Ints, eps: float, kind: dtype) -> tuple[Tensor, Tensor]:
     unit = unit_of(widened(input), dims) if input.numel() else 1
     values = widened(input) / unit

@@ -1,4 +1,4 @@
-"""Bessel functions, and Airy's. Only the modified ones of the first kind work without SciPy."""
+"""Bessel functions, and Airy's. SciPy defines most of them, but the CPU has loops of its own."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ def _by_scipy(xp: ArrayModule, input: PromotedArray, name: Any, scipy_name: Any)
 
 
 def _define(name: str, scipy_name: str, what: str) -> Op:
-    @named(name, f"{what}. It needs SciPy, and has no gradient.", "special")
+    @named(name, f"{what}. It has no gradient.", "special")
     def function(input: Tensor) -> Tensor:
         return _by_scipy(input.detach(), name, scipy_name)
 

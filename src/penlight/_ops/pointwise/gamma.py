@@ -109,13 +109,13 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
 
 @primitive(pointwise("igamma", 2, kinds="float"), places(special="gammainc"), inplace=True, needs="host")
 def igamma(xp: ArrayModule, input: PromotedArray, other: PromotedArray) -> Array:
-    """The share of the gamma distribution of shape `input` that lies below `other`. It needs SciPy."""
+    """The share of the gamma distribution of shape `input` that lies below `other`."""
     return from_scipy("igamma", "gammainc")(input, other)
 
 
 @primitive(pointwise("igammac", 2, kinds="float"), places(special="gammaincc"), inplace=True, needs="host")
 def igammac(xp: ArrayModule, input: PromotedArray, other: PromotedArray) -> Array:
-    """`1 - igamma(input, other)`, accurate where that is small. It needs SciPy."""
+    """`1 - igamma(input, other)`, accurate where that is small."""
     return from_scipy("igammac", "gammaincc")(input, other)
 
 

@@ -20,12 +20,13 @@ from penlight._ops.creation.ranges import arange
 from penlight._ops.pointwise.bessel import i0e
 
 Shape: TypeAlias = Callable[[Tensor], Tensor]
+_STRETCH = 1 << 16
 
 
 def cosine_sum(*weights: float) -> Shape:
     def shape(positions: Tensor) -> Tensor:
-        terms = (weight * (order * pi * positions).cos() for order, weight in enumerate(weights))
-        return sum(terms, positions.new_zeros(()))
+        terms = (weight * (order * pi * positions).cos() for order, weight in enumerate(weights[1:], 1))
+        return sum(terms, positions.new_full((), weights[0] if weights else 0))
 
     return shape
 
@@ -46,16 +47,21 @@ def kaiser_shape(beta: float) -> Shape:
 HANN, BLACKMAN = cosine_sum(0.5, 0.5), cosine_sum(0.42, 0.5, 0.08)
 
 
-def sampled(shape: Shape, count: int, periodic: bool, device: DeviceLike | None) -> Tensor:
-    """In float64. A window of one point is 1."""
-    points = arange(count, dtype=dtypes.float64, device=device)
-    return shape(2 * points / (count - 1 + periodic) - 1) if count > 1 else points + 1
+def sampled(shape: Shape, result: Tensor, periodic: bool) -> Tensor:
+    """Fills `result`, by stretches that stay small in float64. A window of one point is 1."""
+    count = len(result)
+    if count <= 1 or result.is_meta:
+        return result.fill_(1)
+    for start in range(0, count, _STRETCH):
+        points = arange(start, min(start + _STRETCH, count), dtype=dtypes.float64, device=result.device)
+        result[start : start + _STRETCH] = shape(2 * points / (count - 1 + periodic) - 1)
+    return result
 
 
 def _window(shape: Shape, count: int, periodic: bool, requires_grad: bool, *placement: Any) -> Tensor:
     result = allocate((count,), *placement)
     require_kind("a window", result.dtype, "float")
-    return finish(result.copy_(sampled(shape, count, periodic, result.device)), requires_grad)
+    return finish(sampled(shape, result, periodic), requires_grad)
 
 
 def _define_plain(name: str, shape: Shape, what: str) -> None:
