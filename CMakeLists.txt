@@ -16,6 +16,10 @@ add_compile_options(-Wall -Wextra -Wno-psabi -Wno-missing-field-initializers
                     -ffp-contract=off -fno-math-errno -fno-strict-aliasing -fwrapv -fopenmp-simd)
 include_directories(csrc)
 
+# Functions that nothing calls stay out of the modules.
+add_compile_options(-ffunction-sections -fdata-sections)
+add_link_options($<IF:$<PLATFORM_ID:Darwin>,LINKER:-dead_strip,LINKER:--gc-sections>)
+
 option(PENLIGHT_SANITIZE "Build with AddressSanitizer and UBSan, as `make sanitize` does" OFF)
 if(PENLIGHT_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
