@@ -27,8 +27,8 @@ def S(*shape):
     return torch.Size(shape)
 
 
-def arguments(call):
-    torch.manual_seed(1)
+def arguments(call, seed=1):
+    torch.manual_seed(seed)
 
     def made(value):
         if isinstance(value, torch.Size):

@@ -11,14 +11,17 @@ from penlight import Tensor
 from penlight._aten.overloads import OpOverload, OpOverloadPacket, namespace
 from penlight._aten.schema import Argument, _fits
 from penlight._aten.table import _SCALED, AtenOverload
+from penlight.jit._machine import pure
 from penlight.jit._plain_ops import ON_LISTS, PLAIN
 from penlight.jit._program import named_tuple
 from penlight.jit._tensor_ops import ONLY_IN_SCRIPTS, PRIM, converted, shortcut
-from penlight.jit._values import NUMBERED, NUMBERS, from_number
+from penlight.jit._values import NUMBERED, NUMBERS, Instance, from_number
 
 Function = Callable[..., Any]
 _MOVING: Any = object()  # stands for a value that differs from call to call
 _NUMBER_TYPES = ("int", "SymInt", "float", "Scalar")
+_PURE = {"NumToTensor", "dtype", "device", "Int", "len", "add", "sub", "mul", "div", "floordiv", "remainder"}
+_PURE |= {"neg", "pow", "sqrt", "floor", "ceil", "min", "max", "eq", "ne", "lt", "le", "gt", "ge"}
 _PATH_WORDS = ("file", "path", "uri")
 
 
@@ -28,6 +31,11 @@ class Plan(NamedTuple):
     function: Function
     taken: int
     is_final: bool = True
+    as_node: Function | None = None  # see Step
+
+
+def pure_plan(function: Function, taken: int) -> Plan:
+    return Plan(function, taken, True, pure(function, taken))
 
 
 def _touches_files(overload: OpOverload) -> bool:
@@ -165,10 +173,19 @@ def _plan_for(overload: OpOverload, places: Mapping[str, Any], args: Sequence[An
             given[name] = convert(args[at]) if convert else args[at]
         return overload.run(given if isinstance(overload, AtenOverload) else overload.bind((), given))
 
-    function, count, _ = _direct(overload, values, plain) or Plan(general, len(args))
-    if finish := _finisher(overload):
-        return Plan(lambda *args: finish(function(*args)), count)
-    return Plan(function, count)
+    def as_node(operands: Sequence[Any]) -> Any:
+        return overload, *overload._schema.spelt(values | {name: operands[at] for name, at, _ in moving})
+
+    function, count, *_ = _direct(overload, values, plain) or Plan(general, len(args))
+    finish = _finisher(overload)
+    is_as_it_is = finish != NUMBERS.get and all(convert in (None, list) for *_, convert in moving)
+    can_repeat = is_as_it_is and overload.namespace == "aten"
+    return Plan(
+        (lambda *args: finish(function(*args))) if finish else function,
+        count,
+        True,
+        as_node if can_repeat else None,
+    )
 
 
 def with_keywords(function: Function, count: int, keywords: Sequence[str]) -> Plan:
@@ -188,7 +205,12 @@ def plan(
     """The last arguments are for the `keywords`. Those in `fixed`, by position, never change."""
     if space == "prim":
         if name in PRIM:
-            return with_keywords(PRIM[name], len(args), keywords)
+            is_pure = name in _PURE and not keywords
+            return (
+                pure_plan(PRIM[name], len(args))
+                if is_pure
+                else with_keywords(PRIM[name], len(args), keywords)
+            )
         space = "aten"
     overloads = overloads_of(space, name)
     if space == "aten":
@@ -197,9 +219,11 @@ def plan(
         if name in ON_LISTS and {*map(type, args)} in ({list}, {list, tuple}):
             return Plan(ON_LISTS[name], len(args))
         if name in PLAIN and not (overloads and args and is_about_tensors(args)):
+            if name in _PURE and not keywords and not any(isinstance(each, Instance) for each in args):
+                return pure_plan(PLAIN[name], len(args))
             return with_keywords(PLAIN[name], len(args), keywords)
         if not keywords and (found := shortcut(name, args, fixed)):
-            return Plan(*found)
+            return pure_plan(*found)
     if not overloads:
         raise NotImplementedError(f"the code calls {space}::{name}, which penlight lacks or no file may call")
     # A None or an empty list does not show its type, so a later value may suit another overload.
@@ -209,7 +233,8 @@ def plan(
         for overload in overloads:
             places = _places(overload, args, keywords)
             if places is not None and _takes(overload, places, args, loosely):
-                return _plan_for(overload, places, args, fixed)._replace(is_final=is_final)
+                chosen = _plan_for(overload, places, args, fixed)
+                return chosen._replace(is_final=is_final, as_node=None) if is_open else chosen
         if name == "to" and space == "aten" and args and isinstance(args[0], Tensor):
             return with_keywords(converted, len(args), keywords)
     given = ", ".join(type(each).__name__ for each in args)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from penlight.jit._machine import ALWAYS, NOTHING, Block, Step, fetcher
+from penlight.jit._machine import ALWAYS, NOTHING, Block, Step, fetcher, pure
 from penlight.jit._program import damaged
 
 MOST_STEPS = 2_000_000  # of the work of lowering one function
@@ -67,7 +67,7 @@ class Flow:
         if isinstance(value, tuple):
             if len(known := [each.value for each in value if isinstance(each, Fixed)]) == len(value):
                 return self.slot(Fixed(tuple(known)))
-            return self.emit("prim::TupleConstruct", _packed, *value)
+            return self.container("prim::TupleConstruct", _packed, *value)
         if not isinstance(value, Fixed):
             raise damaged(f"the code uses {getattr(value, 'name', 'a function')} as a value")
         self.fixed[slot := self.new_slot()] = value.value
@@ -84,6 +84,12 @@ class Flow:
 
     def emit(self, label: str, function: Callable[..., Any], *operands: Value) -> int:
         return self.step(label, function, operands).result
+
+    def container(self, label: str, function: Callable[..., Any], *operands: Value, reads: Any = ()) -> int:
+        """A step that only puts values together. It `reads` the containers at those positions."""
+        step = self.step(label, function, operands)
+        step.as_node, step.containers, step.gives_container = pure(function, len(operands)), reads, True
+        return step.result
 
     def move(self, moves: Sequence[tuple[int, Value]]) -> None:
         """Fills the slots as if all at once."""

@@ -13,6 +13,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from penlight import Tensor
 from penlight.jit._flow import NONE, Fixed, Path, Symbol, Value, Variables
 from penlight.jit._machine import Routine
 from penlight.jit._operations import BUILTINS, OPERATORS, Operations, items_of, raise_error, unpacked
@@ -233,7 +234,10 @@ class Lowering(Operations):
                 and name not in kind.program.changing
             ):
                 return Fixed(held)
-            return self.emit("prim::GetAttr", operator.getitem, Fixed(module._holder(name)), Fixed(name))
+            step = self.step("prim::GetAttr", operator.getitem, [Fixed(module._holder(name)), Fixed(name)])
+            if isinstance(held, Tensor | int | float):
+                step.attribute = module._holder(name), name, name not in kind.program.changing
+            return step.result
         return self.emit("prim::GetAttr", get_attribute, owner, Fixed(name))
 
     def values(self, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
@@ -297,7 +301,9 @@ class Lowering(Operations):
             case ast.Subscript():
                 return self.item(self.value(node.value), self.value(node.slice))
             case ast.Slice():
-                return self.emit("prim::Slice", slice, *map(self.value, (node.lower, node.upper, node.step)))
+                return self.container(
+                    "prim::Slice", slice, *map(self.value, (node.lower, node.upper, node.step))
+                )
             case ast.UnaryOp() if type(node.op) in OPERATORS:
                 return self.operator(node.op, self.value(node.operand))
             case ast.BinOp():
@@ -322,7 +328,9 @@ class Lowering(Operations):
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
                 star = next((at for at, each in enumerate(parts) if isinstance(each, ast.Starred)), None)
                 if not isinstance(value, tuple) or len(value) != len(parts) or star is not None:
-                    whole = self.emit("prim::Unpack", unpacked, value, Fixed(len(parts)), Fixed(star))
+                    whole = self.container(
+                        "prim::Unpack", unpacked, value, Fixed(len(parts)), Fixed(star), reads=[0]
+                    )
                     value = tuple(self.item(whole, Fixed(at)) for at in range(len(parts)))
                 for part, item in zip(parts, value):
                     self.assign(part.value if isinstance(part, ast.Starred) else part, item)

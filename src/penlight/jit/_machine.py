@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 Function = Callable[..., Any]
+_CALLS_THAT_JOIN = (3, 50)
 NOTHING, ALWAYS = 0, 1  # the slots that hold None and True
 
 
@@ -16,6 +17,10 @@ class Error(Exception):
 
 
 Error.__module__ = "penlight.jit"
+
+
+def _all_slots(slots: list[Any]) -> tuple[list[Any]]:
+    return (slots,)
 
 
 def fetcher(slots: Sequence[int]) -> Function:
@@ -33,6 +38,22 @@ class Step:
     result: int
     place: tuple[str, int]  # a function's name and a line
     code: list[Any]
+    # What `_stretches.py` needs. `as_node` takes its operands, and gives a node's target and arguments.
+    as_node: Any = None
+    attribute: tuple[Any, str, bool] | None = None  # a module's table, a name, and whether no code sets it
+    containers: Sequence[int] = ()  # the positions of operands that are neither tensors nor plain values
+    gives_container: bool = False
+    gives_tensor: bool = False
+
+
+def pure(function: Function, count: int) -> Function:
+    """The `as_node` of a step whose result follows from its first `count` operands alone."""
+
+    def target(*args: Any) -> Any:
+        return function(*args[:count])
+
+    vars(target)["is_arithmetic_on_sizes"] = True  # which `Replay` takes for that promise
+    return lambda operands: (target, tuple(operands), {})
 
 
 @dataclass(eq=False, slots=True)
@@ -96,9 +117,26 @@ class Routine:
         for block in blocks:
             if block.exits:
                 code[block][2:] = code[block.exits[0]], code[block.exits[-1]]
-        self._entry = code[blocks[0]]
+        self._code, self._entry, self._calls = code, code[blocks[0]], 0
+
+    def _join_steps(self) -> None:
+        """By now the steps that often run have chosen their ops. A tape knows nothing of the grad mode."""
+        from penlight.jit._stretches import stretches
+
+        if any(step.label == "aten::set_grad_enabled" for block in self.blocks for step in block.steps):
+            return
+        for block, code in self._code.items():
+            if len(code[0]) == len(block.steps):
+                code[0] = [
+                    each
+                    for run, stretch in stretches(block.steps, self.fixed)
+                    for each in ([[stretch, _all_slots, NOTHING, ()]] if stretch else [x.code for x in run])
+                ]
 
     def run(self, args: Sequence[Any]) -> Any:
+        self._calls += 1
+        if self._calls in _CALLS_THAT_JOIN and not self._contexts:
+            self._join_steps()
         slots, block, fetch = self._slots.copy(), self._entry, None
         slots[2 : 2 + len(args)] = args
         try:
@@ -122,7 +160,7 @@ class Routine:
                 f"at {x.label}, on line {x.place[1]} of the file that has {x.place[0]}" for x in failed
             )
             if isinstance(error, RuntimeError | Error | Warning):
-                error.add_note(where)
+                error.add_note(where or "in a TorchScript method")
                 raise
             raise RuntimeError(f"{type(error).__name__}: {error}\n{where}") from error
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from penlight import Tensor
 from penlight.jit import _binding
-from penlight.jit._binding import Plan
+from penlight.jit._binding import Plan, pure_plan
 from penlight.jit._flow import Fixed, Flow, Value
 from penlight.jit._machine import Error, fetcher
 from penlight.jit._plain_ops import PLAIN
@@ -68,7 +68,8 @@ BUILTINS: dict[str, str | Function] = {
     **{each.__name__: each for each in (range, zip, enumerate)},
 }
 _FOLDED = {"eq", "ne", "lt", "le", "gt", "ge", "__is__", "__isnot__", "__not__", "Bool", "Int", "Float"}
-_FOLDED |= {"neg", "add", "sub", "mul", "floordiv"}
+_FOLDED |= {"neg", "add", "sub", "mul", "div", "floordiv"}
+_WHOLE = (Tensor, int, float, str, type(None))  # values that have no parts
 _IMPLICIT: dict[str, Function] = {"int": int, "float": float, "number": Tensor.item}
 _SPECIAL = {"len": "__len__", "Bool": "__bool__", "_set_item": "__setitem__", "Delete": "__delitem__"}
 
@@ -116,7 +117,7 @@ def _early(name: str, args: Sequence[Any], keywords: Sequence[str], version: int
         def full(size: Any, value: Any, *options: Any) -> Any:
             is_typed = dict(zip(keywords, options)).get("dtype") is not None
             args = size, float(value) if isinstance(value, int) and not is_typed else value, *options
-            function, count, _ = _binding.plan("aten", "full", args, keywords, {})
+            function, count, *_ = _binding.plan("aten", "full", args, keywords, {})
             return function(*args[:count])
 
         return Plan(full, len(args))
@@ -132,10 +133,16 @@ class Operations(Flow):
         """A step that puts the function that it chooses in its own place."""
 
         def first(*args: Any) -> Any:
-            function, count, is_final = choose(args, fixed)
+            function, count, is_final, as_node = choose(args, fixed)
             result = function(*args[:count])
             if is_final:
                 code[:2] = function, fetcher(reads[:count])
+                step.containers = [at for at, each in enumerate(args) if not isinstance(each, _WHOLE)]
+                step.gives_container, step.gives_tensor = (
+                    not isinstance(result, _WHOLE),
+                    isinstance(result, Tensor),
+                )
+                step.as_node = as_node
             return result
 
         step = self.step(label, first, operands)
@@ -166,7 +173,7 @@ class Operations(Flow):
             if method and args and isinstance(args[0], Instance):
                 return Plan(lambda owner, *args: call_method(owner, method, keywords, args), len(args))
             if on_tensors and _binding.is_about_tensors(args):
-                return Plan(on_tensors, len(args))
+                return pure_plan(on_tensors, len(args))
             early = _early(name, args, keywords, version) if space == "aten" else None
             return early or _binding.plan(space, name, args, keywords, fixed)
 
@@ -184,7 +191,9 @@ class Operations(Flow):
             return self.op("aten", name, operands, method=f"__{python}__", on_tensors=on_tensors)
 
         def choose(args: Any, fixed: Any) -> Plan:
-            return Plan(on_tensors if isinstance(args[0], list | Tensor) else PLAIN[name], 2)
+            if isinstance(args[0], list):
+                return Plan(on_tensors, 2)
+            return pure_plan(on_tensors if isinstance(args[0], Tensor) else PLAIN[name], 2)
 
         return self.late(f"aten::{name}_", choose, operands)
 
@@ -201,13 +210,17 @@ class Operations(Flow):
         return self.emit("aten::Implicit", lambda x: convert(x) if isinstance(x, Tensor) else x, value)
 
     def new_list(self, items: Sequence[Value]) -> Value:
-        return self.emit("prim::ListConstruct", _listed, *items)
+        return self.container("prim::ListConstruct", _listed, *items)
 
     def item(self, owner: Value, key: Value) -> Value:
         at = key.value if isinstance(key, Fixed) else None
         if isinstance(owner, tuple) and type(at) is int and -len(owner) <= at < len(owner):
             return owner[at]
-        return self.emit("aten::__getitem__", operator.getitem, owner, key)
+
+        def choose(args: Any, fixed: Any) -> Plan:
+            return (Plan if isinstance(args[0], Instance) else pure_plan)(operator.getitem, 2)
+
+        return self.late("aten::__getitem__", choose, (owner, key))
 
     def only_reads_lists(self, name: str) -> bool:
         return name in ("__contains__", "sum", "eq", "ne") or name not in PLAIN
