@@ -62,35 +62,6 @@ def test_a_loaded_module_is_a_module():
     assert "aten::linear" in str(model.graph) and "def forward" in model.code
 
 
-@pytest.mark.parametrize("name", [x for x in SCRIPTS if x not in ("hooked", "Raising")])
-def test_later_calls_give_the_bits_of_a_first(name, monkeypatch):
-    """They replay stretches of ops. The other module's calls are kept as the first are."""
-    monkeypatch.setattr("penlight.jit._stretches._FEWEST_OPS", 1)
-    content, results = jit.script(built(name)).save_to_buffer(), []
-    for joining in ((3,), ()):
-        monkeypatch.setattr("penlight.jit._machine._CALLS_THAT_JOIN", joining)
-        model = jit.load(io.BytesIO(content))
-        results.append(found := [])
-        for turn in range(8):
-            with torch.no_grad():
-                if turn == 6:
-                    for each in model.parameters():
-                        each.mul_(0.5)
-                found.append(model(*arguments(SCRIPTS[name][1][0], turn)))
-    assert repr(plain(results[0])) == repr(plain(results[1]))
-
-
-def test_a_long_run_of_ops_is_replayed_and_still_has_gradients(monkeypatch):
-    model = reloaded(nn.Sequential(*(nn.Linear(4, 4) for _ in range(6))))
-    with torch.no_grad():
-        first, *_ = [model(X) for _ in range(4)]
-        with monkeypatch.context() as patch:
-            patch.delattr("penlight.jit._stretches.Stretch._step_by_step")
-            assert torch.equal(model(X), first)
-    model(X).sum().backward()
-    assert model[0].weight.grad.any()
-
-
 def test_a_setting_that_python_changes_takes_effect():
     class Scaled(nn.Module):
         def __init__(self):

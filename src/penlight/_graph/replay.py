@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from penlight import _C
 from penlight._aten.overloads import OpOverload
 from penlight._core.defaults import get_default_device, get_default_dtype
+from penlight._core.grad_mode import is_grad_enabled
 from penlight._core.switches import get_float32_matmul_precision
 from penlight._core.tensor import Tensor
 from penlight._graph.graph import Graph
@@ -54,11 +55,14 @@ class _Skeleton:
     def __init__(self, nest: Any) -> None:
         self.holds_numbers = False
         self._tensors: list[Tensor] = []
+        holes: dict[int, _Hole] = {}  # a tensor that is there twice stays one tensor
 
         def take(leaf: Any) -> Any:
             if isinstance(leaf, Tensor):
-                self._tensors.append(leaf)
-                return _Hole(len(self._tensors) - 1)
+                if id(leaf) not in holes:
+                    holes[id(leaf)] = _Hole(len(self._tensors))
+                    self._tensors.append(leaf)
+                return holes[id(leaf)]
             self.holds_numbers |= leaf is not None
             return leaf
 
@@ -100,6 +104,7 @@ class _Tape(NamedTuple):
     native: Any
     outputs: _Skeleton
     constant_bytes: int
+    gives_views: bool  # of other outputs. A replay's share memory, but autograd does not know that they do
 
 
 class Replay:
@@ -126,6 +131,8 @@ class Replay:
             return run()
         tensors = (*states, *[each for each in inputs if isinstance(each, Tensor)])
         if tape := self._tapes.get(key):
+            if tape.gives_views and is_grad_enabled():
+                return run()
             outputs = _C.replay_tape(tape.native, tensors)
             if outputs is NotImplemented:
                 return run()
@@ -177,7 +184,8 @@ class Replay:
             native
             and size + sum(each.constant_bytes for each in [*self._tapes.values()]) <= MOST_CONSTANT_BYTES
         ):
-            self._tapes[key] = _Tape(native, forms[0], size)
+            bases = {id(each if each._base is None else each._base) for each in outputs}
+            self._tapes[key] = _Tape(native, forms[0], size, len(bases) < len(outputs))
         else:
             self._seen[key] = False
         return forms[0].filled(outputs)

@@ -20,8 +20,10 @@ from penlight.jit._values import NUMBERED, NUMBERS, Instance, from_number
 Function = Callable[..., Any]
 _MOVING: Any = object()  # stands for a value that differs from call to call
 _NUMBER_TYPES = ("int", "SymInt", "float", "Scalar")
+# Their results follow from their arguments alone, and they change none.
 _PURE = {"NumToTensor", "dtype", "device", "Int", "len", "add", "sub", "mul", "div", "floordiv", "remainder"}
 _PURE |= {"neg", "pow", "sqrt", "floor", "ceil", "min", "max", "eq", "ne", "lt", "le", "gt", "ge"}
+_SIZES = ("size", "dim", "numel", "len")  # any other number can follow from more than a tape assumes
 _PATH_WORDS = ("file", "path", "uri")
 
 
@@ -178,8 +180,11 @@ def _plan_for(overload: OpOverload, places: Mapping[str, Any], args: Sequence[An
 
     function, count, *_ = _direct(overload, values, plain) or Plan(general, len(args))
     finish = _finisher(overload)
-    is_as_it_is = finish != NUMBERS.get and all(convert in (None, list) for *_, convert in moving)
-    can_repeat = is_as_it_is and overload.namespace == "aten"
+    is_as_it_is = all(convert in (None, list) for *_, convert in moving)
+    gives_tensors = all(each.type.startswith("Tensor") for each in overload._schema.returns)
+    can_repeat = (
+        is_as_it_is and overload.namespace == "aten" and (gives_tensors or overload._opname in _SIZES)
+    )
     return Plan(
         (lambda *args: finish(function(*args))) if finish else function,
         count,

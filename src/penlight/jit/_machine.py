@@ -8,8 +8,9 @@ from operator import itemgetter
 from typing import Any
 
 Function = Callable[..., Any]
-_CALLS_THAT_JOIN = (3, 50)
+_FIRST_LOOK = 3  # the call before which a routine first looks for stretches
 NOTHING, ALWAYS = 0, 1  # the slots that hold None and True
+_REPLAYED = -1  # the slot that says whether the last stretch has done its steps
 
 
 class Error(Exception):
@@ -44,6 +45,14 @@ class Step:
     containers: Sequence[int] = ()  # the positions of operands that are neither tensors nor plain values
     gives_container: bool = False
     gives_tensor: bool = False
+
+
+def _place_of(steps: Sequence[Step]) -> str:
+    """For an error in one of them."""
+    if not steps:
+        return "in a TorchScript method"
+    (name, line), labels = steps[0].place, " or ".join(dict.fromkeys(step.label for step in steps))
+    return f"at {labels}, {'on' if len(steps) == 1 else 'from'} line {line} of the file that has {name}"
 
 
 def pure(function: Function, count: int) -> Function:
@@ -109,34 +118,41 @@ class Routine:
         leave: Function,
     ) -> None:
         self.blocks, self.fixed, self._contexts, self._leave = blocks, fixed, contexts, leave
-        self._slots = [fixed.get(slot) for slot in range(size)]
+        self._slots = [fixed.get(slot) for slot in range(size + 1)]  # the last is _REPLAYED
         _clear_after_last_use(blocks, {*fixed, *contexts})
-        code: dict[Block, list[Any]] = {
-            block: [[step.code for step in block.steps], block.test, None, None] for block in blocks
-        }
-        for block in blocks:
-            if block.exits:
-                code[block][2:] = code[block.exits[0]], code[block.exits[-1]]
-        self._code, self._entry, self._calls = code, code[blocks[0]], 0
+        self._entry = self._linked(lambda steps, fixed: [(steps, None)])
+        self._calls, self._next_look, self._joinable = 0, _FIRST_LOOK, 0
 
-    def _join_steps(self) -> None:
-        """By now the steps that often run have chosen their ops. A tape knows nothing of the grad mode."""
+    def _linked(self, runs: Function) -> list[Any]:
+        """The first block's code. A stretch is a jump over its own steps, which run if it declines."""
+        code: dict[Block, list[Any]] = {block: [] for block in self.blocks}
+        for block, part in code.items():
+            steps: list[Any] = []
+            for run, stretch in runs(block.steps, self.fixed):
+                if stretch is None:
+                    steps += [step.code for step in run]
+                    continue
+                after: list[Any] = []
+                declined = [[step.code for step in run], ALWAYS, after, after]
+                part += [*steps, [stretch, _all_slots, _REPLAYED, ()]], _REPLAYED, after, declined
+                part, steps = after, []
+            exits = [code[each] for each in block.exits] or [None]
+            part += steps, block.test, exits[0], exits[-1]
+        return code[self.blocks[0]]
+
+    def _look_for_stretches(self) -> None:
+        """A step can join one only after it has run, and so chosen its op."""
         from penlight.jit._stretches import stretches
 
-        if any(step.label == "aten::set_grad_enabled" for block in self.blocks for step in block.steps):
-            return
-        for block, code in self._code.items():
-            if len(code[0]) == len(block.steps):
-                code[0] = [
-                    each
-                    for run, stretch in stretches(block.steps, self.fixed)
-                    for each in ([[stretch, _all_slots, NOTHING, ()]] if stretch else [x.code for x in run])
-                ]
+        self._next_look = self._calls * 8
+        joinable = sum(step.as_node is not None for block in self.blocks for step in block.steps)
+        if joinable > self._joinable:
+            self._joinable, self._entry = joinable, self._linked(stretches)
 
     def run(self, args: Sequence[Any]) -> Any:
         self._calls += 1
-        if self._calls in _CALLS_THAT_JOIN and not self._contexts:
-            self._join_steps()
+        if self._calls >= self._next_look:
+            self._look_for_stretches()
         slots, block, fetch = self._slots.copy(), self._entry, None
         slots[2 : 2 + len(args)] = args
         try:
@@ -155,12 +171,10 @@ class Routine:
                     self._leave(slots[slot])
             if not isinstance(error, Exception) or isinstance(error, RecursionError | MemoryError):
                 raise
-            failed = (step for block in self.blocks for step in block.steps if step.code[1] is fetch)
-            where = "".join(
-                f"at {x.label}, on line {x.place[1]} of the file that has {x.place[0]}" for x in failed
-            )
+            failed = [step for block in self.blocks for step in block.steps if step.code[1] is fetch]
+            where = _place_of(function.steps if fetch is _all_slots else failed)
             if isinstance(error, RuntimeError | Error | Warning):
-                error.add_note(where or "in a TorchScript method")
+                error.add_note(where)
                 raise
             raise RuntimeError(f"{type(error).__name__}: {error}\n{where}") from error
 

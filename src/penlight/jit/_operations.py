@@ -42,28 +42,7 @@ OPERATORS: dict[type, tuple[str, str]] = {
 }
 _SAME_NAMES = "abs all any bin chr dict divmod hex len list max min ord pow round sorted sum"
 BUILTINS: dict[str, str | Function] = {
-    **{
-        name: name
-        for name in [
-            "abs",
-            "all",
-            "any",
-            "bin",
-            "chr",
-            "dict",
-            "divmod",
-            "hex",
-            "len",
-            "list",
-            "max",
-            "min",
-            "ord",
-            "pow",
-            "round",
-            "sorted",
-            "sum",
-        ]
-    },
+    **{name: name for name in _SAME_NAMES.split()},
     **{"int": "Int", "float": "Float", "bool": "Bool", "complex": "Complex", "str": "str", "print": "Print"},
     **{each.__name__: each for each in (range, zip, enumerate)},
 }

@@ -22,8 +22,9 @@ class Stretch:
     """A module's attributes are read before it starts, which is right because no step of it sets one."""
 
     def __init__(self, steps: Sequence[Step], fixed: Mapping[int, Any]) -> None:
-        self._code = [step.code for step in steps]
-        self._cleared = [slot for step in steps for slot in step.code[3]]
+        self.steps = [step for step in steps if not step.attribute]
+        made = {step.result for step in steps}
+        self._cleared = [slot for step in steps for slot in step.code[3] if slot not in made]
         self._results = [step.result for step in _escaping(steps) if not step.attribute]
         self._attributes = [(step.result, *step.attribute[:2]) for step in _escaping(steps) if step.attribute]
         self._states: list[tuple[Any, Any]] = []  # a table and a key, as the next
@@ -51,23 +52,20 @@ class Stretch:
         graph.output(tuple(values[slot] for slot in self._results))
         self._replay = Replay(graph)
 
-    def _step_by_step(self, slots: list[Any]) -> None:
-        for function, fetch, result, finished in self._code:
-            slots[result] = function(*fetch(slots))
-            for slot in finished:
-                slots[slot] = None
-
-    def __call__(self, slots: list[Any]) -> None:
+    def __call__(self, slots: list[Any]) -> bool:
+        """Whether it has done the steps. If not, it has changed nothing."""
         states = tuple([table[key] for table, key in self._states])
         inputs = [slots[key] if table is None else table[key] for table, key in self._inputs]
-        results = self._replay(states, inputs, lambda: self._step_by_step(slots))
-        if results is not None:
-            for slot in self._cleared:
-                slots[slot] = None
-            for slot, value in zip(self._results, results):
-                slots[slot] = value
-            for slot, table, name in self._attributes:
-                slots[slot] = table[name]
+        results = self._replay(states, inputs, lambda: None)
+        if results is None:
+            return False
+        for slot in self._cleared:
+            slots[slot] = None
+        for slot, value in zip(self._results, results):
+            slots[slot] = value
+        for slot, table, name in self._attributes:
+            slots[slot] = table[name]
+        return True
 
 
 def _escaping(steps: Sequence[Step]) -> list[Step]:
