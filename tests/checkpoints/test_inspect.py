@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -36,6 +37,17 @@ def test_sharing_and_unused_bytes(tmp_path, zipped):
     assert [storage["tensors"] for storage in facts["storages"]] == [["columns", "more.row"], ["whole.0"]]
     assert (facts["bytes"], facts["unused_bytes"]) == (424, 4 * 72)
     assert "shared by columns, more.row" in inspect(tmp_path / "state.pt").stdout
+
+
+@pytest.mark.parametrize("tensors", [1, 500])
+def test_a_reader_that_has_left_is_no_error(tmp_path, tensors):
+    torch.save({f"weight{i}": torch.ones(1) for i in range(tensors)}, tmp_path / "a.pt")
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        command = [sys.executable, "-m", "penlight", "inspect", tmp_path / "a.pt"]
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (141, "")
 
 
 def test_whole_modules_are_listed_without_running_anything(tmp_path):

@@ -5,6 +5,7 @@ argparse is left to the subcommands: `run` must pass its arguments on untouched,
 
 from __future__ import annotations
 
+import os
 import sys
 from importlib import import_module
 
@@ -17,6 +18,7 @@ COMMANDS = {
 }
 BAD_USAGE = 2
 INTERRUPTED = 130  # what a shell reports after SIGINT
+READER_LEFT = 141  # and after SIGPIPE
 
 
 class UsageError(Exception):
@@ -41,6 +43,13 @@ def main() -> int:
         return BAD_USAGE
     try:
         status: int = import_module(f"{__name__}.{name}").main(arguments)
+        if name != "run":
+            sys.stdout.flush()
+    except BrokenPipeError:
+        if name == "run":  # the program's own
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit
+        return READER_LEFT
     except UsageError as error:
         print(f"penlight {name}: {error}", file=sys.stderr)
         return BAD_USAGE
