@@ -148,6 +148,13 @@ def test_gradcheck_finds_wrong_and_missing_gradients():
     assert not gradgradcheck(no_second, leaf(1), raise_exception=False)
 
 
+def test_gradcheck_takes_masked_for_dense_inputs_and_refuses_sparse_ones():
+    x = torch.eye(2, dtype=torch.float64)
+    assert torch.autograd.gradcheck(torch.sin, x.clone().requires_grad_(), masked=True)
+    with pytest.raises(NotImplementedError, match="input 0, which is sparse"):
+        torch.autograd.gradcheck(torch.sparse.sum, x.to_sparse().requires_grad_(), masked=True)
+
+
 def test_gradcheck_of_complex_functions():
     z = torch.tensor([1 + 2j, -0.5j], dtype=torch.complex128, requires_grad=True)
     assert gradcheck(lambda z: (z * z.conj() * z, z.imag), z)

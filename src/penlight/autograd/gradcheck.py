@@ -9,6 +9,7 @@ from typing import Any
 from penlight._core.dtypes import float64
 from penlight._core.generator import Generator
 from penlight._core.tensor import Tensor
+from penlight._core.value_types import strided
 from penlight._names import upcalls
 from penlight._ops.creation.factories import zeros_like
 from penlight._ops.creation.ranges import eye
@@ -106,6 +107,10 @@ def _compare(
     if not places:
         raise ValueError("gradcheck needs at least one input that requires gradients")
     for at in places:
+        if inputs[at].layout is not strided:  # so `masked`, which is about sparse inputs, changes nothing
+            raise NotImplementedError(
+                f"gradcheck cannot nudge input {at}, which is sparse; pass its values, and build it in func"
+            )
         if inputs[at].dtype.to_real() is not float64:
             import warnings
 
@@ -187,8 +192,6 @@ def _check_options(options: dict[str, Any]) -> None:
         raise TypeError(f"no option is named {name!r}")
     if not options.get("check_backward_ad", True) and not options.get("check_forward_ad"):
         raise AssertionError("with neither the backward pass nor forward mode, there is nothing to check")
-    if options.get("masked"):
-        raise NotImplementedError("masked needs sparse gradients, which penlight lacks")
 
 
 def gradcheck(
