@@ -138,6 +138,7 @@ _LAZY_FAMILIES = {
     "penlight.futures": "Future",
     "penlight.jit": "ScriptModule",
     "penlight._compat.records": "PyTorchFileReader",
+    "penlight._aten.functions.products": "_int_mm",
     "penlight._aten.functions.segments": """
         _convert_indices_from_coo_to_csr _convert_indices_from_csr_to_coo _segment_reduce segment_reduce
     """,

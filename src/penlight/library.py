@@ -179,7 +179,7 @@ def impl(qualname: str | Library, types: Any, func: Any = None, *, lib: Library 
 def register_kernel(
     op: Any, device_types: DeviceTypes, func: Callback | None = None, /, *, lib: Any = None
 ) -> Any:
-    """Sets an op's function for the given kinds of device, or with None for all."""
+    """Sets an op's function for the given kinds of device or dispatch keys, or with None for all."""
     if func is None:
         return partial(register_kernel, op, device_types, lib=lib)
     for kind in (
@@ -187,7 +187,7 @@ def register_kernel(
         if device_types is None or isinstance(device_types, str)
         else device_types
     ):
-        set_kernel(lib, op, kind, func)
+        set_kernel(lib, op, ROLES.get(kind, kind), func)
     return func
 
 

@@ -71,6 +71,11 @@ def slope(function):
 OWN = {
     "_adaptive_avg_pool2d": ((IMAGE, [1, 1]), lambda: IMAGE.mean((2, 3), True)),
     "_adaptive_avg_pool3d": ((IMAGE, [1, 1, 1]), lambda: IMAGE.mean((1, 2, 3), True)),
+    "_grouped_mm": (
+        (X, torch.stack([X.T, 2 * X.T]), torch.tensor([1, 2], dtype=torch.int32)),
+        lambda: X @ X.T * torch.tensor([[1], [2]]),
+    ),
+    "_int_mm": (((40 * X).char(), (40 * X.T).char()), lambda: (1600 * X @ X.T).int()),
     "_local_scalar_dense": ((X[0, 1],), lambda: 0.5),
     "_log_softmax": ((X, 1, False), lambda: X - X.logsumexp(1, True)),
     "_log_softmax_backward_data": (

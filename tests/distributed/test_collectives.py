@@ -366,13 +366,18 @@ def test_each_differentiable_collective_passes_back_its_transpose(rank):
 
 @on_ranks(3)
 def test_a_mesh_has_a_group_along_each_dimension(rank):
-    from penlight.distributed._functional_collectives import all_to_all_single_autograd, wait_tensor
+    from penlight.distributed._functional_collectives import (
+        all_reduce,
+        all_to_all_single_autograd,
+        wait_tensor,
+    )
 
     mesh = dist.init_device_mesh("cpu", (3, 1), mesh_dim_names=("rows", "columns"))
     assert (mesh.get_coordinate(), mesh.get_local_rank("rows")) == ((rank, 0), rank)
     assert (mesh["rows"].mesh.tolist(), mesh["columns"].mesh.tolist()) == ([0, 1, 2], [rank])
     got = all_to_all_single_autograd(torch.full((3,), rank), None, None, mesh["rows"])
     assert wait_tensor(got).tolist() == [0, 1, 2]
+    assert all_reduce(mine := torch.tensor([rank]), "max", (mesh, 0)).item() == 2 and mine.item() == rank
     part = dist.DeviceMesh("cpu", [2, 0])
     assert part.get_coordinate() == [(1,), None, (0,)][rank]
     if rank != 1:

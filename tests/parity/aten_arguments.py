@@ -275,6 +275,14 @@ _WRITTEN = {
     )
     + "; T([3, 1, 2]), T([2]), sorter=T([1, 2, 0])",
     "_local_scalar_dense": "r(); T([3])",
+    "_int_mm": "below(99, 3, 4).char(), -below(99, 4, 2).char()",
+    "_grouped_mm": "n(2, 4, 8).float(), n(2, 8, 4).float(); "
+    + _each(
+        "@, T([4, 8]).int()",
+        "n(8, 4).float(), n(2, 4, 12).float()",
+        "n(2, 12, 4).float(), n(4, 8).float()",
+        "n(4, 8).float(), n(8, 12).float()",
+    ),
     "_pdist_forward": "n(4, 3), 1.5",
     "bilinear": "n(2, 3), n(2, 4), n(5, 3, 4), n(5)",
     "as_strided_scatter": "n(3, 3), n(2, 2), [2, 2], [1, 3], 1",

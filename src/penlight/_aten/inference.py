@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from penlight._aten.tags import Tag
+from penlight._core.dtypes import dtype
+from penlight._core.value_types import device
 
 _SIMPLE = {name: name for name in ("Tensor", "float", "bool", "str")}
 _SIMPLE |= {"int": "SymInt", "dtype": "ScalarType", "device": "Device", "Number": "Scalar"}
@@ -43,8 +45,8 @@ def _default(value: Any) -> str:
         return json.dumps(value)
     if value is None or isinstance(value, int | float):
         return repr(value)
-    if type(value).__name__ in ("dtype", "device"):
-        return str(value).removeprefix("torch.") if type(value).__name__ == "dtype" else f'"{value}"'
+    if isinstance(value, dtype | device):
+        return str(value).removeprefix("torch.") if isinstance(value, dtype) else f'"{value}"'
     raise ValueError(f"a schema has no way to say the default {value!r}")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from penlight._core import dtypes, value_types
+from penlight._core import absent_types, dtypes, value_types
 from penlight._core.generator import Generator
 from penlight._core.tensor import Tensor
 
@@ -24,6 +24,7 @@ _NAMED_DEFAULTS = {
     "False": False,
     "Mean": 1,
     **{str(kind).rpartition(".")[2]: kind for kind in dtypes.DTYPES},
+    **{name: kind for name, kind in vars(absent_types).items() if isinstance(kind, dtypes.dtype)},
     "long": dtypes.int64,
     "float": dtypes.float32,
     "contiguous_format": value_types.contiguous_format,

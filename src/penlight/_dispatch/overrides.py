@@ -53,6 +53,19 @@ class DisableTorchFunctionSubclass:
         _C.set_subclass_overrides(self._before)
 
 
+class DisableTorchFunction(DisableTorchFunctionSubclass):
+    """While it is entered, function modes see no ops either. Autocast still does."""
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        self._stack = _modes.stack
+        _set_modes(())
+
+    def __exit__(self, *exception: object) -> None:
+        _set_modes(self._stack)
+        super().__exit__()
+
+
 class _DisableTorchDispatch:
     """Dispatch modes and subclasses see no ops from when this is made until it is left or deleted."""
 
@@ -156,5 +169,6 @@ def is_tensor_like(inp: object) -> bool:
 
 
 _C._disabled_torch_function_impl = disabled_torch_function
+_C.DisableTorchFunction = DisableTorchFunction
 _C.DisableTorchFunctionSubclass = DisableTorchFunctionSubclass
 _C._DisableTorchDispatch = _DisableTorchDispatch

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from contextlib import nullcontext
 from importlib import import_module
 from types import SimpleNamespace
@@ -12,16 +13,22 @@ from penlight import _C
 # Functions that raise when called, and classes that raise when instantiated. Each misleads a `hasattr`, so a
 # name belongs here only if a real library imports it, or tests `isinstance` with it, and does not use it.
 REFUSED = {
-    "": "TensorType",
+    "": "DeviceObjType TensorType",
     "_C": "Graph Value",
     "_C._distributed_rpc": "PyRRef",
+    "_higher_order_ops.out_dtype": "out_dtype",
     "_ops": "HigherOrderOperator",
+    "_prims_common": "suggest_memory_format",
     "_subclasses": "FakeTensor",
     "_subclasses.fake_tensor": "FakeTensor",
+    "amp.grad_scaler": "OptState",
     "ao.quantization": "FakeQuantizeBase",
     "classes": "load_library",
-    "cuda": "CUDAGraph graph",
+    "cuda": "CUDAGraph _lazy_call graph",
+    "cuda.comm": "",
     "distributed._composable.fsdp": "FSDPModule fully_shard",
+    "distributed._functional_collectives": "AsyncCollectiveTensor",
+    "distributed._tensor": "DTensor",
     "distributed._tensor.experimental": "implicit_replication",
     "distributed.algorithms.ddp_comm_hooks.post_localSGD_hook": "PostLocalSGDState",
     "distributed.fsdp": """
@@ -38,19 +45,28 @@ REFUSED = {
     "distributed.optim": "ZeroRedundancyOptimizer",
     "distributed.tensor": "DTensor distribute_tensor",
     "distributed.tensor._utils": "compute_local_shape_and_global_offset",
+    "nn.functional": "ScalingType scaled_grouped_mm",
     "onnx.symbolic_opset11": "",
     "quantization": "FakeQuantizeBase",
-    "utils.cpp_extension": "BuildExtension CUDAExtension CppExtension load",
+    "sparse": "SparseSemiStructuredTensorCUSPARSELT",
+    "sparse._triton_ops_meta": "get_meta minimize update",
+    "utils.cpp_extension": "BuildExtension CUDAExtension CppExtension _get_build_directory load",
+    "utils.data": "IterDataPipe MapDataPipe",
+    "utils.data.dataloader": "_sharding_worker_init_fn",
+    "utils.data.datapipes.datapipe": "_IterDataPipeSerializationWrapper _MapDataPipeSerializationWrapper",
+    "utils.data.graph_settings": "apply_random_seed",
 }
 
 # Marks for a compiler or a tracer, with or without arguments. They return the function or class as it is.
 DECORATORS = {
+    "": "_disable_dynamo",
     "_dynamo": "allow_in_graph assume_constant_result disable dont_skip_tracing nonstrict_trace",
     "distributed.elastic.multiprocessing.errors": "record",
 }
 
 # Advice to parts of PyTorch that penlight does not have. They do nothing, and return None.
 HINTS = {
+    "": "set_vital",
     "_C": """
         _get_tracing_state _jit_override_can_fuse_on_cpu _jit_override_can_fuse_on_gpu
         _jit_set_profiling_executor _jit_set_profiling_mode _jit_set_texpr_fuser_enabled _log_api_usage_once
@@ -61,6 +77,9 @@ HINTS = {
     """,
     "_inductor": "cudagraph_mark_step_begin",
     "onnx": "register_custom_op_symbolic",
+    "utils.data._utils.signal_handling": """
+        _remove_worker_pids _set_SIGCHLD_handler _set_worker_pids _set_worker_signal_handlers
+    """,
 }
 
 
@@ -73,7 +92,17 @@ class _Placement:
 
 _PLACEMENTS = {
     name: type(name, (_Placement,), {}) for name in ("Partial", "Replicate", "Shard", "_StridedShard")
-}
+} | {"Placement": _Placement}
+
+
+class _Tags:
+    """Stands for `Tag`, which must not load with the native module."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(import_module("penlight").Tag, name)
+
 
 VALUES: dict[str, dict[str, Any]] = {
     "_C": {
@@ -81,13 +110,19 @@ VALUES: dict[str, dict[str, Any]] = {
             **{f"Autocast{kind}": f"Autocast{kind}" for kind in ("CPU", "CUDA", "XPU")}
         ),
         "DispatchKeySet": lambda key: frozenset([key]),
+        "Tag": _Tags(),
+        "_has_xpu": False,
         "_is_tracing": lambda: import_module("penlight.jit").is_tracing(),
     },
     "_dynamo": {"is_compiling": lambda: False},
     "jit": {"onednn_fusion_enabled": lambda: False, "optimized_execution": nullcontext},
     "_dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": nullcontext},
-    "_dynamo.utils": {"is_compile_supported": lambda device_type: device_type == "cpu"},
+    "_dynamo.utils": {
+        "warn_once": lambda msg, stacklevel=1: warnings.warn(msg, stacklevel=stacklevel + 1),
+        "is_compile_supported": lambda device_type: device_type == "cpu",
+    },
     "_guards": {"active_fake_mode": lambda: None},
+    "_inductor.decomposition": {"register_decomposition": lambda ops: lambda fn: fn},
     "autograd": {"_profiler_enabled": lambda: _C.get_tracer() is not None},
     "distributed.tensor": _PLACEMENTS,
     "distributed.tensor.placement_types": _PLACEMENTS,
@@ -95,6 +130,7 @@ VALUES: dict[str, dict[str, Any]] = {
         ("guard_or_false", "guard_or_true", "statically_known_true"), bool
     ),
     "onnx.symbolic_helper": {"parse_args": lambda *descriptors: lambda fn: fn},
+    "utils._triton": {"has_triton": lambda: False},
     "utils.cpp_extension": {"CUDA_HOME": None, "ROCM_HOME": None},
 }
 

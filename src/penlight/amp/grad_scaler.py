@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import penlight
 from penlight import Tensor
+from penlight._names.discovery import explain_gaps
 
 if TYPE_CHECKING:
     from penlight.optim import Optimizer
@@ -190,3 +191,6 @@ class GradScaler:
         if self._scale is not None and self._growth_tracker is not None:
             self._scale.fill_(scale)
             self._growth_tracker.fill_(good_steps)
+
+
+explain_gaps(__name__)

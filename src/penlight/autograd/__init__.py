@@ -28,6 +28,11 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _is_checkpoint_valid() -> bool:
+    """Whether this backward pass writes to every `.grad`, as a reentrant checkpoint needs."""
+    return not discovery.submodule(__name__, "engine").current_pass.has_targets
+
+
 def __getattr__(name: str) -> Any:
     if name in ("is_multithreading_enabled", "set_multithreading_enabled"):
         return getattr(discovery.submodule(__name__, "grad_mode"), name)

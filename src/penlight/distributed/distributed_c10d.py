@@ -10,6 +10,10 @@ def _get_default_group() -> ProcessGroup:
     return resolve(None)
 
 
+def _get_global_rank(group: ProcessGroup, rank: int) -> int:
+    return distributed.get_global_rank(group, rank)
+
+
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(f"{__name__} has no {name!r}")

@@ -63,13 +63,15 @@ for _value in vars(transforms).values():
 
 
 __all__ = [
-    *(
-        name
-        for name, value in globals().items()
-        if isinstance(value, type) and issubclass(value, Distribution) and name[0] != "_"
-    ),
-    *("biject_to", "kl_divergence", "register_kl", "transform_to"),
-    *transforms.__all__,
-]
+    "Bernoulli", "Beta", "Binomial", "Categorical", "Cauchy", "Chi2", "ContinuousBernoulli", "Dirichlet",
+    "Distribution", "Exponential", "ExponentialFamily", "FisherSnedecor", "Gamma", "GeneralizedPareto",
+    "Geometric", "Gumbel", "HalfCauchy", "HalfNormal", "Independent", "InverseGamma", "Kumaraswamy",
+    "LKJCholesky", "Laplace", "LogNormal", "LogisticNormal", "LowRankMultivariateNormal", "MixtureSameFamily",
+    "Multinomial", "MultivariateNormal", "NegativeBinomial", "Normal", "OneHotCategorical",
+    "OneHotCategoricalStraightThrough", "Pareto", "Poisson", "RelaxedBernoulli", "RelaxedOneHotCategorical",
+    "StudentT", "TransformedDistribution", "Uniform", "VonMises", "Weibull", "Wishart", "biject_to",
+    "kl_divergence", "register_kl", "transform_to",
+]  # fmt: skip
+__all__ += transforms.__all__
 
 discovery.explain_gaps(__name__)

@@ -19,10 +19,13 @@ else:
 
     native_channel_shuffle = EXPORTS["functional"]["channel_shuffle"]
 
-_ATTENTION_PARTS = "_canonical_mask _in_projection _in_projection_packed _mha_shape_check _none_or_dtype"
+_PARTS = """
+    _canonical_mask _check_key_padding_mask _in_projection _in_projection_packed _mha_shape_check
+    _none_or_dtype _verify_batch_size
+"""
 
 
 def __getattr__(name: str) -> Any:
-    if name in _ATTENTION_PARTS.split():
-        return getattr(_discovery.submodule("penlight.nn", "_attention_parts"), name)
+    if name in _PARTS.split():
+        return getattr(_discovery.submodule("penlight.nn", "_functional_parts"), name)
     return _discovery.submodule(__name__, name)

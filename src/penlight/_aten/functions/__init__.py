@@ -5,14 +5,34 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from penlight._aten.functions import attention, foreach, gradients, layers, losses, norms, segments, tensors
+from penlight._aten.functions import (
+    attention,
+    foreach,
+    gradients,
+    layers,
+    losses,
+    norms,
+    products,
+    segments,
+    tensors,
+)
 from penlight._aten.functions.own import OWN, functional, torch
 from penlight._aten.schema import FunctionSchema
 from penlight._core.tensor import Tensor
 from penlight._dispatch.registry import EXPORTS, Function
 from penlight._dispatch.writes import call_open_op
 
-__all__ = ["attention", "layers", "losses", "norms", "own_function", "public_function", "segments", "tensors"]
+__all__ = [
+    "attention",
+    "layers",
+    "losses",
+    "norms",
+    "own_function",
+    "products",
+    "public_function",
+    "segments",
+    "tensors",
+]
 
 # In nn.functional, with ATen's parameters.
 _FUNCTIONAL = """

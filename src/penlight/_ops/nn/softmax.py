@@ -95,6 +95,10 @@ def _functional_log_softmax(
     return log_softmax(input, _guessed_dim(input, _stacklevel) if dim is None else dim, dtype)
 
 
+# Libraries that watch calls, such as NNCF, know a function by its name.
+_functional_softmax.__name__, _functional_log_softmax.__name__ = "softmax", "log_softmax"
+
+
 @composite("functional", autocast="cuda:float32")
 def softmin(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtype | None = None

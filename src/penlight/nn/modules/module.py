@@ -242,6 +242,13 @@ class Module(Hooks, State):
         """Moves to a CUDA device."""
         return self._cast(lambda tensor: tensor.cuda(device))
 
+    def _replicate_for_data_parallel(self) -> Self:
+        """A shallow copy with tables of its own, and no parameters yet. NNCF wraps this method."""
+        replica = object.__new__(type(self))
+        vars(replica).update(vars(self), _parameters={}, _is_replica=True)
+        vars(replica).update(_buffers=dict(self._buffers), _modules=dict(self._modules))
+        return replica
+
     def share_memory(self) -> Self:
         """Moves every tensor to memory that other processes can map."""
         return self._apply(lambda tensor: tensor.share_memory_())

@@ -10,6 +10,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import penlight
 from penlight import Generator
+from penlight._names.discovery import submodule
 from penlight.utils.data._utils.collate import default_collate, default_convert
 from penlight.utils.data._utils.fetch import Fetcher
 from penlight.utils.data._utils.pin_memory import pin_memory
@@ -227,6 +228,11 @@ class _BaseDataLoaderIter:
             self._dataset, loader.collate_fn, loader._auto_collation, loader.drop_last, is_stream
         )
         self._num_yielded = 0
+        # For torchdata, whose subclasses fetch by themselves. They need not pin, since `__next__` does.
+        self._auto_collation, self._collate_fn = loader._auto_collation, loader.collate_fn
+        self._drop_last, self._timeout = loader.drop_last, loader.timeout
+        self._persistent_workers, self._pin_memory = loader.persistent_workers, False
+        self._shared_seed = self._IterableDataset_len_called = None
 
     def _reset(self, loader: DataLoader[Any], first_iter: bool = False) -> None:
         """Begins an epoch."""
@@ -266,7 +272,7 @@ class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
 
 def __getattr__(name: str) -> Any:
     if name != "_MultiProcessingDataLoaderIter":  # other libraries look for it here
-        raise AttributeError(f"{__name__} has no {name!r}")
+        return submodule(__name__, name)
     from penlight.utils.data._utils.prefetch import _MultiProcessingDataLoaderIter
 
     return _MultiProcessingDataLoaderIter

@@ -24,6 +24,12 @@ from penlight.nn.utils.prune._methods import (
     RandomUnstructured,
 )  # fmt: skip
 
+__all__ = [
+    "BasePruningMethod", "CustomFromMask", "Identity", "L1Unstructured", "LnStructured", "PruningContainer",
+    "RandomStructured", "RandomUnstructured", "custom_from_mask", "global_unstructured", "identity",
+    "is_pruned", "l1_unstructured", "ln_structured", "random_structured", "random_unstructured", "remove",
+]  # fmt: skip
+
 M = TypeVar("M", bound=Module)
 
 for _kind in (

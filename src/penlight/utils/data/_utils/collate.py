@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 import sys
 from collections.abc import Callable, Mapping, MutableMapping, MutableSequence, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from penlight import _C, Tensor
 from penlight.utils.data._utils import worker
 
 Collators = dict[type | tuple[type, ...], Callable[..., Any]]
+np_str_obj_array_pattern = re.compile("[OSUa]")  # MONAI finds with it the arrays that cannot be tensors
 
 
 def _is_numpy(value: object) -> bool:

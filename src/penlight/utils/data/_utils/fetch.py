@@ -56,13 +56,14 @@ class Fetcher:
     ) -> None:
         self.dataset, self.collate_fn, self.batched, self.drop_last = dataset, collate_fn, batched, drop_last
         self.is_stream = is_stream
-        self._stream: Iterator[Any] = iter(())
+        self.dataset_iter: Iterator[Any] = iter(())  # torchdata saves and restores this and `ended`
+        self.ended = False
         self._may_gather = False
 
     def rewind(self) -> None:
         """Begins an epoch."""
         if self.is_stream:
-            self._stream = iter(self.dataset)
+            self.dataset_iter, self.ended = iter(self.dataset), False
         has_tables = isinstance(self.dataset, Tensor | TensorDataset | Subset)
         self._may_gather = has_tables and _collates_by_default(self.collate_fn)
 
@@ -81,9 +82,9 @@ class Fetcher:
         return self.collate_fn(samples_at(self.dataset, keys))
 
     def _take(self, count: int) -> list[Any]:
-        samples = list(islice(self._stream, count))
+        samples = [] if self.ended else list(islice(self.dataset_iter, count))
         if len(samples) < count:
-            self._stream = iter(())  # some iterators would begin again if asked
+            self.ended = True  # some iterators would begin again if asked
             if self.drop_last or not samples:
                 raise StopIteration
         return samples

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -38,6 +39,26 @@ def _generate_state(base_seed: int, worker_id: int) -> list[int]:
 
     high, low = divmod(base_seed, 2**32)
     return SeedSequence([worker_id, low, high, 0]).generate_state(4).tolist()
+
+
+class ManagerWatchdog:
+    """For a library's own worker, as are the two messages below: whether the process that made it lives."""
+
+    def __init__(self) -> None:
+        self._parent = os.getppid()
+
+    def is_alive(self) -> bool:
+        return os.getppid() == self._parent
+
+
+class _IterableDatasetStopIteration:
+    def __init__(self, worker_id: int) -> None:
+        self.worker_id = worker_id
+
+
+class _ResumeIteration:
+    def __init__(self, seed: int | None = None) -> None:
+        self.seed = seed
 
 
 def private_batch(shape: Ints, dtype: dtype) -> Tensor:

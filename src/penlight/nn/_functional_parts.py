@@ -1,6 +1,9 @@
-"""The steps of multi-head attention that libraries import from `functional` to write their own."""
+"""The steps of attention and batch norm that libraries import from `functional` to write their own."""
 
 from __future__ import annotations
+
+import math
+from collections.abc import Sequence
 
 from penlight import Tensor, dtype
 from penlight._ops.nn.multi_head import Projections, _additive
@@ -62,3 +65,15 @@ def _mha_shape_check(
         if lacks_heads or attn_mask.dim() not in (2, 3):
             raise AssertionError(f"attention: attn_mask cannot have shape {tuple(attn_mask.shape)}")
     return rank == 3
+
+
+def _check_key_padding_mask(key_padding_mask: Tensor, src_len: int, bsz: int) -> None:
+    if (shape := tuple(key_padding_mask.shape))[:2] != (bsz, src_len):
+        raise AssertionError(f"attention: key_padding_mask needs shape {(bsz, src_len)}, but has {shape}")
+
+
+def _verify_batch_size(size: Sequence[int]) -> None:
+    if size[0] * math.prod(size[2:]) == 1:
+        raise ValueError(
+            f"batch_norm: training needs several values in a channel, but got shape {tuple(size)}"
+        )
