@@ -198,6 +198,7 @@ SECTIONS: dict[str, Callable[[str], str]] = {
     "variants": lambda peer: suite_table("variants.py", peer),
     "pretrained": lambda peer: suite_table("pretrained.py", peer),
     "rivals": lambda peer: rivals(peer, "float32"),
+    "rivals-export": lambda peer: rivals(peer, "float32", "--ours", "export"),
     "rivals-bfloat16": lambda peer: rivals(peer, "bfloat16"),
     "rivals-int8": lambda peer: rivals(peer, "int8", "--only", "text*"),
     "tokens": tokens,

@@ -37,10 +37,10 @@ _UNREPEATABLE = (
 )
 
 
-def _is_repeatable(node: Node) -> bool:
-    target = node.target
-    if node.op != "call_function":
-        return node.op in ("placeholder", "get_attr", "output")
+def _is_repeatable(line: _Line) -> bool:
+    target = line.target
+    if line.op != "call_function":
+        return line.op in ("placeholder", "get_attr", "output")
     if isinstance(target, OpOverload):
         name = target._opname
         is_own = target.namespace == "aten" and not target.kernels
@@ -107,14 +107,28 @@ class _Tape(NamedTuple):
     gives_views: bool  # of other outputs. A replay's share memory, but autograd does not know that they do
 
 
+class _Line(NamedTuple):
+    """A node as it was, whatever edits come later."""
+
+    node: Node
+    op: str
+    target: Any
+    arguments: tuple[Any, Any]
+    reads: list[Node]
+
+
 class Replay:
-    """For a graph that no longer changes. `run(states, inputs)` is the graph's own code.
+    """For a graph as it is now. `run(states, inputs)` is the graph's own code.
 
     `states` are the values of its `get_attr` nodes, in order, and `inputs` those of its placeholders.
     """
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
+        self._lines = [
+            _Line(node, node.op, node.target, (node.args, node.kwargs), node.all_input_nodes)
+            for node in graph.nodes
+        ]
         self._tapes: dict[Any, _Tape] = {}
         self._seen: dict[Any, bool] = {}  # by key, whether a tape is worth trying
 
@@ -123,7 +137,7 @@ class Replay:
 
     @cached_property
     def _is_repeatable(self) -> bool:
-        return all(map(_is_repeatable, self._graph.nodes))
+        return all(map(_is_repeatable, self._lines))
 
     def __call__(self, states: tuple[Any, ...], inputs: Sequence[Any], run: Callable[[], Any]) -> Any:
         key = self._key(inputs) if self._is_repeatable else None
@@ -192,18 +206,15 @@ class Replay:
 
     def _walk(self, states: Sequence[Any], inputs: Sequence[Any]) -> Any:
         """Each value is dropped after its last use, so that a window need not store it."""
-        nodes = list(self._graph.nodes)
-        last_users = {each: node for node in nodes for each in (node, *node.all_input_nodes)}
+        last_users = {each: line.node for line in self._lines for each in (line.node, *line.reads)}
         sources = {"get_attr": iter(states), "placeholder": iter(inputs)}
         values: dict[Node, Any] = {}
-        for node in nodes[:-1]:
-            if node.op in sources:
-                values[node] = next(sources[node.op])
+        for node, op, target, arguments, reads in self._lines[:-1]:
+            if op in sources:
+                values[node] = next(sources[op])
             else:
-                values[node] = _recorded_call(
-                    node.target, *map_arg((node.args, node.kwargs), values.__getitem__)
-                )
-            for each in (node, *node.all_input_nodes):
+                values[node] = _recorded_call(target, *map_arg(arguments, values.__getitem__))
+            for each in (node, *reads):
                 if last_users[each] is node:
                     del values[each]
-        return map_arg(nodes[-1].args[0], values.__getitem__)
+        return map_arg(self._lines[-1].arguments[0][0], values.__getitem__)

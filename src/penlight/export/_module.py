@@ -5,7 +5,9 @@ from __future__ import annotations
 import copy
 import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from penlight import nn
@@ -16,6 +18,7 @@ from penlight._core.value_types import is_expected
 from penlight._graph.codegen import CodeGen, PythonCode
 from penlight._graph.graph import Graph
 from penlight._graph.names import is_identifier
+from penlight._graph.replay import Replay
 from penlight._graph.symbols import SymInt
 from penlight.export._conditions import holds_for
 from penlight.export.graph_signature import ConstantArgument, InputKind, OutputKind
@@ -84,13 +87,18 @@ def _attach(root: nn.Module, path: str, tensor: Tensor, persistent: bool) -> Non
         root.register_buffer(name, tensor, persistent)
 
 
+def _fetcher(paths: Sequence[str]) -> Callable[[nn.Module], tuple[Any, ...]]:
+    if len(paths) > 1:
+        return attrgetter(*paths)
+    return lambda root: tuple(attrgetter(path)(root) for path in paths)
+
+
 class ExportedModule(GraphModule):
     """Its graph has a placeholder for each leaf of the arguments, and gives the leaves of the result."""
 
     _call: ModuleCallSignature
     _expected: list[_Expected]
     _conditions: list[str]
-    _flat_forward: Any
 
     @staticmethod
     def of(program: ExportedProgram, check_guards: bool) -> ExportedModule:
@@ -135,20 +143,20 @@ class ExportedModule(GraphModule):
 
     def recompile(self) -> PythonCode:
         code = super().recompile()
+        flat_forward, replay = type(self).forward, Replay(self.graph)
+        fetch_states = _fetcher([node.target for node in self.graph.nodes if node.op == "get_attr"])
 
         def forward(self: ExportedModule, *args: Any, **kwargs: Any) -> Any:
-            return tree_unflatten(self._run(self._checked(args, kwargs)), self._call.out_spec)
+            inputs = self._checked(args, kwargs)
+            outputs = replay(fetch_states(self), inputs, partial(flat_forward, self, *inputs))
+            return tree_unflatten(outputs, self._call.out_spec)
 
         names = ["self", *(self._call.forward_arg_names or ())] if "_call" in vars(self) else []
         if names[1:] and all(map(is_identifier, names)) and len({*names}) == len(names):
             kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
             forward.__signature__ = inspect.Signature([inspect.Parameter(name, kind) for name in names])  # type: ignore[attr-defined]
-        type(self)._flat_forward, type(self).forward = type(self).forward, forward
+        type(self).forward = forward
         return code
-
-    def _run(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        """The one place where the flat graph runs."""
-        return self._flat_forward(*inputs)
 
     def _checked(self, args: Any, kwargs: Any) -> list[Any]:
         """The leaves of the arguments, if they are such as the program was exported for."""
