@@ -128,9 +128,13 @@ def test_gradients_autocast_and_the_profiler_still_see_the_ops(pair):
     assert any("conv" in event.name for event in profile.events())
 
 
-@pytest.mark.parametrize("twin", [copy.deepcopy, lambda module: pickle.loads(pickle.dumps(module))])
-def test_a_copy_has_its_own_weights(pair, twin):
-    model, module = map(twin, pair)
+def test_a_pickle_is_refused(pair):
+    with pytest.raises(pickle.PicklingError, match=r"export\.save"):
+        pickle.dumps(pair[1])
+
+
+def test_a_copy_has_its_own_weights(pair):
+    model, module = map(copy.deepcopy, pair)
     pair[0].head.bias.add_(1)
     agree(model, module, images())
 

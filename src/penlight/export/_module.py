@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import math
+import pickle
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
@@ -194,6 +195,9 @@ class ExportedModule(GraphModule):
                 "other sizes",
             )
         return inputs
+
+    def __reduce__(self) -> NoReturn:
+        raise pickle.PicklingError("an exported module cannot be pickled; give its program to torch.export.save")
 
     def train(self, mode: bool = True) -> NoReturn:
         raise NotImplementedError("an exported module stays in the mode that its model was exported in")
