@@ -1,4 +1,4 @@
-"""The loops for Bessel's functions, the incomplete gamma function and float64 powers, over their whole range."""
+"""The loops for Bessel's functions, the incomplete gamma function and float64 powers, at every scale."""
 
 import math
 

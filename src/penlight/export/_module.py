@@ -197,7 +197,9 @@ class ExportedModule(GraphModule):
         return inputs
 
     def __reduce__(self) -> NoReturn:
-        raise pickle.PicklingError("an exported module cannot be pickled; give its program to torch.export.save")
+        raise pickle.PicklingError(
+            "an exported module cannot be pickled; give its program to torch.export.save"
+        )
 
     def train(self, mode: bool = True) -> NoReturn:
         raise NotImplementedError("an exported module stays in the mode that its model was exported in")
