@@ -277,3 +277,17 @@ def test_a_block_without_gradients_is_replayed_and_the_rest_has_them(replays):
     assert replays and plain([x.grad for x in both[0].parameters()]) == plain(
         [x.grad for x in both[1].parameters()]
     )
+
+
+def test_frozen_layers_are_replayed_before_one_that_learns(replays):
+    class Learning(Deep):
+        def forward(self, x):
+            shift, y = self.shift, self.layers(x).sin().cos().exp()
+            return y * shift if len(shift) > 1 else y
+
+    both = pair(loaded, Learning)
+    for each in both:
+        each.requires_grad_(False).shift.requires_grad_()
+        for _ in range(7):
+            each(torch.ones(3, 4)).sum().backward()
+    assert replays and torch.equal(both[0].shift.grad, both[1].shift.grad)

@@ -132,7 +132,8 @@ def mutated(content, is_code, draw):
 
 
 @pytest.mark.parametrize("name", ["Containers", "Classes", "Collections", "Refining", "Packing"])
-def test_any_change_gives_a_result_or_an_error(name):
+def test_any_change_gives_a_result_or_an_error(name, monkeypatch):
+    monkeypatch.setattr("penlight.jit._stretches._FEWEST_OPS", 1)
     entries, draw = entries_of(jit.script(built(name)).save_to_buffer()), random.Random(0)
     names = [each for each in entries if each.endswith((".py", ".pkl"))]
     call, outcomes = arguments(SCRIPTS[name][1][0]), set()
@@ -142,7 +143,8 @@ def test_any_change_gives_a_result_or_an_error(name):
         try:
             with torch.enable_grad():  # which the code may turn off
                 model = jit.load(file)
-                outcomes.add(hasattr(model, "forward") and model(*call) is not None)
+                for _ in range(5):  # the last is a replay
+                    outcomes.add(hasattr(model, "forward") and model(*call) is not None)
         except (RuntimeError, jit.Error):
             outcomes.add(False)
     assert outcomes == {True, False}

@@ -136,7 +136,7 @@ class Routine:
                 declined = [[step.code for step in run], ALWAYS, after, after]
                 part += [*steps, [stretch, _all_slots, _REPLAYED, ()]], _REPLAYED, after, declined
                 part, steps = after, []
-            exits = [code[each] for each in block.exits] or [None]
+            exits: list[Any] = [code[each] for each in block.exits] or [None]
             part += steps, block.test, exits[0], exits[-1]
         return code[self.blocks[0]]
 

@@ -29,24 +29,26 @@ class Stretch:
         self._attributes = [(step.result, *step.attribute[:2]) for step in _escaping(steps) if step.attribute]
         self._states: list[tuple[Any, Any]] = []  # a table and a key, as the next
         self._inputs: list[tuple[Any, Any]] = []  # with no table, for a slot
-        graph, values = Graph(), {}
+        graph, values = Graph(), dict[int, Any]()
 
         def source(table: Any, key: Any, is_state: bool) -> Any:
             (self._states if is_state else self._inputs).append((table, key))
             return graph.get_attr("state") if is_state else graph.placeholder("input")
 
-        for step in steps:
-            if step.attribute:
-                table, name, is_steady = step.attribute
-                values[step.result] = source(table, name, is_steady and isinstance(table.get(name), Tensor))
-                continue
+        def entering(slot: int) -> Any:
+            if slot in attributes:
+                table, name, is_steady = attributes[slot]
+                return source(table, name, is_steady and isinstance(table.get(name), Tensor))
+            if slot not in fixed:
+                return source(None, slot, False)
+            return source(fixed, slot, True) if isinstance(fixed[slot], Tensor) else fixed[slot]
+
+        # One that only later steps read stays out, since it may need a gradient.
+        attributes = {step.result: step.attribute for step in steps if step.attribute}
+        for step in self.steps:
             for slot in step.reads:
-                if slot not in values and slot not in fixed:
-                    values[slot] = source(None, slot, False)
-                elif slot not in values:
-                    values[slot] = (
-                        source(fixed, slot, True) if isinstance(fixed[slot], Tensor) else fixed[slot]
-                    )
+                if slot not in values:
+                    values[slot] = entering(slot)
             target, args, kwargs = step.as_node([values[slot] for slot in step.reads])
             values[step.result] = graph.create_node("call_function", target, args, kwargs, "step")
         graph.output(tuple(values[slot] for slot in self._results))
@@ -104,5 +106,10 @@ def stretches(steps: Sequence[Step], fixed: Mapping[int, Any]) -> Iterator[tuple
         while start < len(joining):
             count = _usable(joining[start : start + _MOST_STEPS], fixed) if can_join else len(joining)
             run = joining[start : (start := start + (count or 1))]
-            is_long = can_join and sum(step.gives_tensor for step in run) >= _FEWEST_OPS
-            yield run, Stretch(run, fixed) if is_long else None
+            # What follows the last op gains nothing, and may ask the size of a tensor that needs a gradient.
+            ends = [at + 1 for at, step in enumerate(run) if can_join and step.gives_tensor]
+            head = run[: _usable(run[: max(ends, default=0)], fixed)]
+            if sum(step.gives_tensor for step in head) >= _FEWEST_OPS:
+                yield head, Stretch(head, fixed)
+                run = run[len(head) :]
+            yield run, None
