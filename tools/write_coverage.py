@@ -68,9 +68,8 @@ def render() -> str:
         have = len(names) - len(gaps)
         rows.append(f"| `{namespace}` | {have} of {len(names)} | {missing if have else 'all'} |")
         present, total = present + have, total + len(names)
-    tables = {
-        name.lower(): listing(getattr(table, name)) for name in ("REFUSED", "DECORATORS", "HINTS", "VALUES")
-    }
+    tables = {name.lower(): listing(getattr(table, name)) for name in ("DECORATORS", "HINTS", "VALUES")}
+    tables["refused"] = listing(table.REFUSED | {f"ops.{key}": ops for key, ops in table.REFUSED_OPS.items()})
     return TEXT.format(rows="\n".join(rows), present=present, total=total, **tables)
 
 

@@ -4,6 +4,7 @@ from penlight.torch_version import __version__ as __version__
 
 penlight = "0.1.0"
 debug = False
+git_version = "Unknown"  # libraries take a PyTorch without one for a private build
 hip = rocm = xpu = None
 
 

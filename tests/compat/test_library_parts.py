@@ -1,5 +1,6 @@
 """The parts of PyTorch that the packages of docs/libraries.md build on."""
 
+import enum
 import importlib
 import re
 
@@ -9,6 +10,7 @@ import pytest
 import penlight as torch
 from penlight import nn
 from penlight.nn import functional as F
+from penlight.utils import _pytree as pytree
 from penlight.utils.data import DataLoader, IterableDataset, _DatasetKind, _utils
 
 
@@ -123,3 +125,25 @@ def test_a_kernel_can_be_registered_by_its_dispatch_key(key):
         library.define("twice(Tensor x) -> Tensor")
         torch.library.register_kernel("keyed::twice", key, lambda x: 2 * x, lib=library)
         assert torch.ops.keyed.twice(torch.ones(())).item() == 2
+
+
+def test_a_constant_is_part_of_a_tree_s_structure():
+    class Recipe(enum.IntEnum):
+        FAST, EXACT = 1, 2
+
+    pytree.register_constant(Recipe)
+    leaves, structure = pytree.tree_flatten([Recipe.FAST, 7])
+    assert leaves == [7] and pytree.tree_unflatten([8], structure) == [Recipe.FAST, 8]
+    assert structure != pytree.tree_structure([Recipe.EXACT, 7])
+    for unfit in (type("ByIdentity", (), {}), type("Unhashable", (list,), {})):
+        with pytest.raises(TypeError, match="__eq__"):
+            pytree.register_constant(unfit)
+
+
+def test_an_import_only_op_is_a_key_and_refuses_calls():
+    packet = torch.ops._c10d_functional.wait_tensor
+    assert {packet.default: 1}[torch.ops._c10d_functional.wait_tensor.default] == 1
+    for op in (packet, packet.default):
+        with pytest.raises(NotImplementedError, match="_c10d_functional::wait_tensor"):
+            op(torch.ones(1))
+    assert not hasattr(torch.ops._c10d_functional, "all_reduce")

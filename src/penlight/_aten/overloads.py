@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from penlight import _C
@@ -12,6 +13,7 @@ from penlight._aten.tags import Tag
 from penlight._core.grad_mode import set_grad_enabled
 from penlight._dispatch.facts import AUTOCAST_BITS
 from penlight._dispatch.overrides import handle_torch_function, has_torch_function
+from penlight._names.import_only_table import REFUSED_OPS
 
 
 @contextmanager
@@ -140,13 +142,31 @@ class OpOverloadPacket:
         return getattr, (namespace(space), name)
 
 
+class _ImportOnly(OpOverload):
+    def bind(self, args: Any, kwargs: Any) -> dict[str, Any]:
+        return {}
+
+    def run(self, values: dict[str, Any]) -> Any:
+        raise NotImplementedError(
+            f"penlight does not provide {self.name()}; it exists only so that libraries can name it"
+        )
+
+
+def _import_only(space: str, name: str) -> OpOverloadPacket | None:
+    if name not in REFUSED_OPS.get(space, "").split():
+        return None
+    packet = OpOverloadPacket(space, name)
+    packet._overloads["default"] = _ImportOnly(FunctionSchema(f"{name}() -> ()", space), packet)
+    return packet
+
+
 class Namespace:
     """The packets of one library. `_load` makes one that is asked for the first time, if it can."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._packets: dict[str, OpOverloadPacket] = {}
-        self._load: Callable[[str], OpOverloadPacket | None] = lambda name: None
+        self._load: Callable[[str], OpOverloadPacket | None] = partial(_import_only, name)
 
     def _find(self, name: str) -> OpOverloadPacket | None:
         packet = self._packets.get(name) or self._load(name)

@@ -7,6 +7,7 @@ from typing import Any
 class _State(_thread._local):
     purpose: str | None = None  # "trace", "export" or "onnx"
     recorder: Any = None  # except in the plain run with which a capture is compared
+    scopes: Any = None  # only within `jit._get_trace_graph`
 
 
 state = _State()
@@ -24,6 +25,12 @@ def is_exporting() -> bool:
 def is_in_onnx_export() -> bool:
     """Whether the caller runs within `onnx.export`."""
     return state.purpose == "onnx"
+
+
+def set_tracing_state(scopes: Any) -> None:
+    """Libraries set None to hide ops from a trace. A graph keeps them, to compute what the model does."""
+    if scopes is not state.scopes:
+        raise NotImplementedError("penlight cannot pause while it lists a model's ops")
 
 
 def refuse_derivative() -> None:

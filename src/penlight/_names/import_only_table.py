@@ -13,7 +13,7 @@ from penlight import _C
 # Functions that raise when called, and classes that raise when instantiated. Each misleads a `hasattr`, so a
 # name belongs here only if a real library imports it, or tests `isinstance` with it, and does not use it.
 REFUSED = {
-    "": "DeviceObjType TensorType",
+    "": "DeviceObjType Graph Node TensorType Value",
     "_C": "Graph Value",
     "_C._distributed_rpc": "PyRRef",
     "_higher_order_ops.out_dtype": "out_dtype",
@@ -57,6 +57,13 @@ REFUSED = {
     "utils.data.graph_settings": "apply_random_seed",
 }
 
+# Ops that raise when called. Tensor subclasses, such as torchao's, list them in their tables as they load.
+REFUSED_OPS = {
+    "_c10d_functional": "_wrap_tensor_autograd all_gather_into_tensor wait_tensor",
+    "c10d": "scatter_",
+    "c10d_functional": "all_gather_into_tensor wait_tensor",
+}
+
 # Marks for a compiler or a tracer, with or without arguments. They return the function or class as it is.
 DECORATORS = {
     "": "_disable_dynamo",
@@ -68,7 +75,7 @@ DECORATORS = {
 HINTS = {
     "": "set_vital",
     "_C": """
-        _get_tracing_state _jit_override_can_fuse_on_cpu _jit_override_can_fuse_on_gpu
+        _jit_override_can_fuse_on_cpu _jit_override_can_fuse_on_gpu
         _jit_set_profiling_executor _jit_set_profiling_mode _jit_set_texpr_fuser_enabled _log_api_usage_once
     """,
     "jit": "enable_onednn_fusion set_fusion_strategy",
@@ -111,11 +118,21 @@ VALUES: dict[str, dict[str, Any]] = {
         ),
         "DispatchKeySet": lambda key: frozenset([key]),
         "Tag": _Tags(),
+        "_get_tracing_state": lambda: import_module("penlight._dispatch.exporting").state.scopes,
         "_has_xpu": False,
         "_is_tracing": lambda: import_module("penlight.jit").is_tracing(),
+        "_set_tracing_state": lambda state: import_module("penlight._dispatch.exporting").set_tracing_state(
+            state
+        ),
     },
     "_dynamo": {"is_compiling": lambda: False},
-    "jit": {"onednn_fusion_enabled": lambda: False, "optimized_execution": nullcontext},
+    "jit": {
+        "_get_trace_graph": lambda *args, **kwargs: import_module(
+            "penlight._compat.op_listing"
+        ).get_trace_graph(*args, **kwargs),
+        "onednn_fusion_enabled": lambda: False,
+        "optimized_execution": nullcontext,
+    },
     "_dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": nullcontext},
     "_dynamo.utils": {
         "warn_once": lambda msg, stacklevel=1: warnings.warn(msg, stacklevel=stacklevel + 1),

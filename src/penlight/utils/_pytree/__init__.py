@@ -54,6 +54,7 @@ from penlight.utils._pytree._registry import (
     _deregister_pytree_node,
     _register_namedtuple,
     _register_pytree_node,
+    register_constant,
     register_dataclass,
     register_pytree_node,
     treespec_dumps,

@@ -70,6 +70,17 @@ def _register_namedtuple(cls: type, *, serialized_type_name: str) -> None:
     _name(cls, serialized_type_name)
 
 
+def register_constant(cls: Any) -> None:
+    """Makes each instance a part of the structure, with no leaves. Structures are compared and hashed."""
+    if cls.__eq__ is object.__eq__ or cls.__hash__ is None:
+        raise TypeError(f"to be a constant, {cls.__name__} needs an __eq__ of its own, and a __hash__")
+
+    def flatten(instance: Any) -> tuple[list[Any], Context]:
+        return [], instance
+
+    _register_pytree_node(cls, flatten, lambda _, instance: instance, flatten_with_keys_fn=flatten)
+
+
 def register_dataclass(
     cls: Any,
     *,
