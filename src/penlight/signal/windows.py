@@ -48,7 +48,7 @@ def _from_indices(
 
 
 def _from_shape(shape: Shape, M: int, sym: bool, options: Options) -> Tensor:
-    return _from_indices(lambda indices: sampled(shape, M, not sym, indices.device), M, **options)
+    return _from_indices(lambda indices: sampled(shape, indices, not sym), M, **options)
 
 
 def _middle(M: int, sym: bool) -> float:
