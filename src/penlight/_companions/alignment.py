@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from penlight._companions.definitions import check_floats, provides, widened
+from penlight._backends.cpu.companions import widened
+from penlight._companions.definitions import check_floats, provides
 from penlight._core.dtypes import int32, int64
 from penlight._core.interop import from_numpy
 from penlight._core.tensor import Tensor

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from penlight import _C
-from penlight._companions.definitions import check_floats, check_rows, provides, widened
+from penlight._backends.cpu.companions import kept_boxes, turned_overlaps
+from penlight._companions.definitions import check_floats, check_rows, provides
 from penlight._core.tensor import Tensor
 
 
@@ -24,7 +24,7 @@ def nms(dets: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
     if len(dets):
         check_floats("nms", dets, scores)
     order = scores.argsort(descending=True, stable=True)
-    return order[_C.suppress_boxes(widened(dets[order]), iou_threshold)] if len(dets) else order
+    return order[kept_boxes(dets[order], iou_threshold)] if len(dets) else order
 
 
 @provides("torchvision::qnms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor", on_host=True)
@@ -39,4 +39,4 @@ def box_iou_rotated(boxes1: Tensor, boxes2: Tensor) -> Tensor:
     check_floats("box_iou", boxes1, boxes2)
     check_rows("box_iou", boxes1, 5)
     check_rows("box_iou", boxes2, 5)
-    return _C.turned_overlaps(boxes1.double(), boxes2.double())
+    return turned_overlaps(boxes1, boxes2)

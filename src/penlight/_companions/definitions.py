@@ -8,7 +8,6 @@ from typing import Any
 from penlight._aten.custom import tensors_of
 from penlight._aten.registrations import define_op, set_kernel
 from penlight._aten.schema import FunctionSchema
-from penlight._core.dtypes import HALVES
 from penlight._core.pytree import tree_map_only
 from penlight._core.tensor import Tensor
 from penlight._dispatch.registry import F
@@ -50,8 +49,3 @@ def check_floats(name: str, first: Tensor, *others: Tensor) -> None:
 def check_rows(name: str, boxes: Tensor, length: int) -> None:
     if boxes.ndim != 2 or boxes.shape[1] != length:
         raise RuntimeError(f"{name} needs boxes of the shape (N, {length}), not {tuple(boxes.shape)}")
-
-
-def widened(tensor: Tensor) -> Tensor:
-    """Half types are computed in float32."""
-    return tensor.float() if tensor.dtype in HALVES else tensor

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from penlight._companions.definitions import check_floats, provides, widened
+from penlight._backends.cpu.companions import widened
+from penlight._companions.definitions import check_floats, provides
 from penlight._core.grad_mode import enable_grad, inference_mode
 from penlight._core.tensor import Tensor
 from penlight._dispatch.registry import OPS

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from penlight import _C
-from penlight._companions.definitions import check_floats, provides, widened
+from penlight._backends.cpu.companions import feed_back, widened
+from penlight._companions.definitions import check_floats, provides
 from penlight._core.grad_mode import no_grad
 from penlight._core.tensor import Tensor
 
@@ -21,12 +21,9 @@ def _cuda_version() -> None:
     opaque=False,
 )
 @no_grad()
-def feed_back(input: Tensor, coefficients: Tensor, output: Tensor) -> Tensor:
-    """Each output is the input less the earlier outputs, oldest first, times their coefficients."""
+def _(input: Tensor, coefficients: Tensor, output: Tensor) -> Tensor:
     check_floats("lfilter", input, coefficients, output)
-    target = widened(output).cpu()
-    _C.feed_back(widened(input).cpu(), widened(coefficients).cpu(), target)
-    return output if target is output else output.copy_(target)
+    return feed_back(input, coefficients, output)
 
 
 @provides(
@@ -43,6 +40,7 @@ def _(
         raise RuntimeError(
             f"overdrive needs two signals (channels, time), not {waveform.shape} and {clipped.shape}"
         )
+    check_floats("overdrive", waveform, clipped)
     channels, steps = waveform.shape
     if steps:
         sums = widened(waveform.new_zeros(channels, 1, steps + 1))

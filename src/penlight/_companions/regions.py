@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from penlight import _C
 from penlight._aten.registrations import enter, find_custom
-from penlight._companions.definitions import check_floats, check_rows, provides, widened
+from penlight._backends.cpu.companions import CENTRED, EXCLUSIVE, INCLUSIVE, SAMPLED, pool_regions, widened
+from penlight._companions.definitions import check_floats, check_rows, provides
 from penlight._core.dtypes import int32
 from penlight._core.tensor import Tensor
 from penlight._dispatch.registry import OPS
 
-_SAMPLED, _CENTRED, _INCLUSIVE, _EXCLUSIVE = range(4)  # Binning, in csrc/kernels/detection/regions.h
 _MOST_SAMPLES = 1 << 12
 
 _GRID = "float spatial_scale, SymInt pooled_height, SymInt pooled_width"
@@ -48,8 +47,8 @@ def _pool(
             f"{name}: {input.shape[1]} channels cannot be shared among {height} x {width} bins"
         )
     sizes = (len(rois), input.shape[1] // group, height, width)
-    result, places = _C.pool_regions(
-        widened(input), rois.double(), sizes, scale, binning, samples, by_position, False
+    result, places = pool_regions(
+        input, rois, sizes, scale, binning, samples, by_position=by_position, adjoint=False
     )
     if by_position:
         places = (
@@ -57,7 +56,7 @@ def _pool(
             .view(sizes[1:])
             .repeat(len(rois), 1, 1, 1)
         )
-    return result.to(input.dtype), places
+    return result, places
 
 
 def _spread(
@@ -65,10 +64,7 @@ def _spread(
 ) -> Tensor:
     _check(name, grad, rois, samples)
     by_position = name.startswith("ps_")
-    result, _ = _C.pool_regions(
-        widened(grad), rois.double(), sizes, scale, binning, samples, by_position, True
-    )
-    return result.to(grad.dtype)
+    return pool_regions(grad, rois, sizes, scale, binning, samples, by_position=by_position, adjoint=True)[0]
 
 
 @provides(f"torchvision::roi_align(Tensor input, Tensor rois, {_GRID}, {_SAMPLING}) -> Tensor", on_host=True)
@@ -76,9 +72,7 @@ def roi_align(
     input: Tensor, rois: Tensor, scale: float, height: int, width: int, samples: int, aligned: bool
 ) -> Tensor:
     """The mean of bilinear samples in each bin (He et al., 2017)."""
-    return _pool("roi_align", input, rois, scale, height, width, _CENTRED if aligned else _SAMPLED, samples)[
-        0
-    ]
+    return _pool("roi_align", input, rois, scale, height, width, CENTRED if aligned else SAMPLED, samples)[0]
 
 
 @provides(
@@ -87,7 +81,7 @@ def roi_align(
 )
 def _(grad: Tensor, rois: Tensor, scale: float, height: int, width: int, *rest: int) -> Tensor:
     *sizes, samples, aligned = rest
-    return _spread("roi_align", grad, rois, scale, sizes, _CENTRED if aligned else _SAMPLED, samples)
+    return _spread("roi_align", grad, rois, scale, sizes, CENTRED if aligned else SAMPLED, samples)
 
 
 @provides(
@@ -110,7 +104,7 @@ def _(
 @provides(f"torchvision::roi_pool(Tensor input, Tensor rois, {_GRID}) -> (Tensor, Tensor)", on_host=True)
 def _(input: Tensor, rois: Tensor, scale: float, height: int, width: int) -> tuple[Tensor, Tensor]:
     """The largest pixel in each bin (Girshick, 2015)."""
-    return _pool("roi_pool", input, rois, scale, height, width, _INCLUSIVE)
+    return _pool("roi_pool", input, rois, scale, height, width, INCLUSIVE)
 
 
 @provides(
@@ -136,7 +130,7 @@ def _(
     input: Tensor, rois: Tensor, scale: float, height: int, width: int, samples: int
 ) -> tuple[Tensor, Tensor]:
     """`roi_align`, where each bin reads channels of its own."""
-    return _pool("ps_roi_align", input, rois, scale, height, width, _CENTRED, samples)
+    return _pool("ps_roi_align", input, rois, scale, height, width, CENTRED, samples)
 
 
 @provides(
@@ -145,13 +139,13 @@ def _(
     on_host=True,
 )
 def _(grad: Tensor, rois: Tensor, channels: Tensor, scale: float, *rest: int) -> Tensor:
-    return _spread("ps_roi_align", grad, rois, scale, rest[-4:], _CENTRED, samples=rest[2])
+    return _spread("ps_roi_align", grad, rois, scale, rest[-4:], CENTRED, samples=rest[2])
 
 
 @provides(f"torchvision::ps_roi_pool(Tensor input, Tensor rois, {_GRID}) -> (Tensor, Tensor)", on_host=True)
 def _(input: Tensor, rois: Tensor, scale: float, height: int, width: int) -> tuple[Tensor, Tensor]:
     """The mean of each bin's pixels, in channels of its own (Dai et al., 2016)."""
-    return _pool("ps_roi_pool", input, rois, scale, height, width, _EXCLUSIVE)
+    return _pool("ps_roi_pool", input, rois, scale, height, width, EXCLUSIVE)
 
 
 @provides(
@@ -160,7 +154,7 @@ def _(input: Tensor, rois: Tensor, scale: float, height: int, width: int) -> tup
     on_host=True,
 )
 def _(grad: Tensor, rois: Tensor, channels: Tensor, scale: float, *rest: int) -> Tensor:
-    return _spread("ps_roi_pool", grad, rois, scale, rest[-4:], _EXCLUSIVE)
+    return _spread("ps_roi_pool", grad, rois, scale, rest[-4:], EXCLUSIVE)
 
 
 def _differentiate(name: str) -> None:
