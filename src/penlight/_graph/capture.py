@@ -163,6 +163,9 @@ class _Job:
             self.static |= fixed
         if self.purpose != "trace":
             captured.guards.refuse_data("branch")
+        for guard in captured.guards if self.purpose == "onnx" else ():
+            if guard.reads_data and (guard.always_raises or guard.kind == "given"):
+                captured.guards.drop(guard)  # it is costly there, and the model has no result where it fails
         for graph in captured.graphs():
             graph.eliminate_dead_code(_must_stay)
             verifier.verify(graph)
@@ -242,9 +245,7 @@ class _Job:
             if guard.reads_data and guard.kind == "branch" and guard not in idle and self.purpose != "trace":
                 break  # the capture will be refused
         for guard in idle:
-            del captured.guards.found[guard.text]
-            for node in guard.nodes:
-                node.graph.erase_node(node)
+            captured.guards.drop(guard)
 
     def _outcome(self, captured: Captured, failing: Sequence[Guard]) -> str:
         """What the program does where these guards fail: it `raises`, or does the `same`, or `differs`."""
@@ -256,7 +257,11 @@ class _Job:
             with warnings.catch_warnings(action="ignore"):
                 other = job._once(guards)
         except Exception as error:  # whatever the program makes of an answer that does not fit the example
-            return "differs" if job is None or job.has_misfit or isinstance(error, CaptureError) else "raises"
+            if job is None or job.has_misfit or isinstance(error, CaptureError):
+                return "differs"
+            asked = {guard.text for guard in guards if guard.kind != "given"}
+            failing[0].always_raises |= len(failing) == 1 and asked <= captured.guards.found.keys()
+            return "raises"
         for guard in guards:
             known = captured.guards.found.get(guard.text)
             is_kept = known is not None and (known.kind != "branch" or guard.kind == "branch")

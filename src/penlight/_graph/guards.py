@@ -85,6 +85,7 @@ class Guard:
     line: str
     op: str | None  # that was running, if the program itself did not ask
     nodes: list[Any] = field(default_factory=list)
+    always_raises: bool = False  # on the other path, whatever else the program might test
 
     @property
     def text(self) -> str:
@@ -133,6 +134,11 @@ class Guards:
         if self.on_guard is not None:
             self.on_guard(guard)
         return kind != "branch" or condition.text not in self.reversed
+
+    def drop(self, guard: Guard) -> None:
+        del self.found[guard.text]
+        for node in guard.nodes:
+            node.graph.erase_node(node)
 
     def axes_to_fix(self, fixes: Callable[[Guard], bool]) -> set[str]:
         """The `auto` axes in the guards that are chosen. Raises if a `declared` one is in them."""

@@ -18,6 +18,7 @@ from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
 from penlight._dispatch.registry import OPS, F, Op
 from penlight._graph.arguments import tensors
+from penlight._graph.guards import Kind
 from penlight._graph.symbols import Symbol, SymBool, at_least, hint, maximum, minimum, positive, same
 
 Shape: TypeAlias = tuple[Any, ...]
@@ -38,9 +39,9 @@ def rule_for(op: Op) -> Callable[..., Any] | None:
     return _RULES.get(op.unique_name, _elementwise if op.is_elementwise else None)
 
 
-def holds(condition: Any) -> bool:
-    """For a condition that decides a rank or a number of results."""
-    return condition.decided("rank") if isinstance(condition, SymBool) else condition
+def holds(condition: Any, kind: Kind = "rank") -> bool:
+    """For a condition that decides a rank or a number of results, or else is `given` for any sane call."""
+    return condition.decided(kind) if isinstance(condition, SymBool) else condition
 
 
 def broadcast(*shapes: Sequence[Any]) -> Shape:
@@ -110,13 +111,13 @@ def range_length(start: Any, end: Any, step: Any, *_: Any) -> Shape:
     start, end = (0, start) if end is None else (0 if start is None else start, end)
     if not all(isinstance(each, int) for each in (start, end, step)):
         return (math.ceil((end - start) / step),)
-    span, stride = (end - start, step) if holds(step > 0) else (start - end, -step)
+    span, stride = (end - start, step) if holds(step > 0, "given") else (start - end, -step)
     return ((span + stride - 1) // stride,)
 
 
 def completed(shape: Sequence[Any], count: Any) -> Shape:
     """With the size that a -1 stands for."""
-    is_open = [holds(size == -1) if hint(size) < 0 or not at_least(size, 0) else False for size in shape]
+    is_open = [holds(size == -1, "given") for size in shape]
     known = math.prod(size for size, open in zip(shape, is_open) if not open)
     return tuple(count // known if open else size for size, open in zip(shape, is_open))
 
@@ -178,7 +179,7 @@ def _(input: Tensor, source: Ints, destination: Ints) -> Shape:
 @rule("expand")
 def _(input: Tensor, shape: Ints, implicit: bool) -> Shape:
     old = [1] * (len(shape) - input.ndim) + list(input.shape)
-    return tuple(before if holds(size == -1) else size for size, before in zip(shape, old))
+    return tuple(before if holds(size == -1, "given") else size for size, before in zip(shape, old))
 
 
 @rule("repeat tile")
@@ -240,7 +241,7 @@ rule("gather")(lambda input, dim, index, *_: tuple(index.shape))
 rule("index_select")(lambda input, dim, index: _with(input.shape, dim, index.numel()))
 rule("_embedding _embedding_by_weight")(lambda weight, indices, *_: (*indices.shape, weight.shape[1]))
 rule("embedding")(lambda indices, weight, *_: (*indices.shape, weight.shape[1]))
-rule("one_hot")(lambda input, classes: (*input.shape, BY_DATA if holds(classes == -1) else classes))
+rule("one_hot")(lambda input, classes: (*input.shape, BY_DATA if holds(classes == -1, "given") else classes))
 
 
 def _agreed(shapes: Sequence[Sequence[Any]]) -> Shape:

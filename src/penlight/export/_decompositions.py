@@ -11,12 +11,11 @@ import penlight
 from penlight._aten.table import aten
 from penlight._core.tensor import Tensor
 from penlight._graph import aten_names
-from penlight._graph.axes import Axis
 from penlight._graph.definitions import WITHOUT_WRITES, attention
 from penlight._graph.shapes import broadcast, for_each_axis
 from penlight._graph.symbols import same
 from penlight._graph.vocabulary import Call, Vocabulary
-from penlight.export._module import ExportedModule, Linear
+from penlight.export._module import ExportedModule
 from penlight.export._trace import exported
 from penlight.export.exported_program import ExportedProgram
 
@@ -135,7 +134,7 @@ def decomposed(program: ExportedProgram, table: Table | None) -> ExportedProgram
         raise RuntimeError("run_decompositions needs the program's example_inputs")
     args, kwargs = program.example_inputs
     inputs = [
-        (expected.name, leaf, dynamic_axes(expected))
+        (expected.name, leaf, expected.axes())
         for expected, leaf in zip(module._expected, program.call_spec.in_spec.flatten_up_to((args, kwargs)))
     ]
     table = default_decompositions() if table is None else table
@@ -143,14 +142,3 @@ def decomposed(program: ExportedProgram, table: Table | None) -> ExportedProgram
     result = exported(module, args, kwargs, inputs, program._call.forward_arg_names, vocabulary)[0]
     result.dialect = "ATEN"
     return result
-
-
-def dynamic_axes(expected: Any) -> dict[Any, Axis]:
-    """Those of one input of an exported module."""
-    return {
-        None if expected.value is int else dim: Axis(
-            size.name, "free", int(max(size.least, 0)), size.most, size.scale, size.offset
-        )
-        for dim, size in enumerate(expected.sizes or ())
-        if isinstance(size, Linear)
-    }

@@ -16,6 +16,7 @@ from penlight._aten.table import aten
 from penlight._core.pytree import tree_leaves, tree_unflatten
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import is_expected
+from penlight._graph.axes import Axis
 from penlight._graph.codegen import CodeGen, PythonCode
 from penlight._graph.graph import Graph
 from penlight._graph.names import is_identifier
@@ -56,6 +57,16 @@ class _Expected(NamedTuple):
     name: str
     value: Any  # a tensor's dtype, `int` for a dynamic number, or the constant
     sizes: Sequence[Any] | None
+
+    def axes(self) -> dict[Any, Axis]:
+        """To capture the module again."""
+        return {
+            None if self.value is int else dim: Axis(
+                size.name, "free", int(max(size.least, 0)), size.most, size.scale, size.offset
+            )
+            for dim, size in enumerate(self.sizes or ())
+            if isinstance(size, Linear)
+        }
 
 
 def _require(condition: Any, name: str, what: str, found: Any) -> None:

@@ -10,7 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import penlight
-from penlight._dispatch.exporting import is_in_onnx_export
+from penlight._core.pytree import leaves_of, tree_leaves
+from penlight._dispatch.exporting import is_capturing
 from penlight.onnx.errors import OnnxExporterError, OnnxExporterWarning
 
 if TYPE_CHECKING:
@@ -81,7 +82,9 @@ def export(
     """
     require_onnx()
     from penlight._dynamo import OptimizedModule
-    from penlight.onnx import _borrowing, _capture, _inputs
+    from penlight.export import ExportedProgram
+    from penlight.export._arguments import spread_out
+    from penlight.onnx import _conversion, _inputs
 
     refused = {
         "custom_translation_table": custom_translation_table,
@@ -104,21 +107,33 @@ def export(
         raise TypeError(f"f must be a path, a binary file or None, not {type(f).__name__}")
     if not isinstance(training, TrainingMode):
         raise TypeError(f"training must be a TrainingMode, not {training!r}")
-    if is_in_onnx_export():
+    if is_capturing():
         raise RuntimeError("export cannot run within a model that is being exported")
 
     if isinstance(model, OptimizedModule):
         model = model._orig_mod
+    exported_axes = []
+    if isinstance(model, ExportedProgram):
+        if isinstance(args, tuple) and not (args or kwargs):
+            args, kwargs = model.example_inputs or ((), {})
+        model = module = model.module()
+        exported_axes = [each.axes() for each in module._expected if isinstance(each.value, penlight.dtype)]
     args = args if type(args) in (tuple, penlight.Size) or (dynamo and type(args) is list) else (args,)
     if not dynamo and kwargs is None and args and type(args[-1]) is dict:
         args, kwargs = args[:-1], args[-1]
-    is_module = isinstance(model, penlight.nn.Module)
-    named, positional = _inputs.bind(model.forward if is_module else model, args, kwargs or {})  # type: ignore[attr-defined]
+    named = spread_out(model, args, kwargs or {})
+    positional = list(named)[: len(args)]
     inputs, output_axes = _inputs.find_inputs(named, input_names), dict(dynamic_axes or {})
     for input in inputs:
         axes = _inputs.axes_of(input.name, input.example.ndim, output_axes.pop(input.name, {}))
         input.axes = axes if dynamic_shapes is None else {}
     _inputs.apply_dynamic_shapes(inputs, named, dynamic_shapes)
+    if exported_axes and dynamic_shapes is None and not dynamic_axes:
+        by_identity = dict(
+            zip(map(id, leaves_of(penlight.Tensor, tree_leaves((args, kwargs)))), exported_axes)
+        )
+        for input in inputs:
+            input.axes = by_identity[id(input.example)]
 
     def call(arguments: Mapping[str, Any]) -> Any:
         return model(
@@ -126,17 +141,13 @@ def export(
         )
 
     mode = None if training is TrainingMode.PRESERVE else training is TrainingMode.TRAINING
-    modules = _borrowing.modules_of(model)
-    with _borrowing.in_mode(modules, mode) as weights_may_change:
-        trace = _capture.Capture(modules, call, named, inputs, output_names, opset, not export_params).trace()
-        program, problems = _capture.finish(trace, output_axes)
-        if weights_may_change:
-            program._weights = {name: tensor.clone() for name, tensor in program._weights.items()}
+    job = _conversion.Conversion(model, call, named, inputs, output_names, opset, not export_params)
+    program, results, problems = job.run(mode, output_axes)
     for problem in problems:
         warnings.warn(problem, OnnxExporterWarning, stacklevel=2)
     program._include_weights, program._weights_are_inputs = export_params, bool(keep_initializers_as_inputs)
     if verify:
-        _verify(program, [input.example for input in inputs], trace.examples)
+        _verify(program, [input.example for input in inputs], results)
     if verbose:
         print(program)
     if f is not None:

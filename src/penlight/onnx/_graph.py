@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -13,7 +12,9 @@ from onnx import TensorProto, helper
 
 import penlight
 from penlight import Tensor, dtype
-from penlight.onnx._symbols import Atom, Integer, Real, Symbol, at_least, maximum, same
+from penlight._graph.guards import Unsupported
+from penlight._graph.shapes import broadcast
+from penlight._graph.symbols import Atom, Symbol, SymBool, SymFloat, SymInt, bounds, same, seems_positive
 
 _NAMES = {"float32": "FLOAT", "float64": "DOUBLE"}
 _REAL = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()  # noqa: SIM905
@@ -23,12 +24,17 @@ _BROADCASTING = {
     "Add", "Sub", "Mul", "Div", "Pow", "Mod", "Min", "Max", "Where", "And", "Or", "Xor",
     "Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual",
 }  # fmt: skip
+# Each relation as ONNX's test, and whether that must hold or must not.
+_TESTS = {
+    "==": ("Equal", True),
+    "!=": ("Equal", False),
+    "<": ("Less", True),
+    ">=": ("Less", False),
+    ">": ("Greater", True),
+    "<=": ("Greater", False),
+}
 SMALL = 64  # the most elements of a constant whose values inference is shown
 END = 2**63 - 1  # as a bound of a slice
-
-
-class Unsupported(Exception):
-    """Why an op cannot be written. The tracer adds the op's name and the user's line."""
 
 
 @dataclass(eq=False)
@@ -58,6 +64,22 @@ class Value:
         return helper.make_tensor_type_proto(CODES[self.dtype], sizes)
 
 
+@dataclass
+class Complex:
+    """ONNX's ops take no complex tensor, so its parts are two values."""
+
+    real: Value
+    imag: Value
+
+
+@dataclass
+class Branch:
+    """An attribute of `If`. Its nodes may use the values of the graphs around it."""
+
+    nodes: list[Node]
+    outputs: list[Value]
+
+
 def require_real(type: dtype) -> None:
     if type not in CODES:
         raise Unsupported(f"ONNX's ops do not compute in {type}")
@@ -76,34 +98,25 @@ def tensor_proto(name: str, tensor: Tensor) -> TensorProto:
     return TensorProto(name=name, data_type=CODES[tensor.dtype], dims=tensor.shape, raw_data=data)
 
 
-def broadcast(*shapes: Sequence[Any]) -> tuple[Any, ...]:
-    def common(left: Any, right: Any) -> Any:
-        for one, other in ((left, right), (right, left)):
-            if same(one, 1) or same(one, other) or (type(other) is int and other != 1):
-                return other
-        return maximum(left, right) if at_least(left, 1) and at_least(right, 1) else None
-
-    rank = max(map(len, shapes))
-    return tuple(reduce(common, sizes) for sizes in zip(*([1] * (rank - len(s)) + list(s) for s in shapes)))
-
-
 class Graph:
-    """Rules add to it. While one runs, `result` is what its op gave for the example, and `dtype` its type."""
+    """Rules add to it. While one runs, `result` describes its op's first result, and `dtype` is to compute in.
+
+    `value_of` gives the value of a captured node, from which a symbol is read.
+    """
 
     result: Any
     dtype: dtype
-    sized_by_data = False  # whether a rule has made a value whose shape depends on elements
 
-    def __init__(self, opset: int) -> None:
-        self.opset, self.draws, self._open_sizes = opset, 0, 0
+    def __init__(self, opset: int, value_of: Callable[[Any], Any]) -> None:
+        self.opset, self.draws, self._value_of, self._names = opset, 0, value_of, 0
         self.nodes: list[Node] = []
         self._known: dict[Any, Any] = {}
+        self._constants: dict[Any, Any] = {}
         self._symbols: dict[str, Symbol] = {}
 
-    def size_name(self) -> str:
-        """For a size that is no formula of the inputs' sizes."""
-        self._open_sizes += 1
-        return f"size#{self._open_sizes}"
+    def fresh_name(self, stem: str) -> str:
+        self._names += 1
+        return f"/{stem}_{self._names}" if stem.isidentifier() else f"/{stem} ({self._names})"
 
     def op(
         self, op: str, *inputs: Value | None, shape: Sequence[Any] | None = None, **attributes: Any
@@ -132,7 +145,6 @@ class Graph:
                 attributes[name] = _fixed(option)
         while inputs and inputs[-1] is None:
             inputs.pop()
-        self.sized_by_data |= op == "NonZero"
         self.draws += op.startswith("Random")
         key = op, count, *inputs, repr(attributes), self.draws * op.startswith("Random")
         if key not in self._known:
@@ -143,7 +155,7 @@ class Graph:
         return self._known[key]
 
     def _infer(self, node: Node, schema: Any, count: int, shape: Sequence[Any] | None) -> list[Value]:
-        names = [f"/{node.op}_{len(self.nodes)}" + f"_{at}" * (at > 0) for at in range(count)]
+        names = [self.fresh_name(node.op) for _ in range(count)]
         inputs = [value for value in node.inputs if value is not None]
         self._symbols |= {
             size.text: size for value in inputs for size in value.shape if isinstance(size, Symbol)
@@ -152,7 +164,7 @@ class Graph:
             node.op, [each.name if each else "" for each in node.inputs], names, **node.attributes
         )
         types = {value.name: value.type_proto() for value in inputs}
-        data = {value.name: self._known[value] for value in inputs if value in self._known}
+        data = {value.name: self._constants[value] for value in inputs if value in self._constants}
         try:
             found = onnx.shape_inference.infer_node_outputs(schema, proto, types, data)
         except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
@@ -182,15 +194,16 @@ class Graph:
                 if size > 1 and raw_bytes(first.expand_as(tensor)) == raw_bytes(tensor):
                     return self.expand(self.constant(first), tensor.shape)
         key = tensor.dtype, tensor.shape, bytes(raw_bytes(tensor))
-        if key not in self._known:
-            value = Value(f"/constant_{len(self._known)}", tensor.dtype, tensor.shape, data=tensor.clone())
-            self._known[key] = value
+        if key not in self._constants:
+            value = Value(self.fresh_name("constant"), tensor.dtype, tensor.shape, data=tensor.clone())
+            self._constants[key] = value
             if tensor.numel() <= SMALL:
-                self._known[value] = tensor_proto(value.name, tensor)
-        return self._known[key]
+                self._constants[value] = tensor_proto(value.name, tensor)
+        return self._constants[key]
 
     def cast(self, value: Any, type: penlight.dtype) -> Value:
         """A value, a symbol or a number as a tensor of `type`."""
+        require_real(type)
         if isinstance(value, Symbol):
             value = self.number(value)
         if isinstance(value, Value):
@@ -218,14 +231,20 @@ class Graph:
 
     def number(self, symbol: Any) -> Value:
         """Computes a symbol, as a 0-d tensor."""
-        if isinstance(symbol, Real):
+        if isinstance(symbol, SymBool | SymFloat) and symbol.op in ("Node", "Where"):
+            return self._given_or_chosen(
+                symbol, penlight.bool if isinstance(symbol, SymBool) else penlight.float64
+            )
+        if isinstance(symbol, SymBool):
+            return self._truth(symbol.op, symbol.operands)
+        if isinstance(symbol, SymFloat):
             left, right = (self.cast(operand, penlight.float64) for operand in symbol.operands)
             if symbol.op == "Mod":
                 return self.op("Sub", left, self.op("Mul", self.floor_divide(left, right), right))
             return (
                 self.floor_divide(left, right) if symbol.op == "FloorDiv" else self.op(symbol.op, left, right)
             )
-        if not isinstance(symbol, Integer):
+        if not isinstance(symbol, SymInt):
             return self.cast(symbol, penlight.int64)
         products = []
         for atoms, factor in symbol.terms.items():
@@ -233,15 +252,34 @@ class Graph:
             products.append(reduce(lambda left, right: self.op("Mul", left, right), factors))
         return reduce(lambda left, right: self.op("Add", left, right), products)
 
+    def _given_or_chosen(self, formula: Any, type: penlight.dtype) -> Value:
+        if formula.op == "Node":
+            return self.cast(self.reshape(self._value_of(formula.operands[0]), ()), type)
+        condition, *choices = formula.operands
+        return self.op("Where", self.number(condition), *(self.cast(choice, type) for choice in choices))
+
+    def _truth(self, op: str, operands: Sequence[Any]) -> Value:
+        if op not in _TESTS:
+            return self.op(op, *map(self.number, operands))
+        test, is_wanted = _TESTS[op]
+        type = penlight.float64 if any(isinstance(side, float) for side in operands) else penlight.int64
+        sides = [self.cast(side, type) for side in operands]
+        if op in ("<=", ">=") and type is penlight.float64:  # false for NaN, as the opposite test is
+            return self.op("Or", self.op(_TESTS[op[0]][0], *sides), self.op("Equal", *sides))
+        return self.op(test, *sides) if is_wanted else self.op("Not", self.op(test, *sides))
+
     def _atom(self, atom: Atom) -> Value:
         if atom.op == "Shape":
-            return self.op("Gather", self.op("Shape", atom.operands[0]), self.number(atom.operands[1]))
-        if atom.op == "Item":
-            return self.cast(self.reshape(atom.operands[0], ()), penlight.int64)
+            source = self._value_of(atom.operands[0])
+            return self.op(
+                "Gather", self.op("Shape", getattr(source, "real", source)), self.number(atom.operands[1])
+            )
+        if atom.op in ("Node", "Where"):
+            return self._given_or_chosen(atom, penlight.int64)
         operands = [self.number(operand) for operand in atom.operands]
         if atom.op == "FloorDiv":
             # ONNX Runtime rewrites 1 / a * b as b / a, even for integers.
-            is_plain = all(at_least(each, 0) for each in atom.operands) and not same(atom.operands[0], 1)
+            is_plain = all(bounds(each)[0] >= 0 for each in atom.operands) and not same(atom.operands[0], 1)
             return self.op("Div", *operands) if is_plain else self.floor_divide(*operands)
         if atom.op in ("Min", "Max"):
             return self.extreme(atom.op, *operands)
@@ -284,7 +322,9 @@ class Graph:
         ]
         target = [0 if keeps else size for keeps, size in zip(kept, shape)]
         open_places = [at for at, size in enumerate(target) if type(size) is not int]
-        others_are_positive = all(at_least(size, 1) for at, size in enumerate(shape) if at not in open_places)
+        others_are_positive = all(
+            seems_positive(size) for at, size in enumerate(shape) if at not in open_places
+        )
         if (len(open_places) <= 1 and others_are_positive) or any(size is None for size in shape):
             target = [-1 if size is None or open_places == [at] else size for at, size in enumerate(target)]
             return self.op("Reshape", value, self.sizes(target), shape=shape)
@@ -313,9 +353,22 @@ class Graph:
     def arange(self, count: Any) -> Value:
         return self.op("Range", self.number(0), self.number(count), self.number(1), shape=(count,))
 
-    def positions(self, shape: Sequence[Any]) -> Value:
-        """Each element's place in the flattened tensor."""
-        return self.reshape(self.arange(math.prod(shape)), shape)
+    def branch(self, build: Callable[[], list[Value]]) -> Branch:
+        outer, known = self.nodes, self._known
+        self.nodes, self._known = [], dict(known)
+        try:
+            outputs = build()
+            return Branch(self.nodes, outputs)
+        finally:
+            self.nodes, self._known = outer, known
+
+    def choice(self, condition: Value, then: Branch, otherwise: Branch, shapes: Sequence[Any]) -> list[Value]:
+        node = Node("If", [condition], [], {"then_branch": then, "else_branch": otherwise})
+        node.outputs = [
+            Value(self.fresh_name("If"), x.dtype, shape, node) for x, shape in zip(then.outputs, shapes)
+        ]
+        self.nodes.append(node)
+        return node.outputs
 
 
 def _fixed(option: Any) -> Any:

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from penlight import Tensor
+from penlight._graph.axes import Axis
 from penlight.export.dynamic_shapes import Dim, _DimHint
-from penlight.onnx._graph import Value
-from penlight.onnx._guards import Guards, Origin
-from penlight.onnx._symbols import Atom
 from penlight.onnx._trees import Path, walk
 
 
@@ -22,24 +19,6 @@ class Input:
     example: Tensor
     name: str
     axes: dict[int, Any] = field(default_factory=dict)  # a name, a Dim or a hint for each dynamic axis
-
-
-def bind(
-    forward: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> tuple[dict[str, Any], list[str]]:
-    """The arguments under their parameters' names and in their order, and which were given by position."""
-    try:
-        signature = inspect.signature(forward)
-    except (TypeError, ValueError):
-        signature = inspect.signature(lambda *args, **kwargs: None)
-    named: dict[str, Any] = {}
-    for name, value in signature.bind(*args, **kwargs).arguments.items():
-        kind = signature.parameters[name].kind
-        if kind is inspect.Parameter.VAR_POSITIONAL:
-            named |= {f"{name}_{at}": item for at, item in enumerate(value)}
-        else:
-            named |= value if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
-    return named, list(named)[: len(args)]
 
 
 def chosen_names(what: str, defaults: Sequence[str], given: Sequence[str] | None) -> list[str]:
@@ -120,56 +99,26 @@ def apply_dynamic_shapes(inputs: Sequence[Input], named: Mapping[str, Any], shap
                 input.axes[axis] = size
 
 
-class Sizes:
-    """The symbols of one trace. The axes named in `static` get none."""
+def dynamic_axes_of(inputs: Sequence[Input], static: set[str]) -> list[dict[int, Axis]]:
+    """Those of each input, but for the ones named in `static`."""
+    labelled: dict[str, tuple[Input, int]] = {}  # where each label is first
 
-    def __init__(self, guards: Guards, static: set[str]) -> None:
-        self._guards, self._static = guards, static
-        self._known: dict[str, Any] = {}
-        self._sources: dict[str, Value] = {}  # the input that each is measured on
-
-    def value(self, input: Input) -> Value:
-        value = Value(input.name, input.example.dtype, tuple(input.example.shape))
-        sizes = [
-            self._size(value, axis, input.axes[axis]) if axis in input.axes else size
-            for axis, size in enumerate(value.shape)
-        ]
-        value.shape = tuple(sizes)
-        return value
-
-    def _size(self, value: Value, axis: int, given: Any) -> Any:
-        actual, scale, offset, limits = value.shape[axis], 1, 0, given
+    def axis_for(input: Input, dim: int, given: Any) -> Axis:
         if isinstance(given, Dim):
-            name, scale, offset, limits = given.root.__name__, given.scale, given.offset, given.root
-        elif isinstance(given, _DimHint):
-            name = f"{value.name}_dim{axis}"
-        elif isinstance(given, str) and given:
-            name = given
-            # One label may be on unrelated axes, such as an image's height and width.
-            if name in self._known and (self._known[name].hint != actual or self._sources[name] is value):
-                name = f"{given}_{value.name}_dim{axis}"
-        else:
-            raise TypeError(f"axis {axis} of {value.name} must be given a Dim or a name, not {given!r}")
-        if name in self._static:
-            return actual
-        (root, rest), known = divmod(actual - offset, scale), self._known.get(name)
-        least, most = getattr(limits, "min", None) or 0, getattr(limits, "max", None) or math.inf
-        if rest or not least <= root <= most or (known is not None and known.hint != root):
-            raise ValueError(
-                f"axis {axis} of {value.name} has the size {actual}, which contradicts {given!r}"
-                + (f", where {name} is {known}" if known is not None else "")
+            return Axis(
+                given.root.__name__, "declared", given.root.min, given.root.max, given.scale, given.offset
             )
-        if known is None:
-            origins = frozenset(
-                [Origin("auto" if getattr(given, "kind", "") == "AUTO" else "declared", name, self._guards)]
-            )
-            bounds = max(least, min(root, 1)), most
-            measured = Atom(name, "Shape", (value, axis), root, bounds, origins)
-            if (scale, offset) != (1, 0):
-                whole = Atom(
-                    f"{name}#whole", "Shape", (value, axis), actual, (offset, math.inf), origins
-                ).symbol()
-                measured = Atom(name, "FloorDiv", (whole - offset, scale), root, bounds, origins)
-            known = self._known[name] = measured.symbol()
-            self._sources[name] = value
-        return known * scale + offset
+        if isinstance(given, _DimHint):
+            kind: Any = "auto" if given.kind == "AUTO" else "declared"
+            return Axis(f"{input.name}_dim{dim}", kind, given.min or 0, given.max or math.inf)
+        if isinstance(given, Axis):
+            return given
+        if not (isinstance(given, str) and given):
+            raise TypeError(f"axis {dim} of {input.name} must be given a Dim or a name, not {given!r}")
+        # One label may be on unrelated axes, such as an image's height and width.
+        first, at = labelled.setdefault(given, (input, dim))
+        is_tied = at == dim if first is input else first.example.shape[at] == input.example.shape[dim]
+        return Axis(given if is_tied else f"{given}_{input.name}_dim{dim}", "declared")
+
+    found = [{dim: axis_for(input, dim, input.axes[dim]) for dim in sorted(input.axes)} for input in inputs]
+    return [{dim: axis for dim, axis in axes.items() if axis.name not in static} for axes in found]

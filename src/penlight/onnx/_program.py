@@ -11,8 +11,8 @@ from onnx import TensorProto, helper
 
 import penlight
 from penlight import Tensor
-from penlight.onnx._graph import CODES, Graph, Value, raw_bytes, tensor_proto
-from penlight.onnx._symbols import Symbol
+from penlight._graph.symbols import Symbol
+from penlight.onnx._graph import CODES, Branch, Graph, Node, Value, raw_bytes, tensor_proto
 from penlight.onnx._trees import walk
 from penlight.serialization._atomic import replacing
 
@@ -34,6 +34,44 @@ def _declaration(name: str, value: Value, labels: Mapping[int, str]) -> onnx.Val
     )
 
 
+def _kept(nodes: Sequence[Node], needed: set[Value]) -> list[Node]:
+    """The nodes that the values need. What those nodes use is added to them."""
+    kept = []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(value for value in node.inputs if value is not None)
+            for branch in (each for each in node.attributes.values() if isinstance(each, Branch)):
+                needed.update(branch.outputs)
+                branch.nodes = _kept(branch.nodes, needed)
+            kept.append(node)
+    return kept[::-1]
+
+
+def _protos(nodes: Sequence[Node], names: Mapping[Value, str]) -> list[onnx.NodeProto]:
+    def named(values: Sequence[Any]) -> list[str]:
+        return ["" if value is None else names.get(value, value.name) for value in values]
+
+    def subgraph(name: str, branch: Branch) -> onnx.GraphProto:
+        ports = [f"{name}_{at}" for at in range(len(branch.outputs))]
+        copies = (
+            helper.make_node("Identity", [value], [port]) for value, port in zip(named(branch.outputs), ports)
+        )
+        outputs = [_declaration(port, value, {}) for port, value in zip(ports, branch.outputs)]
+        return helper.make_graph([*_protos(branch.nodes, names), *copies], name, [], outputs)
+
+    protos = []
+    for node in nodes:
+        name = node.outputs[0].name
+        attributes = {
+            key: subgraph(f"{name}/{key}", value) if isinstance(value, Branch) else value
+            for key, value in node.attributes.items()
+        }
+        protos.append(
+            helper.make_node(node.op, named(node.inputs), named(node.outputs), name=name, **attributes)
+        )
+    return protos
+
+
 def assemble(
     graph: Graph,
     inputs: Sequence[Value],
@@ -42,11 +80,8 @@ def assemble(
     state: Sequence[Value],
 ) -> ONNXProgram:
     """Keeps what the outputs need. `labels` names their dynamic axes."""
-    needed, nodes = set(outputs.values()), []
-    for node in reversed(graph.nodes):
-        if not needed.isdisjoint(node.outputs):
-            needed.update(value for value in node.inputs if value is not None)
-            nodes.append(node)
+    needed = set(outputs.values())
+    nodes = _kept(graph.nodes, needed)
     stored = [value for value in state if value in needed]
     constants = sorted(
         (value for value in needed - {*state} if value.data is not None), key=lambda value: value.name
@@ -65,18 +100,8 @@ def assemble(
             )
         else:
             names[value] = name
-
-    def named(values: Sequence[Any]) -> list[str]:
-        return ["" if value is None else names.get(value, value.name) for value in values]
-
-    protos = [
-        helper.make_node(
-            node.op, named(node.inputs), named(node.outputs), name=node.outputs[0].name, **node.attributes
-        )
-        for node in reversed(nodes)
-    ]
     body = helper.make_graph(
-        [*protos, *copies],
+        [*_protos(nodes, names), *copies],
         "main_graph",
         [_declaration(value.name, value, {}) for value in inputs],
         [_declaration(name, value, labels.get(name, {})) for name, value in outputs.items()],

@@ -12,8 +12,9 @@ from penlight.onnx._rules import (
     reductions,
     resizing,
     shapes,
+    spectra,
     windows,
 )
-from penlight.onnx._rules.table import DEFINITIONS, MAY_COPY, RESHAPES, RULES
+from penlight.onnx._rules.table import DECLINING, DEFINITIONS, OF_COMPLEX, RULES
 
-__all__ = ["DEFINITIONS", "MAY_COPY", "RESHAPES", "RULES"]
+__all__ = ["DECLINING", "DEFINITIONS", "OF_COMPLEX", "RULES"]

@@ -9,10 +9,9 @@ from typing import Any
 import penlight
 from penlight import Tensor
 from penlight._core.value_types import Ints
-from penlight.onnx._arguments import leaves
+from penlight._graph.symbols import maximum
 from penlight.onnx._graph import CODES, Graph, Value
 from penlight.onnx._rules.table import definition, rule
-from penlight.onnx._symbols import Symbol, maximum
 
 
 @rule("full _full")
@@ -28,7 +27,7 @@ def _new(make: Any, input: Tensor, *arguments: Any, dtype: Any, device: Any, **o
     return make(*arguments, dtype=dtype or input.dtype, device=device or input.device)
 
 
-for _name, _value in {"zeros": 0, "empty": 0, "ones": 1}.items():
+for _name, _value in {"zeros": 0, "ones": 1}.items():
     rule(_name)(lambda g, size, *options, value=_value: _full(g, size, value))
 for _name in ("zeros", "empty", "ones", "full", "rand", "randn"):
     definition(f"{_name}_like")(
@@ -46,25 +45,20 @@ def _(input: Tensor, *args: Any, **options: Any) -> Any:
     return input.new_zeros(sizes) if args and all(isinstance(size, int) for size in sizes) else NotImplemented
 
 
-@rule("tensor scalar_tensor")
-def _tensor(g: Graph, data: Any, *options: Any) -> Value:
-    def stacked(part: Any, rank: int) -> Value:
-        if not any(isinstance(leaf, Value | Symbol) for leaf in leaves(part)):
-            return g.constant(penlight.tensor(part, dtype=g.dtype))
-        if isinstance(part, list | tuple):
-            return g.concat([g.unsqueeze(stacked(item, rank - 1), 0) for item in part], 0)
-        return g.cast(part, g.dtype) if rank else g.reshape(g.cast(part, g.dtype), ())
+rule("scalar_tensor")(lambda g, value, *options: g.cast(value, g.dtype))
 
-    return stacked(data, g.result.ndim)
+
+@definition("empty")
+def _(size: Ints, *, dtype: Any, device: Any, **options: Any) -> Tensor:
+    """A file must not hold what happened to be in memory."""
+    return penlight.zeros(size, dtype=dtype, device=device)
 
 
 @rule("arange")
 def _(g: Graph, start: Any, end: Any, step: Any, *options: Any) -> Value:
     start, end = (0, start) if end is None else (0 if start is None else start, end)
     if all(isinstance(each, int) for each in (start, end, step)):
-        span, stride = (end - start, step) if step > 0 else (start - end, -step)
-        count = maximum((span + stride - 1) // stride, 0)
-        return g.op("Range", *(g.number(each) for each in (start, end, step)), shape=(count,))
+        return g.op("Range", *(g.number(each) for each in (start, end, step)), shape=(None,))
     steps = g.cast(g.arange(math.ceil((end - start) / step)), penlight.float64)
     return g.arithmetic("Add", g.arithmetic("Mul", steps, step), start)
 
@@ -88,22 +82,6 @@ def _draw(op: str, g: Graph, size: Ints, *options: Any) -> Value:
 
 rule("rand")(partial(_draw, "RandomUniformLike"))
 rule("randn")(partial(_draw, "RandomNormalLike"))
-
-
-@definition("normal_")
-def _(input: Tensor, mean: float, std: float, *, generator: None) -> Tensor:
-    return input.copy_(penlight.randn_like(input) * std + mean)
-
-
-@definition("uniform_")
-def _(input: Tensor, low: float = 0, to: float = 1, **named: Any) -> Tensor:
-    low = named.get("from", low)
-    return input.copy_(penlight.rand_like(input) * (to - low) + low)
-
-
-@definition("bernoulli_")
-def _(input: Tensor, p: Any, *, generator: None) -> Tensor:
-    return input.copy_(penlight.rand(input.shape, device=input.device) < p)
 
 
 @definition("dropout")

@@ -2,47 +2,27 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from functools import partial, reduce
-from types import EllipsisType
 from typing import Any
 
 import penlight
 from penlight import Tensor
+from penlight._graph.shapes import is_mask
+from penlight._graph.symbols import same
 from penlight.onnx._graph import END, Graph, Unsupported, Value
 from penlight.onnx._rules.table import definition, rule
-from penlight.onnx._symbols import Symbol, at_least, maximum, minimum, same
-
-_MASKS = (penlight.bool, penlight.uint8)
 
 
 def _long(g: Graph, index: Any) -> Value:
     return g.cast(index, penlight.int64)
 
 
-def _position(bound: Any, size: Any) -> Any:
-    """Where a slice's bound lies, or None if its sign varies."""
-    if at_least(bound, 0):
-        return minimum(bound, size)
-    return maximum(bound + size, 0) if at_least(-1, bound) else None
-
-
-def _slice(g: Graph, input: Value, dim: int, part: slice) -> Value:
-    size = input.shape[dim]
-    start, stop, step = (
-        default if given is None else given if isinstance(given, Symbol) else operator.index(given)
-        for given, default in ((part.start, 0), (part.stop, END), (part.step, 1))
-    )
-    first, end = _position(start, size), size if part.stop is None else _position(stop, size)
-    length = None if first is None or end is None else (maximum(end - first, 0) + step - 1) // step
-    if same(length, size):
+@rule("_slice")
+def _(g: Graph, input: Value, dim: int, start: Any, stop: Any, step: Any) -> Value:
+    if same(g.result.shape[dim], input.shape[dim]):
         return input
-    return g.slice(input, dim, _within_int64(start), _within_int64(stop), _within_int64(step), length)
-
-
-def _within_int64(bound: Any) -> Any:
-    return bound if isinstance(bound, Symbol) else max(-END, min(bound, END))
+    return g.slice(input, dim, 0 if start is None else start, END if stop is None else stop, step)
 
 
 @rule("select")
@@ -50,63 +30,20 @@ def _select(g: Graph, input: Value, dim: int, index: Any) -> Value:
     return g.op("Gather", input, _long(g, index), axis=dim)
 
 
-def _vector(g: Graph, items: Any) -> Value:
-    """A list or an array that serves as an index."""
-    if isinstance(items, list | tuple) and any(isinstance(item, Symbol | Value) for item in items):
-        return g.concat([g.unsqueeze(_long(g, item), 0) for item in items], 0)
-    tensor = penlight.tensor(items)
-    return g.constant(tensor if tensor.dtype in _MASKS else tensor.long())
-
-
-def _is_array(part: Any) -> bool:
-    return isinstance(part, list | tuple | range) or getattr(part, "ndim", 0) > 0
-
-
-def _parts(g: Graph, index: Any) -> list[Any]:
-    """A list that holds more than numbers counts as a tuple."""
-    is_tuple = isinstance(index, tuple) or (
-        isinstance(index, list)
-        and any(_is_array(part) or isinstance(part, Value | slice | EllipsisType | None) for part in index)
-    )
-    return [
-        _vector(g, part) if type(part) is bool or (_is_array(part) and not isinstance(part, Value)) else part
-        for part in (index if is_tuple else (index,))
-    ]
-
-
-def _width(part: Any) -> int:
-    if isinstance(part, Value) and part.dtype in _MASKS:
-        return part.ndim
-    return part is not None and part is not ...
-
-
 def _true_positions(g: Graph, mask: Value) -> list[Value]:
     found = g.op("NonZero", g.cast(mask, penlight.bool))
     return [_select(g, found, 0, dim) for dim in range(mask.ndim)]
 
 
-@rule("getitem")
-def _(g: Graph, input: Value, index: Any) -> Value:
-    parts, dim = _parts(g, index), 0
+@rule("_pick")
+def _(g: Graph, input: Value, indices: Sequence[Value | None]) -> Value:
     picked: dict[int, Value] = {}
-    skipped = input.ndim - sum(map(_width, parts))
-    for part in parts:
-        if part is None:
-            input, dim = g.unsqueeze(input, dim), dim + 1
-        elif part is ...:
-            dim += skipped
-        elif isinstance(part, slice):
-            input, dim = _slice(g, input, dim, part), dim + 1
-        elif isinstance(part, Value) and part.dtype in _MASKS:
-            if not part.ndim:
-                input, part = g.unsqueeze(input, dim), g.unsqueeze(part, 0)
-            picked |= dict(enumerate(_true_positions(g, part), dim))
-            dim += part.ndim
-        elif isinstance(part, Value) and part.ndim:
-            picked[dim], dim = _long(g, part), dim + 1
-        else:
-            input = _select(g, input, dim, part if isinstance(part, Value | Symbol) else operator.index(part))
-    return _pick(g, input, picked) if picked else input
+    dim = 0
+    for index in indices:
+        if index is not None:
+            picked |= dict(enumerate(_true_positions(g, index) if is_mask(index) else [_long(g, index)], dim))
+        dim += index.ndim if index is not None and is_mask(index) else 1
+    return _pick(g, input, picked)
 
 
 def _pick(g: Graph, input: Value, indices: dict[int, Value]) -> Value:
@@ -123,51 +60,16 @@ def _pick(g: Graph, input: Value, indices: dict[int, Value]) -> Value:
     return g.transpose(result, [*range(rank, rank + lead), *range(rank), *range(rank + lead, result.ndim)])
 
 
-def _is_basic(part: Any) -> bool:
-    if isinstance(part, Tensor):
-        return part.ndim == 0 and part.dtype not in _MASKS
-    return part is None or part is ... or (isinstance(part, int | slice) and type(part) is not bool)
-
-
-def _assign(input: Tensor, index: Any, value: Any, accumulate: bool = False) -> Tensor:
-    parts = index if isinstance(index, tuple) else (index,)
-    values = penlight.as_tensor(value, input.dtype, input.device)
-    if all(map(_is_basic, parts)) and not accumulate:
-        target = input[index]
-        return target.copy_(values.reshape(values.shape[max(values.ndim - target.ndim, 0) :]))
-    mask = parts[0]
-    if (
-        len(parts) == 1
-        and getattr(mask, "dtype", None) is penlight.bool
-        and not values.ndim
-        and not accumulate
-    ):
-        return input.masked_fill_(mask[(..., *[None] * (input.ndim - mask.ndim))], values)
+@definition("_put")
+def _(input: Tensor, indices: Sequence[Any], values: Tensor, accumulate: bool) -> Tensor:
+    mask, values = indices[0], values.to(input.device, input.dtype)
+    if len(indices) == 1 and is_mask(mask) and not values.ndim and not accumulate:
+        return input.masked_fill(mask[(..., *[None] * (input.ndim - mask.ndim))], values)
+    index = tuple(slice(None) if part is None else part for part in indices)
     places = penlight.arange(input.numel(), device=input.device).view(input.shape)[index]
     values = values.reshape(values.shape[max(values.ndim - places.ndim, 0) :]).expand(places.shape)
     scatter = input.flatten().scatter_add if accumulate else input.flatten().scatter
-    return input.copy_(scatter(0, places.flatten(), values.flatten()).view(input.shape))
-
-
-@definition("setitem")
-def _(input: Tensor, index: Any, value: Any) -> None:
-    _assign(input, index, value)
-
-
-@definition("index_put_")
-def _(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool) -> Tensor:
-    _assign(input, tuple(indices), values, accumulate)
-    return input
-
-
-@definition("_assign")
-def _(input: Tensor, src: Any) -> Tensor:
-    return penlight.as_tensor(src, input.dtype, input.device).expand(input.shape).clone()
-
-
-@definition("fill_")
-def _(input: Tensor, value: Any) -> Tensor:
-    return input.copy_(value)
+    return scatter(0, places.flatten(), values.flatten()).view(input.shape)
 
 
 @rule("index_select")

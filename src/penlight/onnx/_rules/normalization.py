@@ -34,7 +34,7 @@ def _(
     return g.op("BatchNormalization", input, weight, bias, mean, variance, epsilon=float(eps))
 
 
-@rule("layer_norm")
+@rule("layer_norm", declines=True)
 def _(g: Graph, input: Value, shape: Ints, weight: Value | None, bias: Value | None, eps: float) -> Any:
     if g.opset < 17:
         return NotImplemented
@@ -42,7 +42,7 @@ def _(g: Graph, input: Value, shape: Ints, weight: Value | None, bias: Value | N
     return g.op("LayerNormalization", input, weight, bias, axis=-len(shape), epsilon=float(eps))
 
 
-@rule("group_norm")
+@rule("group_norm", declines=True)
 def _(g: Graph, input: Value, groups: int, weight: Value | None, bias: Value | None, eps: float) -> Any:
     if input.dtype is penlight.float64:
         return NotImplemented

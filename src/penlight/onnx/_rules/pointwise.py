@@ -10,9 +10,9 @@ import penlight
 from penlight import _C, dtype
 from penlight._core.value_types import META
 from penlight._dispatch.rules import comparison_type
+from penlight._graph.symbols import hint, same
 from penlight.onnx._graph import Graph, Unsupported, Value
 from penlight.onnx._rules.table import rule
-from penlight.onnx._symbols import hint, same
 
 
 def _direct(op: str, g: Graph, *operands: Any) -> Value:
@@ -84,15 +84,13 @@ rule("pow")(partial(_direct, "Pow"))
 
 @rule("to clone contiguous detach cpu bool byte char short int long half bfloat16 float double _copy")
 def _same_values(g: Graph, input: Value, *_: Any) -> Value:
-    if g.result.is_meta:
+    if g.result.device is META:
         raise Unsupported("a graph has no meta device")
     return input
 
 
-@rule("where _where")
+@rule("_where")
 def _where(g: Graph, condition: Value, input: Any, other: Any) -> Any:
-    if input is None:  # the form that gives indices
-        return NotImplemented
     type = g.dtype if g.dtype.is_floating_point or g.dtype.itemsize >= 4 else penlight.int32
     return g.op("Where", g.cast(condition, penlight.bool), g.cast(input, type), g.cast(other, type))
 

@@ -9,6 +9,7 @@ import penlight
 from penlight import Tensor
 from penlight._core.value_types import Ints
 from penlight._dispatch.definitions import composite
+from penlight._graph import shapes
 from penlight._ops.nn.recurrent import _recurrent
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._rules.table import rule
@@ -56,7 +57,7 @@ def _layer(
     return [g.reshape(g.transpose(output, (0, 2, 1, 3)), (*input.shape[:2], 2 * size)), *finals]
 
 
-@rule("_recurrent")
+@rule("_recurrent", declines=True)
 def _layers(
     g: Graph,
     input: Value,
@@ -105,6 +106,9 @@ def _recurrent_to_lengths(
         input[present], states, weights, present.sum(1).tolist(), mode, has_biases, bidirectional
     )
     return rows.new_zeros(*present.shape, rows.shape[1]).index_put((present,), rows), *finals
+
+
+shapes.rule("_recurrent_to_lengths")(shapes.rule_for(_recurrent))  # type: ignore[type-var]
 
 
 @rule("_recurrent_to_lengths")

@@ -10,10 +10,10 @@ import penlight
 from penlight import Tensor
 from penlight._core.value_types import Ints
 from penlight._dispatch.rules import widened
+from penlight._graph.symbols import Symbol, maximum, same
 from penlight.nn.functional import normalize
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._rules.table import definition, rule
-from penlight.onnx._symbols import Symbol, maximum, same
 
 
 def _dims(rank: int, dim: Any) -> list[int]:

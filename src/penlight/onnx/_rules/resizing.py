@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from typing import Any
 
 import penlight
+from penlight._graph.shapes import scaled
+from penlight._graph.symbols import Symbol, bounds, hint, same
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._rules.table import rule
-from penlight.onnx._symbols import Symbol, bounds, hint, maximum, same
 
 _SHIFTS = {"nearest": 0.0, "nearest-exact": 0.5}
 
 
 def _listed(value: Any, rank: int) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value] * rank
-
-
-def _scaled(size: Any, factor: Any) -> Any:
-    if not isinstance(factor, Symbol) and float(factor).is_integer():
-        return size * int(factor)
-    return maximum(math.floor(size * factor), 1)
 
 
 def _always_changes(size: Any, factor: float) -> bool:
@@ -81,7 +75,7 @@ def _linear(g: Graph, input: Value, lengths: list[Any], factors: list[float]) ->
     return input
 
 
-@rule("functional.interpolate")
+@rule("functional.interpolate", declines=True)
 def _(
     g: Graph,
     input: Value,
@@ -99,7 +93,7 @@ def _(
     if factors is None:
         lengths = [each if isinstance(each, Symbol) else operator.index(each) for each in _listed(size, rank)]
     else:
-        lengths = list(map(_scaled, sizes, factors))
+        lengths = list(map(scaled, sizes, factors))
     if recompute or align_corners:
         factors = None
     if mode in _SHIFTS:
@@ -127,7 +121,7 @@ def _(
     return _resize(g, input, lengths, factors, **options)
 
 
-@rule("functional.grid_sample")
+@rule("functional.grid_sample", declines=True)
 def _(g: Graph, input: Value, grid: Value, mode: str, padding_mode: str, align_corners: bool | None) -> Any:
     if g.opset < (16 if input.ndim == 4 else 20) or mode == "bicubic":  # ONNX pads cubic taps in another way
         return NotImplemented

@@ -10,25 +10,21 @@ from typing import Any
 import penlight
 from penlight import Tensor
 from penlight._core.value_types import Ints
-from penlight.onnx._graph import END, Graph, Value, broadcast
+from penlight._graph.shapes import completed
+from penlight._graph.symbols import Symbol, at_least, hint, maximum, minimum, same
+from penlight.onnx._graph import END, Graph, Value
 from penlight.onnx._rules.table import definition, rule
-from penlight.onnx._symbols import Symbol, at_least, maximum, minimum, same
-
-
-def _completed(shape: Sequence[Any], count: Any) -> list[Any]:
-    known = math.prod(size for size in shape if not same(size, -1))
-    return [count // known if same(size, -1) else size for size in shape]
 
 
 @rule("_view reshape")
 def _(g: Graph, input: Value, shape: Ints) -> Value:
-    return g.reshape(input, _completed(shape, math.prod(input.shape)))
+    return g.reshape(input, completed(shape, math.prod(input.shape)))
 
 
 @definition("unflatten")
 def _(input: Tensor, dim: int, sizes: Ints) -> Tensor:
     dim %= input.ndim
-    return input.view(*input.shape[:dim], *_completed(sizes, input.shape[dim]), *input.shape[dim + 1 :])
+    return input.view(*input.shape[:dim], *completed(sizes, input.shape[dim]), *input.shape[dim + 1 :])
 
 
 @rule("unsqueeze")
@@ -39,7 +35,7 @@ def _(g: Graph, input: Value, dim: int) -> Value:
 @rule("squeeze")
 def _(g: Graph, input: Value, dim: Ints | None) -> Value:
     named = range(input.ndim) if dim is None or not input.ndim else [at % input.ndim for at in dim]
-    return g.squeeze(input, *(at for at in named if input.shape[at] == 1))
+    return g.squeeze(input, *(at for at in named if hint(input.shape[at]) == 1))  # the capture has a guard
 
 
 @rule("permute")
@@ -59,12 +55,6 @@ def _(g: Graph, input: Value, first: int = 0, second: int = -1) -> Value:
 def _(g: Graph, input: Value, shape: Ints, implicit: bool) -> Value:
     old = [1] * (len(shape) - input.ndim) + list(input.shape)
     return g.expand(input, [before if same(size, -1) else size for size, before in zip(shape, old)])
-
-
-@definition("broadcast_shapes")
-def _broadcast_shapes(*shapes: Any) -> Any:
-    common = broadcast(*((shape,) if isinstance(shape, int) else shape for shape in shapes))
-    return NotImplemented if any(size is None for size in common) else penlight.Size(common)
 
 
 @definition("broadcast_tensors")
@@ -183,7 +173,7 @@ def _(g: Graph, input: Value, pad: Ints, value: Any) -> Value:
     return padded(g, input, pad[::2][::-1], pad[1::2][::-1], "constant", value) if pad else input
 
 
-@rule("functional.pad")
+@rule("functional.pad", declines=True)
 def _(g: Graph, input: Value, pad: Ints, mode: str, value: Any) -> Any:
     if mode == "constant" or any(amount < 0 for amount in pad):
         return NotImplemented
@@ -202,8 +192,8 @@ def _triangle(upper: int, g: Graph, input: Value, diagonal: Any) -> Any:
     return g.op("Trilu", input, g.number(diagonal), upper=upper)
 
 
-rule("tril")(lambda *arguments: _triangle(0, *arguments))
-rule("triu")(lambda *arguments: _triangle(1, *arguments))
+rule("tril", declines=True)(lambda *arguments: _triangle(0, *arguments))
+rule("triu", declines=True)(lambda *arguments: _triangle(1, *arguments))
 
 
 @definition("diag_embed")

@@ -1,52 +1,43 @@
-"""The two ways to teach the exporter an op. A composite that has neither is traced through its definition.
+"""The two ways to teach the exporter an op. A composite that has neither is captured through its definition.
 
-Both get every argument of the op, checked already, with symbols for dynamic sizes. Either may return
-NotImplemented, to fall back on the op's own definition. An op is named as under `penlight` or `Tensor`, or as
-`functional.NAME`, or by its private name.
+Both get every argument of the op, checked already, with symbols for dynamic sizes. An op is named as under
+`penlight` or `Tensor`, or as `functional.NAME`, or by its private name.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
 
-from penlight._dispatch.registry import EXPORTS, OPS, Function
+from penlight._dispatch.registry import EXPORTS, OPS, F, Function
+from penlight._graph.definitions import entering
 
-F = TypeVar("F", bound=Function)
-
-# Each is keyed by the op's definition, which all its forms share.
-RULES: dict[Function, Function] = {}
-DEFINITIONS: dict[Function, Function] = {}
-
-
-def _key(name: str) -> Function:
-    namespace, _, last = name.rpartition(".")
-    places: list[dict[str, Any]] = (
-        [EXPORTS[namespace]] if namespace else [EXPORTS["torch"], EXPORTS["Tensor"], OPS]
-    )
-    return next(place[last] for place in places if last in place).definition
+# Each is keyed by the op's unique name.
+RULES: dict[str, Function] = {}
+OF_COMPLEX: dict[str, Function] = {}  # the rules for calls that have a complex operand
+DEFINITIONS: dict[str, Function] = {}
+DECLINING: set[str] = set()
 
 
-def _entering(table: dict[Function, Function], names: str) -> Callable[[F], F]:
-    def enter(function: F) -> F:
-        table.update(dict.fromkeys(map(_key, names.split()), function))
-        return function
+def _keys(names: str) -> Iterator[str]:
+    for name in names.split():
+        namespace, _, last = name.rpartition(".")
+        places = [EXPORTS[namespace]] if namespace else [EXPORTS["torch"], EXPORTS["Tensor"], OPS]
+        yield next(place[last] for place in places if last in place).unique_name
 
-    return enter
 
-
-def rule(names: str) -> Callable[[F], F]:
+def rule(names: str, *, declines: bool = False) -> Callable[[F], F]:
     """Writes nodes: `function(graph, *arguments)`, all by position and with values for tensors.
 
-    The tracer casts what it returns to the result's dtype. The op must write to no tensor.
+    What it returns is cast to the result's dtype. The op must write to no tensor. A rule that `declines`
+    may return NotImplemented, to have the op taken apart; it is tried during the capture, with no `result`.
     """
-    return _entering(RULES, names)
+    DECLINING.update(_keys(names) if declines else ())
+    return entering(RULES, " ".join(_keys(names)))
 
 
 def definition(names: str) -> Callable[[F], F]:
-    """Says the op in other ops, if its definition is missing or fixes sizes. It is called as the op is."""
-    return _entering(DEFINITIONS, names)
+    """Says the op in other ops, if its definition is missing or fixes sizes. It is called as the op is.
 
-
-MAY_COPY = {_key("reshape"), _key("contiguous")}
-RESHAPES = {_key(name) for name in ("_view", "reshape", "squeeze", "unsqueeze", "detach")}
+    It may return NotImplemented, to fall back on the op's own definition.
+    """
+    return entering(DEFINITIONS, " ".join(_keys(names)))

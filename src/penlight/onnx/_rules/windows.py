@@ -10,26 +10,11 @@ from typing import Any
 import penlight
 from penlight import Tensor
 from penlight._core.value_types import Ints
+from penlight._graph.shapes import far_padding, for_each_axis, reaches_of
+from penlight._graph.symbols import Symbol, same
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._rules.shapes import padded
 from penlight.onnx._rules.table import definition, rule
-from penlight.onnx._symbols import Symbol, maximum, same
-
-
-def _each(rank: int, *settings: Ints) -> list[list[int]]:
-    return [list(setting) * (rank // len(setting)) for setting in settings]
-
-
-def _reaches(kernel: Sequence[Any], dilation: Ints) -> list[int]:
-    return [(size - 1) * gap for size, gap in zip(kernel, dilation)]
-
-
-def _counts(input: Value, reaches: Ints, stride: Ints, before: Ints, after: Ints) -> list[Any]:
-    """How many windows fit. With none the model raises, so each count is at least 1."""
-    axes = zip(input.shape[-len(stride) :], reaches, stride, before, after)
-    return [
-        maximum((size + start + end - reach - 1) // step + 1, 1) for size, reach, step, start, end in axes
-    ]
 
 
 def _batched(g: Graph, input: Value, rank: int) -> Value:
@@ -52,13 +37,14 @@ def _convolve(
     groups: Any,
 ) -> Value:
     rank = weight.ndim - 2
-    stride, dilation, before = _each(rank, stride, dilation, (0,) if isinstance(padding, str) else padding)
-    reaches, after, batch = _reaches(weight.shape[2:], dilation), before, _batched(g, input, rank)
+    stride, dilation, before = for_each_axis(
+        rank, stride, dilation, (0,) if isinstance(padding, str) else padding
+    )
+    reaches, after, batch = reaches_of(weight.shape[2:], dilation), before, _batched(g, input, rank)
     if padding == "same":
         before, after = [reach // 2 for reach in reaches], [reach - reach // 2 for reach in reaches]
-    shape = batch.shape[0], weight.shape[0], *_counts(input, reaches, stride, before, after)
     options = {"strides": stride, "pads": before + after, "dilations": dilation, "group": groups}
-    return _like_result(g, g.op("Conv", batch, weight, bias, shape=shape, **options), input.ndim)
+    return _like_result(g, g.op("Conv", batch, weight, bias, **options), input.ndim)
 
 
 @rule("conv_transpose1d conv_transpose2d conv_transpose3d")
@@ -74,16 +60,12 @@ def _spread(
     dilation: Ints,
 ) -> Value:
     rank = weight.ndim - 2
-    stride, padding, extra, dilation = _each(rank, stride, padding, extra, dilation)
-    batch, reaches = _batched(g, input, rank), _reaches(weight.shape[2:], dilation)
+    stride, padding, extra, dilation = for_each_axis(rank, stride, padding, extra, dilation)
+    batch, reaches = _batched(g, input, rank), reaches_of(weight.shape[2:], dilation)
     whole = [(size - 1) * step + reach + 1 for size, step, reach in zip(batch.shape[2:], stride, reaches)]
     channels = batch.shape[0], weight.shape[1] * groups
     options: dict[str, Any] = {"strides": stride, "dilations": dilation, "group": groups}
     if all(type(more) is int and more < step for more, step in zip(extra, stride)):
-        shape = (
-            *channels,
-            *(maximum(size - 2 * pad + more, 1) for size, pad, more in zip(whole, padding, extra)),
-        )
         result = g.op(
             "ConvTranspose",
             batch,
@@ -91,7 +73,6 @@ def _spread(
             bias,
             pads=padding * 2,
             output_padding=extra,
-            shape=shape,
             **options,
         )
         return _like_result(g, result, input.ndim)
@@ -121,13 +102,6 @@ def _(
     return _convolve(g, input, weight, bias, stride, padding, dilation, groups)
 
 
-def _far_padding(reaches: Ints, stride: Ints, padding: Ints, ceil_mode: bool) -> list[int]:
-    """The padding that gives ceil_mode's windows. ONNX's own ceil_mode counts one more in some opsets."""
-    return [
-        min(pad + step - 1, reach) if ceil_mode else pad for reach, step, pad in zip(reaches, stride, padding)
-    ]
-
-
 def _whole_axes(input: Value, kernel: Ints, stride: Ints, padding: Ints) -> list[int]:
     """The axes to reduce, if the windows span dynamic sizes, as in `avg_pool2d(x, (x.size(2), 1))`."""
     axes = [at for at in range(-len(kernel), 0) if not (same(kernel[at], 1) and same(stride[at], 1))]
@@ -146,19 +120,18 @@ def _max_pool(
     ceil_mode: bool,
     indices: bool,
 ) -> Any:
-    kernel, stride, padding, dilation = _each(rank, kernel, stride or kernel, padding, dilation)
+    kernel, stride, padding, dilation = for_each_axis(rank, kernel, stride or kernel, padding, dilation)
     if (axes := _whole_axes(input, kernel, stride, padding)) and not indices:
         return g.op("ReduceMax", input, axes=axes)
-    reaches, batch = _reaches(kernel, dilation), _batched(g, input, rank)
-    after = _far_padding(reaches, stride, padding, ceil_mode)
-    shape = *batch.shape[:2], *_counts(input, reaches, stride, padding, after)
+    reaches, batch = reaches_of(kernel, dilation), _batched(g, input, rank)
+    after = far_padding(reaches, stride, padding, ceil_mode)
     too_wide = any(end >= size for end, size in zip(after, kernel))
     if not input.dtype.is_floating_point or (too_wide and indices):
         return NotImplemented
     if too_wide:
         batch, after = padded(g, batch, [0] * rank, after, "constant", -math.inf), [0] * rank
     options = {"kernel_shape": kernel, "strides": stride, "pads": [*padding, *after], "dilations": dilation}
-    values, *places = g.outputs(1 + indices, "MaxPool", batch, shape=shape, **options)
+    values, *places = g.outputs(1 + indices, "MaxPool", batch, **options)
     places = [g.arithmetic("Mod", place, math.prod(input.shape[-rank:])) for place in places]
     return [_like_result(g, value, input.ndim) for value in (values, *places)]
 
@@ -174,21 +147,18 @@ def _avg_pool(
     counts_padding: bool,
     divisor: Any,
 ) -> Any:
-    kernel, stride, before = _each(rank, kernel, stride or kernel, padding)
+    kernel, stride, before = for_each_axis(rank, kernel, stride or kernel, padding)
     if not input.dtype.is_floating_point:
         return NotImplemented
     if (axes := _whole_axes(input, kernel, stride, before)) and not divisor:
         return g.op("ReduceMean", input, axes=axes)
     reaches, batch = [size - 1 for size in kernel], _batched(g, input, rank)
-    after = _far_padding(reaches, stride, before, ceil_mode)
-    shape = *batch.shape[:2], *_counts(input, reaches, stride, before, after)
+    after = far_padding(reaches, stride, before, ceil_mode)
     if counts_padding and not divisor and after != before:  # only the padding that was asked for counts
         batch = padded(g, batch, before, before, "constant") if any(before) else batch
         before, after, counts_padding = [0] * rank, [end - start for start, end in zip(before, after)], False
     options = {"kernel_shape": kernel, "strides": stride, "pads": before + after}
-    result = g.op(
-        "AveragePool", batch, count_include_pad=int(bool(counts_padding or divisor)), shape=shape, **options
-    )
+    result = g.op("AveragePool", batch, count_include_pad=int(bool(counts_padding or divisor)), **options)
     return _like_result(
         g, g.arithmetic("Mul", result, math.prod(kernel) / divisor) if divisor else result, input.ndim
     )
@@ -217,24 +187,24 @@ def _adaptive(rank: int, largest: bool, input: Tensor, output_size: Any, indices
 
 
 for _rank in (1, 2, 3):
-    rule(f"functional.max_pool{_rank}d")(partial(_max_pool, _rank))
-    rule(f"functional.avg_pool{_rank}d")(partial(_avg_pool, _rank))
+    rule(f"functional.max_pool{_rank}d", declines=True)(partial(_max_pool, _rank))
+    rule(f"functional.avg_pool{_rank}d", declines=True)(partial(_avg_pool, _rank))
     definition(f"functional.adaptive_avg_pool{_rank}d")(partial(_adaptive, _rank, False))
     definition(f"functional.adaptive_max_pool{_rank}d")(partial(_adaptive, _rank, True))
 
 
 @definition("functional.unfold")
 def _(input: Tensor, kernel: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Tensor:
-    kernel, dilation, padding, stride = _each(2, kernel, dilation, padding, stride)
+    kernel, dilation, padding, stride = for_each_axis(2, kernel, dilation, padding, stride)
     blocks = penlight.nn.functional.pad(input, (padding[1], padding[1], padding[0], padding[0]))
-    for reach, gap, step in zip(_reaches(kernel, dilation), dilation, stride):
+    for reach, gap, step in zip(reaches_of(kernel, dilation), dilation, stride):
         blocks = blocks.unfold(-2, reach + 1, step)[..., ::gap]
     return blocks.flatten(-2).movedim(-1, -3).flatten(-2).flatten(-3, -2)
 
 
 @rule("functional.fold")
 def _(g: Graph, input: Value, size: Ints, kernel: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Value:
-    size, kernel, dilation, padding, stride = _each(2, size, kernel, dilation, padding, stride)
+    size, kernel, dilation, padding, stride = for_each_axis(2, size, kernel, dilation, padding, stride)
     batch = _batched(g, input, 1)
     options = {"dilations": dilation, "pads": padding * 2, "strides": stride}
     shape = batch.shape[0], batch.shape[1] // math.prod(kernel), *size
