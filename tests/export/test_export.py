@@ -132,8 +132,8 @@ def test_nested_arguments_and_each_form_of_dynamic_shapes(form, strict):
 @pytest.mark.parametrize(
     ("function", "shapes", "reason"),
     [
-        (lambda x: x * len(x), ({0: Dim("n")},), "dynamic size n"),
-        (lambda x: x / math.sqrt(x.size(0)), ({0: Dim.DYNAMIC},), "fixed number"),
+        (lambda x: x * int(x.size(0)), ({0: Dim("n")},), "dynamic size n"),
+        (lambda x: x / math.log(x.size(0)), ({0: Dim.DYNAMIC},), "fixed number"),
         (lambda x: x if x.size(0) == 3 else -x, ({0: Dim.DYNAMIC},), "make the axis static"),
         (lambda x: x if x.size(0) > 4 else -x, ({0: Dim("n", max=9)},), "n <= 4"),
         (lambda x: x if x.sum() > 0 else -x, None, "control flow depends"),
@@ -157,12 +157,33 @@ TOTAL = torch.zeros(1)
 
 
 def test_auto_is_as_dynamic_as_the_model_allows():
-    model = calling(lambda x: x[:, : x.size(1) // 2] * len(x) if x.size(1) % 2 == 0 else x)
+    model = calling(lambda x: x[:, : x.size(1) // 2] * int(x.size(0)) if x.size(1) % 2 == 0 else x)
     program = export(model, (torch.ones(3, 4),), dynamic_shapes=([Dim.AUTO, Dim.AUTO],))
     assert list(program.range_constraints) == ["x_dim1"]
     assert_close(program.module()(torch.ones(3, 10)), model(torch.ones(3, 10)))
     with pytest.raises(RuntimeError, match="exported only for sizes"):
         program.module()(torch.ones(3, 5))
+
+
+def test_sizes_stay_dynamic_through_pythons_functions():
+    def function(x):
+        assert (min(iter([3, 2])), max([], default=7), max("ab", "c", key=len)) == (2, 7, "ab")
+        return x[: min(len(x), 4)] / math.sqrt(max(x.shape)) * math.pow(x.size(1), 2)
+
+    before = dict(globals())
+    program = export(calling(function), (torch.ones(3, 4),), dynamic_shapes=({0: Dim("n"), 1: Dim("m")},))
+    assert globals() == before
+    for x in (torch.randn(9, 2), torch.randn(2, 7)):
+        assert_close(program.module()(x), function(x))
+
+
+def test_vmap_is_unrolled_unless_its_slices_share_random_numbers():
+    def noisy(randomness):
+        return calling(torch.vmap(lambda row: row + torch.rand(()), randomness=randomness))
+
+    assert export(noisy("different"), (torch.zeros(3),)).module()(torch.zeros(3)).unique().numel() == 3
+    with pytest.raises(RuntimeError, match="randomness='same'"):
+        export(noisy("same"), (torch.zeros(3),))
 
 
 def by_values(x):

@@ -289,6 +289,27 @@ def test_bad_arguments(options, error):
         export(nn.Linear(3, 2), (torch.randn(4, 3),), **options)
 
 
+@torch.library.custom_op("onnx_tests::halved", mutates_args=())
+def halved(x: torch.Tensor) -> torch.Tensor:
+    return x / 2
+
+
+@pytest.mark.parametrize(("name", "op"), [("onnx_tests::halved", halved), ("::gelu", nn.functional.gelu)])
+def test_a_registered_symbolic_function_is_not_passed_over_in_silence(name, op):
+    example = (torch.randn(3),)
+    torch.onnx.register_custom_op_symbolic(name, lambda g, x: g.op("mine::Op", x), 17)
+    try:
+        with pytest.raises(OnnxExporterError, match="symbolic function"):
+            export(lambda x: op(x), example, dynamo=False)
+        with pytest.raises(OnnxExporterWarning, match="symbolic function"):
+            export(lambda x: op(x), example)
+        check(lambda x: op(x), example, dynamo=False, opset_version=16)
+        check(torch.sin, example, dynamo=False)
+    finally:
+        torch.onnx.unregister_custom_op_symbolic(name, 17)
+    check(lambda x: op(x), example, dynamo=False)
+
+
 def test_a_number_cannot_be_dynamic():
     with pytest.raises(NotImplementedError, match="as a tensor"):
         export(lambda x, count: x[:count], (torch.ones(5), 2), dynamic_shapes=(None, Dim.DYNAMIC))

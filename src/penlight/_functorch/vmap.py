@@ -9,9 +9,9 @@ from typing import Any
 import penlight
 from penlight import Tensor
 from penlight._core.generator import default_states, restore_default_states
-from penlight._core.pytree import TreeSpec, tree_flatten, tree_leaves, tree_map, tree_unflatten
+from penlight._core.pytree import TreeSpec, tree_flatten, tree_leaves, tree_map
 from penlight._core.pytree import _broadcast_to_and_flatten as _broadcast_to_and_flatten
-from penlight._dispatch.exporting import is_capturing
+from penlight._dispatch.exporting import state
 from penlight._functorch._runs import _add_batch_dim as _add_batch_dim
 from penlight._functorch._runs import _remove_batch_dim as _remove_batch_dim
 from penlight._functorch._runs import new_run, run_numbered
@@ -102,14 +102,6 @@ def _gathered(combine: Callable[..., Tensor], results: list[Any], out_dims: Any)
     )
 
 
-def _unrolled(
-    call: Callable[[list[Any]], Any], leaves: list[Any], dims: list[int | None], out_dims: Any, count: int
-) -> Any:
-    """The exporter traces above the levels, so it gets a call for each slice."""
-    rows = [[x if dim is None else x.select(dim, at) for x, dim in zip(leaves, dims)] for at in range(count)]
-    return _gathered(penlight.stack, list(map(call, rows)), out_dims)
-
-
 def vmap(
     func: Callable[..., Any],
     in_dims: Any = 0,
@@ -138,10 +130,11 @@ def vmap(
                     result = func(*inputs, **kwargs)
                 return _unwrap_batched(result, out_dims, run.number, size, func)
 
-        if is_capturing():
-            return _unrolled(
-                lambda row: func(*tree_unflatten(row, structure), **kwargs), leaves, dims, out_dims, count
+        if state.recorder is not None:  # a level is a layout of memory, which no graph describes
+            rows = state.recorder.for_each_slice(
+                lambda row: func(*structure.unflatten(row), **kwargs), leaves, dims, count, randomness
             )
+            return _gathered(penlight.stack, rows, out_dims)
         if chunk_size is None or chunk_size >= count:
             return call(leaves, count)
         states, results = default_states(), []

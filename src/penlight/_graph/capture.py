@@ -15,7 +15,7 @@ from penlight._core.grad_mode import inference_mode, no_grad, set_grad_enabled
 from penlight._core.pytree import leaves_of, map_leaves
 from penlight._core.tensor import Tensor
 from penlight._dispatch.exporting import state
-from penlight._graph import verifier
+from penlight._graph import symbolic_calls, verifier
 from penlight._graph.arguments import leaves, mapped
 from penlight._graph.aten_names import ATEN
 from penlight._graph.axes import Axis, DynamicInt, Sizes
@@ -143,6 +143,7 @@ class _Job:
     state_is_input: bool
     static: frozenset[str] = frozenset()  # the `auto` axes that the program fixes
     has_misfit: bool = False  # of the last run
+    bindings: dict[Any, symbolic_calls.Binding] = field(default_factory=dict)
 
     def capture(self) -> Captured:
         while True:
@@ -150,9 +151,13 @@ class _Job:
             try:
                 first = self._once(guards)
             except CaptureError:
+                if self._binds_more(guards):
+                    continue
                 if not (fixed := guards.axes_to_fix(is_fixed)):
                     raise
             else:
+                if self._binds_more(guards):
+                    continue
                 if self.purpose != "trace":
                     guards.refuse_data("fixed")
                 if not (fixed := guards.axes_to_fix(is_fixed if self.purpose == "onnx" else _fixes)):
@@ -173,6 +178,12 @@ class _Job:
         captured.attributes = {name: held for name, held in captured.attributes.items() if name in used}
         self._compare(first, captured)
         return captured
+
+    def _binds_more(self, guards: Guards) -> bool:
+        count = len(self.bindings)
+        if self.purpose != "trace":
+            self.bindings |= symbolic_calls.bindings_for(guards.callers.values())
+        return len(self.bindings) > count
 
     @contextmanager
     def _running(self, written: Sequence[Tensor] = (), recorder: Recorder | None = None) -> Any:
@@ -293,7 +304,7 @@ class _Job:
         named = named_tensors(self.owner)
         recorder = Recorder(self.vocabulary, guards, named, varies)
         try:
-            with self._running(recorder=recorder):
+            with self._running(recorder=recorder), symbolic_calls.bound(self.bindings.values()):
                 return self._record(recorder, named)
         except Unsupported as reason:
             raise UnsupportedOp(f"cannot export an input or an output: {reason}") from None

@@ -8,9 +8,10 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 _LIBRARY = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_CAPTURE = os.path.dirname(__file__) + os.sep
 
 # Why a guard is there:
 #   branch        the program tested the condition, and took one path
@@ -56,6 +57,14 @@ def user_line() -> str:
     file, line = frame.f_code.co_filename, frame.f_lineno
     text = linecache.getline(file, line).strip()
     return f'  File "{file}", line {line}, in {frame.f_code.co_name}' + (f"\n    {text}" if text else "")
+
+
+class Caller(NamedTuple):
+    """A function of the program that has made a guard: its globals, and the names that it uses."""
+
+    module: dict[str, Any]
+    names: tuple[str, ...]
+    kind: Kind
 
 
 @dataclass(eq=False)
@@ -105,6 +114,7 @@ class Guards:
     op: str | None = None  # that the program has called, while it runs
     line: str | None = None  # of the program, if that is no longer running
     found: dict[str, Guard] = field(default_factory=dict)
+    callers: dict[Any, Caller] = field(default_factory=dict)
     on_guard: Callable[[Guard], None] | None = None
     failure: CaptureError | None = None
     _open_sizes: int = 0
@@ -126,6 +136,9 @@ class Guards:
         """Records a condition that holds for the example. Gives whether to tell the program that it does."""
         if not self.active:
             return True
+        frame = next(frame for frame in frames() if not frame.f_code.co_filename.startswith(_CAPTURE))
+        if not frame.f_code.co_filename.startswith(_LIBRARY):
+            self.callers[frame.f_code, kind] = Caller(frame.f_globals, frame.f_code.co_names, kind)
         guard = self.found.get(condition.text)
         if guard is None:
             guard = self.found[condition.text] = Guard(condition, kind, self.line or user_line(), self.op)
@@ -155,9 +168,9 @@ class Guards:
                     )
                 elif guard.kind == "fixed":
                     reason = (
-                        f"the dynamic size {size} is used where only a fixed number will do, as in len(), "
-                        "int(), range(), math.sqrt() or a loop over a tensor; use x.size(0), //, ** and "
-                        "tensor ops, or make the axis static"
+                        f"the dynamic size {size} is used where only a fixed number will do, as in int(), "
+                        "range(), math.log() or a loop over a tensor; use x.size(0), //, ** and tensor ops, "
+                        "or make the axis static"
                     )
                 else:
                     reason = f"the model takes this path only where {guard.text}; make the axis static"

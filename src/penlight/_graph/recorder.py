@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import operator
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 from penlight import _C
@@ -239,6 +240,20 @@ class Recorder(TorchFunctionMode):
                 )
 
     # Calls.
+
+    def for_each_slice(
+        self, call: Callable[[list[Any]], Any], values: list[Any], dims: list[Any], count: int, randomness: str
+    ) -> list[Any]:
+        """A vmap, as one call for each slice."""
+        first = len(self.scope.graph.nodes)
+        results = [
+            call([x if dim is None else x.select(dim, at) for x, dim in zip(values, dims)]) for at in range(count)
+        ]
+        if any(node.meta.get("draws") for node in islice(self.scope.graph.nodes, first, None)):
+            self.is_repeatable = False
+            if randomness != "different":
+                self.guards.fail(f"cannot export a vmap that draws with randomness={randomness!r}", UnsupportedOp)
+        return results
 
     def __torch_function__(self, func: Any, types: Sequence[type], args: Any = (), kwargs: Any = None) -> Any:
         kwargs, strangers = dict(kwargs or {}), [cls for cls in types if not _is_transparent(cls)]

@@ -526,3 +526,9 @@ def _(input: Tensor, n_fft: int, hop: Any, width: Any, window: Any, center: bool
     is_whole = onesided is False or any(each.is_complex() for each in tensors((input, window)))
     frames = positive((input.shape[-1] + n_fft // 2 * 2 * center - n_fft) // (hop or n_fft // 4) + 1)
     return *input.shape[:-1], n_fft if is_whole else n_fft // 2 + 1, frames, *[2] * (return_complex is False)
+
+
+rule("torchvision::nms")(lambda *_: (BY_DATA,))
+rule("torchvision::roi_align")(
+    lambda input, rois, scale, height, width, *_: (rois.shape[0], input.shape[1], height, width)
+)

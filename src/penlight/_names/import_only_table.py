@@ -83,7 +83,6 @@ HINTS = {
         graph_break mark_dynamic mark_static mark_static_address maybe_mark_dynamic reset reset_code_caches
     """,
     "_inductor": "cudagraph_mark_step_begin",
-    "onnx": "register_custom_op_symbolic",
     "utils.data._utils.signal_handling": """
         _remove_worker_pids _set_SIGCHLD_handler _set_worker_pids _set_worker_signal_handlers
     """,

@@ -6,6 +6,7 @@ from penlight._dispatch.exporting import is_in_onnx_export
 from penlight._names import discovery
 from penlight.onnx import errors
 from penlight.onnx._export import OperatorExportTypes, TrainingMode, export, require_onnx
+from penlight.onnx._symbolics import register_custom_op_symbolic, unregister_custom_op_symbolic
 from penlight.onnx.errors import OnnxExporterError
 
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ __all__ = [
     "errors",
     "export",
     "is_in_onnx_export",
+    "register_custom_op_symbolic",
+    "unregister_custom_op_symbolic",
 ]
 
 

@@ -19,6 +19,7 @@ from penlight.nn import Module
 from penlight.onnx._inputs import Input, axes_of, chosen_names, dynamic_axes_of
 from penlight.onnx._lowering import Lowering, vocabulary
 from penlight.onnx._program import ONNXProgram, assemble
+from penlight.onnx._symbolics import has_symbolic
 from penlight.onnx._trees import Path, replaced, walk
 from penlight.onnx.errors import OnnxExporterError, UnsupportedOperatorError
 
@@ -63,6 +64,7 @@ class Conversion:
     output_names: Sequence[str] | None
     opset: int
     weights_vary: bool
+    needs_symbolics: bool  # whether PyTorch would call those that are registered
     _paths: list[list[Path]] = field(default_factory=list)  # of the outputs, in each run
 
     def run(
@@ -80,7 +82,7 @@ class Conversion:
             outputs = dict(
                 zip(self._names({x.name for x in lowered.inputs + lowered.weights}), lowered.outputs)
             )
-            labels, problems = {}, _problems(captured)
+            labels, problems = {}, [*self._passed_over(captured), *_problems(captured)]
             for name, axes in output_axes.items():
                 if name not in outputs:
                     known = [*(value.name for value in lowered.inputs), *outputs]
@@ -96,6 +98,15 @@ class Conversion:
             if weights_may_change:
                 program._weights = {name: tensor.clone() for name, tensor in program._weights.items()}
         return program, captured.results, problems
+
+    def _passed_over(self, captured: Captured) -> Iterator[str]:
+        nodes = (node for graph in captured.graphs() for node in graph.nodes)
+        for op, line in {node.meta.get("source_op"): node.stack_trace for node in nodes}.items():
+            if op is not None and has_symbolic(op, self.opset):
+                problem = f"the exporter cannot call the symbolic function that is registered for {op}"
+                if self.needs_symbolics:
+                    raise UnsupportedOperatorError(f"{problem}; unregister it to export what the op does\n{line}")
+                yield f"{problem}, so the graph has what the op does\n{line}"
 
     def _flat(self, *tensors: Tensor) -> list[Tensor]:
         by_path = {input.path: tensor for input, tensor in zip(self.inputs, tensors)}

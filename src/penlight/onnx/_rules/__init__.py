@@ -3,6 +3,7 @@
 from penlight.onnx._rules import (
     blends,
     creation,
+    detection,
     formulas,
     indexing,
     normalization,

@@ -1,7 +1,7 @@
 """The two ways to teach the exporter an op. A composite that has neither is captured through its definition.
 
 Both get every argument of the op, checked already, with symbols for dynamic sizes. An op is named as under
-`penlight` or `Tensor`, or as `functional.NAME`, or by its private name.
+`penlight` or `Tensor`, or as `functional.NAME`, or by its private name; a custom op as `space::name`.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ def _keys(names: str) -> Iterator[str]:
     for name in names.split():
         namespace, _, last = name.rpartition(".")
         places = [EXPORTS[namespace]] if namespace else [EXPORTS["torch"], EXPORTS["Tensor"], OPS]
-        yield next(place[last] for place in places if last in place).unique_name
+        yield name if "::" in name else next(place[last] for place in places if last in place).unique_name
 
 
 def rule(names: str, *, declines: bool = False) -> Callable[[F], F]:
