@@ -169,7 +169,7 @@ class _Job:
         if self.purpose != "trace":
             captured.guards.refuse_data("branch")
         for guard in captured.guards if self.purpose == "onnx" else ():
-            if guard.reads_data and (guard.always_raises or guard.kind == "given"):
+            if guard.reads_data and guard.always_raises:
                 captured.guards.drop(guard)  # it is costly there, and the model has no result where it fails
         for graph in captured.graphs():
             graph.eliminate_dead_code(_must_stay)
