@@ -92,7 +92,9 @@ CASES = {
     # Small random models of two architectures that pad or resize only some images.
     "swin": (partial(untrained, "swin", embed_dim=12, depths=[2, 2], num_heads=[1, 2]), *IMAGES),
     "mobilevit": (
-        partial(untrained, "mobilevit", hidden_sizes=[16] * 3, neck_hidden_sizes=[8] * 7, initializer_range=0.2),
+        partial(
+            untrained, "mobilevit", hidden_sizes=[16] * 3, neck_hidden_sizes=[8] * 7, initializer_range=0.2
+        ),
         *(image, (2, 256, 256), (1, 256, 256), (3, 96, 131), (1, 128, 320)),
     ),
 }
@@ -171,7 +173,9 @@ def main(*patterns):
     transformers.logging.set_verbosity(transformers.logging.CRITICAL)
     transformers.logging.disable_progress_bar()
     counts = Counter()
-    for case in [case for pattern in patterns or ["*"] for case in fnmatch.filter(CASES, pattern) or [pattern]]:
+    for case in [
+        case for pattern in patterns or ["*"] for case in fnmatch.filter(CASES, pattern) or [pattern]
+    ]:
         for route, outcome, details in check(case):
             counts[route, outcome] += 1
             print(f"{case:12}{route:6}{outcome:9}{details}", flush=True)

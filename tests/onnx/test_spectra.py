@@ -42,7 +42,9 @@ def test_a_log_mel_front_end():
     check(features, *signals())
 
 
-@pytest.mark.parametrize("after", [lambda z: z, lambda z: (z * z).real, lambda z: torch.istft(z, 12, window=WINDOW)])
+@pytest.mark.parametrize(
+    "after", [lambda z: z, lambda z: (z * z).real, lambda z: torch.istft(z, 12, window=WINDOW)]
+)
 def test_other_uses_of_the_complex_result_are_refused(after):
     with pytest.raises(UnsupportedOperatorError):
         export(lambda x: after(torch.stft(x, 12, window=WINDOW, return_complex=True)), signals()[0])

@@ -61,7 +61,7 @@ SIZES = {
     "windows": lambda x: x.unfold(1, 2, 2).sum(-1).repeat_interleave(2, 1),
     "by_data": lambda x: (x[x > 0], x[x[..., 0] > 0].view(-1, 3), x.gt(1).nonzero(), x[x > 0].numel() + x),
     "bound_by_data": lambda x: (x[:, : (x[0, :, 0] > 0).sum()] * 2, torch.arange((x > 1).sum())),
-    "unbound": lambda x: x * torch.Tensor.size(x, 0) / torch.Tensor.numel(x) / np.sqrt(x.size(1)),
+    "numpy": lambda x: x / np.sqrt(x.size(1)),
     "distances": lambda x: (F.cosine_similarity(x[:, :, None], x[:, None], -1), torch.cdist(x, x + 1)),
     "along": lambda x: (x.take_along_dim(x.argsort(1), 1).diff(dim=1), x[..., 0].diag_embed(1)),
     "copies": lambda x: copy.deepcopy(x) + x.data + x.detach().double().to(x) + x.type_as(TABLE),
@@ -183,7 +183,7 @@ def test_a_write_to_the_input_leaves_the_example_alone():
 
 def swallowed(x):
     try:
-        return x * x.sum().item()
+        return x * float(x.sum())
     except RuntimeError:
         return x
 
@@ -206,20 +206,46 @@ def kept_from_a_check(x):
     return x * total
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * x.max().item(),
+        lambda x: x * torch.Tensor.item(x.sum()),
+        lambda x: x * sum(x[0, 0].tolist()),
+        stale,
+        kept_from_a_check,
+    ],
+)
+def test_a_number_that_is_read_from_a_tensor_stays_in_the_graph(function):
+    check_sizes(function)
+
+
+def test_what_a_size_assumes_of_values_is_checked():
+    def model(x, step):
+        return torch.ones(torch.arange(0, x.size(0), step.item()).shape)
+
+    loaded = session(export(model, (torch.ones(6), torch.tensor(2))).model_proto)
+    assert_agree(run(loaded, [torch.ones(6), torch.tensor(4)]), torch.ones(2))
+    with pytest.raises(Exception, match="exported only for"):
+        run(loaded, [torch.ones(6), torch.tensor(-9)])
+
+
+def test_a_size_that_is_read_through_the_class_is_refused():
+    with pytest.raises(OnnxExporterError, match="disagrees with the model"):
+        check_sizes(lambda x: x * torch.Tensor.size(x, 0))
+
+
 REFUSED = [
     (lambda x: x if x.sum() > 0 else -x, r"bool\(\)"),
-    (lambda x: x * x.max().item(), r"item\(\)"),
     (lambda x: x * float(x[0, 0, 0]), r"float\(\)"),
     (lambda x: x[: int(x.argmax())], r"int\(\)"),
-    (lambda x: torch.tensor(x.tolist()), r"tolist\(\)"),
+    (lambda x: torch.tensor(x.tolist()), "dynamic size batch"),
     (lambda x: torch.from_numpy(x.numpy()), r"numpy\(\)"),
     (lambda x: x if torch.equal(x, -x) else -x, r"bool\(\)"),
     (lambda x: x if x[x > 0].numel() else -x, "control flow depends on the inputs' values"),
     (lambda x: x.view(int(x.size(0)), -1), "dynamic size batch"),
     (lambda x: x * x[1].storage_offset(), "dynamic size batch"),
-    (lambda x: x * torch.Tensor.item(x.sum()), r"item\(\)"),
     (lambda x: torch.view_as_complex(x[..., :2].clone()), "complex64"),
-    (kept_from_a_check, r"item\(\)"),
     (lambda x: sum(x[:, at] for at in range(x.size(1))), "dynamic size length"),
     (lambda x: torch.stack([row * 2 for row in x]), "dynamic size batch"),
     (lambda x: x / math.log(x.size(1) * 2), r"dynamic size 2\*length"),
@@ -231,8 +257,7 @@ REFUSED = [
     (lambda x: x + torch.randperm(6), "cannot export randperm"),
     (lambda x: x + torch.randn(6, generator=torch.Generator()), "Generator"),
     (lambda x: x.as_subclass(nn.Parameter) + 1, "made outside the trace"),
-    (swallowed, r"item\(\)"),
-    (stale, r"item\(\)"),
+    (swallowed, r"float\(\)"),
     (on_a_thread, "another thread"),
 ]
 
@@ -286,7 +311,7 @@ def test_a_transformers_own_checks_give_no_warning():
     assert_agree(run(session(program.model_proto), [src, tgt, mask, padding]), expected)
 
 
-def test_a_write_that_is_shared_only_at_size_1_warns():
+def test_a_write_that_is_shared_only_at_size_1_is_refused():
     def model(x, reads_back):
         y = x + 1
         z = y.transpose(0, 1).contiguous().mul_(2)
@@ -318,13 +343,11 @@ def test_a_test_of_sizes_is_harmless_only_if_no_outcome_matters():
         return -x if tall and long and wanted else x * 2
 
     export(model, (torch.randn(2, 5), False), dynamic_shapes=(*AXES, None))
-    with pytest.warns(
-        OnnxExporterWarning, match="length <= 8"
-    ):  # while that holds, the batch decides nothing
+    with pytest.warns(OnnxExporterWarning, match="batch <= 4"):
         program = torch.onnx.export(model, (torch.randn(2, 5), True), dynamic_shapes=(*AXES, None))
     loaded, x = session(program.model_proto), torch.randn(6, 9)
-    assert_agree(run(loaded, [x[:, :8].clone()]), model(x[:, :8], True))
-    with pytest.raises(Exception, match="length <= 8"):
+    assert_agree(run(loaded, [x[:4]]), model(x[:4], True))
+    with pytest.raises(Exception, match="batch <= 4"):
         run(loaded, [x])
 
 
@@ -382,7 +405,7 @@ def test_functions_and_what_a_model_keeps():
     with warnings.catch_warnings(action="error"):
         assert torch.ones(kept[1]).tolist() == [1, 1] and list(range(kept[1])) == [0, 1]
     assert torch.Tensor.size is torch._C.TensorBase.size
-    assert kept[2:] == [True, True] and not torch.onnx.is_in_onnx_export()
+    assert kept[2:4] == [True, True] and not torch.onnx.is_in_onnx_export()
 
 
 def test_a_subclass_that_changes_ops_is_refused():
@@ -426,6 +449,29 @@ def test_each_relation_of_sizes_is_checked(test):
     assert_agree(run(loaded, [x]), x + 1)
     with pytest.raises(Exception, match="exported only for sizes"):
         run(loaded, [torch.randn(2, 6)])
+
+
+def test_a_check_fails_before_an_op_that_the_other_sizes_break():
+    def model(x):
+        x = F.pad(x, (0, 1)) if x.size(1) % 2 else x
+        return x.view(x.size(0), x.size(1) // 2, 2) * torch.arange(x.size(1)).view(-1, 2)
+
+    with pytest.warns(OnnxExporterWarning):
+        loaded = session(torch.onnx.export(model, (torch.randn(2, 4),), dynamic_shapes=AXES).model_proto)
+    x = torch.randn(3, 6)
+    assert_agree(run(loaded, [x]), model(x))
+    with pytest.raises(Exception, match="exported only for sizes"):
+        run(loaded, [torch.randn(3, 5)])
+
+
+def test_a_test_for_one_row_that_decides_nothing_needs_no_check_with_untied_axes():
+    def model(x, mask):
+        return x * mask if x.size(1) > 1 and mask.ndim else torch.mul(x, mask)
+
+    inputs = torch.randn(2, 5), torch.randn(2, 5)
+    loaded = session(export(model, inputs, dynamic_shapes=[{1: Dim.AUTO}] * 2).model_proto)
+    inputs = torch.randn(2, 1), torch.randn(2, 1)
+    assert_agree(run(loaded, inputs), model(*inputs))
 
 
 def test_a_branch_that_only_skips_expanding_to_one_needs_no_check():

@@ -19,7 +19,9 @@ _SYNONYMS = {"axis": "dim", "keepdims": "keepdim"}
 def _rebuilt(items: Any, like: Any) -> Any:
     if all(map(operator.is_, items, like)):
         return like
-    return getattr(like, "_make", type(like) if type(like) in (list, Size) else tuple)(items)
+    if type(like) is Size and all(isinstance(item, int) for item in items):
+        return Size(items)
+    return getattr(like, "_make", list if type(like) is list else tuple)(items)
 
 
 _SEQUENCE = NodeDef(lambda items: (list(items), items), _rebuilt)

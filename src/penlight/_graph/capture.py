@@ -260,31 +260,46 @@ class _Job:
 
     def _outcome(self, captured: Captured, failing: Sequence[Guard]) -> str:
         """What the program does where these guards fail: it `raises`, or does the `same`, or `differs`."""
+        outcome = self._tried(captured, failing, {})
         pins = pins_where_false(guard.condition for guard in failing)
-        guards = Guards(frozenset(guard.text for guard in failing if not is_settled(guard.condition, pins)))
-        job = None
+        if pins and outcome != "same" and (at_pins := self._tried(captured, failing, pins)) != "differs":
+            return at_pins
+        return outcome
+
+    def _tried(
+        self, captured: Captured, failing: Sequence[Guard], pins: Pins, later: Sequence[str] = ()
+    ) -> str:
+        """With an example of the pinned sizes. `later` are tests that come only then, and are to fail too."""
+        unsettled = (guard.text for guard in failing if not is_settled(guard.condition, pins))
+        guards, job = Guards(frozenset((*unsettled, *later))), None
         try:
             job = self._resized(pins, captured)
             with warnings.catch_warnings(action="ignore"):
                 other = job._once(guards)
         except Exception as error:  # whatever the program makes of an answer that does not fit the example
-            if job is None or job.has_misfit or isinstance(error, CaptureError):
+            if later or job is None or job.has_misfit or isinstance(error, CaptureError):
                 return "differs"
             asked = {guard.text for guard in guards if guard.kind != "given"}
             failing[0].always_raises |= len(failing) == 1 and asked <= captured.guards.found.keys()
             return "raises"
+        new = []
         for guard in guards:
             known = captured.guards.found.get(guard.text)
             is_kept = known is not None and (known.kind != "branch" or guard.kind == "branch")
             if not is_kept and not is_settled(guard.condition, pins):
-                return "differs"
+                if guard.kind != "branch" or guard.reads_data:
+                    return "differs"
+                new += [guard.text] * (guard.text not in later)
+        if len(failing) + len(later) + len(new) > _MOST_IDLE:
+            return "differs"
         table: dict[Any, int] = {}
         named = named_tensors(self.owner)
         with unwatched():
             ours, theirs = (
                 meaning(each.graph, each.attributes, named, pins, table) for each in (captured, other)
             )
-        return "same" if ours == theirs else "differs"
+        further = (self._tried(captured, failing, pins, (*later, text)) for text in new)
+        return "same" if ours == theirs and all(each == "same" for each in further) else "differs"
 
     def _resized(self, pins: Pins, captured: Captured) -> _Job:
         """The same job, with an example that has the pinned sizes. Only a size of 1 can grow."""

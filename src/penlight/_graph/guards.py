@@ -60,7 +60,7 @@ def user_line() -> str:
 
 
 class Caller(NamedTuple):
-    """A function of the program that has made a guard: its globals, and the names that it uses."""
+    """A function that has made a guard: its globals, and the names that it uses."""
 
     module: dict[str, Any]
     names: tuple[str, ...]
@@ -137,8 +137,7 @@ class Guards:
         if not self.active:
             return True
         frame = next(frame for frame in frames() if not frame.f_code.co_filename.startswith(_CAPTURE))
-        if not frame.f_code.co_filename.startswith(_LIBRARY):
-            self.callers[frame.f_code, kind] = Caller(frame.f_globals, frame.f_code.co_names, kind)
+        self.callers[frame.f_code, kind] = Caller(frame.f_globals, frame.f_code.co_names, kind)
         guard = self.found.get(condition.text)
         if guard is None:
             guard = self.found[condition.text] = Guard(condition, kind, self.line or user_line(), self.op)

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any
 
 from penlight import _C
+from penlight._aten.custom import CustomOverload
 from penlight._aten.modes import TorchDispatchMode, with_stack
 from penlight._aten.overloads import OpOverload, OpOverloadPacket
 from penlight._aten.table import aten
@@ -80,6 +81,9 @@ class _Reads(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is aten._local_scalar_dense.default and self._recorder.is_watching:
             return self._recorder.item(*args)
+        if isinstance(func, CustomOverload) and self._recorder.is_watching:  # which is being taken apart
+            with self._recorder.watching():
+                return func._run_kernel(func.bind(args, kwargs or {}))
         return func(*args, **(kwargs or {}))
 
 
@@ -98,6 +102,7 @@ class Recorder(TorchFunctionMode):
         self.reads_empty = False
         self.has_misfit = False  # whether an op has refused its arguments
         self._stops_gradients = False
+        self._viewing: Memory | None = None  # of which a view is being made anew
         self._made: weakref.WeakValueDictionary[int, Traced] = weakref.WeakValueDictionary()
         self._reads = _Reads(self)
         guards.on_guard = lambda guard: self.scope.check(guard)
@@ -162,7 +167,7 @@ class Recorder(TorchFunctionMode):
             self._read_attribute(record)
         if not self.vocabulary.functional:
             return self.scope.local(record.node)  # type: ignore[arg-type]
-        if (memory.writers or set()) - {record.side}:
+        if (memory.writers or set()) - {record.side} and memory is not self._viewing:
             self.guards.fail(
                 "this reads what was written through contiguous() or reshape(), which may copy where a "
                 "dynamic size is not 1, so the graph could be wrong; use an example with larger sizes"
@@ -174,11 +179,15 @@ class Recorder(TorchFunctionMode):
             return self.scope.local(memory.node)  # type: ignore[arg-type]
         if record.seen is memory.node:
             return self.scope.local(record.node)  # type: ignore[arg-type]
-        with self.watching():
-            node = self.record(record.step(self.traced(record.parent))).node
+        outer, self._viewing = self._viewing, memory
+        try:
+            with self.watching():
+                node = self.node(self.record(record.step(self.traced(record.parent))))
+        finally:
+            self._viewing = outer
         if self.scope is memory.scope or self.scope is self.root:
             record.node, record.seen = node, memory.node
-        return node  # type: ignore[return-value]
+        return node
 
     def _read_attribute(self, record: Record) -> None:
         memory, count = record.memory, 0
@@ -242,17 +251,25 @@ class Recorder(TorchFunctionMode):
     # Calls.
 
     def for_each_slice(
-        self, call: Callable[[list[Any]], Any], values: list[Any], dims: list[Any], count: int, randomness: str
+        self,
+        call: Callable[[list[Any]], Any],
+        values: list[Any],
+        dims: list[Any],
+        count: int,
+        randomness: str,
     ) -> list[Any]:
         """A vmap, as one call for each slice."""
         first = len(self.scope.graph.nodes)
         results = [
-            call([x if dim is None else x.select(dim, at) for x, dim in zip(values, dims)]) for at in range(count)
+            call([x if dim is None else x.select(dim, at) for x, dim in zip(values, dims)])
+            for at in range(count)
         ]
         if any(node.meta.get("draws") for node in islice(self.scope.graph.nodes, first, None)):
             self.is_repeatable = False
             if randomness != "different":
-                self.guards.fail(f"cannot export a vmap that draws with randomness={randomness!r}", UnsupportedOp)
+                self.guards.fail(
+                    f"cannot export a vmap that draws with randomness={randomness!r}", UnsupportedOp
+                )
         return results
 
     def __torch_function__(self, func: Any, types: Sequence[type], args: Any = (), kwargs: Any = None) -> Any:
@@ -543,6 +560,8 @@ class Recorder(TorchFunctionMode):
             made.side, parent.memory.writers = object(), parent.memory.writers or set()
 
         def step(source: Tensor) -> Tensor:
+            if made.real is parent.real and not _differs_in_form(made.shape, parent.shape):
+                return source  # as to() does here; the source may be positions, which must stay integers
             if "strided" in op.unique_name or made.real.dtype is not parent.real.dtype:
                 raise Unsupported(f"it writes to memory that {op.__name__} views")
             swapped = mapped(lambda x: source if x is viewed else x, args)

@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import penlight
 from penlight._graph.guards import Guard
 from penlight._graph.scope import failure_text
+from penlight._graph.symbols import Symbol
 from penlight.onnx._graph import Graph, Value
 
 
-def _zero_if_true(g: Graph, guard: Guard) -> Value:
-    """ONNX has no assertion, but a Gather out of range is an error, which gives the name of its node."""
+def check(g: Graph, guard: Guard) -> Value:
+    """A zero. ONNX has no assertion, but a Gather out of range is an error, which gives the name of its node."""
     zero = g.op("Gather", g.sizes([0]), g.cast(guard.condition.negated(), penlight.int64))
     zero.name = g.fresh_name(failure_text(guard))
     return zero
 
 
-def checked(g: Graph, outputs: Sequence[Value], guards: Sequence[Guard]) -> list[Value]:
+def admitted(g: Graph, input: Value, checks: Sequence[Value]) -> Value:
+    """An input that waits for the checks, so that they fail before any op that the wrong sizes break."""
+    dynamic = [at for at, size in enumerate(input.shape) if isinstance(size, Symbol)]
+    if not (checks and dynamic):
+        return input
+    target = [g.sizes([0])] * input.ndim  # to ONNX, 0 is the input's size in that place
+    target[dynamic[0]] = g.unsqueeze(reduce(partial(g.op, "Add"), checks), 0)
+    return g.op("Reshape", input, g.concat(target, 0), shape=input.shape)
+
+
+def checked(g: Graph, outputs: Sequence[Value], checks: Sequence[Value]) -> list[Value]:
     """The outputs, each made to depend on the checks so that no runtime drops them."""
-    if not guards:
+    if not checks:
         return list(outputs)
-    zero = reduce(lambda left, right: g.op("Add", left, right), [_zero_if_true(g, guard) for guard in guards])
-    options = {"allowzero": 1 if g.opset >= 14 else None}
+    zero, options = reduce(partial(g.op, "Add"), checks), {"allowzero": 1 if g.opset >= 14 else None}
     return [
         g.op("Reshape", value, g.op("Add", g.op("Shape", value), zero), shape=value.shape, **options)
         for value in outputs

@@ -105,7 +105,9 @@ class Conversion:
             if op is not None and has_symbolic(op, self.opset):
                 problem = f"the exporter cannot call the symbolic function that is registered for {op}"
                 if self.needs_symbolics:
-                    raise UnsupportedOperatorError(f"{problem}; unregister it to export what the op does\n{line}")
+                    raise UnsupportedOperatorError(
+                        f"{problem}; unregister it to export what the op does\n{line}"
+                    )
                 yield f"{problem}, so the graph has what the op does\n{line}"
 
     def _flat(self, *tensors: Tensor) -> list[Tensor]:
@@ -134,6 +136,11 @@ class Conversion:
             try:
                 with unwatched():
                     lowered = Lowering(captured, self.opset, _weight_names(owner))
+            except UnsupportedOperatorError:
+                if not (fixed := captured.guards.axes_to_fix(is_fixed)):
+                    raise
+                static |= fixed
+                continue
             finally:
                 captured.guards.active = False
             captured.guards.refuse_data("fixed")

@@ -141,7 +141,9 @@ def export(
         )
 
     mode = None if training is TrainingMode.PRESERVE else training is TrainingMode.TRAINING
-    job = _conversion.Conversion(model, call, named, inputs, output_names, opset, not export_params, not dynamo)
+    job = _conversion.Conversion(
+        model, call, named, inputs, output_names, opset, not export_params, not dynamo
+    )
     program, results, problems = job.run(mode, output_axes)
     for problem in problems:
         warnings.warn(problem, OnnxExporterWarning, stacklevel=2)

@@ -18,7 +18,7 @@ from penlight._graph.node import Node, map_arg
 from penlight._graph.symbols import Symbol, atom_of, hint
 from penlight._graph.traced import Varies
 from penlight._graph.vocabulary import Call, Vocabulary
-from penlight.onnx._checks import checked
+from penlight.onnx._checks import admitted, check, checked
 from penlight.onnx._graph import Complex, Graph, Value, require_real
 from penlight.onnx._rules import DECLINING, DEFINITIONS, OF_COMPLEX, RULES
 from penlight.onnx.errors import UnsupportedOperatorError
@@ -70,10 +70,15 @@ class Lowering:
         self._constants: dict[Node, Any] = {}
         self._operands: dict[Node, Node] = {}  # for the placeholders of branches
         self._is_checked: set[Guard] = set()
-        self.inputs: list[Value] = []
+        inputs: dict[Node, Value] = {}
         for node in captured.graph.find_nodes(op="placeholder"):
             require_real(node.meta["val"].dtype)
-            self.inputs.append(self._define(node, node.target))
+            inputs[node] = self._define(node, node.target)
+        self.inputs = list(inputs.values())
+        guards = [node.meta["guard"] for node in captured.graph.nodes if "guard" in node.meta]
+        paths = [guard for guard in guards if guard.kind in ("branch", "rank") and _is_of_axes(guard)]
+        self._early = {guard: check(self.graph, guard) for guard in paths}
+        self._values |= {node: admitted(self.graph, x, [*self._early.values()]) for node, x in inputs.items()}
         reads = {node.target: node for node in captured.graph.find_nodes(op="get_attr")}
         self.weights = [
             self._define(reads[path], name, captured.attributes[path].detach())
@@ -147,7 +152,8 @@ class Lowering:
                 raise self._error(node, reason) from None
         late = [guard for guard in self._captured.guards if guard not in before | self._is_checked]
         self._is_checked.update(late)
-        return checked(self.graph, outputs, [*guards, *late])
+        checks = [self._early.get(guard) or check(self.graph, guard) for guard in (*guards, *late)]
+        return checked(self.graph, outputs, checks)
 
     def _enter(self, node: Node) -> None:
         """A rule may make a guard, which then names the node's line."""
@@ -170,6 +176,9 @@ class Lowering:
             results = self._choice(node) if node.target is HIGHER_ORDER["cond"] else self._by_rule(node)
         except Unsupported as reason:
             if node.meta["varies"] is Varies.WITH_INPUTS:
+                for size in (used.meta["val"] for used in node.all_input_nodes):
+                    if isinstance(size, Symbol) and all(origin.kind == "auto" for origin in size.origins):
+                        size.fixed()  # with static sizes, the result may be a constant
                 raise self._error(node, reason) from None
             return  # an op on weights alone, whose result will do
         self._values[node] = results[0] if isinstance(node.meta["val"], Tensor) else results
@@ -218,6 +227,10 @@ class Lowering:
             self._operands |= dict(zip(source.find_nodes(op="placeholder"), operands))
             branches.append(self.graph.branch(lambda source=source: self._lower(source)))  # type: ignore[misc]
         return self.graph.choice(condition, *branches, [tuple(each.shape) for each in node.meta["val"]])
+
+
+def _is_of_axes(guard: Guard) -> bool:
+    return all(origin.is_axis for origin in guard.condition.origins)
 
 
 def _is_measured(size: Any) -> bool:

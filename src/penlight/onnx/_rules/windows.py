@@ -21,6 +21,12 @@ def _batched(g: Graph, input: Value, rank: int) -> Value:
     return input if input.ndim == rank + 2 else g.unsqueeze(input, 0)
 
 
+def _unless_inferred(batch: Value, weight: Value) -> tuple[Any, ...] | None:
+    """ONNX infers not even a rank from a kernel of dynamic size."""
+    is_fixed = all(type(size) is int for size in weight.shape)
+    return None if is_fixed else (batch.shape[0], *[None] * (batch.ndim - 1))
+
+
 def _like_result(g: Graph, value: Value, rank: int) -> Value:
     return value if value.ndim == rank else g.squeeze(value, 0)
 
@@ -44,7 +50,8 @@ def _convolve(
     if padding == "same":
         before, after = [reach // 2 for reach in reaches], [reach - reach // 2 for reach in reaches]
     options = {"strides": stride, "pads": before + after, "dilations": dilation, "group": groups}
-    return _like_result(g, g.op("Conv", batch, weight, bias, **options), input.ndim)
+    result = g.op("Conv", batch, weight, bias, shape=_unless_inferred(batch, weight), **options)
+    return _like_result(g, result, input.ndim)
 
 
 @rule("conv_transpose1d conv_transpose2d conv_transpose3d")
@@ -73,6 +80,7 @@ def _spread(
             bias,
             pads=padding * 2,
             output_padding=extra,
+            shape=_unless_inferred(batch, weight),
             **options,
         )
         return _like_result(g, result, input.ndim)
