@@ -32,6 +32,16 @@ def test_nms(threshold):
     check(lambda boxes, scores: boxes[ops.nms(boxes, scores, threshold)], *examples)
 
 
+def test_a_programs_own_symbolic_for_an_op_of_torchvision_is_not_passed_over():
+    example = boxes(3), torch.rand(3)
+    torch.onnx.register_custom_op_symbolic("torchvision::nms", lambda g, *args: g.op("mine::Nms", *args), 19)
+    try:
+        with pytest.raises(torch.onnx.OnnxExporterError, match="symbolic function"):
+            torch.onnx.export(lambda *given: ops.nms(*given, 0.5), example, dynamo=False)
+    finally:
+        torch.onnx.unregister_custom_op_symbolic("torchvision::nms", 19)
+
+
 @pytest.mark.parametrize(("aligned", "opset"), [(False, 11), (False, 20), (True, 16)])
 @pytest.mark.parametrize("samples", [-1, 2])
 def test_roi_align(aligned, opset, samples):

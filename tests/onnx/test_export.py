@@ -1,12 +1,12 @@
 """The arguments of export, and the files that it writes."""
 
 import copy
-from contextlib import nullcontext
 import dataclasses
 import io
 import subprocess
 import sys
 from collections import namedtuple
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np

@@ -9,11 +9,11 @@ import penlight
 from penlight._graph.guards import Guard
 from penlight._graph.scope import failure_text
 from penlight._graph.symbols import Symbol
-from penlight.onnx._graph import Graph, Value
+from penlight.onnx._graph import END, Graph, Value
 
 
 def check(g: Graph, guard: Guard) -> Value:
-    """A zero. ONNX has no assertion, but a Gather out of range is an error, which gives the name of its node."""
+    """A zero. ONNX has no assertion, but a Gather out of range is an error, which names its node."""
     zero = g.op("Gather", g.sizes([0]), g.cast(guard.condition.negated(), penlight.int64))
     zero.name = g.fresh_name(failure_text(guard))
     return zero
@@ -24,9 +24,8 @@ def admitted(g: Graph, input: Value, checks: Sequence[Value]) -> Value:
     dynamic = [at for at, size in enumerate(input.shape) if isinstance(size, Symbol)]
     if not (checks and dynamic):
         return input
-    target = [g.sizes([0])] * input.ndim  # to ONNX, 0 is the input's size in that place
-    target[dynamic[0]] = g.unsqueeze(reduce(partial(g.op, "Add"), checks), 0)
-    return g.op("Reshape", input, g.concat(target, 0), shape=input.shape)
+    start = g.unsqueeze(reduce(partial(g.op, "Add"), checks), 0)
+    return g.op("Slice", input, start, g.sizes([END]), g.sizes(dynamic[:1]), shape=input.shape)
 
 
 def checked(g: Graph, outputs: Sequence[Value], checks: Sequence[Value]) -> list[Value]:

@@ -70,7 +70,7 @@ class Conversion:
     def run(
         self, training: bool | None, output_axes: Mapping[str, Any]
     ) -> tuple[ONNXProgram, list[Tensor], list[str]]:
-        """The program, the example's results and the warnings. `output_axes` is the rest of `dynamic_axes`."""
+        """The program, the example's results and the warnings. `output_axes` are from `dynamic_axes`."""
         with _in_mode(owner_of(self.model), training) as weights_may_change, penlight.no_grad():
             try:
                 captured, lowered = self._lowered()

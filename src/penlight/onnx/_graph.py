@@ -99,7 +99,7 @@ def tensor_proto(name: str, tensor: Tensor) -> TensorProto:
 
 
 class Graph:
-    """Rules add to it. While one runs, `result` describes its op's first result, and `dtype` is to compute in.
+    """Rules add to it. In a rule, `result` describes the op's first result, and `dtype` is to compute in.
 
     `value_of` gives the value of a captured node, from which a symbol is read.
     """

@@ -226,7 +226,8 @@ class Lowering:
             source = self._captured.attributes[read.target]
             self._operands |= dict(zip(source.find_nodes(op="placeholder"), operands))
             branches.append(self.graph.branch(lambda source=source: self._lower(source)))  # type: ignore[misc]
-        return self.graph.choice(condition, *branches, [tuple(each.shape) for each in node.meta["val"]])
+        then, otherwise = branches
+        return self.graph.choice(condition, then, otherwise, [tuple(each.shape) for each in node.meta["val"]])
 
 
 def _is_of_axes(guard: Guard) -> bool:

@@ -21,8 +21,8 @@ def register_custom_op_symbolic(
 
     An export of a model that calls the op then raises, or with `dynamo=True` warns and uses its own rule.
     """
-    name = _qualified(symbolic_name)
-    if not name.startswith("torchvision::"):  # it registers its own ops, which have rules here or raise
+    name, home = _qualified(symbolic_name), getattr(symbolic_fn, "__module__", None) or ""
+    if not home.startswith("torchvision."):  # the rules here write what its own functions would
         _registered.setdefault(name, set()).add(opset_version)
 
 

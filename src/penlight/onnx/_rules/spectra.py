@@ -72,10 +72,11 @@ def _magnitude(g: Graph, input: Complex) -> Value:
     return g.op("Sqrt", g.op("Add", *(g.op("Mul", part, part) for part in (input.real, input.imag))))
 
 
-OF_COMPLEX |= {
-    name: partial(_on_each_part, name)
-    for name in "_slice _view clone contiguous detach mul narrow permute reshape select squeeze t to transpose true_divide unsqueeze".split()  # noqa: SIM905
-}
+_BY_PARTS = """
+    _slice _view clone contiguous detach mul narrow permute reshape select squeeze t to transpose true_divide
+    unsqueeze
+"""
+OF_COMPLEX |= {name: partial(_on_each_part, name) for name in _BY_PARTS.split()}
 OF_COMPLEX |= {
     "abs": _magnitude,
     "imag": lambda g, input: input.imag,
