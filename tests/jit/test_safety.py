@@ -97,6 +97,28 @@ def test_code_past_a_limit_is_refused(body, more, cause):
         with_forward(body, more)(X)
 
 
+def test_tuples_that_double_are_too_many_steps(monkeypatch):
+    monkeypatch.setattr("penlight.jit._flow.MOST_STEPS", 1000)
+    with pytest.raises(RuntimeError, match="more than 1000 steps"):
+        with_forward("a = x\n" + "a = (a, a)\n" * 60 + "return a")(X)
+
+
+@pytest.mark.parametrize(
+    ("entry", "content", "cause"),
+    [
+        ("data.pkl", b"N" * 2000, "1000 instructions"),
+        ("data.pkl", b"(" * 900, "nested"),
+        ("data.pkl", b"N" * (33 << 20), "32 MiB"),
+        ("byteorder", b"l" * 2000, "2000 bytes"),
+    ],
+    ids=["instructions", "marks", "size", "byte order"],
+)
+def test_an_entry_past_a_limit_is_refused_before_its_end(entry, content, cause, monkeypatch):
+    monkeypatch.setattr("penlight.jit._unpickling.MOST_INSTRUCTIONS", 1000)
+    with pytest.raises(RuntimeError, match=cause):
+        jit.load(zipped(entries_of(archive(HEAD).getvalue()) | {entry: content}))
+
+
 @pytest.mark.parametrize(
     "value",
     [
@@ -148,3 +170,13 @@ def test_any_change_gives_a_result_or_an_error(name, monkeypatch):
         except (RuntimeError, jit.Error):
             outcomes.add(False)
     assert outcomes == {True, False}
+
+
+def test_any_change_of_the_zips_own_bytes_gives_a_module_or_an_error():
+    content, draw, outcomes = jit.script(torch.nn.Linear(2, 2)).save_to_buffer(), random.Random(0), set()
+    for _ in range(300):
+        try:
+            outcomes.add(jit.load(io.BytesIO(mutated(content, False, draw)))(X).shape)
+        except RuntimeError:
+            outcomes.add(None)
+    assert outcomes == {(2,), None}

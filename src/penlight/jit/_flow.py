@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from penlight.jit._machine import ALWAYS, NOTHING, Block, Step, fetcher, pure
 from penlight.jit._program import damaged
 
-MOST_STEPS = 2_000_000  # of the work of lowering one function
+MOST_STEPS = 300_000  # of the work of lowering one function, of which an op takes about six
 
 
 @dataclass(frozen=True, slots=True, eq=False)

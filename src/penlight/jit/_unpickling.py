@@ -17,6 +17,7 @@ from penlight.jit._values import Instance, ScriptObject, conformed, fits
 from penlight.nn import Parameter
 
 MOST_VALUES = 5_000_000  # with shared ones counted each time
+MOST_INSTRUCTIONS = 2_000_000  # a string takes two, and a number one
 
 _STORAGES = {f"torch.{kind.__name__}": kind for kind in STORAGE_TYPES.values()}
 _LISTS = tuple(f"torch.jit._pickle.build_{kind}list" for kind in ("int", "double", "bool", "tensor"))
@@ -63,8 +64,13 @@ class Unpickler:
         self.count = 0
 
     def load(self, content: bytes) -> Any:
-        for opcode, argument, _ in pickletools.genops(content):
-            self.step(opcode.name, argument)
+        for count, (opcode, argument, _) in enumerate(pickletools.genops(content)):
+            if count == MOST_INSTRUCTIONS:
+                raise damaged(f"its pickle has more than {MOST_INSTRUCTIONS} instructions")
+            if opcode.name in _LITERALS or opcode.name in _CONSTANTS:
+                self.stack.append(_CONSTANTS.get(opcode.name, argument))
+            else:
+                self.step(opcode.name, argument)
         (root,) = self.stack
         if len(self.states) != self.count:
             raise damaged("an object has no state")
@@ -90,6 +96,8 @@ class Unpickler:
             case "BINGET" | "LONG_BINGET":
                 stack.append(self.memo[argument])
             case "MARK":
+                if len(self.outer) > 4 * MOST_NESTING:  # a level of values can take several marks
+                    raise damaged(f"its state is nested more than {MOST_NESTING} deep")
                 self.outer.append(stack)
                 self.stack = []
             case "TUPLE":
@@ -131,8 +139,6 @@ class Unpickler:
             case "BUILD" if isinstance(stack[-2], Instance) and id(stack[-2]) not in self.states:
                 state = stack.pop()
                 self.states[id(stack[-1])] = stack[-1], state
-            case _ if name in _LITERALS or name in _CONSTANTS:
-                stack.append(_CONSTANTS.get(name, argument))
             case _ if name not in ("PROTO", "STOP"):
                 raise damaged(f"its pickle has the instruction {name} where TorchScript writes none")
 

@@ -104,6 +104,8 @@ class Archive:
             if entry.file_size >= CHUNK_BYTES
         }
         assumed = b"big" if _options.load.endianness is _options.LoadEndianness.BIG else b"little"
+        if "byteorder" in self.entries and (size := self.entries["byteorder"].file_size) > 1024:
+            raise CorruptCheckpoint(f"the checkpoint takes {size} bytes to give its byte order")
         order = self.read("byteorder") if "byteorder" in self.entries else assumed
         if order not in (b"little", b"big"):
             raise CorruptCheckpoint(f"the checkpoint gives its byte order as {order[:16]!r}")
