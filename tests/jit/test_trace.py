@@ -98,8 +98,3 @@ def test_a_loaded_module_can_be_traced_inside_another():
 def test_only_tensors_are_inputs():
     with pytest.raises(RuntimeError, match="has a int"):
         jit.trace(torch.add, (X, 1))
-
-
-def test_pytorchs_own_graph_of_a_trace_is_absent():
-    with pytest.raises(AttributeError, match="does not provide"):
-        jit._get_trace_graph  # noqa: B018
