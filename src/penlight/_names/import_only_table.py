@@ -31,6 +31,7 @@ REFUSED = {
     "distributed._tensor": "DTensor",
     "distributed._tensor.experimental": "implicit_replication",
     "distributed.algorithms.ddp_comm_hooks.post_localSGD_hook": "PostLocalSGDState",
+    "distributed.distributed_c10d": "_new_process_group_helper",
     "distributed.fsdp": """
         CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy fully_shard
     """,

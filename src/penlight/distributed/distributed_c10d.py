@@ -3,6 +3,7 @@
 from typing import Any
 
 from penlight import distributed
+from penlight._names.discovery import submodule
 from penlight.distributed._groups import ProcessGroup, resolve
 
 
@@ -16,5 +17,5 @@ def _get_global_rank(group: ProcessGroup, rank: int) -> int:
 
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
-        raise AttributeError(f"{__name__} has no {name!r}")
+        return submodule(__name__, name)
     return getattr(distributed, name)
