@@ -19,7 +19,7 @@ NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.h')
 GPU_KERNELS := $(wildcard src/penlight/_backends/cuda/kernels/* tests/cuda/simulated/*.h)
 
 .PHONY: help build demo test lint stubs parity replay-core-ops replay-ops replay-modules replay-reference \
-        bench sanitize libraries ecosystem ecosystem-quick cuda faults coverage check-install clean FORCE
+        bench sanitize libraries ecosystem ecosystem-quick survey cuda faults coverage check-install clean FORCE
 .DELETE_ON_ERROR:
 .PRECIOUS: %/pyvenv.cfg .venv-%/has-jobs
 
@@ -67,6 +67,9 @@ ecosystem-%: build .venv-%/has-jobs
 ecosystem-quick: build .venv-quick/has-libraries  ## run the eight of those jobs that are quickest to install and run
 	.venv-quick/bin/python tests/ecosystem/run.py tests/ecosystem/training \
 	  --only einops lightning pyro schedulefree tensordict torch_geometric torchdiffeq torchmetrics
+
+survey: build .venv-survey/has-apart .venv-training/has-jobs .venv-serving/has-jobs  ## run a job of each of a hundred packages, and write docs/libraries.md
+	$(PY) tests/ecosystem/run_survey.py $(ARGS)
 
 faults: build .venv/has-test  ## run whole programs that say `import torch`, on an otherwise idle machine
 	$(PY) -m penlight run -m pytest tests/faults
@@ -167,6 +170,14 @@ share-packages = echo "import site; site.addsitedir('"$(call SITE_PACKAGES,$(PY)
 .venv-%/has-jobs: tests/ecosystem/%/requirements.txt .venv-%/pyvenv.cfg .venv/has-test | build
 	$(share-packages)
 	$(@D)/bin/python $(PIP) install --no-deps --requirement $<
+	touch $@
+
+# A line of apart.txt goes to a folder of its own, named after its first package.
+.venv-survey/has-apart: tests/ecosystem/survey/apart.txt .venv-survey/has-jobs
+	rm -rf $(@D)/apart
+	while read -r pins; do \
+	  $(@D)/bin/python $(PIP) install --no-deps --target $(@D)/apart/$${pins%%==*} $$pins || exit 1; \
+	done < $<
 	touch $@
 
 .venv-quick/has-libraries: tests/ecosystem/quick.txt tests/ecosystem/training/requirements.txt \
