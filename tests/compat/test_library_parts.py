@@ -147,3 +147,9 @@ def test_an_import_only_op_is_a_key_and_refuses_calls():
         with pytest.raises(NotImplementedError, match="_c10d_functional::wait_tensor"):
             op(torch.ones(1))
     assert not hasattr(torch.ops._c10d_functional, "all_reduce")
+
+
+def test_vmap_s_module_has_what_tensordict_imports():
+    names = "Tensor _add_batch_dim _broadcast_to_and_flatten _get_name _maybe_remove_batch_dim"
+    needed = {*names.split(), "tree_flatten", "tree_unflatten"}
+    assert needed <= set(dir(importlib.import_module("penlight._functorch.vmap")))

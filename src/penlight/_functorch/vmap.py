@@ -11,6 +11,7 @@ from penlight import Tensor
 from penlight._core.generator import default_states, restore_default_states
 from penlight._core.pytree import TreeSpec, tree_flatten, tree_leaves, tree_map
 from penlight._core.pytree import _broadcast_to_and_flatten as _broadcast_to_and_flatten
+from penlight._core.pytree import tree_unflatten as tree_unflatten  # tensordict imports it from here
 from penlight._dispatch.exporting import state
 from penlight._functorch._runs import _add_batch_dim as _add_batch_dim
 from penlight._functorch._runs import _remove_batch_dim as _remove_batch_dim
