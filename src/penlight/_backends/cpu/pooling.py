@@ -66,7 +66,7 @@ def _(input: Tensor, axes: Axes) -> Any:
         if pooled is not NotImplemented:
             return pooled
     if (lines := _whole_planes(input, axes)) is not None:
-        return _C.amax(lines, (-1,), True)
+        return _C.max_along(lines, -1, True)[0]  # the first of equal zeros, unlike amax
     result = _maxima(input, axes, False)
     return result if result is NotImplemented else result[0]
 
