@@ -46,19 +46,33 @@ file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS csrc/kernels/*.cpp)
 set(slow_headers <algorithm> <array> <atomic> <cmath> <complex> <functional> <memory> <optional> <span> <string>
                  <vector>)
 
-add_library(common OBJECT ${common_sources})
-target_link_libraries(common PRIVATE Python::Module)
+# On Linux a library can call back into the module that loads it, so the modules share one copy of the common code.
+list(LENGTH PENLIGHT_ISAS isa_count)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND isa_count GREATER 1)
+  file(GLOB core_sources CONFIGURE_DEPENDS csrc/core/*.cpp)
+  set_source_files_properties(${core_sources} PROPERTIES COMPILE_OPTIONS -fvisibility=default)
+  set(kernel_visibility -fvisibility=default)
+  add_compile_options(-fno-semantic-interposition -fno-plt)
+  add_link_options(LINKER:-Bsymbolic LINKER:--version-script=${CMAKE_SOURCE_DIR}/csrc/exports.map)
+  set(CMAKE_INSTALL_RPATH $ORIGIN)
+  add_library(common SHARED ${common_sources})
+  set_target_properties(common PROPERTIES OUTPUT_NAME penlight SUFFIX .so.0)  # which Python takes for no module
+  install(TARGETS common DESTINATION penlight)
+else()
+  add_library(common OBJECT ${common_sources})
+endif()
+target_link_libraries(common PRIVATE Python::Module Threads::Threads)
 target_precompile_headers(common PRIVATE ${slow_headers})
 
-# Each instruction set gets a whole extension module, so the linker can never hand an inline function that was
+# Each instruction set gets an extension module of its own, so the linker can never hand an inline function that was
 # compiled for a wide set to code that runs on a narrow one. `_cpu` tells Python which module to import.
 foreach(isa IN LISTS PENLIGHT_ISAS)
-  python_add_library(_C_${isa} MODULE WITH_SOABI ${kernel_sources} csrc/entry.cpp $<TARGET_OBJECTS:common>)
-  target_compile_options(_C_${isa} PRIVATE ${${isa}_flags})
+  python_add_library(_C_${isa} MODULE WITH_SOABI ${kernel_sources} csrc/entry.cpp)
+  target_compile_options(_C_${isa} PRIVATE ${${isa}_flags} ${kernel_visibility})
   target_precompile_headers(_C_${isa} PRIVATE ${slow_headers} ${intrinsics})
   set_property(SOURCE csrc/entry.cpp APPEND PROPERTY COMPILE_DEFINITIONS
                $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,_C_${isa}>:PENLIGHT_ENTRY=PyInit__C_${isa}>)
-  target_link_libraries(_C_${isa} PRIVATE Threads::Threads)
+  target_link_libraries(_C_${isa} PRIVATE common Threads::Threads)
   install(TARGETS _C_${isa} DESTINATION penlight)
 endforeach()
 

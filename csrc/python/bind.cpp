@@ -78,7 +78,12 @@ Bindings::Bindings(std::initializer_list<PyMethodDef> functions, void (*add_type
   if (add_types) registry().type_adders.push_back(add_types);
 }
 
-PyObject* create_module(const char* instruction_set) {
+[[gnu::visibility("default")]] PyObject* create_module(const char* instruction_set) {
+  static const std::string_view first = instruction_set;
+  if (first != instruction_set) {
+    return PyErr_Format(PyExc_ImportError, "this process has loaded the %s kernels, and cannot add the %s ones",
+                        first.data(), instruction_set);
+  }
   return guard([&] {
     registry().functions.push_back({});
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "penlight._C", nullptr, -1,
