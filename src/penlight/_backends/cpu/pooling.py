@@ -66,7 +66,7 @@ def _(input: Tensor, axes: Axes) -> Any:
         if pooled is not NotImplemented:
             return pooled
     if (lines := _whole_planes(input, axes)) is not None:
-        return _C.max_along(lines, -1, True)[0]  # the first of equal zeros, unlike amax
+        return lines.gather(-1, _C.max_along(lines, -1, True)[1])  # the first of equal zeros
     result = _maxima(input, axes, False)
     return result if result is NotImplemented else result[0]
 
