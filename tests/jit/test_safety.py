@@ -89,6 +89,7 @@ def test_calls_that_double_are_not_all_inlined():
         ("return " + "x + " * 20000 + "x", "", "nested"),
         ("return " + "(" * 500 + "x" + ")" * 500, "", "nested"),
         ("return x", "#" * (17 << 20), "16 MiB"),
+        ("return " + "x," * 1_000_000, "", "2,000,000 words"),
     ],
     ids=lambda value: value[:20],
 )

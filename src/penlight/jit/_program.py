@@ -5,15 +5,18 @@ from __future__ import annotations
 import ast
 import math
 import operator
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import penlight
 
 LITERALS = {"inf": math.inf, "nan": math.nan, "infj": complex(0, math.inf), "nanj": complex(0, math.nan)}
 MOST_CODE_BYTES = 16 << 20
+MOST_TOKENS = 2_000_000  # the parser takes some hundred bytes for each
 MOST_NESTING = 100  # of types, of values, and of calls
 
 
@@ -161,6 +164,9 @@ class Program:
         self.definitions: dict[str, Kind | ast.FunctionDef] = {}
         self.routines: dict[Any, Any] = {}  # for the calls that are not inlined
         self.changing = {"training"}  # the attributes that code or Python sets; the others are as constants
+        code = "\n".join(sources.values())
+        if len(code) > MOST_TOKENS and any(islice(re.finditer(r"\w+|\S", code), MOST_TOKENS, None)):
+            raise RuntimeError(f"a TorchScript file's code can have at most {MOST_TOKENS:,} words and signs")
         for path, text in sources.items():
             try:
                 body = ast.parse(text).body
