@@ -55,6 +55,7 @@ from penlight import types as types
 from penlight import utils as utils
 from penlight import version as version
 from penlight import xpu as xpu
+from penlight._aten.functions.products import _int_mm as _int_mm
 from penlight._aten.functions.segments import _convert_indices_from_coo_to_csr as _convert_indices_from_coo_to_csr
 from penlight._aten.functions.segments import _convert_indices_from_csr_to_coo as _convert_indices_from_csr_to_coo
 from penlight._aten.functions.segments import _segment_reduce as _segment_reduce
