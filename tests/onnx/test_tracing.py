@@ -322,6 +322,36 @@ def test_a_write_that_is_shared_only_at_size_1_is_refused():
         torch.onnx.export(model, (torch.randn(1, 5), True), dynamic_shapes=(*AXES, None))
 
 
+def test_a_write_that_is_shared_only_where_a_slice_is_whole():
+    def model(x):
+        y = x.clone()
+        y[:, :4].reshape(-1).add_(1)
+        return y
+
+    with pytest.raises(OnnxExporterError, match="larger sizes"):
+        torch.onnx.export(model, (torch.randn(2, 4),), dynamic_shapes=AXES)
+    with pytest.warns(OnnxExporterWarning):
+        loaded = session(torch.onnx.export(model, (torch.randn(2, 6),), dynamic_shapes=AXES).model_proto)
+    x = torch.randn(3, 9)
+    assert_agree(run(loaded, [x]), model(x))
+    with pytest.raises(Exception, match="exported only for sizes"):
+        run(loaded, [torch.randn(3, 4)])
+
+
+@pytest.mark.parametrize(("view", "other"), [(lambda x: x.t(), (1, 6)), (lambda x: x[:, :6], (2, 9))])
+def test_a_test_of_contiguity_is_checked_if_it_decides_anything(view, other):
+    def dense(x):
+        return x if x.is_contiguous() else x.contiguous()
+
+    check(lambda x: dense(view(x)) * 2, (torch.randn(2, 6),), (torch.randn(other),), (torch.randn(3, 4),))
+    with pytest.warns(OnnxExporterWarning):
+        program = torch.onnx.export(
+            lambda x: x * (2 + view(x).is_contiguous()), (torch.randn(2, 6),), dynamic_shapes=AXES
+        )
+    with pytest.raises(Exception, match="exported only for sizes"):
+        run(session(program.model_proto), [torch.randn(other)])
+
+
 def test_static_sizes_may_be_used_freely():
     check(lambda x: torch.stack([row / math.sqrt(len(x)) for row in x]), (torch.randn(3, 2),))
 

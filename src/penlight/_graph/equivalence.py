@@ -13,7 +13,7 @@ from penlight._graph.node import Node, map_aggregate
 from penlight._graph.symbols import Atom, Symbol, SymBool, SymInt, atom_of, spelled
 
 Pins = Mapping[Atom, int]
-_SHAPE_ONLY = ("expand", "view", "_view", "reshape")
+_SHAPE_ONLY = ("expand", "view", "_view", "reshape", "contiguous")
 
 
 def _against_number(condition: SymBool) -> tuple[Atom, int] | None:

@@ -52,6 +52,7 @@ _RESHAPES = frozenset(
     ]
 )
 _MAY_COPY = frozenset(("reshape", "reshape_as", "flatten", "ravel", "contiguous"))
+_SLICES = frozenset(("_slice", "narrow", "split", "split_with_sizes", "chunk", "tensor_split"))
 _LONGEST_FORMULA = 300  # characters; a longer one is measured instead
 _SLACK = 0.05  # of a result's largest element; far above rounding, even in bfloat16
 
@@ -169,12 +170,12 @@ class Recorder(TorchFunctionMode):
             return self.scope.local(record.node)  # type: ignore[arg-type]
         if (memory.writers or set()) - {record.side} and memory is not self._viewing:
             self.guards.fail(
-                "this reads what was written through contiguous() or reshape(), which may copy where a "
-                "dynamic size is not 1, so the graph could be wrong; use an example with larger sizes"
+                "this reads what was written through contiguous() or reshape(), which may copy at other "
+                "sizes than the example's, so the graph could be wrong; use an example with larger sizes"
             )
-        for twin, sizes in memory.twins:
-            for size in sizes if twin.is_written else ():
-                shapes.holds(size == 1)
+        for twin, pairs in memory.twins:
+            for left, right in pairs if twin.is_written else ():
+                shapes.holds(left == right)
         if record.parent is None or record.step is None:
             return self.scope.local(memory.node)  # type: ignore[arg-type]
         if record.seen is memory.node:
@@ -540,11 +541,11 @@ class Recorder(TorchFunctionMode):
     ) -> None:
         parent = next((record for record in records if _C.same_storage(made.real, record.real)), None)
         may_copy = op.unique_name in _MAY_COPY and self.vocabulary.functional
-        sizes = [size for size in records[0].shape if isinstance(size, Symbol)] if may_copy else []
+        pairs = records[0].coincidences() if may_copy else []
         if parent is None:
-            if sizes:  # a size of 1 makes any stride contiguous
-                made.memory.twins.append((records[0].memory, sizes))
-                records[0].memory.twins.append((made.memory, sizes))
+            if pairs:
+                made.memory.twins.append((records[0].memory, pairs))
+                records[0].memory.twins.append((made.memory, pairs))
             return
         made.moves, made.memory, made.parent, made.seen = (
             made.memory.varies,
@@ -555,8 +556,8 @@ class Recorder(TorchFunctionMode):
         made.only_reshapes = parent.only_reshapes and (
             op.unique_name in _RESHAPES or made.real is parent.real
         )
-        made.side = parent.side
-        if not parent.only_reshapes and 1 in map(hint, sizes):
+        made.side, made.is_slice = parent.side, op.unique_name in _SLICES
+        if not parent.only_reshapes and any(hint(left) == hint(right) for left, right in pairs):
             made.side, parent.memory.writers = object(), parent.memory.writers or set()
 
         def step(source: Tensor) -> Tensor:

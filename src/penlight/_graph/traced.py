@@ -19,10 +19,11 @@ from penlight._core import value_types
 from penlight._core.dtypes import dtype
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import META
+from penlight._dispatch.exporting import state
 from penlight._dispatch.overrides import disabled_torch_function, without_modes
 from penlight._graph.arguments import leaves
 from penlight._graph.node import Node
-from penlight._graph.symbols import Symbol, hint
+from penlight._graph.symbols import Symbol, hint, origins_of, same
 
 if TYPE_CHECKING:
     from penlight._graph.recorder import Recorder
@@ -59,7 +60,7 @@ class Memory:
     is_written: bool = False
     scope: Any = None  # the graph, or the branch, that made it
     writers: set[object] | None = None  # the sides written through, once it has more than one
-    twins: list[tuple[Memory, Any]] = field(default_factory=list)  # which it is, if one of these sizes is 1
+    twins: list[tuple[Memory, Any]] = field(default_factory=list)  # which it may be, at these coincidences
 
 
 @dataclass(eq=False)
@@ -76,11 +77,21 @@ class Record:
     seen: Node | None = None  # the memory's node when this view's was made
     moves: Varies = Varies.NEVER  # with what the choice of its elements varies
     only_reshapes: bool = True  # its elements are all the memory's, in their order
+    is_slice: bool = False  # of its parent
     side: object = None  # differs between views that may be copies at other sizes
 
     @property
     def varies(self) -> Varies:
         return max(self.moves, self.memory.varies)
+
+    def coincidences(self) -> list[tuple[Any, Any]]:
+        """Pairs of sizes whose equality can make it contiguous: a size and 1, or a slice and its whole."""
+        pairs, view = [(size, 1) for size in self.shape], self
+        while view.parent is not None:
+            if view.is_slice:
+                pairs += zip(view.shape[1:], view.parent.shape[1:])
+            view = view.parent
+        return [pair for pair in pairs if origins_of(*pair) and not same(*pair)]
 
 
 class _Shaped(Tensor):
@@ -158,9 +169,7 @@ class Traced(_Shaped):
     device = property(lambda self: self._record.real.device)
     numpy, data_ptr, untyped_storage = map(_leaving, ("numpy", "data_ptr", "untyped_storage"))
     __dlpack__, _all_values = _leaving("__dlpack__"), _leaving("tolist")
-    is_contiguous, _is_dense, is_conj, is_neg = map(
-        _of_example, ("is_contiguous", "_is_dense", "is_conj", "is_neg")
-    )
+    _is_dense, is_conj, is_neg = map(_of_example, ("_is_dense", "is_conj", "is_neg"))
     __repr__, __format__ = _of_example("__repr__"), _of_example("__format__")
 
     def become(self, record: Record) -> None:
@@ -186,6 +195,20 @@ class Traced(_Shaped):
         if not self._recorder.can_vary(self._record) or self._record.real.numel() > _MOST_LISTED:
             return self._all_values()
         return [row.tolist() for row in self.unbind()] if self.ndim else self.item()
+
+    def is_contiguous(self, *args: Any, **kwargs: Any) -> bool:
+        """When a program asks, it tests each coincidence that could change the answer."""
+        record = self._record
+        with unwatched():
+            answer = record.real.is_contiguous(*args, **kwargs)
+        if (
+            self._recorder.guards.op is not None
+            or state.purpose == "trace"
+            or (answer and record.only_reshapes)
+        ):
+            return answer
+        pairs = [pair for pair in record.coincidences() if (hint(pair[0]) == hint(pair[1])) == answer]
+        return answer if all(bool(left == right) == answer for left, right in pairs) else not answer
 
     def stride(self, dim: int | None = None) -> Any:
         self._recorder.fix_layout(self)
