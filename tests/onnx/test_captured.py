@@ -1,0 +1,65 @@
+"""Programs that are graphs already, and graphs within graphs."""
+
+import io
+
+import pytest
+
+import penlight as torch
+from penlight import nn
+from penlight.export import Dim
+from tests.onnx.runtime import assert_agree, check, export, op_types, run, session
+
+
+class Network(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv1d(3, 4, 3), nn.BatchNorm1d(4), nn.ReLU(inplace=True))
+        self.head = nn.Linear(4, 2)
+
+    def forward(self, x):
+        return self.head(self.stem(x).mean(2)).view(x.size(0), 1, -1)
+
+
+def through_a_file(package, program):
+    file = io.BytesIO()
+    package.save(program, file)
+    return package.load(io.BytesIO(file.getvalue()))
+
+
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_an_exported_program_brings_its_example_and_its_axes(is_loaded):
+    model, x = Network().eval(), torch.randn(5, 3, 11)
+    axes = ({0: Dim("batch", max=8), 2: Dim.DYNAMIC},)
+    program = torch.export.export(model, (torch.randn(2, 3, 7),), dynamic_shapes=axes)
+    loaded = session(export(through_a_file(torch.export, program) if is_loaded else program).model_proto)
+    assert_agree(run(loaded, [x]), model(x))
+    with pytest.raises(Exception, match="exported only for sizes"):
+        run(loaded, [torch.randn(9, 3, 7)])
+
+
+@pytest.mark.parametrize(
+    "captured",
+    [
+        lambda model, x: torch.jit.script(model),
+        torch.jit.trace,
+        lambda model, x: through_a_file(torch.jit, torch.jit.trace(model, x)),
+        lambda model, x: torch.fx.symbolic_trace(model),
+        lambda model, x: torch.export.export(model, (x,), dynamic_shapes=([Dim.AUTO] * 3,)).module(),
+    ],
+)
+def test_a_module_that_has_been_captured_and_run(captured):
+    x = torch.randn(2, 3, 7)
+    module = captured(Network().eval(), x)
+    with torch.no_grad():
+        for _ in range(4):
+            module(x)
+    check(module, (x,), (torch.randn(5, 3, 11),))
+
+
+def test_cond_keeps_both_branches():
+    layer = nn.Linear(3, 3)
+
+    def model(x):
+        return torch.cond(x.sum() > 0, lambda x: layer(x).sin(), lambda x: x * x.size(0), (x,))
+
+    assert "If" in op_types(check(model, (torch.rand(2, 3),), (-torch.rand(4, 3),), (torch.rand(1, 3),)))
