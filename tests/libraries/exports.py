@@ -64,6 +64,7 @@ def untrained(name, **sizes):
 
 TEXTS = text, (2, 7), (1, 1), (3, 33), (1, 100)
 IMAGES = image, (2, 224, 224), (1, 224, 224), (3, 96, 131), (1, 256, 320)
+WINDOWS = image, (2, 224, 224), (1, 224, 448), (3, 230, 251), (1, 256, 320)
 # The model, what makes its inputs, the example's sizes and the other sizes.
 CASES = {
     "minilm": (partial(published, "", "sentence-transformers/all-MiniLM-L6-v2"), *TEXTS),
@@ -89,8 +90,12 @@ CASES = {
         partial(published, "ForCTC", "facebook/wav2vec2-base-960h"),
         *(sound, (2, 8000), (1, 400), (3, 5001), (1, 32000)),
     ),
-    # Small random models of two architectures that pad or resize only some images.
-    "swin": (partial(untrained, "swin", embed_dim=12, depths=[2, 2], num_heads=[1, 2]), *IMAGES),
+    # These pad or resize only some images. The last two are small, with random weights.
+    "swin-tiny": (
+        partial(published, "ForImageClassification", "microsoft/swin-tiny-patch4-window7-224"),
+        *WINDOWS,
+    ),
+    "swin": (partial(untrained, "swin", embed_dim=12, depths=[2, 2], num_heads=[1, 2]), *WINDOWS),
     "mobilevit": (
         partial(
             untrained, "mobilevit", hidden_sizes=[16] * 3, neck_hidden_sizes=[8] * 7, initializer_range=0.2
