@@ -63,3 +63,17 @@ def test_cond_keeps_both_branches():
         return torch.cond(x.sum() > 0, lambda x: layer(x).sin(), lambda x: x * x.size(0), (x,))
 
     assert "If" in op_types(check(model, (torch.rand(2, 3),), (-torch.rand(4, 3),), (torch.rand(1, 3),)))
+
+
+def test_masked_attention_that_gives_its_weights():
+    class Attention(nn.MultiheadAttention):
+        def forward(self, x, padding):
+            return super().forward(x, x, x, key_padding_mask=padding)
+
+    def example(batch, length):
+        return torch.randn(batch, length, 4), torch.arange(length) > torch.arange(batch)[:, None]
+
+    model, other = Attention(4, 2, batch_first=True).eval(), example(3, 7)
+    check(model, example(2, 5), other, example(1, 1))
+    program = torch.export.export(model, example(2, 5), dynamic_shapes=[{0: Dim("n"), 1: Dim("m")}] * 2)
+    torch.testing.assert_close(through_a_file(torch.export, program).module()(*other), model(*other))

@@ -9,6 +9,7 @@ from penlight._core import dtypes
 from penlight._core.dtypes import HALVES
 from penlight._core.tensor import Tensor
 from penlight._dispatch.definitions import composite
+from penlight._dispatch.exporting import is_capturing
 from penlight._dispatch.levels import all_slices
 from penlight._dispatch.rules import require_kind, widened
 from penlight._ops.linalg.products import matmul, require_broadcast_to, require_one_dtype
@@ -107,7 +108,7 @@ def _attend(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, dropout_p: float, need_weights: bool
 ) -> tuple[Tensor, ...]:
     """The mixed values for a scaled query, then the weights if needed. A bias of -inf hides a key wholly."""
-    if bias is None or are_moderate(query, key, value):
+    if bias is None or (not is_capturing() and are_moderate(query, key, value)):  # a graph serves all values
         return attend_moderate(query, key, value, bias, dropout_p, need_weights)
     return _attend_any(query, key, value, bias, dropout_p)[: 1 + need_weights]
 
