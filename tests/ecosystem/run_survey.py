@@ -34,7 +34,12 @@ OPT_OUTS = {
     "WANDB_ERROR_REPORTING": "false",
     "WANDB_MODE": "offline",
 }
-SETTINGS = {"KERAS_BACKEND": "torch", "DS_ACCELERATOR": "cpu", "OMP_NUM_THREADS": "1"}
+SETTINGS = {
+    "TRITON_INTERPRET": "1",
+    "KERAS_BACKEND": "torch",
+    "DS_ACCELERATOR": "cpu",
+    "OMP_NUM_THREADS": "1",
+}
 
 
 class Package(NamedTuple):

@@ -201,3 +201,42 @@ def chronos_forecasting():
     learns(model, lambda: model(x, target=x[:, :4]).loss)
     predict = ChronosBoltPipeline(model).predict
     close(predict(3 * x + 5), 3 * predict(x) + 5, 1e-3)
+
+
+def triton():
+    """In Triton's own interpreter, which is how its kernels run without a GPU."""
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def softmax(source, target, width, BLOCK: tl.constexpr):
+        columns = tl.arange(0, BLOCK)
+        places, inside = tl.program_id(0) * width + columns, columns < width
+        row = tl.load(source + places, mask=inside, other=-float("inf"))
+        powers = tl.exp(row - tl.max(row, axis=0))
+        tl.store(target + places, powers / tl.sum(powers, axis=0), mask=inside)
+
+    x = torch.randn(5, 12)
+    softmax[(len(x),)](x, y := torch.empty_like(x), 12, BLOCK=16)
+    close(y, np.exp(x.numpy()) / np.exp(x.numpy()).sum(1, keepdims=True))
+
+
+def liger_kernel():
+    """The chunked losses are the part that needs no GPU."""
+    from liger_kernel.chunked_loss import LigerFusedLinearSimPOLoss
+
+    head, hidden, tokens = nn.Linear(8, 11, bias=False), torch.randn(4, 6, 8), torch.randint(11, (4, 6))
+    loss = LigerFusedLinearSimPOLoss(beta=0.1, gamma=0.5, compute_nll_loss=False)(
+        head.weight, hidden, tokens
+    )[0]
+    chosen, rejected = head(hidden).log_softmax(-1).gather(-1, tokens[..., None]).mean((1, 2)).chunk(2)
+    expected = -nn.functional.logsigmoid(0.1 * (chosen - rejected) - 0.5).mean()
+    close(loss, expected)
+    close(*(torch.autograd.grad(each, head.weight)[0] for each in (loss, expected)))
+
+
+def xformers():
+    from xformers.ops import unbind
+
+    x = torch.randn(2, 3)
+    close(unbind(x, 1)[2], x.numpy()[:, 2])
