@@ -77,3 +77,54 @@ def test_masked_attention_that_gives_its_weights():
     check(model, example(2, 5), other, example(1, 1))
     program = torch.export.export(model, example(2, 5), dynamic_shapes=[{0: Dim("n"), 1: Dim("m")}] * 2)
     torch.testing.assert_close(through_a_file(torch.export, program).module()(*other), model(*other))
+
+
+def spoilt_keys(batch, length):
+    """Queries, keys, values and which keys are seen. Some that are seen are spoilt too."""
+    query, key, value = torch.randn(3, batch, 2, length, 4)
+    key[..., -1, 0], key[..., -2, 1] = torch.nan, torch.inf
+    value[..., -1, 0], value[..., -2, 1] = -torch.inf, torch.nan
+    value[0, 0, 1, 2], value[0, 1, 1, 3], key[-1, 1, 2, 0] = torch.inf, torch.nan, torch.nan
+    return query, key, value, (torch.arange(length) < length - 2).expand(batch, 1, 1, length).clone()
+
+
+class Masked(nn.Module):
+    def __init__(self, options):
+        super().__init__()
+        self.options = options
+
+    def forward(self, query, key, value, seen):
+        return nn.functional.scaled_dot_product_attention(query, key, value, **self.options(seen))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        lambda seen: {"attn_mask": seen},
+        lambda seen: {"attn_mask": seen & seen.mT},
+        lambda seen: {"attn_mask": seen[0, 0].mT},
+        lambda seen: {"attn_mask": torch.where(seen, 0.5, -torch.inf)},
+        lambda seen: {"is_causal": True},
+    ],
+)
+def test_what_a_mask_hides_has_no_effect(options):
+    model, other = Masked(options), spoilt_keys(3, 7)
+    example = tuple(each.nan_to_num(0, 0, 0) for each in spoilt_keys(2, 5))
+    assert model(*other).isfinite().any() and model(*other).isnan().any()
+    check(model, example, other, opset_version=11)
+    check(model, spoilt_keys(2, 5), other)
+    program = torch.export.export(model, example, dynamic_shapes=[[Dim.AUTO] * 4] * 4).run_decompositions()
+    torch.testing.assert_close(program.module()(*other), model(*other), equal_nan=True)
+
+
+@pytest.mark.parametrize("need_weights", [False, True])
+def test_padding_that_holds_nan_has_no_effect(need_weights):
+    layer = nn.MultiheadAttention(4, 2, batch_first=True).eval()
+
+    def model(x, memory):
+        return layer(x, memory, memory, memory[..., 0].isnan(), need_weights)[: 1 + need_weights]
+
+    x, memory = torch.randn(3, 2, 4), torch.randn(3, 6, 4)
+    memory[0, 4:] = memory[2] = torch.nan
+    assert model(x, memory)[0].isfinite().all()
+    check(model, (torch.randn(2, 3, 4), torch.randn(2, 5, 4)), (x, memory))

@@ -259,15 +259,11 @@ def attention(
     query, key, value = map(widened, (query, key, value))
     if enable_gqa:
         key, value = (each.repeat_interleave(query.shape[-3] // each.shape[-3], -3) for each in (key, value))
-    scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT
-    bias = scores.new_zeros(())
+    query = query * (query.shape[-1] ** -0.5 if scale is None else scale)
+    bias = None if mask is None and not is_causal else query.new_zeros(())
     if mask is not None:
-        bias = bias.where(mask, -math.inf) if mask.dtype is dtypes.bool else mask
-    if is_causal:
-        rows, columns = (OPS["arange"](size, device=scores.device) for size in scores.shape[-2:])
+        bias = query.new_zeros(()).where(mask, -math.inf) if mask.dtype is dtypes.bool else widened(mask)
+    if bias is not None and is_causal:
+        rows, columns = (OPS["arange"](each.shape[-2], device=query.device) for each in (query, key))
         bias = bias.where(columns <= rows.unsqueeze(1), -math.inf)
-    if mask is None:
-        return OPS["dropout"]((scores + bias if is_causal else scores).softmax(-1), dropout_p, True) @ value
-    # A query that sees no key gives zeros, where softmax gives NaN.
-    blind = (bias == -math.inf).all(-1, keepdim=True)
-    return (OPS["dropout"]((scores + bias).softmax(-1), dropout_p, True) @ value).masked_fill(blind, 0)
+    return OPS["_attend"](query, key, value, bias, dropout_p, False)[0]

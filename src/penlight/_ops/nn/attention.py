@@ -75,7 +75,7 @@ def _dropped(weights: Tensor, dropout_p: float) -> Tensor:
     return dropout(weights, dropout_p, True) if dropout_p > 0 else weights
 
 
-def attend_moderate(
+def _attend_moderate(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, dropout_p: float, need_weights: bool
 ) -> tuple[Tensor, ...]:
     """`_attend` by arithmetic alone, which hides a key only if its score and its value are finite."""
@@ -93,8 +93,14 @@ def _attend_any(
     seen, given = bias != -inf, matmul(query.detach(), key.detach().mT)
     scores = matmul(_finite_part(query), _finite_part(key).mT).where(given.isfinite(), given)
     weights = _dropped(_softmax_of_seen(scores.where(seen, 0), bias)[0].where(seen, 0), dropout_p)
-    spoilt = matmul(seen.expand_as(weights).to(value.dtype), (~value.isfinite()).to(value.dtype)) > 0
-    return matmul(weights, _finite_part(value)).where(~spoilt, matmul(weights, value).detach()), weights
+    return mix_seen(weights, value, seen), weights
+
+
+def mix_seen(weights: Tensor, value: Tensor, seen: Tensor) -> Tensor:
+    """`weights @ value`, which a NaN or an infinity among the values spoils only where it is `seen`."""
+    seen = seen.to(value.dtype) * value.new_ones((1, value.shape[-2]))
+    spoilt = matmul(seen, (~value.isfinite()).to(value.dtype)) > 0
+    return matmul(weights, value).detach().where(spoilt, matmul(weights, _finite_part(value)))
 
 
 def are_moderate(*tensors: Tensor) -> bool:
@@ -109,7 +115,7 @@ def _attend(
 ) -> tuple[Tensor, ...]:
     """The mixed values for a scaled query, then the weights if needed. A bias of -inf hides a key wholly."""
     if bias is None or (not is_capturing() and are_moderate(query, key, value)):  # a graph serves all values
-        return attend_moderate(query, key, value, bias, dropout_p, need_weights)
+        return _attend_moderate(query, key, value, bias, dropout_p, need_weights)
     return _attend_any(query, key, value, bias, dropout_p)[: 1 + need_weights]
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from math import inf
 from string import ascii_lowercase
 from typing import Any
 
+from penlight._core.tensor import Tensor
 from penlight._graph.definitions import attention
 from penlight._graph.shapes import broadcast, einsum_labels
 from penlight._graph.symbols import same
-from penlight._ops.nn.attention import attend_moderate
+from penlight._ops.nn.attention import mix_seen
+from penlight._ops.nn.dropout import dropout
 from penlight.onnx._graph import Graph, Value
 from penlight.onnx._rules.table import definition, rule
 
@@ -61,5 +64,19 @@ def _(g: Graph, equation: Any, *operands: Any) -> Any:
     return g.op("Einsum", *values, equation=f"{','.join(inputs)}->{output}", shape=shape)
 
 
-definition("_attend")(attend_moderate)  # a graph cannot choose a path by its values
+@definition("_attend")
+def _(
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, dropout_p: float, need_weights: bool
+) -> Any:
+    """Shorter than the op's own definition, which also keeps what is hidden out of the gradients."""
+    if bias is None:
+        return NotImplemented
+    seen = bias != -inf
+    weights = (query @ key.mT + bias).where(seen, -inf).softmax(-1)
+    weights = dropout(weights, dropout_p, True) if dropout_p > 0 else weights
+    # A query that sees no key gives zeros, where softmax gives NaN.
+    mixed = mix_seen(weights, value, seen).where(seen.any((-1,), keepdim=True), 0)
+    return (mixed, weights.where(seen, 0)) if need_weights else (mixed,)
+
+
 definition("functional.scaled_dot_product_attention")(attention)
