@@ -1,5 +1,7 @@
 """A captured graph agrees with its program at other sizes, or else fails one of its own checks."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import penlight as torch
@@ -91,8 +93,54 @@ def test_an_empty_input_is_checked_only_where_a_formula_relies_on_it():
 
 
 @pytest.mark.parametrize(
-    "function", [lambda x: x * (2 if type(x.size(0)) is int else 3), lambda x: x * torch.Tensor.size(x, 0)]
+    "function",
+    [lambda x: x * (2 if type(x.size(0)) is int else 3), lambda x: x * torch._C.TensorBase.size(x, 0)],
 )
 def test_a_program_that_notices_the_capture_is_refused(function):
     with pytest.raises(CaptureError, match="disagrees"):
         capture(function, (torch.ones(4, 3),))
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x: torch.Tensor.size(x, 0),
+        lambda x: torch.Tensor.numel(x) // 3,
+        lambda x: torch.Tensor.nelement(x) // 3,
+        lambda x: torch.Tensor.__len__(x),
+        lambda x: torch.Tensor.stride(x.t().contiguous(), 0),
+        lambda x: torch.Tensor.storage_offset(x.t().contiguous()[1]),
+        lambda x: x.as_subclass(torch.Tensor).size(0),
+        lambda x: torch.Tensor.as_subclass(x, torch.Tensor).size(0),
+    ],
+)
+def test_a_size_that_matters_only_in_larger_inputs_is_checked(read):
+    captured = capture(lambda x: x * 2 if read(x) > 9 else x * 3, (torch.ones(4, 3),))
+    assert torch.equal(captured(torch.ones(4, 3)), torch.full((4, 3), 3.0))
+    with pytest.raises(RuntimeError, match="exported only for"):
+        captured(torch.ones(12, 3))
+
+
+def test_only_the_recording_thread_sees_other_methods_in_the_class():
+    def methods():
+        return torch.Tensor.size, torch.Tensor.nelement, torch.Tensor.as_subclass
+
+    def model(x):
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(methods).result() == before
+            pool.submit(capture, torch.neg, (plain,)).result()
+        return x * torch.Tensor.size(x, 0) * len(plain)
+
+    before, members, plain = methods(), dict(vars(torch.Tensor)), torch.ones(2)
+    assert capture(model, (torch.ones(4),))(torch.ones(3)).tolist() == [6, 6, 6]
+    assert dict(vars(torch.Tensor)) == members
+
+
+def test_a_tensor_that_takes_another_class():
+    class Marked(torch.Tensor):
+        pass
+
+    captured = capture(lambda x: x.as_subclass(torch.Tensor).mul_(2) + x, (torch.ones(4),))
+    assert captured(torch.ones(2)).tolist() == [4, 4]
+    with pytest.raises(CaptureError, match="becomes a Marked"):
+        capture(lambda x: x * x.as_subclass(Marked).size(0), (torch.ones(4),))

@@ -7,6 +7,7 @@ import pytest
 import penlight as torch
 from penlight import nn
 from penlight.export import Dim
+from penlight.nn.attention.bias import causal_lower_right
 from tests.onnx.runtime import assert_agree, check, export, op_types, run, session
 
 
@@ -105,6 +106,7 @@ class Masked(nn.Module):
         lambda seen: {"attn_mask": seen[0, 0].mT},
         lambda seen: {"attn_mask": torch.where(seen, 0.5, -torch.inf)},
         lambda seen: {"is_causal": True},
+        lambda seen: {"attn_mask": causal_lower_right(seen.size(-1), seen.size(-1))},
     ],
 )
 def test_what_a_mask_hides_has_no_effect(options):

@@ -230,9 +230,16 @@ def test_what_a_size_assumes_of_values_is_checked():
         run(loaded, [torch.ones(6), torch.tensor(-9)])
 
 
-def test_a_size_that_is_read_through_the_class_is_refused():
-    with pytest.raises(OnnxExporterError, match="disagrees with the model"):
-        check_sizes(lambda x: x * torch.Tensor.size(x, 0))
+def test_a_size_that_is_read_through_the_class_stays_dynamic():
+    check_sizes(lambda x: x * torch.Tensor.size(x, 0) + sum(map(torch.Tensor.numel, [x, x[0]])))
+
+
+def test_the_bits_of_a_size():
+    check_sizes(lambda x: x * (x.size(1) | 1) + (3 ^ x.size(1)) * ~x.size(0))
+    shifted = torch.jit.trace(lambda x: x * (1 << x.size(0)) + (99 >> x.size(0)), torch.ones(2))
+    assert shifted(torch.ones(2)).tolist() == [28, 28]
+    with pytest.raises(RuntimeError, match="exported only for"):
+        shifted(torch.ones(3))
 
 
 REFUSED = [

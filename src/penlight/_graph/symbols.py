@@ -243,6 +243,23 @@ class SymInt(Symbol):
 
     __rand__ = __and__
 
+    def __rlshift__(self, other: Any) -> Any:
+        return other * 2**self
+
+    def __rrshift__(self, other: Any) -> Any:
+        return other // 2**self
+
+    def __or__(self, other: Any) -> Any:
+        return self + other - (self & other) if isinstance(other, int) else NotImplemented
+
+    def __xor__(self, other: Any) -> Any:
+        return self + other - 2 * (self & other) if isinstance(other, int) else NotImplemented
+
+    __ror__, __rxor__ = __or__, __xor__
+
+    def __invert__(self) -> Any:
+        return -1 - self
+
     def __getattr__(self, name: str) -> Any:
         """The rest of what an int has, such as bit_length()."""
         if name.startswith("_") or not hasattr(int, name):

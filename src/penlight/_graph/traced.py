@@ -218,6 +218,11 @@ class Traced(_Shaped):
         self._recorder.fix_layout(self)
         return self._record.real.storage_offset()
 
+    def as_subclass(self, cls: type) -> Any:
+        if cls is not Tensor:
+            self._recorder.guards.fail(f"a graph cannot follow a tensor that becomes a {cls.__name__}")
+        return self.view_as(self)
+
     def __len__(self) -> int:
         len(self._record.real)
         return int(self._record.shape[0])

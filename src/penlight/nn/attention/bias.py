@@ -8,6 +8,7 @@ from typing import Any
 import penlight
 from penlight import Tensor
 from penlight._core.pytree import tree_map_only
+from penlight._dispatch.exporting import is_capturing
 from penlight._dispatch.overrides import DisableTorchFunctionSubclass
 from penlight.nn.functional import scaled_dot_product_attention
 
@@ -28,7 +29,8 @@ class _Mask(Tensor):
 
 
 def _mask(queries: int, keys: int, diagonal: int) -> Tensor:
-    return penlight.ones(queries, keys, dtype=penlight.bool).tril(diagonal).as_subclass(_Mask)
+    mask = penlight.ones(queries, keys, dtype=penlight.bool).tril(diagonal)
+    return mask if is_capturing() else mask.as_subclass(_Mask)  # a graph holds only plain tensors
 
 
 def causal_upper_left(seq_len_q: int, seq_len_kv: int, /) -> Tensor:
