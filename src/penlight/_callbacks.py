@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from types import MemberDescriptorType
 from typing import Any
@@ -14,7 +15,7 @@ from penlight._core.storage import UntypedStorage
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Size
 from penlight._dispatch.levels import will_differentiate
-from penlight._dispatch.overrides import disabled_torch_function, handle_torch_function
+from penlight._dispatch.overrides import disabled_torch_function, offer
 from penlight._dispatch.registry import OPS, signature_of
 from penlight._dispatch.spellings import call_respelt
 from penlight._dispatch.writes import call_open_op, store_in_out, store_in_place
@@ -71,7 +72,7 @@ def __getattr__(name: str) -> Any:
 
 
 def call_override(op: _C.Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return handle_torch_function(op, (*args, *kwargs.values()), *args, **kwargs)
+    return offer(op, (*args, *kwargs.values()), args, kwargs, sys._getframe().f_back)
 
 
 def copy_attributes(target: Tensor, source: Tensor) -> None:

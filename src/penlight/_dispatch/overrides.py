@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import _thread
 from collections.abc import Callable, Iterable, Sequence
+from types import FrameType
 from typing import Any, Self
 
 from penlight import _C
 from penlight._core.tensor import Tensor
+from penlight._dispatch.operators import as_written
 from penlight._names import upcalls
 
 
@@ -146,18 +148,41 @@ def handle_torch_function(
     public_api: Callable[..., Any], relevant_args: Iterable[Any], /, *args: Any, **kwargs: Any
 ) -> Any:
     """Offers a call to the innermost mode, then to each argument that overrides."""
+    return offer(public_api, relevant_args, args, kwargs)
+
+
+def _is_foreign(handler: Any) -> bool:
+    """Whether a program or a library wrote it. The alias changes `__module__`, so that does not tell."""
+    return not getattr(handler, "__globals__", {}).get("__name__", "").startswith("penlight.")
+
+
+def offer(
+    public_api: Callable[..., Any],
+    relevant_args: Iterable[Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    caller: FrameType | None = None,
+) -> Any:
+    """`handle_torch_function`. For a native op, `caller` shows whether an operator has called it."""
     overriders = _overriders(relevant_args)
     types = tuple(map(type, overriders))
+
+    def ask(handler: Any) -> Any:
+        if caller is None or not _is_foreign(handler):
+            return handler(public_api, types, args, kwargs)
+        func, operands = as_written(public_api, args, kwargs, caller)
+        return handler(func, types, operands, kwargs)
+
     if stack := _modes.stack:
         _set_modes(stack[:-1])
         try:
-            result = stack[-1].__torch_function__(public_api, types, args, kwargs)
+            result = ask(stack[-1].__torch_function__)
         finally:
             _set_modes(stack)
         if result is not NotImplemented:
             return result
     for overrider in overriders:
-        result = overrider.__torch_function__(public_api, types, args, kwargs)
+        result = ask(overrider.__torch_function__)
         if result is not NotImplemented:
             return result
     raise TypeError(f"{public_api!r} was declined by the __torch_function__ of each of {list(types)}")
