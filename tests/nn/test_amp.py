@@ -165,3 +165,24 @@ def test_the_cuda_scaler_is_disabled():
         scaler = torch.cuda.amp.GradScaler()
     loss = torch.ones(())
     assert scaler.scale(loss) is loss and scaler.state_dict() == {} and scaler.get_scale() == 1
+
+
+def test_a_scaler_calls_the_methods_that_its_subclass_overrides():
+    class Lenient(GradScaler):
+        def _unscale_grads_(self, optimizer, inv_scale, found_inf, allow_fp16):
+            return super()._unscale_grads_(optimizer, inv_scale, found_inf, True)
+
+        def _maybe_opt_step(self, optimizer, optimizer_state, *args, **kwargs):
+            super()._maybe_opt_step(optimizer, optimizer_state, *args, **kwargs)
+            return sum(each.item() for each in optimizer_state["found_inf_per_device"].values())
+
+    weight = nn.Parameter(torch.ones(2, dtype=torch.float16))
+    optimizer, scaler = torch.optim.SGD([weight], 0.25), Lenient("cpu", 4.0)
+    for factor, overflows in ((1, 0), (1e9, 1)):
+        optimizer.zero_grad()
+        scaler.scale(weight.float().sum() * factor).backward()
+        assert scaler.step(optimizer) == overflows
+        assert scaler._found_inf_per_device(optimizer) == {torch.device("cpu"): overflows}
+        scaler.update()
+        assert weight.tolist() == [0.75, 0.75]
+    assert scaler._get_scale_async() == 2

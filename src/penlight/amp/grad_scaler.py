@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import penlight
 from penlight import Tensor
@@ -16,12 +15,15 @@ if TYPE_CHECKING:
     from penlight.optim import Optimizer
 
 
-@dataclass
-class _Progress:
+class _Progress(TypedDict):
     """What has happened to an optimizer whose gradients were unscaled since the last update."""
 
-    overflowed: bool
-    stepped: bool = False
+    found_inf_per_device: dict[penlight.device, Tensor]
+    stepped: bool
+
+
+def _overflowed(progress: _Progress) -> bool:
+    return any(progress["found_inf_per_device"].values())
 
 
 _refresh_per_optimizer_state = dict  # PyTorch's pickles of a scaler name this
@@ -83,20 +85,38 @@ class GradScaler:
         scale, _ = self._started("unscale_")
         if id(optimizer) in self._per_optimizer_states:
             raise RuntimeError("this optimizer's gradients are unscaled already; call update() first")
+        found = self._unscale_grads_(optimizer, 1 / scale.double(), penlight.zeros_like(scale), False)
+        self._per_optimizer_states[id(optimizer)] = _Progress(found_inf_per_device=found, stepped=False)
+
+    # Programs override and call the next four, which therefore take what PyTorch's take.
+
+    def _unscale_grads_(
+        self, optimizer: Optimizer, inv_scale: Tensor, found_inf: Tensor, allow_fp16: bool
+    ) -> dict[penlight.device, Tensor]:
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
-        if any(gradient.dtype is penlight.float16 for gradient in gradients):
+        if not allow_fp16 and any(gradient.dtype is penlight.float16 for gradient in gradients):
             raise ValueError("float16 gradients would vanish when unscaled; keep the parameters in float32")
         with penlight.no_grad():
             # A GPU is waited for once, not once for each gradient.
             peaks = [gradient.norm(math.inf) for gradient in gradients if gradient.numel()]
-            overflowed = (
-                bool(peaks)
-                and not penlight.stack([peak.to(peaks[0].device) for peak in peaks]).amax().isfinite()
-            )
+            if peaks and not penlight.stack([peak.to(peaks[0].device) for peak in peaks]).amax().isfinite():
+                found_inf = penlight.ones_like(found_inf)
             for gradient in gradients:
-                gradient.mul_(1 / scale.item())
-        self._per_optimizer_states[id(optimizer)] = _Progress(overflowed)
+                gradient.mul_(inv_scale.item())
+        return {found_inf.device: found_inf}
+
+    def _maybe_opt_step(
+        self, optimizer: Optimizer, optimizer_state: _Progress, *args: Any, **kwargs: Any
+    ) -> Any:
+        return None if _overflowed(optimizer_state) else optimizer.step(*args, **kwargs)
+
+    def _found_inf_per_device(self, optimizer: Optimizer) -> dict[penlight.device, Tensor]:
+        progress = self._per_optimizer_states.get(id(optimizer))
+        return progress["found_inf_per_device"] if progress else {}
+
+    def _get_scale_async(self) -> Tensor | None:
+        return self._scale
 
     def step(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
         """Unscales the gradients if that is still to do, and steps the optimizer if all are finite."""
@@ -108,10 +128,10 @@ class GradScaler:
         if id(optimizer) not in self._per_optimizer_states:
             self.unscale_(optimizer)
         progress = self._per_optimizer_states[id(optimizer)]
-        if progress.stepped:
+        if progress["stepped"]:
             raise RuntimeError("this optimizer has been stepped already since the last update()")
-        result = None if progress.overflowed else optimizer.step(*args, **kwargs)
-        progress.stepped = True
+        result = self._maybe_opt_step(optimizer, progress, *args, **kwargs)
+        progress["stepped"] = True
         return result
 
     def update(self, new_scale: float | Tensor | None = None) -> None:
@@ -123,7 +143,7 @@ class GradScaler:
             scale.fill_(float(new_scale))
         elif not self._per_optimizer_states:
             raise AssertionError("update() comes after step() or unscale_(), and neither has been called")
-        elif any(progress.overflowed for progress in self._per_optimizer_states.values()):
+        elif any(map(_overflowed, self._per_optimizer_states.values())):
             scale.mul_(self._backoff_factor)
             good_steps.zero_()
         elif good_steps.add_(1) == self._growth_interval:
