@@ -153,3 +153,10 @@ def test_vmap_s_module_has_what_tensordict_imports():
     names = "Tensor _add_batch_dim _broadcast_to_and_flatten _get_name _maybe_remove_batch_dim"
     needed = {*names.split(), "tree_flatten", "tree_unflatten"}
     assert needed <= set(dir(importlib.import_module("penlight._functorch.vmap")))
+
+
+def test_array_api_compat_finds_the_device_types_in_an_error():
+    with pytest.raises(RuntimeError) as caught:
+        torch.device("notadevice")
+    listed = re.search("Expected one of (.*?) device type", str(caught.value))[1].split(", ")
+    assert {"cpu", "meta", "cuda"} <= {torch.device(name).type for name in listed}

@@ -93,7 +93,10 @@ class device:
             raise TypeError(f"a device is named by a string such as 'cpu', not by {type!r}")
         kind, colon, number = str(type).partition(":")
         if kind not in self._KNOWN or (colon and not (number.isascii() and number.isdigit())):
-            raise RuntimeError(f"{type!r} names no device; expected one such as 'cpu', 'meta' or 'cuda:0'")
+            raise RuntimeError(  # array-api-compat reads the types from between these words
+                f"{type!r} names no device. Expected one of {', '.join(self._KNOWN)} device types, "
+                "with or without an index, as in 'cuda:0'"
+            )
         if index is not None and (colon or index < 0):
             raise RuntimeError(f"a device takes one index, of 0 or more, but got {type!r} and {index}")
         self.type, self.index = kind, int(number) if colon else index
