@@ -114,3 +114,8 @@ def test_the_transducer_loss_sums_over_all_paths(rng, fused):
     ):
         with pytest.raises(RuntimeError, match=message):
             ops.rnnt_loss_forward(padded, *map(ints, wrong), 4, -1.0, fused)
+
+
+def test_torchcodec_is_refused_with_another_way_to_read_audio():
+    with pytest.raises(OSError, match=r"compiled against PyTorch.*torchaudio\.load.*soundfile\.read"):
+        torch.ops.load_library("site-packages/torchcodec/libtorchcodec_image.so")

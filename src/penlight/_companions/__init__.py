@@ -12,6 +12,19 @@ _LIBRARIES = {
     "torchaudio/lib/_torchaudio": "filters alignment",
     "torchaudio/lib/libtorchaudio": "filters alignment",
 }
+# By package: what to do without its compiled code.
+_WAYS_OUT = {
+    "torchcodec": (
+        "torchaudio.load and torchaudio.save need torchcodec, so they do not work either. Use the soundfile "
+        'package for audio, as in `samples, rate = soundfile.read(path, dtype="float32", always_2d=True)` '
+        "and `torch.from_numpy(samples.T)`, and the av package for video"
+    ),
+}
+
+
+def way_out(path: Path) -> str:
+    """What a user can do about a compiled library that has no stand-in."""
+    return _WAYS_OUT.get(path.parent.name, "Use the package without its compiled ops, or run it with PyTorch")
 
 
 def stand_in_for(path: Path) -> bool:
