@@ -158,3 +158,12 @@ def test_nothing_to_check_is_bad_usage(tmp_path):
     for path in (tmp_path, tmp_path / "absent.py"):
         with pytest.raises(UsageError):
             check.main([str(path)])
+
+
+def test_a_notebook_may_ask_for_help(checked):
+    cell = {
+        "cell_type": "code",
+        "source": "import torch\ntorch.nn?\n??torch.add\ntorch.*conv*? \ntorch.nothing",
+    }
+    found = checked({"n.ipynb": json.dumps({"cells": [cell]})})
+    assert found == (1, ["n.ipynb:cell 1:5: torch.nothing is missing"], "")

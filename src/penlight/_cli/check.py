@@ -20,6 +20,7 @@ from penlight._compat.following import UNREADABLE, Follower, parse
 from penlight._compat.uses import Context, Use, Uses, When
 
 _SHELL_LINE = re.compile(r"^(\s*)(\w+\s*=\s*)?[%!](?![= ]).*", re.MULTILINE)
+_HELP_LINE = re.compile(r"^(\?{1,2}[\w.*]+|[\w.*]+\?{1,2})[ \t]*$", re.MULTILINE)
 
 
 class _Rank(enum.IntEnum):
@@ -51,7 +52,7 @@ def _sources(file: Path) -> Iterator[tuple[str, str | bytes]]:
     for number, cell in enumerate(json.loads(file.read_bytes())["cells"], 1):
         code = "".join(cell["source"])
         if cell["cell_type"] == "code" and not re.match(r"%%(?!time|capture)", code):
-            yield f"{file}:cell {number}:", _SHELL_LINE.sub(r"\1pass", code)
+            yield f"{file}:cell {number}:", _SHELL_LINE.sub(r"\1pass", _HELP_LINE.sub("pass", code))
 
 
 def _files(path: Path) -> Iterator[Path]:
