@@ -1,5 +1,6 @@
 """torchrun's flags. Most of the ranks here are shells, which start quickly."""
 
+import signal
 import subprocess
 import sys
 
@@ -126,3 +127,13 @@ def test_lightnings_probe_leaves_mpi_unstarted():
         [sys.executable, "-m", "penlight", "run", "-c", code], capture_output=True, text=True
     )
     assert "ImportError: no MPI launcher started this process" in job.stderr
+
+
+def test_a_signal_to_handle_reaches_the_ranks(start):
+    program = "trap 'echo warned; exit' USR1; echo ready; sleep 100 & wait"
+    job = start("--signals-to-handle", "SIGTERM, SIGUSR1", *SHELL, program)
+    assert job.stdout.readline() == "ready\n"
+    job.send_signal(signal.SIGUSR1)
+    assert ended(job)[:2] == (128 + signal.SIGUSR1, ["warned"])
+    status, _, errors = ended(start("--signals-to-handle=SIGKILL", *SHELL, "true"))
+    assert status == 2 and "'SIGKILL' is no signal that can be caught" in errors

@@ -14,7 +14,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from penlight._cli import UsageError
@@ -103,9 +103,9 @@ def _exit_code(pid: int) -> int | None:
 class Ranks(contextlib.ExitStack):
     """Within the block, signals are noted for `wait`. No rank is running after it."""
 
-    def __init__(self, grace: float = GRACE_SECONDS) -> None:
+    def __init__(self, grace: float = GRACE_SECONDS, handled: Sequence[int] = STOP_SIGNALS) -> None:
         super().__init__()
-        self._grace = grace
+        self._grace, self._handled = grace, handled
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._signals: list[int] = []
 
@@ -114,7 +114,7 @@ class Ranks(contextlib.ExitStack):
         self.callback(os.waitpid, guard, 0)
         self.callback(os.close, self._pipe)
         self.callback(os.write, self._pipe, STAND_DOWN)
-        for number in STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ():
+        for number in self._handled if threading.current_thread() is threading.main_thread() else ():
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 before = signal.signal(number, lambda number, frame: self._signals.append(number))
                 self.callback(signal.signal, number, before)

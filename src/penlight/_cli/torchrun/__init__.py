@@ -36,7 +36,7 @@ def _status(args: Namespace) -> int:
         facts["TORCHELASTIC_MAX_RESTARTS"] = plan.restarts
         for attempt in range(plan.restarts + 1):
             every = environments(sizes, node, plan.host, port, TORCHELASTIC_RESTART_COUNT=attempt, **facts)
-            with logs, Ranks(plan.grace) as ranks:
+            with logs, Ranks(plan.grace, plan.signals) as ranks:
                 try:
                     for local, env in enumerate(every):
                         with logs.streams(attempt, local) as streams:

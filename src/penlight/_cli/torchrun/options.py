@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 import os
+import signal
 import sys
 import uuid
 from typing import Any
 from urllib.parse import urlsplit
 
 from penlight._cli import UsageError
-from penlight._cli.launcher import GRACE_SECONDS
+from penlight._cli.launcher import GRACE_SECONDS, STOP_SIGNALS
 
 STATIC_PORT, C10D_PORT = 29500, 29400
 JOIN_SECONDS = 600.0
@@ -29,6 +30,10 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "--rdzv-conf": ("", "KEY=VALUE,...: join_timeout or timeout in seconds, and is_host for c10d"),
     "--max-restarts": (0, "how often to start all the ranks again after one has failed"),
     "--shutdown-timeout": (None, f"seconds from asking ranks to stop until killing them: {GRACE_SECONDS:g}"),
+    "--signals-to-handle": (
+        ",".join(each.name for each in STOP_SIGNALS),
+        "the signals that are passed on to the ranks, and stop the job",
+    ),
     "--role": ("default", "the ranks' ROLE_NAME, which also marks their lines under --tee"),
     "-m --module": (False, "the program is a module, as for python -m"),
     "--no-python": (False, "the program is a command, and not a Python script"),
@@ -78,6 +83,14 @@ def _count(wanted: str) -> int:
     return number("--nproc-per-node", wanted, 1)
 
 
+def _signals(names: str) -> list[int]:
+    wanted = [name.strip() for name in names.split(",") if name.strip()]
+    for name in wanted:
+        if name not in signal.Signals.__members__ or name in ("SIGKILL", "SIGSTOP"):
+            raise UsageError(f"--signals-to-handle: {name!r} is no signal that can be caught, as SIGUSR1 can")
+    return [signal.Signals[name] for name in wanted]
+
+
 class Plan:
     """The checked options. `node` is None if the machines are numbered as they come, and `port` 0 for any."""
 
@@ -86,6 +99,7 @@ class Plan:
         self.count = _count(str(args.nproc_per_node))
         self.restarts = number("--max-restarts", args.max_restarts)
         self.grace = GRACE_SECONDS if args.shutdown_timeout is None else args.shutdown_timeout
+        self.signals = _signals(args.signals_to_handle)
         counts = {number("--nnodes", each, 1) for each in str(args.nnodes).split(":", 1)}
         if len(counts) > 1:
             raise UsageError(
