@@ -1,4 +1,4 @@
-"""What a program's `__torch_function__` is offered for an operator. The methods are those of PyTorch 2.13."""
+"""What a program's `__torch_function__` is offered for an operator or `.data`, as in PyTorch 2.13."""
 
 import pytest
 
@@ -77,3 +77,21 @@ def test_a_call_is_offered_as_the_function_that_it_names():
     x = torch.ones(1)
     assert torch.add(Echo(), x) == (torch.add, [Echo, torch.Tensor])
     assert Echo() + x == x.add(Echo()) == (torch.Tensor.add, [torch.Tensor, Echo])
+
+
+def test_the_data_of_a_subclass_keeps_its_class_but_that_of_a_parameter_does_not():
+    class Image(torch.Tensor):
+        pass
+
+    class Weight(torch.nn.Parameter):
+        pass
+
+    image = torch.ones(2).as_subclass(Image).requires_grad_()
+    assert type(image.data) is Image and not image.data.requires_grad
+    image.data.add_(1)
+    assert image.tolist() == [2, 2] and image._version == 0
+    image.data = torch.zeros(3)
+    assert image.tolist() == [0, 0, 0]
+    assert type(Weight(torch.ones(2)).data) is torch.Tensor
+    with torch._C.DisableTorchFunctionSubclass():
+        assert type(image.data) is torch.Tensor

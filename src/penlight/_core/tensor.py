@@ -85,6 +85,8 @@ class Tensor(_Base):
         )
         if "__torch_dispatch__" in vars(cls) and is_default:
             cls.__torch_function__ = upcalls.disabled_torch_function  # type: ignore[method-assign]
+        if not cls.__module__.startswith("penlight."):
+            upcalls.offer_data(cls)
 
     @classmethod
     def __torch_dispatch__(

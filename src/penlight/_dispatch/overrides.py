@@ -188,6 +188,21 @@ def offer(
     raise TypeError(f"{public_api!r} was declined by the __torch_function__ of each of {list(types)}")
 
 
+def offer_data(cls: Any) -> None:
+    """Has a program's subclass read `.data` through its `__torch_function__`, so that it keeps its class."""
+    native: Any = Tensor.data
+    handler = cls.__torch_function__
+    is_default = getattr(handler, "__func__", None) is vars(Tensor)["__torch_function__"].__func__
+
+    def read(self: Tensor) -> Any:
+        if not _C.has_override([self]):
+            return native.__get__(self)
+        return self.__torch_function__(native.__get__, (type(self),), (self,), {})
+
+    if cls.data is native and (is_default or _is_foreign(handler)):
+        cls.data = property(read, native.__set__)
+
+
 def is_tensor_like(inp: object) -> bool:
     """Whether the object's class takes part in the protocol."""
     return hasattr(type(inp), "__torch_function__")

@@ -9,7 +9,7 @@ from typing import Any
 
 _HOMES = {
     "": "backends func jit",
-    "_dispatch.overrides": "call_for_subclass disabled_torch_function",
+    "_dispatch.overrides": "call_for_subclass disabled_torch_function offer_data",
     "_core.defaults": "resolve_device",
     "_dispatch.rules": "format_strides",
     "_ops.creation.factories": "empty_like",
