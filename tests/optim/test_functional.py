@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import subprocess
 import sys
 
 import pytest
@@ -94,3 +95,24 @@ def test_an_optimizer_written_with_pytorchs_helpers():
     sum(params).backward()
     Descent(params, {"lr": torch.tensor(0.25)}).step()
     assert [each.item() for each in params] == [0.75, 0.75]
+
+
+def test_each_step_can_be_imported_from_its_optimizers_module_in_a_fresh_process():
+    names = [
+        "sgd",
+        "adadelta",
+        "adagrad",
+        "adam",
+        "adamw",
+        "adamax",
+        "asgd",
+        "nadam",
+        "radam",
+        "rmsprop",
+        "rprop",
+    ]
+    program = "".join(
+        f"from torch.optim.{name} import {name}; assert {name} is torch.optim._functional.{name}\n"
+        for name in names
+    )
+    subprocess.run([sys.executable, "-m", "penlight", "run", "-c", f"import torch\n{program}"], check=True)

@@ -6,7 +6,6 @@ of a rule, and select nothing here. Each function is also in its optimizer's mod
 
 from __future__ import annotations
 
-import sys
 from collections import defaultdict
 
 from penlight import Tensor, no_grad
@@ -180,9 +179,3 @@ def sparse_adam(
         for param, grad, mean, square, step in zip(params, grads, exp_avgs, exp_avg_sqs, state_steps):
             SparseAdam._update(param, grad, {"step": step - 1, "exp_avg": mean, "exp_avg_sq": square}, group)
 # fmt: on
-
-
-for _kind in (SGD, Adadelta, Adagrad, Adam, AdamW, Adamax, ASGD, NAdam, RAdam, RMSprop, Rprop):
-    _name = _kind.__name__.lower()
-    _members = {_name: globals()[_name], "__all__": [_kind.__name__, _name]}
-    vars(sys.modules[f"penlight.optim.{_name}"]).update(_members)

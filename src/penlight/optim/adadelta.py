@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from penlight import Tensor
 from penlight.optim._elementwise import FRACTION, NON_NEGATIVE, ElementwiseOptimizer, State, averaged
+from penlight.optim._lazy_step import offer_step
 from penlight.optim.optimizer import Group, ParamsT
 
 
@@ -47,3 +48,6 @@ class Adadelta(ElementwiseOptimizer):
         move = ((state["acc_delta"] + eps) / (square + eps)).sqrt() * grad
         state["acc_delta"] = averaged(state["acc_delta"], move * move, rho)
         return value - group["lr"] * move
+
+
+offer_step(Adadelta)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from penlight import Tensor
 from penlight.optim._elementwise import NON_NEGATIVE, ElementwiseOptimizer, State, filled_like
+from penlight.optim._lazy_step import offer_step
 from penlight.optim._sparse import used_elements
 from penlight.optim.optimizer import Group, ParamsT
 
@@ -76,3 +77,6 @@ class Adagrad(ElementwiseOptimizer):
         rate = group["lr"] / (1 + (state["step"].item() - 1) * group["lr_decay"])
         squares = state["sum"] = state["sum"] + grad * grad
         return value - rate * grad / (squares.sqrt() + group["eps"])
+
+
+offer_step(Adagrad)

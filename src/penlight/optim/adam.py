@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from penlight import Tensor
 from penlight.optim._elementwise import BETAS, NON_NEGATIVE, ElementwiseOptimizer, State, averaged
+from penlight.optim._lazy_step import offer_step
 from penlight.optim.optimizer import Group, ParamsT
 
 
@@ -60,3 +61,6 @@ class Adam(ElementwiseOptimizer):
             square = state["max_exp_avg_sq"] = square.maximum(state["max_exp_avg_sq"])
         spread = (square / (1 - beta2**step)).sqrt() + group["eps"]
         return value - group["lr"] / (1 - beta1**step) * mean / spread
+
+
+offer_step(Adam)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from penlight import Tensor
 from penlight.optim._elementwise import BETAS, NON_NEGATIVE, ElementwiseOptimizer, State, averaged
+from penlight.optim._lazy_step import offer_step
 from penlight.optim.optimizer import Group, ParamsT
 
 
@@ -45,3 +46,6 @@ class Adamax(ElementwiseOptimizer):
         mean = state["exp_avg"] = averaged(state["exp_avg"], grad, beta1)
         peak = state["exp_inf"] = (beta2 * state["exp_inf"]).maximum(grad.abs() + group["eps"])
         return value - group["lr"] / (1 - beta1**step) * mean / peak
+
+
+offer_step(Adamax)

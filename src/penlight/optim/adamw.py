@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from penlight import Tensor
+from penlight.optim._lazy_step import offer_step
 from penlight.optim.adam import Adam
 from penlight.optim.optimizer import ParamsT
 
@@ -48,3 +49,6 @@ class AdamW(Adam):
         super().__setstate__(state)
         for group in self.param_groups:
             group["decoupled_weight_decay"] = True
+
+
+offer_step(AdamW)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from penlight import Tensor
 from penlight.optim._elementwise import NON_NEGATIVE, ElementwiseOptimizer, State, averaged, factor, scalar
+from penlight.optim._lazy_step import offer_step
 from penlight.optim.optimizer import Group, ParamsT
 
 
@@ -56,3 +57,6 @@ class ASGD(ElementwiseOptimizer):
         state["eta"] = rate.reshape(()) if isinstance(rate, Tensor) else scalar(rate)
         state["mu"] = scalar(1 / max(1, step - group["t0"]))
         return value
+
+
+offer_step(ASGD)

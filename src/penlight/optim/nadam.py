@@ -12,6 +12,7 @@ from penlight.optim._elementwise import (
     factor,
     scalar,
 )
+from penlight.optim._lazy_step import offer_step
 from penlight.optim.optimizer import Group, ParamsT
 
 
@@ -70,3 +71,6 @@ class NAdam(ElementwiseOptimizer):
         product = factor(state["mu_product"], group)
         direction = ahead / (1 - product * ahead) * mean + (1 - now) / (1 - product) * grad
         return value - group["lr"] * direction / ((square / (1 - beta2**step)).sqrt() + group["eps"])
+
+
+offer_step(NAdam)

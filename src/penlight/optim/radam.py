@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from penlight import Tensor
 from penlight.optim._elementwise import BETAS, NON_NEGATIVE, ElementwiseOptimizer, State, averaged
+from penlight.optim._lazy_step import offer_step
 from penlight.optim.optimizer import Group, ParamsT
 
 
@@ -54,3 +55,6 @@ class RAdam(ElementwiseOptimizer):
             return value - move
         rectifier = (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)
         return value - move * (rectifier * (1 - beta2**step)) ** 0.5 / (square.sqrt() + group["eps"])
+
+
+offer_step(RAdam)

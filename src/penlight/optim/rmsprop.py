@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from penlight import Tensor
 from penlight.optim._elementwise import NON_NEGATIVE, ElementwiseOptimizer, State, averaged
+from penlight.optim._lazy_step import offer_step
 from penlight.optim.optimizer import Group, ParamsT
 
 
@@ -65,3 +66,6 @@ class RMSprop(ElementwiseOptimizer):
         if group["momentum"] > 0:
             move = state["momentum_buffer"] = group["momentum"] * state["momentum_buffer"] + move
         return value - group["lr"] * move
+
+
+offer_step(RMSprop)

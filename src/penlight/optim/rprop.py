@@ -5,6 +5,7 @@ from __future__ import annotations
 import penlight
 from penlight import Tensor
 from penlight.optim._elementwise import NON_NEGATIVE, ElementwiseOptimizer, State, filled_like
+from penlight.optim._lazy_step import offer_step
 from penlight.optim.optimizer import Group, ParamsT
 
 
@@ -58,3 +59,6 @@ class Rprop(ElementwiseOptimizer):
         size = state["step_size"] = size.clamp(*group["step_sizes"])
         grad = state["prev"] = penlight.where(agreement < 0, 0, grad)
         return value - size * grad.sign()
+
+
+offer_step(Rprop)

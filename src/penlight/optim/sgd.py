@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from penlight import Tensor
 from penlight.optim._elementwise import NON_NEGATIVE, ElementwiseOptimizer, State
+from penlight.optim._lazy_step import offer_step
 from penlight.optim.optimizer import Group, ParamsT
 
 TYPE_CHECKING = False
@@ -96,3 +97,6 @@ class SGD(ElementwiseOptimizer):
             state["momentum_buffer"] = velocity
             direction = grad + momentum * velocity if group["nesterov"] else velocity
         return value - group["lr"] * direction
+
+
+offer_step(SGD)
