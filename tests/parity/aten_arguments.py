@@ -139,6 +139,11 @@ _CONVOLUTION = "n(2, 4, 5), n(6, 2, 2), n(6), [2], [1], [1], False, [0], 2"
 _KINKS = "T([-4, -3, -0.5, 0, 0.5, 1, 3, 30]).double()"
 # By `name.overload`, or by a pattern for the name. `;` parts the calls; an overload must take one or more.
 _WRITTEN = {
+    # PyTorch checks no index of these two, and writes outside its result.
+    "_convert_indices_from_coo_to_csr": _each("T([0, 2, 2]), 4@", "", ", out_int32=True"),
+    "_convert_indices_from_csr_to_coo": _each(
+        "T([0, 1, 1, 3]), T([4, 5, 6])@", "", ", out_int32=True", ", transpose=True"
+    ),
     "_foreach_addc(mul|div)_?": _each(
         "[n(2), n(3)], [n(2), n(3)], [r(2), r(3)]@", "", ", 2", ", [2, 3]", ", T([2.0, 3.0])"
     ),
@@ -335,6 +340,10 @@ _WRITTEN = {
     ),
     "(_unsafe_)?index": "n(2, 3, 4), [None, T([2, 2])]; n(2, 3, 4), [T([1]), None, T([2, 0])]",
     "_(log_)?softmax_backward_data": _each("n(2, 3)@, r(2, 3)@, 1, torch.float64", "", ".float()"),
+    "conv_tbc": _each("n(5, 2, 3), n(2, 3, 4), n(4)@", "", ", 1"),
+    "segment_reduce": _each(
+        "n(5, 2), '@', lengths=T([2, 3]); n(5), '@', offsets=T([0, 2, 2, 5]), initial=1", "sum", "max", "mean"
+    ),
     "bucketize": _each("@, n(5).sort()[0], right=True", "n(2, 3)", 0.5),
 }
 for _name, _gates in (("lstm", 4), ("gru", 3), ("rnn_tanh", 1), ("rnn_relu", 1)):

@@ -46,6 +46,8 @@ def test_results(pytorch, part):
         ]
         outcomes = pytorch.outcomes(programs)
         taken = [each for each in zip(texts, programs, outcomes) if not isinstance(each[2], Raised)]
+        if op is penlight.ops.aten._pin_memory.default:  # which both must refuse without a GPU
+            taken = list(zip(texts, programs, outcomes))
         if not taken:
             faults.append(f"{op}: PyTorch takes none of the calls: {outcomes[0].text[:100]!r}")
         for text, program, wanted in taken:
