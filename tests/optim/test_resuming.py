@@ -305,3 +305,19 @@ def test_a_part_that_drives_another_optimizer_keeps_to_it():
     resumed.load_state_dict(copy.deepcopy(made().state_dict()))
     assert resumed.after_scheduler.optimizer is other and other.param_groups[0]["lr"] == 7
     assert resumed.optimizer.param_groups[0]["lr"] == 0.25
+
+
+@pytest.mark.parametrize("last_epoch", [-1, 0, 2, 30])
+@pytest.mark.parametrize("loaded", [False, True])
+def test_averaging_that_takes_over_from_another_schedule_anneals_from_the_present_rate(last_epoch, loaded):
+    optimizer = at_rate(0.5, initial=0.1)
+    if loaded:
+        optimizer.load_state_dict(copy.deepcopy(optimizer.state_dict()))
+    scheduler = optim.swa_utils.SWALR(optimizer, 0.1, 4, "linear", last_epoch)
+    assert scheduler.last_epoch == last_epoch + 1
+    rates = []
+    for _ in range(6):
+        rates.append(optimizer.param_groups[0]["lr"])
+        optimizer.step()
+        scheduler.step()
+    assert rates == pytest.approx([0.5, 0.4, 0.3, 0.2, 0.1, 0.1])

@@ -116,7 +116,11 @@ def update_bn(loader: Iterable[Any], model: Module, device: DeviceLike | None = 
 
 
 class SWALR(LRScheduler):
-    """Takes each group's rate to `swa_lr` over `anneal_epochs` steps, along a cosine or a line."""
+    """Takes each group's rate to `swa_lr` over `anneal_epochs` steps, along a cosine or a line.
+
+    `last_epoch` resumes the annealing only if the groups already have a `swa_lr`, as from a loaded state.
+    Otherwise it counts the steps of an earlier schedule, and the annealing starts from the present rates.
+    """
 
     def __init__(
         self,
@@ -130,12 +134,15 @@ class SWALR(LRScheduler):
             raise ValueError(f"anneal_strategy is 'cos' or 'linear', not {anneal_strategy!r}")
         if not isinstance(anneal_epochs, int) or anneal_epochs < 0:
             raise ValueError(f"anneal_epochs is an integer of at least 0, not {anneal_epochs!r}")
-        for rate, group in zip(per_group(optimizer, "swa_lr", swa_lr), optimizer.param_groups):
+        rates, groups = per_group(optimizer, "swa_lr", swa_lr), optimizer.param_groups
+        takes_over = all("initial_lr" in group and "swa_lr" not in group for group in groups)
+        for rate, group in zip(rates, groups):
             group["swa_lr"] = rate
         self._anneal_strategy, self.anneal_epochs = anneal_strategy, anneal_epochs
         self._choose_curve()
-        super().__init__(optimizer, last_epoch)
+        super().__init__(optimizer, -1 if takes_over else last_epoch)
         self._step_count = self.last_epoch + 1
+        self.last_epoch = last_epoch + 1
 
     # A pickled scheduler names these two, so they have PyTorch's names.
     @staticmethod
