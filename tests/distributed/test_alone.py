@@ -161,3 +161,18 @@ def test_futures_chain_values_and_errors():
         failed.wait()
     with pytest.raises(RuntimeError, match="already"):
         first.set_result(4)
+
+
+def test_libraries_can_see_which_groups_are_left():
+    from penlight.distributed.distributed_c10d import _pg_map
+
+    dist.init_process_group()
+    try:
+        first, second = dist.new_group([0]), dist.new_group([0], backend="mpi")
+        assert list(_pg_map) == [dist.group.WORLD, first, second]
+        assert [backend for backend, _ in _pg_map.values()] == ["gloo", "gloo", "mpi"]
+        dist.destroy_process_group(first)
+        assert list(_pg_map) == [dist.group.WORLD, second]
+    finally:
+        dist.destroy_process_group()
+    assert not _pg_map

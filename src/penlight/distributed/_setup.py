@@ -16,7 +16,7 @@ from penlight.distributed._groups import Group, GroupMember, ProcessGroup, resol
 from penlight.distributed._stores import Store
 from penlight.distributed._types import Backend, default_pg_timeout, require_extra, seconds_of
 
-_groups: list[ProcessGroup] = []
+_groups: dict[ProcessGroup, tuple[Backend, Store | None]] = {}  # those that this rank has not destroyed
 _founder: ProcessGroup | None = None  # carries the notes by which ranks agree to make a group
 _group_count = 0
 _store: Store | None = None  # the other ranks may still be using a server that the program has let go of
@@ -104,8 +104,9 @@ def _make_group(ranks: list[int], backend: Backend, seconds: float, description:
         assert _founder is not None
         title = f"new_group({ranks})" if _groups else "init_process_group"
         channel = _founder._perform(title, _connect(_founder, ranks, title), seconds)
-    _groups.append(ProcessGroup(channel, backend, seconds, str(_group_count), description))
-    return _groups[-1]
+    group = ProcessGroup(channel, backend, seconds, str(_group_count), description)
+    _groups[group] = backend, _store
+    return group
 
 
 def init_process_group(
@@ -214,7 +215,7 @@ def destroy_process_group(group: Group = None) -> None:
         raise AssertionError("there is no default process group to destroy")
     target = resolve(group)
     for each in list(_groups) if target is GroupMember.WORLD else [target]:
-        _groups.remove(each)
+        del _groups[each]
         each._is_destroyed = True
         with _work.mpi_lock:
             is_busy = any(work._group is each for work in _work._active)

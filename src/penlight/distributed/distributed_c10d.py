@@ -5,6 +5,9 @@ from typing import Any
 from penlight import distributed
 from penlight._names.discovery import submodule
 from penlight.distributed._groups import ProcessGroup, resolve
+from penlight.distributed._setup import _groups
+
+_pg_map = _groups
 
 
 def _get_default_group() -> ProcessGroup:
