@@ -142,3 +142,39 @@ def test_loose_loading_keeps_what_fitted_when_another_entry_does_not(assign, hoo
     with pytest.raises(RuntimeError, match="only the entries that do were loaded"):
         target.load_state_dict(source.state_dict(), strict=False, assign=assign)
     assert (values(target[0]), values(target[1])) == (values(source[0]), head)
+
+
+class OnDisk:
+    """Stands for a tensor that is read when an op needs it."""
+
+    def __init__(self, shape, read):
+        self.shape, self.read = shape, read
+
+    @classmethod
+    def __torch_function__(cls, func, types, args=(), kwargs=None):
+        return func(*(each.read() if isinstance(each, cls) else each for each in args), **kwargs or {})
+
+
+def on_disk(model):
+    return {key: OnDisk(tensor.shape, tensor.clone) for key, tensor in model.state_dict().items()}
+
+
+def test_objects_that_stand_for_tensors_load():
+    source, model = build(), build()
+    model.load_state_dict(on_disk(source))
+    assert values(model) == values(source)
+
+
+@pytest.mark.parametrize(
+    ("last", "error", "message"),
+    [
+        (OnDisk((2,), lambda: torch.ones(2)), RuntimeError, "size mismatch"),
+        (OnDisk((1,), lambda: [][0]), IndexError, "out of range"),
+    ],
+)
+def test_one_that_does_not_fit_or_cannot_be_read_changes_nothing(last, error, message):
+    model = build()
+    before = values(model)
+    with pytest.raises(error, match=message):
+        model.load_state_dict({**on_disk(build()), "2.bias": last})
+    assert values(model) == before

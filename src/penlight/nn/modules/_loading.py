@@ -8,7 +8,7 @@ from typing import Any
 
 import penlight
 from penlight import Tensor
-from penlight._dispatch.overrides import has_torch_function
+from penlight._dispatch.overrides import has_torch_function, is_tensor_like
 from penlight._ops.shape.strided import Placement
 from penlight.nn.modules._conversion import policy, swap_into
 from penlight.nn.modules._members import stored_modules
@@ -109,6 +109,20 @@ def _outgrows_storage(tensor: Tensor) -> bool:
     )
 
 
+def _read(source: Any, target: Tensor) -> Any:
+    """The values of an object that stands for a tensor, such as one on disk. Others come back unchanged.
+
+    It is read before any write, so that a failure to read it changes nothing.
+    """
+    if isinstance(source, Tensor) or not (is_tensor_like(source) and hasattr(source, "shape")):
+        return source
+    device = "cpu" if target.is_meta else target.device
+    values = penlight.empty(source.shape, dtype=target.dtype, device=device)
+    with penlight.no_grad():
+        values.copy_(source)
+    return values
+
+
 def _misfit(target: Tensor, source: object, assign: bool) -> str | None:
     if not isinstance(source, Tensor):
         return f"needs a tensor, but the state has {type(source).__name__}"
@@ -151,7 +165,7 @@ def load_own_entries(
         known.append(name)
         if (key := prefix + name) not in state:
             continue
-        source = state[key]
+        source = state[key] if assign else _read(state[key], target)
         if isinstance(source, Tensor) and not is_lazy(target) and (target.shape, source.shape) == ((), (1,)):
             source = source[0]  # files from before 0-d tensors existed
         if fault := _misfit(target, source, assign):
