@@ -18,8 +18,6 @@ def set_attributes(tensor: Tensor, state: Any) -> Tensor:
 
 def _rebuild_from_type_v2(rebuild: Callable[..., Tensor], cls: type, args: Sequence[Any], state: Any) -> Any:
     """What pickles call for a tensor that has a class or attributes of its own."""
-    if not rebuild.__name__.startswith("_rebuild"):
-        raise TypeError(f"{rebuild!r} is not a function that rebuilds a tensor")
     plain = rebuild(*args)
     if plain.is_quantized or plain.layout is not Tensor.layout:  # PyTorch's are of the plain class
         return set_attributes(plain, state)

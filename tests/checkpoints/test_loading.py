@@ -278,3 +278,18 @@ def test_a_users_unpickler_is_shown_the_names_in_the_file(base, by_super, zipped
     assert asked == allowed
     with pytest.raises(AttributeError, match=r"torch\.nn\.modules\.linear\.Linear is not allowed"):
         load(saved(nn.Linear(1, 1), zipped), **options)
+
+
+def test_a_program_can_rebuild_a_subclass_from_a_function_of_its_own():
+    class Marked(torch.Tensor):
+        pass
+
+    made = torch._tensor._rebuild_from_type_v2(lambda: torch.ones(2), Marked, (), {"mark": 3})
+    assert (type(made), made.tolist(), made.mark) == (Marked, [1, 1], 3)
+
+
+@pytest.mark.parametrize("module", [b"_tensor", b"_utils"])
+def test_a_checkpoint_cannot(module):
+    call = b"ctorch.%s\n_rebuild_from_type_v2\n(ctorch\nTensor\nctorch\nTensor\n)NtR" % module
+    with pytest.raises(REFUSALS, match="not a function that rebuilds a tensor"):
+        load_pickle(call)

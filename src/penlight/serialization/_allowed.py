@@ -48,6 +48,13 @@ def _get_layout(name: str) -> value_types.layout:
 _get_layout.__module__ = "penlight.serialization"
 
 
+def _rebuild_from_named(rebuild: Callable[..., Any], cls: type, args: Any, state: Any) -> Any:
+    """`_rebuild_from_type_v2` for a file that is not trusted to choose what is called."""
+    if not rebuild.__name__.startswith("_rebuild"):
+        raise TypeError(f"{rebuild!r} is not a function that rebuilds a tensor")
+    return _tensor._rebuild_from_type_v2(rebuild, cls, args, state)
+
+
 def _full_name(obj: Any) -> str:
     return f"{to_torch(obj.__module__)}.{obj.__qualname__}"
 
@@ -74,7 +81,7 @@ _BUILT_IN: dict[str, Any] = {
         if isinstance(value, legacy_types.tensortype)
     },
     **{f"torch._utils.{name}": value for name, value in vars(_utils).items() if name.startswith("_rebuild")},
-    _full_name(_tensor._rebuild_from_type_v2): _tensor._rebuild_from_type_v2,
+    **{f"torch.{module}._rebuild_from_type_v2": _rebuild_from_named for module in ("_tensor", "_utils")},
     **{
         _full_name(kind): kind
         for kind in (tensor.Tensor, Parameter, value_types.device, UntypedStorage, *STORAGE_TYPES.values())

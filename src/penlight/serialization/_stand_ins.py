@@ -13,7 +13,7 @@ from penlight._core import dtypes
 from penlight._core.absent_types import narrow_dtype
 from penlight._core.tensor import Tensor
 from penlight._quantized.kinds import ScriptObject
-from penlight._tensor import _rebuild_from_type_v2
+from penlight.serialization._allowed import _rebuild_from_named
 from penlight.serialization._archive import Archive
 from penlight.serialization._refusals import Unloadable, check_provided
 
@@ -50,7 +50,7 @@ def stand_in_class(module: str, name: str) -> type[StandIn]:
 def _rebuild_without_class(rebuild: Any, cls: type, args: Any, state: Any) -> Any:
     if getattr(rebuild, "full_name", None):  # a stand-in
         return rebuild(*args, state)
-    return _rebuild_from_type_v2(rebuild, Tensor, args, {"state": state})
+    return _rebuild_from_named(rebuild, Tensor, args, {"state": state})
 
 
 def _rebuild_with_any_dtype(storage: Any, *args: Any) -> Tensor:
