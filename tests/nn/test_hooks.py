@@ -87,3 +87,12 @@ def test_the_old_backward_hook_sees_the_last_op():
     assert seen == [(layer, 4)]
     with pytest.raises(RuntimeError):
         layer.register_full_backward_hook(print)
+
+
+def test_a_handle_leads_to_the_tables_that_hold_its_hook():
+    module = nn.Identity()
+    handle = module.register_forward_hook(print, with_kwargs=True)
+    (extra,) = handle.extra_dict_ref
+    assert handle.hooks_dict_ref() is module._forward_hooks and handle.id in extra()
+    handle.remove()
+    assert handle.id not in handle.hooks_dict_ref() and handle.id not in extra()

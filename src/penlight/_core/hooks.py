@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 _ids = itertools.count()
@@ -17,6 +19,15 @@ class RemovableHandle:
         extras = [] if extra_dict is None else [extra_dict] if isinstance(extra_dict, dict) else extra_dict
         self._tables = [hooks_dict, *extras]
         self.id = next(key for key in _ids if key not in hooks_dict)  # an unpickled table has keys of its own
+
+    def hooks_dict_ref(self) -> dict[int, Any]:
+        """The table that the hook is in."""
+        return self._tables[0]
+
+    @property
+    def extra_dict_ref(self) -> tuple[Callable[[], dict[int, Any]], ...]:
+        """For each extra table, a function that gives it."""
+        return tuple(partial(self._tables.__getitem__, at) for at in range(1, len(self._tables)))
 
     def remove(self) -> None:
         """Removes the hook. A second call does nothing."""
