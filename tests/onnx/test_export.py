@@ -342,3 +342,19 @@ def test_the_example(tmp_path):
     assert "scores: tensor(float) ['batch', 5]" in finished.stdout
     differences = [float(line.split()[-1]) for line in finished.stdout.splitlines() if "difference" in line]
     assert len(differences) == 2 and max(differences) < 1e-4
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_each_form_of_dynamic_shapes_for_a_varying_number_of_arguments(count):
+    def model(*parts):
+        return torch.cat(parts) * 2
+
+    example, other = tuple(torch.randn(count, 3)), tuple(torch.randn(count, 5))
+    collection, examples = torch.export.ShapesCollection(), torch.export.AdditionalInputs()
+    examples.add(other)
+    for part in example:
+        collection[part] = {0: Dim.DYNAMIC}
+    by_axis, listed = ({0: Dim.DYNAMIC},) * count, ([Dim.DYNAMIC],) * count
+    for shapes in (by_axis, listed, (by_axis,), (listed,), {"parts": by_axis}, collection, examples):
+        program = torch.onnx.export(model, example, dynamic_shapes=shapes)
+        torch.testing.assert_close(program(*other)[0], model(*other))

@@ -127,7 +127,8 @@ def export(
     for input in inputs:
         axes = _inputs.axes_of(input.name, input.example.ndim, output_axes.pop(input.name, {}))
         input.axes = axes if dynamic_shapes is None else {}
-    _inputs.apply_dynamic_shapes(inputs, named, dynamic_shapes)
+    shapes = _inputs.shapes_for_each(model, args, kwargs or {}, dynamic_shapes)
+    _inputs.apply_dynamic_shapes(inputs, named, shapes)
     if exported_axes and dynamic_shapes is None and not dynamic_axes:
         by_identity = dict(
             zip(map(id, leaves_of(penlight.Tensor, tree_leaves((args, kwargs)))), exported_axes)

@@ -9,7 +9,8 @@ from typing import Any
 
 from penlight import Tensor
 from penlight._graph.axes import Axis
-from penlight.export.dynamic_shapes import Dim, _DimHint
+from penlight.export._arguments import by_name, spread_out
+from penlight.export.dynamic_shapes import AdditionalInputs, Dim, ShapesCollection, _DimHint
 from penlight.onnx._trees import Path, walk
 
 
@@ -76,6 +77,32 @@ def _entry(shapes: Any, path: Path, container: Any) -> Any:
             else container[key]
         )
     return None if shapes == Dim.STATIC else shapes
+
+
+def shapes_for_each(model: Any, args: Sequence[Any], kwargs: Mapping[str, Any], shapes: Any) -> Any:
+    """`dynamic_shapes` with an entry for each argument, where `torch.export` has one for all of `*args`."""
+    grouped, spread = by_name(model, args, kwargs), spread_out(model, args, kwargs)
+    if isinstance(shapes, ShapesCollection | AdditionalInputs):
+        return spread_out(model, args, kwargs, shapes.dynamic_shapes(model, args, kwargs))
+    if isinstance(shapes, list | tuple) and len(shapes) == len(grouped):
+        named = dict(zip(grouped, shapes))
+    elif isinstance(shapes, Mapping) and shapes.keys() <= grouped.keys():
+        named = dict(shapes)
+    else:
+        return shapes
+
+    def mirrors(part: Any, value: Any) -> bool:
+        if isinstance(value, Tensor) or part is None:
+            return isinstance(part, Mapping | list | tuple | None)
+        if isinstance(value, list | tuple):
+            return (
+                isinstance(part, list | tuple) and len(part) == len(value) and all(map(mirrors, part, value))
+            )
+        return not isinstance(value, dict) or (isinstance(part, Mapping) and part.keys() <= value.keys())
+
+    groups = [name for name in named if name not in spread]
+    is_grouped = groups and all(mirrors(named[name], grouped[name]) for name in groups)
+    return spread_out(model, args, kwargs, named) if is_grouped else shapes
 
 
 def apply_dynamic_shapes(inputs: Sequence[Input], named: Mapping[str, Any], shapes: Any) -> None:
