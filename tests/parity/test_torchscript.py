@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import penlight as torch
 from tests.jit.archives import as_from_cpp
 
 ROOT = Path(__file__).parents[2]
@@ -54,3 +55,24 @@ def test_frozen_modules_and_functions_go_back_and_forth_inside_new_ones(peer, tm
     theirs, ours = [peer, "-W", "ignore"], [sys.executable, "-m", "penlight", "run"]
     for python, *names in ((theirs, "a", "none"), (ours, "b", "a"), (theirs, "c", "b")):
         subprocess.run([*python, "again.py", *names], cwd=tmp_path, check=True)
+
+
+def updating(x):
+    at, y, items = [2, 1, 0], x.clone(), [x.clone()]
+    y[:, 1] **= 2
+    y[at.pop()] |= 8
+    y[y.sum(1).argmax()] ^= 127
+    y[y > 5] &= 14
+    items[0] &= 1
+    at[-1] ^= 4
+    return y, items[0], torch.tensor(at)
+
+
+def test_pytorch_stores_what_an_operator_does_to_an_item(peer, tmp_path):
+    x = torch.arange(6).view(3, 2)
+    torch.jit.script(updating).save(tmp_path / "updating.pt")
+    expected = [each.tolist() for each in updating(x)]
+    assert [each.tolist() for each in torch.jit.load(tmp_path / "updating.pt")(x)] == expected
+    program = "import torch; x = torch.arange(6).view(3, 2); "
+    program += "print([y.tolist() for y in torch.jit.load('updating.pt')(x)])"
+    assert json.loads(subprocess.check_output([peer, "-c", program], cwd=tmp_path)) == expected

@@ -23,6 +23,8 @@ from penlight.jit._spelling import Unwritable, home_of, identifier, is_constant,
 if TYPE_CHECKING:
     from penlight.jit._unit import Unit
 
+_LOST_ON_ITEMS = (ast.Pow, ast.BitAnd, ast.BitOr, ast.BitXor)  # PyTorch runs `x[i] &= y` without storing it
+
 
 @lru_cache(maxsize=256)
 def _parsed(code: Any) -> ast.FunctionDef:
@@ -200,6 +202,32 @@ class Translation(Calls):
             text = self.spelt(value)
             self.lines.append(f"{self.target(target)} = {text}")
 
+    def temporary(self) -> str:
+        self.counts["__held"] += 1
+        return f"__held{self.counts['__held']}"
+
+    def update_item(self, target: ast.Subscript, sign: ast.operator, value: Term) -> None:
+        """Through a variable. The target is written twice, so each call in it is made once, beforehand."""
+
+        def held(part: Any) -> Any:
+            if isinstance(part, ast.Call):
+                self.assign(name := ast.Name(self.temporary()), self.term(part))
+                return name
+            if isinstance(part, list):
+                return [*map(held, part)]
+            if isinstance(
+                part, ast.Subscript | ast.Attribute | ast.Slice | ast.Tuple | ast.BinOp | ast.Compare
+            ):
+                return type(part)(**{key: held(field) for key, field in ast.iter_fields(part)})
+            return part
+
+        place, item = self.target(held(target)), self.temporary()
+        self.lines += [
+            f"{item} = {place}",
+            f"{item} {SIGNS[type(sign)][0]}= {self.spelt(value)}",
+            f"{place} = {item}",
+        ]
+
     def annotated(self, target: ast.expr, annotation: ast.expr, node: ast.expr) -> None:
         declared = self.known(annotation, "a type")
         kind = self.unit.declared(declared, self.scope)
@@ -275,6 +303,8 @@ class Translation(Calls):
                     and is_static(value)
                 ):
                     self.assign(node.target, self.applied(node.op, old, value))
+                elif isinstance(node.target, ast.Subscript) and isinstance(node.op, _LOST_ON_ITEMS):
+                    self.update_item(node.target, node.op, value)
                 else:
                     self.release(_stores([node.target]))
                     self.lines.append(
