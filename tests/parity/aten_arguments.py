@@ -87,6 +87,8 @@ def _by_rank(rank):
         f"max_pool{rank}d_with_indices_backward": (
             f"n(2, 4, *{pooled}), {input}, {two}, {two}, {zero}, {one}, False, {places}"
         ),
+        f"max_unpool{rank}d": f"n(2, 4, *{one}), below(20, 2, 4, *{one}), {size}"
+        + f", {two}, {zero}" * (rank == 3),
         f"adaptive_max_pool{rank}d_backward": f"n(2, 4, *{pooled}), {input}, {places}",
         f"fractional_max_pool{rank}d_backward": f"n(2, 4, *{pooled}), {input}, {two}, {pooled}, {places}",
         f"re(flec|plica)tion_pad{rank}d": f"{input}, {[1, 2] * rank}; {input}, {[-1, 2] * rank}",
@@ -244,6 +246,7 @@ _WRITTEN = {
         )
         for at, mask in enumerate(_MASKS)
     ),
+    "_conj|_neg_view": "c(3, 4); c(3).conj()",
     "im2col": "n(2, 3, 4, 5), [2, 2], [1, 2], [1, 0], [2, 1]",
     "col2im": "n(2, 8, 9), [4, 5], [2, 2], [1, 2], [1, 0], [2, 1]",
     "_fft_r2c": _reductions("n(3, 4), [0, 1], @, True; n(3, 4), [0], @, False"),

@@ -65,6 +65,14 @@ def size_arithmetic(self, x):
     return padded / length**0.5, torch.arange(length * x.size(0)), torch.ones(torch.sym_int(length * 0.7) + 2)
 
 
+def spellings(self, x):
+    pooled, places = F.max_pool2d(x, 2, return_indices=True)
+    flipped = x[0].T @ x[1].H.mT + x.mH.sum(-1, keepdim=True)
+    padded = nn.utils.rnn.pad_sequence([x[0], x[1, :2]], padding_side="left")
+    turned = torch.complex(x, x).conj().imag.multiply(2).divide(3).subtract(1)
+    return flipped, padded, turned, F.max_unpool2d(pooled, places, 2)
+
+
 def tied():
     model = nn.Sequential(nn.Linear(8, 8), nn.GELU(), nn.Linear(8, 8))
     model[2].weight = model[0].weight
@@ -88,6 +96,7 @@ PROGRAMS = {
     "overwriting": (lambda: Calling(overwrite), BOTH),
     "branching": (lambda: Calling(branch, gain=torch.randn(8)), BOTH),
     "counting": (lambda: Calling(count, total=torch.zeros(8)), BOTH),
+    "spellings": (lambda: Calling(spellings), BATCH),
     "sizes": (lambda: Calling(size_arithmetic), {0: Dim.AUTO, 1: Dim.AUTO}),
 }
 

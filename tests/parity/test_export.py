@@ -23,7 +23,7 @@ def run(python, action, folder):
 
 def test_programs_from_pytorch(peer, tmp_path):
     run([peer], "write", tmp_path)
-    assert len(list(tmp_path.glob("*.pt2"))) == 20
+    assert len(list(tmp_path.glob("*.pt2"))) == 22
     assert run(OURS, "read", tmp_path) == []
     for path in tmp_path.glob("*.pt2"):
         penlight.export.save(penlight.export.load(path), path, extra_files={"name": path.stem})
@@ -32,7 +32,7 @@ def test_programs_from_pytorch(peer, tmp_path):
 
 def test_programs_to_pytorch(peer, tmp_path):
     run(OURS, "write", tmp_path)
-    assert len(list(tmp_path.glob("*.pt2"))) == 20
+    assert len(list(tmp_path.glob("*.pt2"))) == 22
     assert run([peer], "read", tmp_path) == []
 
 

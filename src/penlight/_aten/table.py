@@ -16,7 +16,9 @@ from penlight._dispatch.registry import Op
 from penlight._dispatch.writes import store_in_out
 
 # Their `Tensor` parameters also take Python numbers.
-_ARITHMETIC = frozenset(("add", "sub", "mul", "div", "true_divide", "floor_divide", "copy"))
+_ARITHMETIC = frozenset(
+    ("add", "sub", "subtract", "mul", "multiply", "div", "divide", "true_divide", "floor_divide", "copy")
+)
 
 # Their functions take `alpha` only by name.
 _SCALED = frozenset(("add", "add_", "sub", "sub_", "subtract", "subtract_", "rsub"))

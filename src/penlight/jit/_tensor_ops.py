@@ -48,14 +48,6 @@ def _nuclear_norm(input: Tensor, *args: Any) -> Tensor:
     return penlight.linalg.matrix_norm(input, "nuc", dims, any(keepdim))
 
 
-def _unpool(rank: int) -> Function:
-    def unpool(input: Tensor, indices: Tensor, size: Sequence[int], *window: Any) -> Tensor:
-        flat = input.new_zeros(*input.shape[:-rank], penlight.Size(size).numel())
-        return flat.scatter(-1, indices.flatten(-rank), input.flatten(-rank)).unflatten(-1, size)
-
-    return unpool
-
-
 # PyTorch's encoder makes a padded batch a nested tensor. Here that is the padded batch, marked with its mask.
 def _nested(input: Tensor, kept: Tensor, mask_check: bool = True) -> Tensor:
     marked = input[...]
@@ -93,7 +85,7 @@ _METHODS = "cpu cuda tolist element_size get_device retain_grad requires_grad_ p
 ONLY_IN_SCRIPTS: dict[str, Function] = {
     **{name: _casting(kind) for name, kind in _CASTS.items()},
     **{name: getattr(Tensor, name) for name in _METHODS.split()},
-    **{name: TENSOR_PROPERTIES[name] for name in ("mT", "mH", "is_leaf", "retains_grad")},
+    **{name: TENSOR_PROPERTIES[name] for name in ("is_leaf", "retains_grad")},
     **{
         f"_no_grad_{name}": _unrecorded(getattr(Tensor, name))
         for name in ("fill_", "zero_", "normal_", "uniform_")
@@ -101,13 +93,10 @@ ONLY_IN_SCRIPTS: dict[str, Function] = {
     "_no_grad_embedding_renorm_": _unrecorded(penlight.embedding_renorm_),
     "unsafe_chunk": _unsafely(Tensor.chunk),
     "unsafe_split": _unsafely(Tensor.split),
-    "numpy_T": TENSOR_PROPERTIES["T"],
-    "matrix_H": TENSOR_PROPERTIES["H"],
     "tensor": _making(penlight.tensor),
     "as_tensor": _making(penlight.as_tensor),
     "_shape_as_tensor": lambda input: penlight.tensor(input.shape, dtype=penlight.int64),
     "broadcast_shapes": lambda a, b: list(penlight.broadcast_shapes(a, b)),
-    "nonzero_numpy": lambda input: list(input.nonzero(as_tuple=True)),
     "frobenius_norm": lambda input, dims=(), *keep: penlight.linalg.vector_norm(
         input, 2, dims or None, *keep
     ),
@@ -116,10 +105,8 @@ ONLY_IN_SCRIPTS: dict[str, Function] = {
     "_add_relu_": lambda a, b, alpha=1: Tensor.add_(a, b, alpha=alpha).relu_(),
     "_pad_circular": lambda input, padding: F.pad(input, padding, "circular"),
     "__interpolate": F.interpolate,
-    **{f"max_unpool{rank}d": _unpool(rank) for rank in (2, 3)},
     "_pack_padded_sequence": lambda *args: tuple(rnn.pack_padded_sequence(*args)[:2]),
     "_pad_packed_sequence": _pad_packed,
-    "pad_sequence": rnn.pad_sequence,
     "_nested_tensor_from_mask_left_aligned": lambda input, kept: bool((kept[:, 1:] <= kept[:, :-1]).all()),
     "_nested_tensor_from_mask": _nested,
     "_transformer_encoder_layer_fwd": _encoder_layer,

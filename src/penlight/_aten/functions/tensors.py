@@ -5,8 +5,8 @@ from __future__ import annotations
 import builtins
 from collections.abc import Sequence
 from functools import partial
-from math import inf
-from operator import methodcaller
+from math import inf, prod
+from operator import attrgetter, methodcaller
 from typing import Any
 
 from penlight._aten.functions.own import OWN, numbered, own, torch
@@ -14,6 +14,7 @@ from penlight._core import dtypes
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints, Number, is_expected
 from penlight._dispatch.registry import EXPORTS, Function
+from penlight._ops.shape.complex_views import NEGATED, with_signs
 
 _fft = EXPORTS["fft"]
 Indices = Sequence[Tensor | None]
@@ -27,6 +28,37 @@ def alias(input: Tensor) -> Tensor:
 @own()
 def lift_fresh(input: Tensor) -> Tensor:
     return input
+
+
+OWN |= {
+    "numpy_T": attrgetter("T"),
+    "matrix_H": attrgetter("H"),
+    "mT": attrgetter("mT"),
+    "mH": attrgetter("mH"),
+    "_conj": methodcaller("conj"),
+    "_neg_view": lambda input: with_signs(input, NEGATED),
+    "nonzero_numpy": lambda input: input.nonzero(as_tuple=True),
+}
+
+
+@own("max_unpool2d max_unpool3d")
+def _(input: Tensor, indices: Tensor, size: Ints, *window: Ints) -> Tensor:
+    first = -len(size)
+    flat = input.new_zeros(*input.shape[:first], prod(size))
+    return flat.scatter(-1, indices.flatten(first), input.flatten(first)).unflatten(-1, size)
+
+
+@own()
+def pad_sequence(sequences: Sequence[Tensor], batch_first: bool, value: float, side: str) -> Tensor:
+    if not sequences or side not in ("left", "right"):
+        raise RuntimeError("pad_sequence needs at least one sequence, and a side of 'left' or 'right'")
+    first, longest = sequences[0], max(each.size(0) for each in sequences)
+    pairs = (
+        (each.to(first.dtype), first.new_full((longest - each.size(0), *first.shape[1:]), value))
+        for each in sequences
+    )
+    padded = [torch["cat"](pair if side == "right" else pair[::-1]) for pair in pairs]
+    return torch["stack"](padded, 0 if batch_first else 1)
 
 
 @own()
