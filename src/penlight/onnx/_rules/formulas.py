@@ -40,7 +40,8 @@ def _logaddexp(input: Tensor, other: Tensor) -> Tensor:
 
 
 def _atan2(input: Tensor, other: Tensor) -> Tensor:
-    angle = where((input == 0) & (other == 0), 0, (input / other).atan())
+    slope = where(input.isinf() & other.isinf(), input.sign() * other.sign(), input / other)
+    angle = where((input == 0) & (other == 0), 0, slope.atan())
     return where(other.signbit(), where(input.signbit(), angle - math.pi, angle + math.pi), angle)
 
 

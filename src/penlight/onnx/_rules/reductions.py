@@ -33,8 +33,33 @@ def _reduce(op: str, g: Graph, input: Value, dim: Ints | None, keepdim: bool, dt
     return g.op(op, values, axes=_dims(input.ndim, dim), keepdims=int(keepdim)) if input.ndim else values
 
 
-for _name, _op in {"sum": "Sum", "mean": "Mean", "prod": "Prod", "amax": "Max", "amin": "Min"}.items():
-    rule(_name)(partial(_reduce, f"Reduce{_op}"))
+def _nan_flags(g: Graph, input: Value) -> Value:
+    """1 for each NaN. Runtimes skip a NaN in a comparison or not, depending on its place."""
+    return g.cast(g.op("IsNaN", input), penlight.float32)
+
+
+def _extreme(op: str, g: Graph, input: Value, dim: Ints | None, keepdim: bool) -> Value:
+    found = _reduce(op, g, input, dim, keepdim)
+    if not (input.ndim and input.dtype.is_floating_point):
+        return found
+    flags = g.op("ReduceMax", _nan_flags(g, input), axes=_dims(input.ndim, dim), keepdims=int(keepdim))
+    return g.op("Where", g.cast(flags, penlight.bool), g.cast(math.nan, found.dtype), found)
+
+
+@rule("mean")
+def _(g: Graph, input: Value, dim: Ints | None, keepdim: bool, dtype: Any = None) -> Value:
+    """ONNX leaves the mean of nothing open, and a runtime may give 0."""
+    mean, sizes = _reduce("ReduceMean", g, input, dim, keepdim), input.shape
+    if all(type(sizes[at]) is int and sizes[at] for at in _dims(input.ndim, dim)):
+        return mean
+    is_empty = g.op("Not", g.cast(g.op("Size", input, shape=()), penlight.bool))
+    return g.op("Where", is_empty, g.cast(math.nan, mean.dtype), mean)
+
+
+rule("sum")(partial(_reduce, "ReduceSum"))
+rule("prod")(partial(_reduce, "ReduceProd"))
+rule("amax")(partial(_extreme, "ReduceMax"))
+rule("amin")(partial(_extreme, "ReduceMin"))
 rule("logsumexp")(partial(_reduce, "ReduceLogSumExp"))
 
 
@@ -49,10 +74,15 @@ def _(input: Tensor, dim: Ints | None, keepdim: bool) -> Tensor:
 
 
 def _position(op: str, g: Graph, input: Value, dim: int | None, keepdim: bool) -> Value:
-    if dim is not None and input.ndim:
-        return g.op(op, _numeric(g, input), axis=dim, keepdims=int(keepdim))
-    found = g.op(op, g.reshape(_numeric(g, input), [None]), axis=0, keepdims=0)
-    return g.reshape(found, g.result.shape)
+    if dim is None or not input.ndim:
+        return g.reshape(_position(op, g, g.reshape(input, [None]), 0, False), g.result.shape)
+    found = g.op(op, _numeric(g, input), axis=dim, keepdims=int(keepdim))
+    if not input.dtype.is_floating_point:
+        return found
+    flags = _nan_flags(g, input)
+    has_nan = g.op("ReduceMax", flags, axes=_dims(input.ndim, dim), keepdims=int(keepdim))
+    first_nan = g.op("ArgMax", flags, axis=dim, keepdims=int(keepdim))
+    return g.op("Where", g.cast(has_nan, penlight.bool), first_nan, found)
 
 
 rule("argmax")(partial(_position, "ArgMax"))
