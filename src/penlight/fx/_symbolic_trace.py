@@ -8,6 +8,7 @@ import math
 import sys
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ from penlight._core import pytree
 from penlight._graph.codegen import _PyTreeCodeGen
 from penlight._graph.graph import Graph
 from penlight._graph.node import Argument
-from penlight.fx import _watching
+from penlight.fx import _patching, _watching
 from penlight.fx._inputs import PH, PHBase, _assert_is_none, annotation, make_inputs
 from penlight.fx._real_tensors import RealTensors
 from penlight.fx._writes import keep_writes
@@ -26,6 +27,22 @@ from penlight.fx.proxy import ParameterProxy, Proxy, TracerBase
 __all__ = ["PH", "PHBase", "Tracer", "_assert_is_none", "is_fx_tracing", "symbolic_trace", "wrap"]
 T = TypeVar("T")
 _BUILT_IN = ("penlight.nn.", "penlight.ao.nn.", "torch.nn.", "torch.ao.nn.")
+_PATCHING = """
+    _Patcher _autowrap_check _orig_module_call _orig_module_getattr _patch_wrapped_functions compatibility
+"""
+_HOMES = dict.fromkeys(_PATCHING.split(), _patching.__name__) | {
+    "functools": "functools",
+    "FunctionType": "types",
+    "ScriptObject": "penlight",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """What a library that writes its own `trace` takes from this module."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = import_module(_HOMES[name])
+    return home if name == _HOMES[name] else getattr(home, name)
 
 
 def is_fx_tracing() -> bool:
@@ -73,11 +90,15 @@ class Tracer(TracerBase):
         autowrap_functions: Iterable[Callable[..., Any]] = (),
         param_shapes_constant: bool = False,
     ) -> None:
-        self._autowrap = tuple(autowrap_modules), tuple(autowrap_functions)
+        self._autowrap_search, self._autowrap_functions = list(autowrap_modules), tuple(autowrap_functions)
         self.param_shapes_constant = param_shapes_constant
         self.tensor_attrs: dict[Tensor, str] = {}
         self.submodule_paths: dict[nn.Module, str] | None = None
         self.num_calls: Counter[str] = Counter()
+
+    @property
+    def _autowrap_function_ids(self) -> set[int]:
+        return _watching.ids_of(self._autowrap_search, self._autowrap_functions)
 
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
         """Whether a call of `m` is one node. By default it is for the layers of `nn`, but for Sequential."""
@@ -113,13 +134,20 @@ class Tracer(TracerBase):
         is_parameter = isinstance(attr_val, nn.Parameter)
         if not (is_parameter or (self.proxy_buffer_attributes and isinstance(attr_val, Tensor))):
             return attr_val
-        if (path := self.tensor_attrs.get(attr_val)) is None:
+        if (path := self._path_of(attr_val)) is None:
             return attr_val
         if path not in parameter_proxy_cache:
             sized = {"proxy_factory_fn": lambda node: ParameterProxy(self, node, path, attr_val)}
             options: Any = sized if self.param_shapes_constant and is_parameter else {}
             parameter_proxy_cache[path] = self.create_proxy("get_attr", path, (), {}, **options)
         return parameter_proxy_cache[path]
+
+    def _path_of(self, tensor: Tensor) -> str | None:
+        if self._real is None and tensor not in self.tensor_attrs:  # a library's `trace` lists only some
+            self.tensor_attrs = {
+                each: path for path, each in reversed([*_tensors_of(self.root)])
+            } | self.tensor_attrs
+        return self.tensor_attrs.get(tensor)
 
     def get_fresh_qualname(self, prefix: str) -> str:
         """A name that the root does not have."""
@@ -134,7 +162,7 @@ class Tracer(TracerBase):
         if isinstance(a, Tensor):
             if self._real is not None and (copy := self._real.copy_of(a)):
                 return copy
-            if a not in self.tensor_attrs:
+            if self._path_of(a) is None:
                 if isinstance(a, nn.Parameter):
                     raise NameError("forward uses a parameter that the traced module does not hold")
                 self.tensor_attrs[a] = self._keep(a, "_tensor_constant")
@@ -170,8 +198,9 @@ class Tracer(TracerBase):
         self._real = RealTensors(self, self._prepare(holder, Graph(tracer_cls=type(self))))
         try:
             call, args = self.create_args_for_root(function, is_method, concrete_args)
-            with _watching.Watch(self, *self._autowrap) as watch, self._real:
+            with _watching.Watch(self, self._autowrap_search, self._autowrap_functions) as watch, self._real:
                 watch.start()
+                watch.watch_wrapped()
                 watch.look_at(function)
                 result = call(*args)
             kind = annotation(function, "return")

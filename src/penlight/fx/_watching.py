@@ -8,7 +8,7 @@ from __future__ import annotations
 import builtins
 import functools
 import threading
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from contextlib import ExitStack
 from types import ModuleType
 from typing import Any
@@ -113,11 +113,16 @@ def _watch_classes() -> Undo:
             return plain_apply.__get__(None, cls)(*args, **kwargs)
         return proxies[0].tracer.create_proxy("call_function", plain_apply.__get__(None, cls), args, kwargs)
 
-    changes = [
-        (nn.Module, "__call__", call),
-        (nn.Module, "__getattr__", read),
-        (Function, "apply", classmethod(apply)),
-    ]
+    return replace_members(
+        [
+            (nn.Module, "__call__", call),
+            (nn.Module, "__getattr__", read),
+            (Function, "apply", classmethod(apply)),
+        ]
+    )
+
+
+def replace_members(changes: Sequence[tuple[type, str, Any]]) -> Undo:
     before = [vars(kind).get(name, _ABSENT) for kind, name, _ in changes]
     for change in changes:
         setattr(*change)
@@ -130,6 +135,12 @@ def _watch_classes() -> Undo:
     return undo
 
 
+def ids_of(libraries: Iterable[ModuleType], functions: Iterable[Any]) -> set[int]:
+    """Of the functions, and of the libraries' public ones."""
+    public = (v for each in libraries for k, v in vars(each).items() if not k.startswith("_"))
+    return {*map(id, functions), *map(id, filter(_is_function, public))}
+
+
 class Watch(ExitStack):
     """While it is entered, the tracer sees this thread's modules, and leaf functions become nodes."""
 
@@ -139,8 +150,7 @@ class Watch(ExitStack):
         self.keys: set[Hashable] = set()
         self.proxies: dict[str, Any] = {}
         self._scopes: set[int] = set()
-        public = (v for each in self._libraries for k, v in vars(each).items() if not k.startswith("_"))
-        self._functions = {*map(id, functions), *map(id, filter(_is_function, public))}
+        self._functions = ids_of(self._libraries, functions)
 
     def _need(self, key: Hashable, make: Callable[[], Undo]) -> None:
         with _lock:
@@ -154,9 +164,11 @@ class Watch(ExitStack):
         self._need(nn.Module, _watch_classes)
         for library in self._libraries:
             self._need(library, functools.partial(_watch_library, library))
+        _thread.watch = self
+
+    def watch_wrapped(self) -> None:
         for scope in list(FILES_THAT_WRAP.values()):
             self._watch_names(scope, list(scope[WRAPPED]))
-        _thread.watch = self
 
     def _watch_names(self, scope: dict[str, Any], names: Iterable[str]) -> None:
         for name in names:
@@ -166,15 +178,18 @@ class Watch(ExitStack):
 
     def look_at(self, function: Any) -> None:
         """Watches the leaf functions that this one's file knows by a name of its own."""
-        scope = getattr(function, "__globals__", None)
-        if scope is not None and id(scope) not in self._scopes:
+        if (scope := getattr(function, "__globals__", None)) is not None:
+            self.watch_scope(scope, self._functions)
+        if hasattr(function, "__wrapped__"):
+            self.look_at(function.__wrapped__)
+
+    def watch_scope(self, scope: dict[str, Any], functions: Collection[int]) -> None:
+        if id(scope) not in self._scopes:
             self._scopes.add(id(scope))
             with _lock:  # another trace may have put a leaf in a function's place
                 plain = {k: v.__wrapped__ if _is_leaf(v) else v for k, v in list(scope.items())}
-                chosen = [name for name, value in plain.items() if id(value) in self._functions]
+                chosen = [name for name, value in plain.items() if id(value) in functions]
                 self._watch_names(scope, [*chosen, *scope.get(WRAPPED, ())])
-        if hasattr(function, "__wrapped__"):
-            self.look_at(function.__wrapped__)
 
 
 def _is_leaf(value: Any) -> bool:
