@@ -233,3 +233,19 @@ def test_tiny_gradients_are_kept(kind):
     layer, x, tiny = kind(3, 8), penlight.randn(4, 2, 3, requires_grad=True), 2.0**-105
     usual, scaled = (penlight.autograd.grad(layer(x)[0].sum() * factor, x)[0] for factor in (1, tiny))
     penlight.testing.assert_close(scaled / tiny, usual, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [nn.GRU, nn.LSTM])
+@pytest.mark.parametrize("packed", [False, True])
+def test_an_override_of_permute_hidden_sees_the_state_in_and_out(kind, packed):
+    seen = []
+
+    class Watched(kind):
+        def permute_hidden(self, hx, permutation):
+            seen.append((type(hx), permutation is None))
+            return super().permute_hidden(hx, permutation)
+
+    x, state = penlight.randn(5, 2, 3), penlight.zeros(1, 2, 4)
+    x = pack_padded_sequence(x, [3, 5], enforce_sorted=False) if packed else x
+    Watched(3, 4)(x, (state, state) if kind is nn.LSTM else state)
+    assert seen == [(tuple if kind is nn.LSTM else penlight.Tensor, not packed)] * 2

@@ -225,6 +225,12 @@ class RNNBase(Module):
             return hx.index_select(1, permutation)
         return tuple(state.index_select(1, permutation) for state in hx)
 
+    def _permuted(self, states: Sequence[Tensor], order: Tensor | None) -> Sequence[Tensor]:
+        """Through `permute_hidden`, which a subclass may override, and which takes a pair only in an LSTM."""
+        if self.mode == "LSTM":
+            return self.permute_hidden(tuple(states), order)
+        return (self.permute_hidden(states[0], order),)
+
     def _state_shapes(self, input: Tensor, batch_sizes: Tensor | None) -> list[tuple[int, int, int]]:
         shape = self.get_expected_hidden_size(input, batch_sizes)
         return [shape, (*shape[:2], self.hidden_size)] if self.mode == "LSTM" else [shape]
@@ -237,11 +243,11 @@ class RNNBase(Module):
             data, batch_sizes, order, inverse = input
             if states is not None and order is not None:
                 self.check_forward_args(data, states if self.mode == "LSTM" else states[0], batch_sizes)
-                states = self.permute_hidden(states, order)
-            output, *last = self._run_batch(data, states, batch_sizes)
-            return PackedSequence(output, batch_sizes, order, inverse), *self.permute_hidden(last, inverse)
+            output, *last = self._run_batch(data, states and self._permuted(states, order), batch_sizes)
+            return PackedSequence(output, batch_sizes, order, inverse), *self._permuted(last, inverse)
         if input.dim() == 3:
-            return self._run_batch(input, states, None)
+            output, *last = self._run_batch(input, states and self._permuted(states, None), None)
+            return output, *self._permuted(last, None)
         require_rank(self, input, (2, 3))
         if states is not None and any(state.dim() != 2 for state in states):
             raise RuntimeError(
@@ -250,7 +256,7 @@ class RNNBase(Module):
             )
         batch_dim = 0 if self.batch_first else 1
         batched = None if states is None else [state.unsqueeze(1) for state in states]
-        output, *last = self._run_batch(input.unsqueeze(batch_dim), batched, None)
+        output, *last = self._run(input.unsqueeze(batch_dim), batched)
         return output.squeeze(batch_dim), *(state.squeeze(1) for state in last)
 
     def _run_batch(

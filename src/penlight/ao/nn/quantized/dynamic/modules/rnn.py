@@ -44,7 +44,7 @@ class RNNBase(nn.Module):
     check_input, check_hidden_size = _FLOAT.check_input, _FLOAT.check_hidden_size
     check_forward_args, _state_shapes = _FLOAT.check_forward_args, _FLOAT._state_shapes
     get_expected_hidden_size, extra_repr = _FLOAT.get_expected_hidden_size, _FLOAT.extra_repr
-    _check_settings = _FLOAT._check_settings
+    _check_settings, _permuted = _FLOAT._check_settings, _FLOAT._permuted
 
     def __init__(
         self,
