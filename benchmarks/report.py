@@ -1,5 +1,7 @@
 """Runs every benchmark, and writes the figures into docs/performance.md between its `<!-- name -->` marks.
 
+A mark such as `<!-- name avx512 -->` keeps that instruction set's figures apart.
+
 python report.py --peer PYTHON_WITH_TORCH [--only SECTION ...]
 """
 
@@ -65,12 +67,11 @@ def peak_gigaflops() -> float:
         return float(subprocess.check_output([f"{folder}/peak", str(penlight.get_num_threads())]))
 
 
-def hardware(peak: float) -> str:
+def hardware() -> str:
     found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return (
-        f"Measured on {penlight.get_num_threads()} cores of {found[1] if found else platform.machine()} "
-        f"with the `{penlight._C.instruction_set}` kernels, under {platform.system()} and Python "
-        f"{platform.python_version()}.\nTogether the cores peak at {peak:.0f} GFLOP/s in float32."
+        f"*{penlight.get_num_threads()} cores of {found[1] if found else platform.machine()}, "
+        f"`{penlight._C.instruction_set}` kernels, {platform.system()}, Python {platform.python_version()}*"
     )
 
 
@@ -99,7 +100,7 @@ def speed(peer: str) -> str:
         ratios = [f"{speedup:.2f}", f"{alone[name][2]:.2f}"]
         rows.append([f"`{name}`", milliseconds(ours), milliseconds(theirs), *ratios, share])
     rows.append(["**Geometric mean**", "", "", mean(times), mean(alone), ""])
-    return f"{hardware(peak)}\n\n{table(rows)}"
+    return f"Together the cores peak at {peak:.0f} GFLOP/s in float32.\n\n{table(rows)}"
 
 
 def suite_table(suite: str, peer: str) -> str:
@@ -223,8 +224,9 @@ def main() -> None:
     for name in args.only:
         text = SECTIONS[name](args.peer)
         print(text, end="\n\n", flush=True)
-        before, mark, rest = page.read_text().partition(f"<!-- {name} -->\n")
-        page.write_text(f"{before}{mark}{text}\n{rest[rest.index('<!-- end -->') :]}")
+        old, own = page.read_text(), f"<!-- {name} {penlight._C.instruction_set} -->\n"
+        before, mark, rest = old.partition(own if own in old else f"<!-- {name} -->\n")
+        page.write_text(f"{before}{mark}{text}\n\n{hardware()}\n{rest[rest.index('<!-- end -->') :]}")
 
 
 if __name__ == "__main__":
