@@ -247,6 +247,45 @@ void sum_columns(const T* matrix, int64_t rows, int64_t columns, T* result) {
   reduce_by<Deviations, T>(ReductionPlan(2, sizes, nullptr, 1), matrix, {}, result);
 }
 
+// A row of totals stands for each lane that accumulate_row() would have, and they are folded as lanes are.
+bool sum_pixels(const PixelWalk& walk, const float* input, float* result) {
+  constexpr int64_t kStep = kLanes<float>, kBlock = kBlockVectors * kStep, kStrip = 64;
+  if (walk.pixels > kPieceElements) return false;
+  const int64_t strips = ceil_div(walk.channels, kStrip);
+  const auto sum_strip = [&](int64_t image, int64_t first) {
+    const int64_t width = std::min(kStrip, walk.channels - first);
+    const float* origin = input + image * walk.image_stride + first;
+    alignas(kVectorBytes) float totals[kStep][kStrip] = {}, block[kStrip];
+    const auto join = [&](float* to, const float* from) PENLIGHT_LAMBDA {
+      for_each_vector<float>(
+          width, [&](auto at) PENLIGHT_LAMBDA { store(to + at.index, load(to + at.index) + at.load(from)); });
+    };
+    for (int64_t begin = 0; begin < walk.pixels; begin += kBlock) {
+      const int64_t length = std::min(kBlock, walk.pixels - begin), whole = length / kStep;
+      for (int64_t lane = 0; lane < kStep; ++lane) {
+        const auto pixel = [&](int64_t row) PENLIGHT_LAMBDA {
+          return origin + (begin + row * kStep + lane) * walk.pixel_stride;
+        };
+        clear_columns<Add>(block, width);
+        accumulate_columns<Add>(block, whole, width,
+                                [&](int64_t row, auto at) PENLIGHT_LAMBDA { return at.load(pixel(row)); });
+        if (lane < length % kStep) join(block, pixel(whole));
+        join(totals[lane], block);
+      }
+    }
+    for (int64_t half = kStep / 2; half > 0; half /= 2) {
+      for (int64_t lane = 0; lane < half; ++lane) join(totals[lane], totals[lane + half]);
+    }
+    std::copy_n(totals[0], width, result + image * walk.channels + first);
+  };
+  parallel_for(walk.images * strips, kChunkElements / (2 * walk.pixels * kStrip),
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t task = begin; task < end; ++task)
+                   sum_strip(task / strips, task % strips * kStrip);
+               });
+  return true;
+}
+
 template <class T>
 void find_first(const Axis& axis, const T* input, const T* values, int64_t* indices) {
   const int64_t strip = std::min(axis.inner, kNarrowStrip), strips = ceil_div(axis.inner, strip);

@@ -71,6 +71,14 @@ void divide(T* values, int64_t count, T divisor);
 template <class T>
 void sum_columns(const T* matrix, int64_t rows, int64_t columns, T* result);
 
+// Images whose channels are neighbours, with strides in elements.
+struct PixelWalk {
+  int64_t images, pixels, channels, image_stride, pixel_stride;
+};
+
+// Sums each channel of each image, with the bits that reduce() gives for planes. It declines large images.
+bool sum_pixels(const PixelWalk& walk, const float* input, float* result);
+
 // A contiguous tensor seen from one dimension, of `length` elements that lie `inner` apart.
 struct Axis {
   int64_t outer, length, inner;

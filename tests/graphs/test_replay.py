@@ -185,3 +185,13 @@ def test_a_bad_index_raises_after_good_ones():
     with pytest.raises(IndexError):
         module(torch.tensor([0, 1, 4]))
     assert torch.equal(module(torch.arange(3) + 1), model.weight[1:])
+
+
+@pytest.mark.parametrize(
+    "kind", [nn.ReLU6, nn.Hardswish, nn.Hardsigmoid, nn.SiLU, nn.Mish, nn.LeakyReLU, nn.ELU, nn.SELU, nn.CELU]
+)
+def test_an_activation_in_place_joins_its_convolution(kind, replays):
+    model = nn.Sequential(nn.Conv2d(3, 16, 1), kind(inplace=True), nn.Conv2d(16, 16, 1))
+    agree(model, export(model, (images(),)).module(), images())
+    agree(model[::2], export(model[::2], (images(),)).module(), images())
+    assert _C.describe_tape(replays[0])[0] == _C.describe_tape(replays[-1])[0]

@@ -128,6 +128,16 @@ std::optional<Halves> halve(const Array& input, uint64_t reduced_dims) {
   return halves;
 }
 
+// Spares channels-last images the copy into planes, as for a squeeze-and-excitation block.
+bool sum_over_pixels(const Array& images, uint64_t reduced_dims, float* result) {
+  constexpr uint64_t kRowsAndColumns = 0b1100;
+  if (images.dim() != 4 || reduced_dims != kRowsAndColumns || images.stride(1) != 1) return false;
+  const int64_t pixels = images.size(2) * images.size(3);
+  return pixels > 1 && images.stride(2) == images.size(3) * images.stride(3) &&
+         kernels::sum_pixels({images.size(0), pixels, images.size(1), images.stride(0), images.stride(3)},
+                             images.data<float>(), result);
+}
+
 // Terms are first rounded to the type `via`. If that is complex, they are the parts of such numbers.
 template <class T>
 void reduce_into(Reduction reduction, Array input, DType via, uint64_t reduced_dims, T* result,
@@ -154,6 +164,9 @@ void reduce_into(Reduction reduction, Array input, DType via, uint64_t reduced_d
   }
   ReductionPlan plan(input.dim(), input.sizes.data(), input.strides.data(), reduced_dims);
   if (!plan.readable) {
+    if constexpr (std::is_same_v<T, float>) {
+      if (reduction == Reduction::Sum && !centres && sum_over_pixels(input, reduced_dims, result)) return;
+    }
     input = input.contiguous();
     plan = ReductionPlan(input.dim(), input.sizes.data(), nullptr, reduced_dims);
   }

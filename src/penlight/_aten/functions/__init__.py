@@ -20,7 +20,6 @@ from penlight._aten.functions.own import OWN, functional, torch
 from penlight._aten.schema import FunctionSchema
 from penlight._core.tensor import Tensor
 from penlight._dispatch.registry import EXPORTS, Function
-from penlight._dispatch.writes import call_open_op
 
 __all__ = [
     "attention",
@@ -37,7 +36,7 @@ __all__ = [
 # In nn.functional, with ATen's parameters.
 _FUNCTIONAL = """
     adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d gelu glu hardsigmoid hardswish
-    hardtanh hardtanh_ leaky_relu leaky_relu_ linear mish one_hot pad relu6 scaled_dot_product_attention silu
+    hardtanh leaky_relu linear mish one_hot pad relu6 scaled_dot_product_attention silu
     softplus softshrink
 """
 # The public function of this name takes other parameters than ATen's.
@@ -61,8 +60,9 @@ _RENAMED = {
         for prefix, suffix in (("", ""), ("i", "_"))
     },
 }
-# Forms that only ATen has: in place, from an op that is not, and the reverse.
-_IN_PLACE = "elu_ gelu_ hardsigmoid_ hardswish_ mish_ relu6_ silu_"
+# These are nn.functional's with `inplace=True`, which writes with no copy and so stays fused.
+_IN_PLACE = "celu_ hardsigmoid_ hardswish_ hardtanh_ leaky_relu_ mish_ relu6_ selu_ silu_"
+# Forms that only ATen has: an op that returns a new tensor, from one that works in place.
 _ON_A_COPY = "cauchy exponential geometric log_normal normal_functional uniform zero"
 
 
@@ -72,6 +72,8 @@ def public_function(name: str) -> Function | None:
         return _RENAMED.get(name)
     if name in _FUNCTIONAL.split():
         return functional[name]
+    if name in _IN_PLACE.split():
+        return partial(functional[name[:-1]], inplace=True)
     if name in _ON_A_COPY.split():
         return partial(_on_a_copy, f"{name.removesuffix('_functional')}_")
     if name.startswith("_foreach_"):
@@ -89,8 +91,5 @@ def _on_a_copy(method: str, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 def own_function(schema: FunctionSchema) -> Function | None:
     """One that is written for ATen alone, and gets every argument."""
     name = schema.name.removeprefix("aten::")
-    if name in _IN_PLACE.split():
-        function = OWN.get(name[:-1]) or functional[name[:-1]]
-        return lambda *args, **kwargs: call_open_op(function, args, kwargs, True)
     exact = OWN.get(f"{name}.{schema.overload_name or 'default'}")
     return exact or OWN.get(name) or gradients.derived(schema)

@@ -10,6 +10,8 @@ from penlight._aten.functions.own import OWN, functional, own, torch
 from penlight._core import dtypes
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._dispatch.writes import call_open_op
+from penlight._ops.nn.activations import _exponential_unit
 
 
 @own()
@@ -31,7 +33,17 @@ def _safe_softmax(input: Tensor, dim: int, dtype: dtypes.dtype | None = None) ->
 
 @own()
 def elu(input: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
-    return scale * input.where(input > 0, functional["elu"](input * input_scale, alpha))
+    return _exponential_unit(input, False, alpha * scale, scale, input_scale)
+
+
+@own()
+def elu_(input: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
+    return _exponential_unit(input, True, alpha * scale, scale, input_scale)
+
+
+@own()
+def gelu_(input: Tensor, approximate: str) -> Tensor:
+    return call_open_op(functional["gelu"], (input,), {"approximate": approximate}, True)
 
 
 @own()
