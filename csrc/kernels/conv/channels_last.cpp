@@ -12,7 +12,7 @@ namespace {
 
 // A shallow sum is finished while it is in the first-level cache. A deep one wants many pixels for each
 // weight.
-constexpr int64_t kMostShallowPixels = 64, kMostDeepPixels = 240, kLeastDeepTerms = 128;
+constexpr int64_t kMostShallowPixels = 96, kMostDeepPixels = 240, kLeastDeepTerms = 128;
 constexpr int64_t kLeastPixels = 24, kTasksPerThread = 2;
 constexpr int64_t kLeastChunkWork = 1 << 17, kPixelsForPacking = 8, kPackGrain = 1 << 14;
 
@@ -81,18 +81,20 @@ class FilterPanels {
   const int64_t vectors_, per_group_;
 };
 
-[[gnu::flatten]] void finish_block(const float* sums, int64_t width, const Block& block,
-                                   const PixelRows out) {
-  constexpr int64_t kRowsPerPass = 8;  // the result's lines are written nearly in order
+[[gnu::flatten]] void finish_block(const float* sums, int64_t width, const Block block, const PixelRows out) {
+  constexpr int64_t kRowsPerPass = 32;  // the result's lines are written nearly in order
+  const int64_t pitch = out.channels;
   with_stored_type(out, [&]<class Stored>(Stored) {
     for (int64_t first = 0; first < block.rows; first += kRowsPerPass) {
-      const int64_t last = std::min(first + kRowsPerPass, block.rows);
+      const int64_t count = std::min(kRowsPerPass, block.rows - first);
       for_each_channel_vector(block.column, block.column + block.columns,
                               [&]<bool kWhole>(Position<kWhole> at) {
                                 const Finisher<Stored, kWhole> finisher(out, at);
-                                const float* sum = sums + at.index - block.column;
-                                for (int64_t row = first; row < last; ++row)
-                                  finisher.put((block.row + row) * out.channels, load(sum + row * width));
+                                const float* sum = sums + first * width + at.index - block.column;
+                                int64_t place = (block.row + first) * pitch;
+#pragma GCC unroll 4
+                                for (int64_t row = 0; row < count; ++row, sum += width, place += pitch)
+                                  finisher.put(place, load(sum));
                               });
     }
   });
