@@ -35,6 +35,19 @@ void transpose_tile(const Patch& to, const Patch& from, int64_t rows, int64_t co
   }
 }
 
+// glibc gives long runs to `rep movsb`, which Zen 3 runs five times slower between ends that are not aligned
+// alike.
+void copy_bytes(char* to, const char* from, int64_t count) {
+  constexpr int64_t kLongRun = 2048;
+  int64_t at = 0;
+  if (count >= kLongRun && (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from)) % 32) {
+#pragma GCC unroll 4
+    for (; at + kVectorBytes <= count; at += kVectorBytes)
+      store(reinterpret_cast<float*>(to + at), in_register(load(reinterpret_cast<const float*>(from + at))));
+  }
+  std::memcpy(to + at, from + at, count - at);
+}
+
 // Reads backwards from `last`.
 template <class T>
 void reverse_run(T* to, const T* last, int64_t count) {
@@ -200,7 +213,7 @@ bool copy_quickly(const Patch& to, const Patch& from, int64_t rows, int64_t colu
   if (from.column_step == item_size(from.dtype)) {
     if (to.dtype != from.dtype) return convert_rows(to, from, rows, columns);
     for (int64_t row = 0; row < rows; ++row)
-      std::memcpy(row_of<char>(to, row), row_of<char>(from, row), columns * size);
+      copy_bytes(row_of<char>(to, row), row_of<char>(from, row), columns * size);
     return true;
   }
   if (to.dtype != from.dtype) return false;

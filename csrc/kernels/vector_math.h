@@ -359,14 +359,27 @@ PENLIGHT_INLINE Doubles erfc(Doubles x) {
 
 PENLIGHT_INLINE Doubles erf(Doubles x) {
   const Doubles size = absolute(x);
-  Doubles result = fma(
+  const Doubles inner = fma(
       polynomial(size * size, 0.1283791670955126, -0.3761263890318375, 0.11283791670954879,
                  -0.026866170645076792, 0.0052239776248180145, -0.000854832698083379, 0.0001205533111164271,
                  -1.4925595266831182e-05, 1.6461000484121368e-06, -1.6350312701054695e-07,
                  1.4659775274047436e-08, -1.1372848856791674e-09, 5.957176147748911e-11),
       size, size);
-  if (any_lane((Ints)(size >= 1))) result = size >= 1 ? 1 - erfc(math_detail::at_most(size, 7.)) : result;
-  return math_detail::with_sign_of(result, x);
+  // A weighted fit, whose exponential is within 4e-17 of erfc. Its odd and even terms are summed side by
+  // side.
+  const Doubles t = math_detail::at_most(size, 6.) - 1, s = t * t;
+  const Doubles even = polynomial(s, -0.8431072563621584, 0.010033824556036328, 0.00023730024618703863,
+                                  -2.7286171163884697e-05, -2.255947320622408e-06, 7.92671457070574e-09,
+                                  3.2062997908840146e-09, 1.7459330995387142e-11);
+  const Doubles odd = polynomial(s, -0.04156109796724412, -0.0019778972531053402, 2.6341159154058304e-05,
+                                 9.79324308843138e-06, 2.9712784803633543e-07, -1.3866850578591235e-08,
+                                 -3.636031854130413e-10);
+  const Doubles log_erfc =
+      fma(fma(fma(odd, t, even), t, splat(-2.6389675142347255)), t, splat(-1.8496055099332485));
+  const auto [rounded, n, r] = math_detail::split_by_ln2(log_erfc);
+  const Doubles scale = math_detail::power_of_two(rounded);
+  const Doubles outer = fma(-scale, math_detail::expm1_near_zero(r), 1 - scale);
+  return math_detail::with_sign_of(size >= 1 ? outer : inner, x);
 }
 
 PENLIGHT_INLINE Doubles normal_cdf(Doubles x) {

@@ -170,3 +170,31 @@ def test_many_reflections(transpose):
     Q = np.linalg.qr(A.numpy(), "complete")[0]
     found = torch.ormqr(*torch.geqrf(A), other, transpose=transpose)
     assert_allclose(found, (Q.T if transpose else Q) @ other.numpy(), atol=1e-11)
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 100_001])
+@pytest.mark.parametrize("name", ["float32", "float64"])
+def test_long_ranges(count, name):
+    dtype = getattr(torch, name)
+    steps = (0.25 + np.arange(count) * 0.1).astype(name)
+    assert np.array_equal(torch.arange(0.25, 0.2 + count * 0.1, 0.1, dtype=dtype).numpy(), steps)
+    spaced = torch.linspace(-0.3, 7.1, count, dtype=dtype).numpy()
+    np.testing.assert_allclose(spaced, np.linspace(-0.3, 7.1, count), rtol=1e-7, atol=1e-14)
+    assert spaced[-1] == np.array(7.1 if count > 1 else -0.3, name)
+
+
+@pytest.mark.parametrize("offset", [-400, -7, 0, 5, 400])
+@pytest.mark.parametrize("shape", [(300, 250), (3, 500), (500, 1)])
+def test_indices_of_large_triangles(shape, offset):
+    for ours, theirs in (torch.tril_indices, np.tril_indices), (torch.triu_indices, np.triu_indices):
+        assert np.array_equal(ours(*shape, offset).numpy(), theirs(shape[0], offset, shape[1]))
+
+
+@pytest.mark.parametrize("largest", [0, 999, (1 << 20) + 5])
+@pytest.mark.parametrize("least_bins", [0, 2000])
+def test_counts_of_integers(largest, least_bins):
+    values = np.r_[np.random.default_rng(0).integers(0, largest + 1, 5000), largest]
+    counts = torch.bincount(torch.tensor(values), minlength=least_bins)
+    assert np.array_equal(counts.numpy(), np.bincount(values, minlength=least_bins))
+    with pytest.raises(RuntimeError, match="negative"):
+        torch.bincount(torch.tensor([*values, -1]))

@@ -37,6 +37,7 @@ PENLIGHT_INLINE Doubles rough_exp2(Doubles x) {
   define<kReals, 2>("xlogy", Float,
                     []<class V>(V x, V y) { return x == 0 ? (y != y ? y : V{}) : x * log(y); });
   define<kReals, 1>("sigmoid", Float, [](auto x) { return sigmoid(x); });
+  define<kReals, 1>("logit", Float, [](auto x) { return log(x / (1 - x)); });
   define<kReals, 2>("_sigmoid_backward", Common, [](auto grad, auto y) { return grad * ((1 - y) * y); });
   define<kReals, 1>("erf", Float, [](auto x) { return erf(x); });
   define<kReals, 2>("_erf_backward", Common, []<class V>(V grad, V x) {

@@ -24,6 +24,27 @@ Maybe<Array> count_in_bins(const Dense& input, int64_t bins, double low, double 
   return counts.converted(input.dtype);
 }
 
+// One pass finds the largest value as it counts. It declines negative values, and very many bins.
+Maybe<Array> count_integers(const Dense& input, int64_t least_bins) {
+  constexpr uint64_t kMostBins = 1 << 20;
+  if (input.dtype != DType::Int64 || input.dim() != 1 || uint64_t(least_bins) > kMostBins) return kDeclined;
+  const ReleaseGil unlocked(input.numel());
+  std::vector<int64_t> counts(least_bins);
+  const int64_t *next = input.data<int64_t>(), *const end = next + input.numel();
+  while (next != end) {
+    int64_t* const tallies = counts.data();
+    const uint64_t bins = counts.size();
+    uint64_t value = 0;
+    for (; next != end && (value = *next) < bins; ++next) ++tallies[value];
+    if (next == end) break;
+    if (value >= kMostBins) return kDeclined;
+    counts.resize(value + 1);
+  }
+  const Array result = Array::empty({std::ssize(counts)}, DType::Int64);
+  std::ranges::copy(counts, result.data<int64_t>());
+  return result;
+}
+
 // A copy that no other thread can change, if every row is one of `size`.
 std::optional<Array> checked_rows(const Array& rows, int64_t size) {
   if (rows.dim() != 1 || (rows.dtype != DType::Int64 && rows.dtype != DType::Int32)) return {};
@@ -73,7 +94,7 @@ Maybe<Array> bag_sums(const Dense& table, const Array& indices, const Array& bag
 }
 
 const Bindings bindings{bind<count_in_bins>("count_in_bins"), bind<repeated_positions>("repeated_positions"),
-                        bind<bag_sums>("bag_sums")};
+                        bind<bag_sums>("bag_sums"), bind<count_integers>("count_integers")};
 
 }  // namespace
 }  // namespace penlight

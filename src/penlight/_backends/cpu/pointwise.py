@@ -93,6 +93,16 @@ def _negated_parts(input: Tensor) -> Any:
 
 tuned(arithmetic.neg)(_C.either(_C.pointwise_kernel("neg")[0], _negated_parts))
 
+_logit = _C.pointwise_kernel("logit")[0]
+
+
+@tuned(exponentials.logit, dtypes.float32, dtypes.float64)
+def _(input: Tensor, eps: float | None) -> Any:
+    if eps is None or eps < 0:
+        return _logit(input)
+    return _logit(input.clamp(eps, 1 - eps)) if eps <= 1 - eps else NotImplemented
+
+
 _floored, _truncated = (_C.pointwise_kernel(name)[0] for name in ("floor_divide", "truncated quotient"))
 
 

@@ -8,6 +8,7 @@ from penlight import _C
 from penlight._core import dtypes
 from penlight._core.tensor import Operand, Tensor
 from penlight._dispatch.kernels import tuned
+from penlight._dispatch.registry import EXPORTS
 from penlight._dispatch.rules import comparison_type
 from penlight._ops.indexing import searching
 from penlight._ops.reductions import histograms, order_statistics
@@ -31,3 +32,8 @@ def _(input: Tensor, bins: int, min: float, max: float) -> Any:
     if min == max and input.numel():
         min, max = input.amin().item(), input.amax().item()
     return _C.count_in_bins(input, bins, min, max)
+
+
+@tuned(EXPORTS["torch"]["bincount"], dtypes.int64)
+def _(input: Tensor, weights: Tensor | None, minlength: int) -> Any:
+    return _C.count_integers(input, minlength) if weights is None else NotImplemented

@@ -9,22 +9,29 @@ from penlight import _C
 from penlight._core import dtypes
 from penlight._core.dtypes import dtype, kind_of
 from penlight._core.tensor import Operand, Tensor
-from penlight._core.value_types import CPU, DeviceLike, Number, device, layout
+from penlight._core.value_types import DeviceLike, Number, device, layout
 from penlight._dispatch.definitions import composite, named
 from penlight._dispatch.levels import has_tangent
 from penlight._dispatch.registry import Op
 from penlight._dispatch.rules import check_fill, floating, require_kind
 from penlight._ops.creation.factories import allocate, finish
-from penlight._ops.shape.copies import _full
 
 # How a device fills a range by itself, with no copy from the host to wait for.
 PROGRESSION_FILLS: dict[device, Callable[[Tensor, float, float], None]] = {}
 
 
-def _progression(count: int, start: float, step: float) -> Tensor:
-    """`start + index * step`, in int64 if both are integers and otherwise in float64."""
-    whole = isinstance(start, int) and isinstance(step, int)
-    return (_C.integer_progression if whole else _C.real_progression)(count, start, step)
+def _reals(count: int, start: float, step: float, wanted: dtype, last: float | None = None) -> Tensor:
+    """`start + index * step` in float64, and rounded at once if float32 is `wanted`."""
+    kind = wanted if wanted is dtypes.float32 else dtypes.float64
+    return _C.real_progression(count, start, step, last, kind)
+
+
+def _placed(values: Tensor, result: Tensor) -> Tensor:
+    """New values from the CPU, in the dtype and on the device of the blank `result`."""
+    if values.dtype is result.dtype and result.is_cpu and not result.is_pinned():
+        return values
+    _C.assign(result, None, values)
+    return result
 
 
 def _count_steps(start: float, end: float, step: float) -> int:
@@ -41,13 +48,15 @@ def _count_steps(start: float, end: float, step: float) -> int:
 
 def _stepped(result: Tensor, start: float, step: float) -> Tensor:
     require_kind("a range", result.dtype, "int float")
-    if not result.is_meta:
-        kind = float if result.is_floating_point() else int
-        if fill := PROGRESSION_FILLS.get(result.device):
-            fill(result, kind(start), kind(step))
-        else:
-            _C.assign(result, None, _progression(len(result), kind(start), kind(step)))
-    return result
+    if result.is_meta:
+        return result
+    kind = float if result.is_floating_point() else int
+    if fill := PROGRESSION_FILLS.get(result.device):
+        fill(result, kind(start), kind(step))
+        return result
+    if kind is int:
+        return _placed(_C.integer_progression(len(result), int(start), int(step)), result)
+    return _placed(_reals(len(result), float(start), float(step), result.dtype), result)
 
 
 @composite("torch", tags="whole")
@@ -111,14 +120,9 @@ def _bound(name: str, value: Operand) -> Number:
     return value.item()
 
 
-def _evenly_spaced(start: float, end: float, steps: int) -> Tensor:
-    """In float64. The second half is measured from the end, so that both ends are exact."""
+def _evenly_spaced(start: float, end: float, steps: int, wanted: dtype) -> Tensor:
     step = (end - start) / (steps - 1) if steps > 1 else 0.0
-    values = _progression(steps, float(start), step)
-    half = steps // 2
-    if steps > 1:
-        values[half:] = _progression(steps - half, float(half + 1 - steps), 1.0) * step + float(end)
-    return values
+    return _reals(steps, float(start), step, wanted, float(end))
 
 
 def _spaced(
@@ -144,11 +148,10 @@ def _spaced(
         return result
     if kind_of(result.dtype) == "int":
         first, last = int(first.real), int(last.real)
-    values = _evenly_spaced(first.real, last.real, steps)
+    values = _evenly_spaced(first.real, last.real, steps, result.dtype if base is None else dtypes.float64)
     if result.is_complex():
-        values = values + _evenly_spaced(first.imag, last.imag, steps) * 1j
-    _C.assign(result, None, values if base is None else base**values)
-    return result
+        values = values + _evenly_spaced(first.imag, last.imag, steps, dtypes.float64) * 1j
+    return _placed(values if base is None else base**values, result)
 
 
 @composite("torch", tags="whole")
@@ -226,13 +229,11 @@ def _triangle_indices(
     if not count or result.is_meta:
         return result
     offset = max(-row, min(offset, col))
-    # The box around the triangle is at most twice as large as it.
-    top, left = (0, max(offset, 0)) if upper else (max(-offset, 0), 0)
-    box = (min(row, col - offset), col - left) if upper else (row - top, min(col, row + offset))
-    marks = _full(box, True, dtypes.bool, CPU)
-    marks = marks.triu(offset - left) if upper else marks.tril(offset + top)
-    _C.assign(result, None, marks.nonzero().t() + _C.from_numbers([[top], [left]], dtypes.int64))
-    return result
+    top, bottom = (0, min(row, col - offset)) if upper else (max(-offset, 0), row)  # no other row has any
+    diagonal = _C.integer_progression(bottom - top, top + offset, 1)
+    firsts = diagonal.clamp(min=0) if upper else diagonal * 0
+    lengths = col - firsts if upper else diagonal.clamp(max=col - 1) + 1
+    return _placed(_C.row_stretches(top, firsts, lengths), result)
 
 
 def _define_triangle_indices(name: str, side: str) -> Op:

@@ -9,7 +9,7 @@ from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
 from penlight._dispatch.definitions import composite
 from penlight._dispatch.rules import widened
-from penlight._ops.nn.normalization import layer_norm, normalize_batch, normalize_groups, unit_of
+from penlight._ops.nn.normalization import group_norm, layer_norm, normalize_batch, normalize_groups, unit_of
 
 
 def _statistics_type(input: Tensor, *parameters: Tensor | None) -> dtype:
@@ -59,7 +59,8 @@ def native_group_norm(
     eps: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`group_norm` of `N` samples with `C` channels of `HxW` positions, and each group's statistics."""
-    result = normalize_groups(input.reshape(N, C, HxW), group, weight, bias, eps).reshape(input.shape)
+    layer = group_norm if input.numel() != group else normalize_groups  # only the first has a kernel
+    result = layer(input.reshape(N, C, HxW), group, weight, bias, eps).reshape(input.shape)
     groups = input.reshape(N, group, C // group * HxW)
     mean, scale = _statistics(groups, (2,), eps, _statistics_type(input, weight, bias))
     return result, mean.squeeze(2), scale.squeeze(2)

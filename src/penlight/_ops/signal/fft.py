@@ -223,7 +223,7 @@ def _define_frequencies(name: str, half: bool) -> None:
         cycles = arange(len(result), dtype=dtypes.float64, device=result.device)
         if not half:
             cycles[(n + 1) // 2 :] -= n
-        return finish(result.copy_(cycles / (n * d)), requires_grad)
+        return finish(result.copy_(cycles.div_(n * d)), requires_grad)
 
 
 _define_frequencies("fft", half=False)
