@@ -26,6 +26,17 @@ struct GroupScale {
   int32_t sum;  // of its quantised values, times the negative of the codes' offset
 };
 
+// For values that fit. Under AVX2 the compiler would narrow them one at a time.
+PENLIGHT_INLINE auto low_bytes(Ints values) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  const __m128i shorts =
+      _mm_packs_epi32(_mm256_castsi256_si128((__m256i)values), _mm256_extracti128_si256((__m256i)values, 1));
+  return _mm_cvtsi128_si64(_mm_packs_epi16(shorts, shorts));
+#else
+  return __builtin_convertvector(values, Vec<int8_t, kWidth>);
+#endif
+}
+
 class QuantisedRows {
  public:
   QuantisedRows(int64_t rows, int64_t inputs, const Patch& input, const LowBitWeight& weight)
@@ -66,7 +77,7 @@ class QuantisedRows {
       const float factor = 127 / peak < INFINITY ? 127 / peak : 0;
       for_each_vector<float>(size, [&](auto at) {
         const Ints rounded = (Ints)(at.load(from) * factor + kRounder) - std::bit_cast<int32_t>(kRounder);
-        const auto bytes = __builtin_convertvector(rounded, Vec<int8_t, kWidth>);
+        const auto bytes = low_bytes(rounded);
         std::memcpy(to + at.index, &bytes, sizeof bytes);
         sums += rounded;
       });
