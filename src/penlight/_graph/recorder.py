@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from penlight import _C
 from penlight._aten.custom import CustomOverload
@@ -167,7 +167,7 @@ class Recorder(TorchFunctionMode):
         if record.node is None:
             self._read_attribute(record)
         if not self.vocabulary.functional:
-            return self.scope.local(record.node)  # type: ignore[arg-type]
+            return self.scope.local(cast(Node, record.node))
         if (memory.writers or set()) - {record.side} and memory is not self._viewing:
             self.guards.fail(
                 "this reads what was written through contiguous() or reshape(), which may copy at other "
@@ -177,9 +177,9 @@ class Recorder(TorchFunctionMode):
             for left, right in pairs if twin.is_written else ():
                 shapes.holds(left == right)
         if record.parent is None or record.step is None:
-            return self.scope.local(memory.node)  # type: ignore[arg-type]
+            return self.scope.local(cast(Node, memory.node))
         if record.seen is memory.node:
-            return self.scope.local(record.node)  # type: ignore[arg-type]
+            return self.scope.local(cast(Node, record.node))
         outer, self._viewing = self._viewing, memory
         try:
             with self.watching():

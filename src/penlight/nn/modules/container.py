@@ -199,6 +199,9 @@ class ModuleDict(Module):
         if modules is not None:
             self.update(modules)
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._modules
+
     def __getitem__(self, key: str) -> Any:
         return self._modules[key]
 
@@ -213,9 +216,6 @@ class ModuleDict(Module):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._modules)
-
-    def __contains__(self, key: str) -> bool:
-        return key in self._modules
 
     def keys(self) -> KeysView[str]:
         return self._modules.keys()
