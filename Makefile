@@ -104,7 +104,7 @@ bench: build .venv-bench/pyvenv.cfg .venv-peer/has-torch  ## measure beside PyTo
 	rm -rf build/wheel
 	$(PY) $(PIP) wheel --no-build-isolation --no-deps --config-settings=build-dir=build/venv -w build/wheel .
 	.venv-bench/bin/python $(PIP) uninstall --yes penlight
-	.venv-bench/bin/python $(PIP) install "$$(echo build/wheel/*.whl)[onnx,mpi,examples]" gguf
+	.venv-bench/bin/python $(PIP) install "$$(echo build/wheel/*.whl)[test]" gguf
 	.venv-bench/bin/python -m penlight run $(PIP) install --requirement tests/libraries/requirements.txt
 	$(PEER) $(PIP) install --requirement tests/libraries/requirements.txt
 	$(PEER) $(PIP) install onnx onnxruntime

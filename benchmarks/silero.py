@@ -13,7 +13,12 @@ import steps
 import torch
 from steps import floats
 
-INSTALLED = Path(__file__).parents[1].glob(".venv-serving/lib/*/site-packages/silero_vad/data/silero_vad.jit")
+INSTALLED = (
+    Path(__file__)
+    .resolve()
+    .parents[1]
+    .glob(".venv-serving/lib/*/site-packages/silero_vad/data/silero_vad.jit")
+)
 MODEL = os.environ.get("SILERO") or str(next(INSTALLED))
 
 
