@@ -93,6 +93,7 @@ def draw(times: Times) -> None:
 def speed(peer: str) -> str:
     peak, flops = peak_gigaflops(), output_of(PENLIGHT, "arithmetic.py")
     times, alone = race("workloads.py", [peer]), race("workloads.py", [peer], threads=1)
+    peak = max(peak, peak_gigaflops())  # a shared machine has slow spells
     draw(times)
     rows = [["Workload", "penlight ms", "PyTorch ms", "Speed-up", "On one thread", "Share of peak"]]
     for name, (ours, theirs, speedup) in times.items():

@@ -77,3 +77,19 @@ def test_powers_of_float64():
     found = torch.tensor(edges[:, None]).pow(torch.tensor(edges))
     assert_allclose(found, expected, 3e-16)
     assert_array_equal(found == 0, expected == 0)
+
+
+@pytest.mark.parametrize("name", ["asinh", "acosh", "atanh"])
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_inverse_hyperbolic_functions(name, kind):
+    limits = np.finfo(kind)
+    sizes = np.exp(np.linspace(np.log(limits.smallest_subnormal), np.log(limits.max) - 0.01, 20_000))
+    x = np.r_[sizes, 1 + sizes[sizes < 9], 1 - sizes[sizes < 1], 0, 1, limits.max, np.inf, np.nan].astype(
+        kind
+    )
+    x = np.r_[x, -x]
+    with np.errstate(all="ignore"):
+        expected = getattr(np, f"arc{name[1:]}")(x.astype(np.longdouble)).astype(kind)
+    got = getattr(torch, name)(torch.from_numpy(x)).numpy()
+    np.testing.assert_allclose(got, expected, rtol=3 * limits.eps, atol=0)
+    assert np.array_equal(np.signbit(got[x == 0]), np.signbit(expected[x == 0])) or name == "acosh"

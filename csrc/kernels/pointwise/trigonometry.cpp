@@ -68,10 +68,26 @@ template <class V>
   return or_half_of_exp<V>(0.5f * (grown + 1 / grown), size);
 }
 
+// From here on a square could overflow, and asinh and acosh are the logarithm of twice their argument.
+constexpr float kHuge = 1e17f;
+
 [[gnu::constructor]] void define_trigonometry() {
   using enum Promote;
   define<kReals, 1>("sin", Float, [](auto x) { return sin(x); });
   define<kReals, 1>("cos", Float, [](auto x) { return cos(x); });
+  define<kReals, 1>("asinh", Float, []<class V>(V x) {
+    const V size = absolute(x), square = size * size;
+    const V excess = size > kHuge ? size : size + square / (1 + square_root(1 + square));
+    return copy_sign(log1p(excess) + (size > kHuge ? constant<V>(std::numbers::ln2) : V{}), x);
+  });
+  define<kReals, 1>("acosh", Float, []<class V>(V x) {
+    const V above = x - 1, excess = x > kHuge ? x : above + square_root(above * (x + 1));
+    return log1p(excess) + (x > kHuge ? constant<V>(std::numbers::ln2) : x < 1 ? constant<V>(NAN) : V{});
+  });
+  define<kReals, 1>("atanh", Float, []<class V>(V x) {
+    const V size = absolute(x);
+    return copy_sign(log1p((size + size) / (1 - size)) / 2, x);
+  });
   define<kReals, 1>("tanh", Float, [](auto x) { return tanh(x); });
   define<kReals, 2>("_tanh_backward", Common, [](auto grad, auto y) { return grad * (1 - y * y); });
   define<kReals, 1>("tan", Float, [](auto x) { return sin(x) / cos(x); });

@@ -40,7 +40,7 @@ _NAMESAKES = {
     signs: "abs _abs_backward sign copysign angle",
     rounding: "floor ceil trunc frac _round _nextafter",
     exponentials: "exp exp2 expm1 log log2 log10 log1p xlogy logaddexp logaddexp2 sigmoid _sigmoid_backward",
-    trigonometry: "sin cos tan asin acos atan atan2 sinh cosh tanh _tanh_backward",
+    trigonometry: "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh _tanh_backward",
     error_functions: "erf _erf_backward erfc erfinv erfcx ndtri",
     gamma: "lgamma",
     rectifiers: """relu _relu_backward _hardtanh_backward _leaky_relu _leaky_relu_backward _slope_backward
