@@ -81,8 +81,9 @@ Bindings::Bindings(std::initializer_list<PyMethodDef> functions, void (*add_type
 [[gnu::visibility("default")]] PyObject* create_module(const char* instruction_set) {
   static const std::string_view first = instruction_set;
   if (first != instruction_set) {
-    return PyErr_Format(PyExc_ImportError, "this process has loaded the %s kernels, and cannot add the %s ones",
-                        first.data(), instruction_set);
+    return PyErr_Format(PyExc_ImportError,
+                        "this process has loaded the %s kernels, and cannot add the %s ones", first.data(),
+                        instruction_set);
   }
   return guard([&] {
     registry().functions.push_back({});
