@@ -85,7 +85,7 @@ class Tensor(_Base):
         )
         if "__torch_dispatch__" in vars(cls) and is_default:
             cls.__torch_function__ = upcalls.disabled_torch_function  # type: ignore[method-assign]
-        if not cls.__module__.startswith("penlight."):
+        if not getattr(cls, "__module__", "").startswith("penlight."):  # type() can make one without
             upcalls.offer_data(cls)
 
     @classmethod
