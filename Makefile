@@ -197,3 +197,6 @@ build/files.txt: FORCE
 	$*/bin/python $(PIP) install --no-build-isolation --no-deps --editable . \
 	  $(addprefix --config-settings=,build-dir=build/$(*:.%=%) $(SETTINGS))
 	touch $@
+
+.venv-wheels/has-tools: pyproject.toml .venv-wheels/pyvenv.cfg
+	$(call install-requirements,wheels)

@@ -9,11 +9,18 @@ namespace {
 
 PyObject* supported(PyObject*, PyObject*) {
 #if defined(__x86_64__)
-  unsigned eax, ebx, ecx, edx;  // not every compiler's __builtin_cpu_supports() knows F16C
-  const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && f16c;
-  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+  // __builtin_cpu_supports() would need a run-time library that not every toolchain has.
+  constexpr unsigned kBasic = bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C;
+  constexpr unsigned kWide = bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL;
+  constexpr unsigned kSavesAvx = 0x06,
+                     kSavesAvx512 = 0xe6;  // the registers that the system keeps for a thread
+  unsigned eax, ebx, ecx, edx, saved = 0, extended = 0;
+  if (__get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & kBasic) == kBasic) {
+    asm volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
+    __get_cpuid_count(7, 0, &eax, &extended, &ecx, &edx);
+  }
+  const bool avx2 = (extended & bit_AVX2) && (saved & kSavesAvx) == kSavesAvx;
+  const bool avx512 = (extended & kWide) == kWide && (saved & kSavesAvx512) == kSavesAvx512;
   if (avx2 && avx512) return Py_BuildValue("[sss]", "avx512", "avx2", "baseline");
   if (avx2) return Py_BuildValue("[ss]", "avx2", "baseline");
 #endif

@@ -1,14 +1,26 @@
 import contextlib
 import faulthandler
 import multiprocessing
-import resource
+import os
 import signal
+import sys
 import traceback
 
 import psutil
 import pytest
 
 import penlight as torch
+
+# These test what only Linux promises, or with what only it has. platforms/ has their subjects for every system.
+if torch._C.platform_name() != "Linux":
+    collect_ignore = [
+        "cases/test_sharing.py",
+        "checkpoints/test_saving_over.py",
+        "data",
+        "faults",
+        "resources",
+        *(["distributed"] if sys.platform == "win32" else []),
+    ]
 
 
 @pytest.fixture(autouse=True)
@@ -17,6 +29,8 @@ def repeatable_random_numbers():
 
 
 def _child_main(body, pipe):
+    import resource
+
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
@@ -59,4 +73,6 @@ def _run_in_child(body, timeout=4.0):
 @pytest.fixture
 def in_child():
     """Run a function in a forked process; an exception, crash or hang fails the test."""
+    if not hasattr(os, "fork"):
+        pytest.skip("this system cannot fork")
     return _run_in_child

@@ -56,7 +56,7 @@ void copy(const Array& to, const Array& from) {
     return perform({{to, from}}, [](std::span<const Array> arrays) { copy(arrays[0], arrays[1]); });
   if (ledger::counts() && to.buffer && to.sizes == from.sizes && !to.same_layout(from)) {
     const int64_t bytes = byte_count(to.numel(), to.dtype);
-    if (bytes > 0 && bytes == to.buffer->bytes()) ledger::copies.push_back({from, bytes});
+    if (bytes > 0 && bytes == to.buffer->bytes()) ledger::copies().push_back({from, bytes});
   }
   const Array* operands[] = {&to, &from};
   const Tiles tiles(operands);

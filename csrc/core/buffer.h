@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "core/memory.h"
+#include "platform/memory_lock.h"
 
 namespace penlight {
 

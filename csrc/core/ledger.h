@@ -16,7 +16,12 @@ struct LayoutCopy {
 
 inline std::atomic<bool> is_open{false};
 inline thread_local constinit int64_t net_bytes = 0;  // allocated less released
-inline thread_local std::vector<LayoutCopy> copies;
+
+// In a function, since MinGW cannot link an inline thread_local that has a destructor.
+inline std::vector<LayoutCopy>& copies() {
+  thread_local std::vector<LayoutCopy> made;
+  return made;
+}
 
 inline bool counts() { return is_open.load(std::memory_order_relaxed); }
 

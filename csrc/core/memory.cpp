@@ -10,16 +10,14 @@
 #include <utility>
 #include <vector>
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 #include "core/errors.h"
 #include "core/ledger.h"
-#include "core/memory_lock.h"
 #include "core/pages.h"
 #include "core/prepared.h"
 #include "core/system.h"
+#include "platform/memory.h"
+#include "platform/memory_lock.h"
+#include "platform/threads.h"
 
 namespace penlight {
 namespace {
@@ -174,7 +172,7 @@ class BlockCache {
       }
       return nullptr;
     };
-    if (!start_thread(watch, nullptr)) return false;
+    if (!platform::start_thread(watch, nullptr)) return false;
     sweeper_home_ = forks_behind;
     is_active_ = false;
     return true;
@@ -207,9 +205,7 @@ std::atomic<size_t> small_bytes_freed = 0;
 void count_small_release(size_t bytes) {
   const size_t freed = small_bytes_freed.load(std::memory_order_relaxed) + bytes;
   small_bytes_freed.store(freed < kBytesBetweenTrims ? freed : 0, std::memory_order_relaxed);
-#ifdef __GLIBC__
-  if (freed >= kBytesBetweenTrims) malloc_trim(0);
-#endif
+  if (freed >= kBytesBetweenTrims) platform::trim_heap();
 }
 
 }  // namespace

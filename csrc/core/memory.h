@@ -10,9 +10,6 @@ namespace penlight {
 
 constexpr size_t kAlignment = 64;
 
-// How many forks lie between the process that loaded the library and this one.
-inline constinit uint32_t forks_behind = 0;
-
 // Both are safe on any thread. allocate() throws when the system has no room.
 void* allocate(size_t bytes);
 void release(void* block, size_t bytes) noexcept;

@@ -1,11 +1,9 @@
 #include "core/pages.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "core/thread_pool.h"
+#include "platform/memory.h"
 
 namespace penlight {
 namespace {
@@ -14,7 +12,7 @@ constexpr size_t kHugePageBytes = 2 << 20, kLeastSharedBytes = 8 << 20;
 // A new region is at least this fraction of all the others, so a terabyte takes fewer than 8,000 of them.
 constexpr size_t kRegionFraction = 1024;
 
-size_t whole_pages(size_t bytes) { return round_up(bytes, getpagesize()); }
+size_t whole_pages(size_t bytes) { return round_up(bytes, platform::page_bytes()); }
 
 }  // namespace
 
@@ -53,27 +51,25 @@ void Pages::give(void* run, size_t bytes) noexcept {
     }
   }
   if (start == region_start && end == region_start + region_bytes) {
-    munmap(region_start, region_bytes);
+    platform::unmap_pages(region_start, region_bytes);
     mapped_bytes_ -= region_bytes;
     regions_.erase(region);
   } else {
-    madvise(run, bytes, MADV_DONTNEED);
+    platform::discard_pages(run, bytes);
     add_gap(start, end - start);
   }
 }
 
-char* Pages::map_region(size_t bytes, [[maybe_unused]] bool has_huge_pages) {
-  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) return nullptr;
+char* Pages::map_region(size_t bytes, bool has_huge_pages) {
+  void* start = platform::map_pages(bytes);
+  if (!start) return nullptr;
   try {
     regions_.emplace(static_cast<char*>(start), bytes);
   } catch (const std::bad_alloc&) {
-    munmap(start, bytes);
+    platform::unmap_pages(start, bytes);
     return nullptr;
   }
-#ifdef MADV_HUGEPAGE
-  if (has_huge_pages) madvise(start, bytes, MADV_HUGEPAGE);
-#endif
+  if (has_huge_pages) platform::advise(start, bytes, platform::Advice::HugePages);
   mapped_bytes_ += bytes;
   return static_cast<char*>(start);
 }

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/memory_lock.h"
 #include "core/system.h"
+#include "platform/memory_lock.h"
 
 namespace penlight {
 namespace {

@@ -1,7 +1,5 @@
 #include "core/thread_pool.h"
 
-#include <pthread.h>
-
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -14,6 +12,7 @@
 #include "core/foresight.h"
 #include "core/simulation.h"
 #include "core/system.h"
+#include "platform/threads.h"
 
 namespace penlight {
 namespace {
@@ -183,7 +182,7 @@ class Pool {
       return nullptr;
     };
     std::lock_guard lock(mutex_);
-    while (workers_ < count && start_thread(enter, this)) ++workers_;
+    while (workers_ < count && platform::start_thread(enter, this)) ++workers_;
     if (workers_ < count) wanted_threads = workers_ + 1;
   }
 
@@ -241,7 +240,7 @@ class Pool {
 
 // A forked child has none of the workers, so it abandons the parent's pool for a new one.
 Pool* pool = new Pool;
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+[[maybe_unused]] const bool fork_handler = platform::on_fork(nullptr, nullptr, [] { pool = new Pool; });
 
 }  // namespace
 

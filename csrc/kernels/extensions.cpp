@@ -4,9 +4,9 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
 #endif
+
+#include "platform/threads.h"
 
 namespace penlight::kernels {
 namespace {
@@ -26,8 +26,8 @@ const Extensions present = []() -> Extensions {
 #else
   return {bool(eax >> 4 & 1)};
 #endif
-#elif defined(__aarch64__) && defined(__linux__)
-  return {bool(getauxval(AT_HWCAP) & HWCAP_ASIMDDP)};
+#elif defined(__aarch64__)
+  return {platform::has_arm_dot_products()};
 #else
   return {};
 #endif

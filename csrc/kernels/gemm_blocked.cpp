@@ -1,8 +1,7 @@
 // Cache blocking. A block of the right operand is packed into the second-level cache, and the left operand
 // streams past it, in place where its rows are contiguous.
-#include <unistd.h>
-
 #include "kernels/gemm_methods.h"
+#include "platform/threads.h"
 
 namespace penlight::kernels {
 namespace {
@@ -21,10 +20,7 @@ constexpr int64_t kLookaheadBytes = 128 << 10;
 // A third of the second-level cache: the rest holds the source of the next block, and what streams by.
 // It is set on loading, since a fork in the midst of a first use would leave the child waiting for it.
 const int64_t block_bytes = [] {
-  int64_t cache = 0;
-#ifdef _SC_LEVEL2_CACHE_SIZE
-  cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
-#endif
+  const int64_t cache = platform::second_level_cache_bytes();
   return std::clamp<int64_t>(cache > 0 ? cache : 512 << 10, 256 << 10, 2 << 20) / 3;
 }();
 

@@ -2,11 +2,10 @@
 // whatever was known before it is looked at again.
 #include "python/deferral.h"
 
-#include <pthread.h>
-
 #include <thread>
 
 #include "core/ledger.h"
+#include "platform/threads.h"
 #include "python/taping.h"
 
 namespace penlight {
@@ -344,7 +343,7 @@ bool set_fusion(bool enabled) {
 // A window that another thread is running would never end in the child. This handler is added after the
 // allocator's, so it runs before that takes its lock.
 void add_fork_handler(PyObject*) {
-  pthread_atfork(
+  platform::on_fork(
       [] {
         finish_aside();
         while (running_windows > 0) std::this_thread::yield();

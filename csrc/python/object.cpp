@@ -1,8 +1,10 @@
 #include "python/object.h"
 
-#include <unistd.h>
-
+#include <chrono>
+#include <cstring>
 #include <new>
+#include <system_error>
+#include <thread>
 
 namespace penlight {
 namespace {
@@ -20,7 +22,7 @@ PyObject* exception_type(ErrorKind kind) {
 // At exit Python ends daemon threads by unwinding their stacks, and frames here cannot be unwound without
 // the GIL. Such a thread sleeps until the process goes.
 [[noreturn]] void sleep_forever() {
-  for (;;) pause();
+  for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
 }
 
 }  // namespace
@@ -30,9 +32,18 @@ void set_python_error() noexcept {
     throw;
   } catch (const PythonError&) {
   } catch (const Error& error) {
-    PyErr_SetString(exception_type(error.kind), error.what());
+    // The system's part of a message is in the user's language, and need not be UTF-8.
+    PyObject* message = PyUnicode_DecodeUTF8(error.what(), std::strlen(error.what()), "replace");
+    if (message) PyErr_SetObject(exception_type(error.kind), message);
+    Py_XDECREF(message);
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();
+  } catch (const std::system_error& error) {
+    const std::error_code code = error.code();
+    PyObject* arguments = Py_BuildValue("(iN)", code.default_error_condition().value(),
+                                        PyUnicode_DecodeLocale(code.message().c_str(), "surrogateescape"));
+    if (arguments) PyErr_SetObject(PyExc_OSError, arguments);
+    Py_XDECREF(arguments);
   } catch (const std::exception& error) {
     PyErr_SetString(PyExc_RuntimeError, error.what());
   } catch (...) {

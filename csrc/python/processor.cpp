@@ -1,7 +1,7 @@
 // What benchmarks and tests ask about cores and instructions.
 #include "core/simulation.h"
-#include "core/system.h"
 #include "kernels/extensions.h"
+#include "platform/topology.h"
 #include "python/bind.h"
 
 namespace penlight {
@@ -15,8 +15,9 @@ double simulate_cores(bool enabled) {
 
 std::tuple<bool, bool> extensions() { return {kernels::has_byte_dots(), kernels::has_bfloat16_dots()}; }
 
-const Bindings bindings{bind<simulate_cores>("simulate_cores"), bind<physical_cores>("physical_cores"),
-                        bind<extensions>("extensions"), bind<kernels::allow_extensions>("allow_extensions")};
+const Bindings bindings{bind<simulate_cores>("simulate_cores"),
+                        bind<platform::physical_cores>("physical_cores"), bind<extensions>("extensions"),
+                        bind<kernels::allow_extensions>("allow_extensions")};
 
 }  // namespace
 }  // namespace penlight

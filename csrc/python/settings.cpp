@@ -1,6 +1,7 @@
 // The switches that Python flips, and small facts that it asks of the core.
 #include "core/system.h"
 #include "core/thread_pool.h"
+#include "platform/name.h"
 #include "python/bind.h"
 
 namespace penlight {
@@ -45,6 +46,7 @@ const Bindings bindings{
     bind<[](DType dtype) { default_dtype = dtype; }>("set_default_dtype"),
     bind<thread_count>("get_num_threads"),
     bind<[](int64_t count) { set_thread_count(std::clamp<int64_t>(count, 1, INT_MAX)); }>("set_num_threads"),
+    bind<[] { return checked(PyUnicode_FromString(platform::name())); }>("platform_name"),
     bind<set_quotas>("set_quotas"),
     bind<empty_cache>("empty_cache"),
     bind<result_type>("result_type"),

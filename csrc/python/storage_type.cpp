@@ -1,10 +1,5 @@
 // StorageBase: a storage as Python sees it. One storage has at most one such object at a time.
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include "core/leases.h"
+#include "platform/memory.h"
 #include "python/bind.h"
 
 namespace penlight {
@@ -90,75 +85,11 @@ Ref<> strong_storage(PyObject* capsule) {
   return weak->expired() ? nullptr : wrapper_of(weak->lock());
 }
 
-// An empty file in memory. Some builds of Python have no os.memfd_create.
-int64_t memory_file() {
-#ifdef __linux__
-  if (const long descriptor = syscall(SYS_memfd_create, "penlight", MFD_CLOEXEC); descriptor >= 0)
-    return descriptor;
-  PyErr_SetFromErrno(PyExc_OSError);
-  throw PythonError{};
-#else
-  fail("shared memory is supported on Linux only");
-#endif
-}
-
-// Gets the pages of a new mapping with one call instead of a fault for each, where the system can.
-void populate(const Array& mapping) {
-#ifdef MADV_POPULATE_WRITE
-  madvise(mapping.bytes, byte_count(mapping.extent(), mapping.dtype), MADV_POPULATE_WRITE);
-#endif
-}
-
 // For memory that is about to be filled once. In a virtual machine the host has often taken free huge pages
 // back, and a first write to them takes twice as long as to small ones.
-void use_small_pages([[maybe_unused]] PyObject* storage) {
-#ifdef MADV_NOHUGEPAGE
+void use_small_pages(PyObject* storage) {
   if (const auto& buffer = storage_of(storage)->buffer; storage_of(storage)->device == Device::Cpu)
-    madvise(buffer->data(), buffer->bytes(), MADV_NOHUGEPAGE);
-#endif
-}
-
-// Maps bytes of an open file, which must have them, and points to the first. Unlike Python's mmap, it keeps
-// no descriptor.
-std::shared_ptr<void> mapped(int64_t descriptor, int64_t offset, int64_t bytes, bool shared) {
-  struct stat status;
-  if (fstat(descriptor, &status) < 0 || offset < 0 || bytes < 0 || bytes > status.st_size - offset)
-    fail("the file has fewer than ", bytes, " bytes", offset ? " from there on" : "");
-  if (bytes == 0) return nullptr;
-  const int64_t lead = offset % sysconf(_SC_PAGESIZE), length = lead + bytes;
-  void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE, shared ? MAP_SHARED : MAP_PRIVATE, descriptor,
-                     offset - lead);
-  if (start == MAP_FAILED) fail("could not map ", bytes, " bytes of a file: ", std::strerror(errno));
-  return {static_cast<char*>(start) + lead, [start, length](void*) { munmap(start, length); }};
-}
-
-Array bytes_of(const std::shared_ptr<Buffer>& buffer) {
-  return {{{buffer->bytes()}, {1}}, buffer, buffer->data(), DType::UInt8};
-}
-
-// The first bytes of a file, as memory that is borrowed.
-Array map_file(int64_t descriptor, int64_t bytes, bool shared) {
-  const std::shared_ptr<void> mapping = mapped(descriptor, 0, bytes, shared);
-  if (!mapping) return Array::empty({0}, DType::UInt8);
-  return bytes_of(std::make_shared<Buffer>(mapping.get(), bytes, mapping, false));
-}
-
-// Bytes of a file as the library's own memory. The system copies a page when it is first written.
-// A file that this process could write to is read at once, unless it can be guarded.
-Array map_as_copy(int64_t descriptor, int64_t offset, int64_t bytes, bool is_writable) {
-  const std::shared_ptr<void> mapping = mapped(descriptor, offset, bytes, false);
-  if (!mapping) return Array::empty({0}, DType::UInt8);
-  const int64_t lead = offset % sysconf(_SC_PAGESIZE);
-  struct Guarded {
-    std::shared_ptr<void> mapping, guard;  // the guard goes first
-  };
-  const auto pages = std::make_shared<Guarded>(
-      Guarded{mapping, guard_mapping(descriptor, static_cast<char*>(mapping.get()) - lead, lead + bytes)});
-  const Array result = bytes_of(std::make_shared<Buffer>(mapping.get(), bytes, pages));
-  if (pages->guard || !is_writable) return result;
-  const Array own = Array::empty(result.sizes, result.dtype);
-  copy(own, result);
-  return own;
+    platform::advise(buffer->data(), buffer->bytes(), platform::Advice::SmallPages);
 }
 
 int64_t storage_address(PyObject* object) {
@@ -190,10 +121,9 @@ void add_storage_type(PyObject* module) {
 
 const Bindings bindings{
     {bind<untyped_storage>("untyped_storage"), bind<tensor_over>("tensor_over"),
-     bind<move_storage>("move_storage"), bind<storage_address>("storage_address"), bind<map_file>("map_file"),
+     bind<move_storage>("move_storage"), bind<storage_address>("storage_address"),
      bind<storage_is_busy>("storage_is_busy"), bind<weak_storage>("weak_storage"),
-     bind<strong_storage>("strong_storage"), bind<memory_file>("memory_file"), bind<populate>("populate"),
-     bind<use_small_pages>("use_small_pages"), bind<map_as_copy>("map_as_copy"),
+     bind<strong_storage>("strong_storage"), bind<use_small_pages>("use_small_pages"),
      bind<[](PyObject* storage, int64_t bytes) { storage_of(storage)->resize(bytes); }>("resize_storage"),
      bind<[](Tensor* a, Tensor* b) { return a->storage == b->storage; }>("same_storage")},
     add_storage_type};

@@ -25,14 +25,14 @@ void set_tracer(PyObject* object) {
   PyObject* next = object == Py_None ? nullptr : Py_NewRef(object);
   switch_layers(process_layers, kProfiler, next ? uint32_t{kProfiler} : 0);
   ledger::is_open = next != nullptr;
-  ledger::copies.clear();
+  ledger::copies().clear();
   Py_XDECREF(std::exchange(tracer, next));
 }
 
 // The sizes, strides and bytes of each layout copy that this thread has made since it last asked.
 std::vector<std::tuple<Dims, Dims, int64_t>> take_layout_copies() {
   std::vector<std::tuple<Dims, Dims, int64_t>> taken;
-  for (const auto& [source, bytes] : std::exchange(ledger::copies, {}))
+  for (const auto& [source, bytes] : std::exchange(ledger::copies(), {}))
     taken.emplace_back(source.sizes, source.strides, bytes);
   return taken;
 }

@@ -105,7 +105,7 @@ newaxis = None
 torch = importlib.import_module(__name__)  # `torch.torch.Tensor` is a slip that works in PyTorch
 Storage = FloatStorage
 
-_C.set_quotas(*_quotas.quotas())
+_quotas.apply()
 _import_only.install(_C, Tensor)
 _pickled.adopt(__name__, globals().values())
 

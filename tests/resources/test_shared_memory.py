@@ -13,7 +13,7 @@ KEEPER = """
     def held():
         count = 0
         for process in psutil.process_iter(["cmdline"]):
-            if any(word.endswith("_keeper.py") for word in process.info["cmdline"] or ()):
+            if any(word.endswith("keeper.py") for word in process.info["cmdline"] or ()):
                 try:
                     folder = f"/proc/{process.pid}/fd"
                     links = [os.readlink(f"{folder}/{name}") for name in os.listdir(folder)]

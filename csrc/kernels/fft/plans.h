@@ -4,7 +4,7 @@
 #include <list>
 #include <memory>
 
-#include "core/memory_lock.h"
+#include "platform/memory_lock.h"
 
 namespace penlight::kernels {
 

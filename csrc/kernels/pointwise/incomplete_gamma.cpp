@@ -3,17 +3,15 @@
 #include <numbers>
 
 #include "kernels/pointwise/define.h"
+#include "platform/math.h"
 
 namespace penlight::kernels {
 namespace {
 
+using platform::log_gamma;
+
 // From here on a quadrature is used, whose cost does not grow with the shape.
 constexpr double kLargeShape = 30;
-
-double log_gamma(double x) {
-  int sign;
-  return lgamma_r(x, &sign);
-}
 
 // exp(u) - 1 - u, which that formula would lose near zero.
 [[gnu::noinline]] Doubles excess(Doubles u) {

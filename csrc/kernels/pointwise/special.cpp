@@ -2,20 +2,16 @@
 #include <numbers>
 
 #include "kernels/pointwise/define.h"
+#include "platform/math.h"
 
 namespace penlight::kernels {
 namespace {
 
+using platform::log_gamma;
 using std::numbers::pi;
 
 // From here up, seven terms of Stirling's series fill a float64. Smaller arguments step up by the recurrence.
 constexpr int kSeriesStart = 10;
-
-// std::lgamma writes the sign to a global variable, which threads would race on.
-double log_gamma(double x) {
-  int sign;
-  return lgamma_r(x, &sign);
-}
 
 // Its error near the roots at 1 and 2 is 1e-14, which is small enough for float32 only.
 [[gnu::noinline]] Doubles rough_log_gamma(Doubles x) {

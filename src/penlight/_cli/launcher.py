@@ -19,11 +19,11 @@ from typing import Any, NamedTuple
 
 from penlight._cli import UsageError
 from penlight._cli.ranks import share_cores
-from penlight.multiprocessing._lifeline import describe_exit
+from penlight._platform import IS_WINDOWS
+from penlight._platform.processes import STOP_SIGNALS, describe_exit, exit_code_of
 
 GRACE_SECONDS = 5.0  # between asking the ranks to stop and killing them
 POLL_SECONDS = 0.02
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 STAND_DOWN = b"done"
 
 
@@ -94,12 +94,6 @@ def free_port() -> Iterator[int]:
         yield reserved.getsockname()[1]
 
 
-def _exit_code(pid: int) -> int | None:
-    """Leaves the process unreaped, so that no other can take its id while the job runs."""
-    end = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    return end and (end.si_status if end.si_code == os.CLD_EXITED else -end.si_status)
-
-
 class Ranks(contextlib.ExitStack):
     """Within the block, signals are noted for `wait`. No rank is running after it."""
 
@@ -110,6 +104,8 @@ class Ranks(contextlib.ExitStack):
         self._signals: list[int] = []
 
     def __enter__(self) -> Ranks:
+        if IS_WINDOWS:
+            raise UsageError("penlight cannot start ranks on Windows; use WSL")
         guard, self._pipe = _start_guard()
         self.callback(os.waitpid, guard, 0)
         self.callback(os.close, self._pipe)
@@ -134,7 +130,7 @@ class Ranks(contextlib.ExitStack):
         `elsewhere` is told whether all the ranks here have succeeded, and gives the outcome if it can.
         """
         while not self._signals:
-            codes = {rank: _exit_code(process.pid) for rank, process in self._processes.items()}
+            codes = {rank: exit_code_of(process) for rank, process in self._processes.items()}
             for rank, code in codes.items():
                 if code:
                     return Outcome(code if code > 0 else 128 - code, f"rank {rank} {describe_exit(code)}")

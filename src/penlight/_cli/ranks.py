@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from penlight._cli import UsageError
+from penlight._platform import usable_processors
 
 # Each variable that torchrun sets, and its names under MPICH, Open MPI and Slurm.
 _EQUIVALENTS = {
@@ -42,6 +43,6 @@ def adopt_mpi_rank() -> None:
     if "RANK" in os.environ or not found["RANK"] or found["WORLD_SIZE"] in ("", "1"):
         return
     os.environ.update({name: value for name, value in found.items() if value})
-    is_bound = hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) != os.cpu_count()
+    is_bound = usable_processors() != os.cpu_count()
     if found["LOCAL_WORLD_SIZE"] and not is_bound:
         share_cores(int(found["LOCAL_WORLD_SIZE"]))

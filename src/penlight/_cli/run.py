@@ -10,6 +10,7 @@ import sys
 
 from penlight._cli import UsageError, ranks
 from penlight._compat.alias import export_to_children
+from penlight._platform.processes import become, is_python_command
 
 USAGE = """\
 usage: penlight run [OPTIONS] [PYTHON FLAGS] script.py [ARGS]
@@ -53,9 +54,7 @@ def _console_script(name: str) -> str:
     path = shutil.which(name, path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]))
     if path is None:
         return name  # Python says that there is no such file
-    with open(path, "rb") as file:
-        opening = file.read(4096).split(b"\n")[:2]  # installers put a long path on the second line
-    if not (opening[0].startswith(b"#!") and any(b"python" in line for line in opening)):
+    if not is_python_command(path):
         raise UsageError(f"there is no file {name!r} here, and the command {path} is not a Python script")
     return path
 
@@ -100,4 +99,4 @@ def main(arguments: list[str]) -> int:
 
         return launch(count, [sys.executable, *command])
     ranks.adopt_mpi_rank()
-    os.execv(sys.executable, [sys.executable, *command])
+    become([sys.executable, *command])

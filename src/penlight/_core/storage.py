@@ -204,19 +204,19 @@ class UntypedStorage(_Elements, _C.StorageBase):
     @staticmethod
     def from_file(filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0) -> UntypedStorage:
         """Maps a file's first `nbytes`. With `shared`, writes reach the file, which is made or grown."""
+        from penlight._platform import files, handles
         from penlight._platform.private_maps import PrivateMap
 
         try:
-            descriptor = os.open(filename, os.O_RDWR | os.O_CREAT if shared else os.O_RDONLY, 0o666)
+            descriptor = files.open_for_mapping(filename, shared)
         except OSError as error:
             raise RuntimeError(f"cannot map {os.fspath(filename)!r}: {error.strerror}") from error
         try:
             if shared and os.fstat(descriptor).st_size < nbytes:
-                os.posix_fallocate(
-                    descriptor, 0, nbytes
-                )  # a hole would kill the process if the disk were full
+                files.reserve(descriptor, nbytes)  # a hole would kill the process if the disk were full
             if shared:
-                segment = shared_memory.adopt(os.dup(descriptor), nbytes, path=os.fspath(filename))
+                handle = handles.of_file(descriptor, nbytes)
+                segment = shared_memory.adopt(handle, nbytes, path=os.fspath(filename))
                 return segment.storage_at(0, nbytes)
             storage = _C.map_file(descriptor, nbytes, False).untyped_storage()
             storage._private_map = PrivateMap(filename, descriptor, storage.data_ptr(), nbytes)

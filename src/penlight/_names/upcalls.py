@@ -42,7 +42,6 @@ _HOMES = {
     "nn.parameter": "Parameter",
     "serialization._legacy": "storage_bytes",
     "serialization._load": "load",
-    "multiprocessing._parcels": "park",
     "multiprocessing.reductions": "reduce_segment reduce_shared",
     "compiler": "compile",
     "onnx._packing": "pack run_layer unpack",

@@ -6,10 +6,11 @@ its very start.
 """
 
 import _thread
-import os
 import sys
 import time
 from importlib import _bootstrap
+
+from penlight._platform import at_fork
 
 _PACKAGES = ("penlight", "torch", "numpy", "scipy")
 _MOST_SECONDS = 5.0  # the other thread may be waiting for a module that the forking one is loading
@@ -37,4 +38,4 @@ def _forget_imports() -> None:
             del sys.modules[name]
 
 
-os.register_at_fork(before=_await_imports, after_in_child=_forget_imports)
+at_fork(before=_await_imports, after_in_child=_forget_imports)

@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from penlight import _C
+from penlight._platform import IS_LINUX
 
 # The top byte of a page's entry in /proc/self/pagemap.
 _IN_MEMORY_OR_SWAP, _OF_A_FILE = 0xC0, 0x20
@@ -36,6 +37,8 @@ class PrivateMap:
     def map_again(self, address: int, nbytes: int) -> Any:
         """A tensor over a new mapping of these bytes, or None unless the file is known to have the same."""
         offset = address - self._address
+        if not IS_LINUX:  # no other system tells which pages were written
+            return None
         if not 0 <= offset <= self._nbytes - nbytes:  # the storage has moved to shared memory
             return None
         try:

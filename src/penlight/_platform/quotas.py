@@ -3,6 +3,9 @@
 import math
 import os
 
+from penlight import _C
+from penlight._platform import IS_LINUX
+
 
 def _words(*path: str) -> list[list[str]]:
     try:
@@ -44,3 +47,8 @@ def quotas(process: str = "/proc/self") -> tuple[int, int]:
             cores.append(math.ceil(time[0] / time[1]))
         sizes += _numbers(folder, "memory.max", "memory.high", "memory.limit_in_bytes")
     return min(cores, default=0), min(sizes, default=0)
+
+
+def apply() -> None:
+    if IS_LINUX:
+        _C.set_quotas(*quotas())

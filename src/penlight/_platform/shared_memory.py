@@ -1,6 +1,6 @@
 """Anonymous shared memory. It has no name to leave behind, and the size of /dev/shm does not limit it.
 
-A segment is one mapped file in memory. A shared storage lies in a region of one, and has that as `_source`.
+A segment is one mapping. A shared storage lies in a region of one, and has that as `_source`.
 """
 
 from __future__ import annotations
@@ -16,12 +16,13 @@ from weakref import WeakValueDictionary
 
 from penlight import _C
 from penlight._names import upcalls
+from penlight._platform import at_fork, handles
 
 if TYPE_CHECKING:
     from penlight._core.storage import UntypedStorage
 
-# Storages of like size are packed into one segment, which then costs one descriptor and one mapping. It is
-# freed with the last of them, so large ones are packed only when descriptors or mappings run short.
+# Storages of like size are packed into one segment, which then costs one handle and one mapping. It is
+# freed with the last of them, so large ones are packed only when handles or mappings run short.
 _LARGEST_PACKED = 32 << 10
 _MOST_UNPACKED = 4096
 _SMALLEST_SLOT = 64
@@ -47,17 +48,23 @@ def _after_fork_in_child() -> None:
     LOCK.release()
 
 
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=_after_fork_in_child)
+at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=_after_fork_in_child)
 
 
-def share_of_limit(descriptor: int) -> float:
-    """How much of the limit on open files is used, judged by a new descriptor, which is the lowest free."""
-    return descriptor / os.sysconf("SC_OPEN_MAX")
+def map_shared(handle: int, nbytes: int) -> memoryview:
+    """The first bytes of shared memory, in a view that does not depend on the handle."""
+    return memoryview(_C.export_memory(_C.map_shared_memory(handle, nbytes), "share"))
 
 
-def map_shared(descriptor: int, nbytes: int) -> memoryview:
-    """A file's first bytes, in a view that does not depend on the descriptor."""
-    return memoryview(_C.export_memory(_C.map_file(descriptor, nbytes, True), "share"))
+def found(handle: int | None) -> int:
+    """A handle that another process was holding."""
+    if handle is None:
+        raise RuntimeError(
+            "a tensor's shared memory is gone: it was received already, its queue was closed, its program has"
+            " ended, or it was sent from another machine;"
+            " use pickle.dumps() or save() to send the values themselves"
+        )
+    return handle
 
 
 def mark(storage: UntypedStorage, source: object) -> UntypedStorage:
@@ -69,29 +76,29 @@ def mark(storage: UntypedStorage, source: object) -> UntypedStorage:
 class Segment:
     """Shared bytes, mapped once in this process. Every process knows them by the same random `key`."""
 
-    descriptor: int | None = None
-    reopen: Callable[[], int] | None = None  # gives a new descriptor, where none was kept
+    handle: int | None = None
+    reopen: Callable[[], int | None] | None = None  # gives a new handle, where none was kept
     filename: str | None = None  # only for a file that a user mapped
 
-    def __init__(self, descriptor: int, nbytes: int, key: bytes | None = None) -> None:
-        self.memory, self.key, self.filled = map_shared(descriptor, nbytes), key or os.urandom(16), 0
+    def __init__(self, handle: int, nbytes: int, key: bytes | None = None) -> None:
+        self.memory, self.key, self.filled = map_shared(handle, nbytes), key or os.urandom(16), 0
         _segments[self.key] = self
 
-    def __del__(self, close: Any = os.close) -> None:  # at exit the module's names may be gone
-        if self.descriptor is not None:
-            close(self.descriptor)
+    def __del__(self, close: Any = handles.close) -> None:  # at exit the module's names may be gone
+        if self.handle is not None:
+            close(self.handle)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return upcalls.reduce_segment(self)
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[int]:
-        """A descriptor to pass the segment on with."""
-        if self.descriptor is not None:
-            yield self.descriptor
+        """A handle to pass the segment on with."""
+        if self.handle is not None:
+            yield self.handle
         else:
             assert self.reopen is not None
-            with open(self.reopen(), "r+b", 0) as file:
+            with open(found(self.reopen()), "r+b", 0) as file:
                 yield file.fileno()
 
     def storage_at(self, offset: int, nbytes: int) -> UntypedStorage:
@@ -118,11 +125,11 @@ def known_segment(key: bytes) -> Segment:
     return _segments[key]
 
 
-def _reopener(descriptor: int, key: bytes, path: str | None) -> Callable[[], int]:
-    """A way back to an open file that needs no descriptor meanwhile."""
+def _reopener(handle: int, key: bytes, path: str | None) -> Callable[[], int | None] | None:
+    """A way back to an open file that needs no handle meanwhile."""
     if path is None:
-        return upcalls.park(key, descriptor)
-    path, status = os.path.abspath(path), os.fstat(descriptor)
+        return handles.park(key, handle)
+    path, status = os.path.abspath(path), os.fstat(handle)
 
     def reopen() -> int:
         if not os.path.samestat(os.stat(path), status):
@@ -135,39 +142,38 @@ def _reopener(descriptor: int, key: bytes, path: str | None) -> Callable[[], int
 
 
 def adopt(
-    descriptor: int, nbytes: int, key: bytes | None = None, keep: bool = True, path: str | None = None
+    handle: int, nbytes: int, key: bytes | None = None, keep: bool = True, path: str | None = None
 ) -> Segment:
-    """The segment of an open file. It takes the descriptor, and closes that at once if few are left."""
+    """The segment of a handle. It takes the handle, and closes that at once if few are left."""
     try:
         with LOCK:
             if segment := _segments.get(key or b""):
                 return segment
-            segment = Segment(descriptor, nbytes, key)
+            segment = Segment(handle, nbytes, key)
             segment.filename = path
-            if not keep or share_of_limit(descriptor) >= 0.75:
+            if not keep or handles.share_of_limit(handle) >= 0.75:
                 with contextlib.suppress(OSError, RuntimeError):  # then it stays open
-                    segment.reopen = _reopener(descriptor, segment.key, path)
+                    segment.reopen = _reopener(handle, segment.key, path)
             if segment.reopen is None:
-                segment.descriptor, descriptor = descriptor, -1
+                segment.handle, handle = handle, -1
             return segment
     finally:
-        if descriptor >= 0:
-            os.close(descriptor)
+        if handle >= 0:
+            handles.close(handle)
 
 
 def _new_pack(slot: int) -> Segment:
-    descriptor = _C.memory_file()
+    handle = _C.new_shared_memory(nbytes := slot)
+    if slot <= _LARGEST_PACKED or handles.share_of_limit(handle) >= 0.5 or len(_segments) >= _MOST_UNPACKED:
+        handles.close(handle)  # its size cannot change everywhere
+        nbytes = max(min(slot * _SLOTS, _LARGEST_PACK), slot)  # pages that nothing touches cost nothing
+        handle = _C.new_shared_memory(nbytes)
     try:
-        packed = (
-            slot <= _LARGEST_PACKED or share_of_limit(descriptor) >= 0.5 or len(_segments) >= _MOST_UNPACKED
-        )
-        nbytes = max(min(slot * _SLOTS, _LARGEST_PACK), slot) if packed else slot
-        os.ftruncate(descriptor, nbytes)  # pages that nothing touches cost nothing
-        segment = Segment(descriptor, nbytes)
+        segment = Segment(handle, nbytes)
     except BaseException:
-        os.close(descriptor)
+        handles.close(handle)
         raise
-    segment.descriptor = descriptor
+    segment.handle = handle
     return segment
 
 

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import SplitResult
 
+from penlight._platform import at_fork
 from penlight.distributed import _work
 from penlight.distributed._rendezvous import Meeting, meet
 from penlight.distributed._stores import Store
@@ -126,7 +127,7 @@ class Job:
         self._has_left = False
         atexit.register(self._leave)
         _outlive_no_error()
-        os.register_at_fork(after_in_child=self._disown)
+        at_fork(after_in_child=self._disown)
         if _is_multiprocessing_child():  # a forked one skips atexit
             from multiprocessing.util import Finalize
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import threading
@@ -12,6 +11,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+from penlight._platform import files
 from penlight.distributed._listening import RETRY_SECONDS
 from penlight.distributed._types import DistStoreError, seconds_of
 
@@ -155,8 +155,7 @@ class PrefixStore(Store):
 
 
 def _ask_file(path: str, part: str, request: Sequence[Any]) -> Any:
-    with open(path, "a+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+    with open(path, "a+b") as file, files.locked(file.fileno()):
         file.seek(0)
         before = file.read()
         try:
@@ -168,6 +167,7 @@ def _ask_file(path: str, part: str, request: Sequence[Any]) -> Any:
         if (after := json.dumps(tables).encode()) != before:
             file.truncate(0)
             file.write(after)
+            file.flush()
         return reply
 
 

@@ -7,6 +7,8 @@ from datetime import timedelta
 from importlib.util import find_spec
 from typing import ClassVar
 
+from penlight._platform import IS_WINDOWS
+
 default_pg_timeout = timedelta(minutes=30)
 
 
@@ -65,8 +67,8 @@ def seconds_of(timeout: timedelta | None) -> float | None:
 
 
 def is_available() -> bool:
-    """Whether the `mpi` extra is installed."""
-    return find_spec("mpi4py") is not None
+    """Whether the `mpi` extra is installed, on a system that it serves."""
+    return not IS_WINDOWS and find_spec("mpi4py") is not None
 
 
 def is_backend_available(backend: str) -> bool:
@@ -101,6 +103,8 @@ is_ucc_available = is_xccl_available = is_nccl_available
 
 
 def require_extra() -> None:
+    if IS_WINDOWS:
+        raise RuntimeError("penlight.distributed does not run on Windows; use WSL")
     if not is_available():
         raise RuntimeError(
             'penlight.distributed runs on MPI, which the `mpi` extra brings: pip install "penlight[mpi]"'

@@ -16,6 +16,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from penlight._core.grad_mode import inference_mode
+from penlight._platform import at_fork
 from penlight.distributed._types import DistBackendError, DistNetworkError, seconds_of
 
 if TYPE_CHECKING:
@@ -226,4 +227,4 @@ def _forget_parent() -> None:
     _active.clear()
 
 
-os.register_at_fork(after_in_child=_forget_parent)
+at_fork(after_in_child=_forget_parent)

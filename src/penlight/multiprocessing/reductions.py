@@ -13,9 +13,9 @@ from penlight._core.dtypes import dtype
 from penlight._core.storage import UntypedStorage
 from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
+from penlight._platform import handles as _handles
 from penlight._platform import shared_memory as _shared_memory
 from penlight._platform.shared_memory import Segment
-from penlight.multiprocessing import _parcels
 
 
 def rebuild_tensor(
@@ -55,8 +55,8 @@ def reduce_storage(storage: UntypedStorage) -> Any:
     return Segment.storage_at, (region.segment, region.offset, storage.nbytes())
 
 
-def _claim_segment(address: bytes, ticket: bytes, key: bytes, nbytes: int) -> Segment:
-    return _shared_memory.adopt(_parcels.claim(address, ticket), nbytes, key)
+def _claim_segment(receipt: tuple[Any, ...], key: bytes, nbytes: int) -> Segment:
+    return _shared_memory.adopt(_shared_memory.found(_handles.claim(*receipt)), nbytes, key)
 
 
 def _outgoing_pipe() -> int | None:
@@ -77,9 +77,9 @@ def _outgoing_pipe() -> int | None:
 
 
 def reduce_segment(segment: Segment) -> tuple[Any, ...]:
-    with segment.opened() as descriptor:
-        address, ticket = _parcels.deposit(segment.key, descriptor, _outgoing_pipe())
-    return _claim_segment, (address, ticket, segment.key, len(segment.memory))
+    with segment.opened() as handle:
+        receipt = _handles.deposit(segment.key, handle, _outgoing_pipe())
+    return _claim_segment, (receipt, segment.key, len(segment.memory))
 
 
 def reduce_shared(value: Any) -> Any:

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from penlight.multiprocessing._lifeline import describe_exit, signal_name, signal_on_close
+from penlight._platform.processes import describe_exit, signal_name, signal_on_close
 
 _SECONDS_TO_TERMINATE = 30.0
 _LONGEST_REPORT = 60_000  # bytes; it has to fit in a pipe that nobody reads until the process has ended

@@ -13,6 +13,7 @@ from types import FrameType
 from typing import Any
 
 from penlight import _C
+from penlight._platform import at_fork
 from penlight.autograd.graph import Node
 from penlight.profiler._copies import LayoutCopy, is_hidden_in
 from penlight.profiler._events import FunctionEvent, Interval
@@ -150,7 +151,7 @@ def stop(recording: Recording) -> None:
             _C.set_tracer(None)
 
 
-os.register_at_fork(after_in_child=lambda: _C.set_tracer(None))  # nobody would read a child's events
+at_fork(after_in_child=lambda: _C.set_tracer(None))  # nobody would read a child's events
 
 
 class record_function(ContextDecorator):

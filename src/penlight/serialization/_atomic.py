@@ -10,33 +10,10 @@ import tempfile
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from penlight.serialization._access import take_over_access
-from penlight.serialization._descriptors import opened
-from penlight.serialization._detaching import detach_links, draft_name, sync_folder
-from penlight.serialization._holders import is_held
+from penlight._platform import files
 from penlight.serialization._in_place import draft_of, overwrite
 
-_CANNOT_BE_RENAMED_OVER = (errno.EBUSY, errno.EPERM)  # a mount point, or another's file in a sticky folder
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
-
-
-def _open_draft(folder: str, mode: int) -> tuple[int, str | None]:
-    """A new file and its name. Where the system allows, it has none, so that a kill leaves nothing behind."""
-    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
-        with contextlib.suppress(OSError):
-            return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode), None
-    name = draft_name(folder)
-    return os.open(name, os.O_CREAT | os.O_EXCL | os.O_RDWR, mode), name
-
-
-def _give_name(descriptor: int, folder: str) -> str:
-    name = draft_name(folder)
-    table = os.open("/proc/self/fd", os.O_RDONLY)
-    try:
-        os.link(str(descriptor), name, src_dir_fd=table, follow_symlinks=True)
-    finally:
-        os.close(table)
-    return name
 
 
 def _remove(draft: str) -> None:
@@ -48,10 +25,10 @@ def _remove(draft: str) -> None:
 def _filling(path: str) -> Iterator[BinaryIO]:
     """Writes to the file itself, and leaves it empty if the block fails."""
     try:
-        with opened(path, "wb") as stream:
+        with files.opened(path, "wb") as stream:
             yield stream
             stream.flush()
-            os.fsync(stream.fileno())
+            files.sync(stream.fileno())
     except BaseException:
         with contextlib.suppress(OSError):
             os.truncate(path, 0)
@@ -62,7 +39,7 @@ def _commit(draft: str, path: str, in_place: bool, has_name: bool) -> None:
     """Gives the file the draft's content. Only a file that is rewritten in place keeps handles and locks."""
     target = os.path.realpath(path)
     if in_place:
-        sync_folder(os.path.dirname(draft))
+        files.sync_folder(os.path.dirname(draft))
         try:
             if overwrite(path, draft):
                 _remove(draft)
@@ -81,7 +58,7 @@ def _commit(draft: str, path: str, in_place: bool, has_name: bool) -> None:
     try:
         os.replace(draft, target)
     except OSError as error:
-        if in_place or error.errno not in _CANNOT_BE_RENAMED_OVER:
+        if in_place or not files.refuses_rename(error, target):
             raise
         _commit(draft, path, True, has_name)
 
@@ -108,7 +85,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
     target = os.path.realpath(path)
     has_name = old is None or os.path.exists(target)  # /proc/self/fd/N may lead to none
     folder = os.path.dirname(target) if has_name else tempfile.gettempdir()
-    descriptor, draft = _open_draft(folder, 0o666 if old is None else 0o600)
+    descriptor, draft = files.open_draft(folder, 0o666 if old is None else 0o600)
     try:
         with open(descriptor, "wb") as stream:
             yield stream
@@ -117,18 +94,18 @@ def replacing(path: str) -> Iterator[BinaryIO]:
             with contextlib.suppress(FileNotFoundError):
                 if old is not None and has_name:
                     old, abandoned = os.stat(target), draft_of(target)
-                    is_alike = take_over_access(descriptor, target, old)
+                    is_alike = files.take_over_access(descriptor, target, old)
                     if old.st_nlink == 1:
-                        in_place = not is_alike or is_held(target, old)
+                        in_place = not is_alike or files.is_held(target, old)
                     else:  # another hard link is somebody's copy of the old content
-                        in_place = is_held(target, old) and detach_links(target, old)
-            os.fsync(descriptor)
-            draft = draft or _give_name(descriptor, folder)
+                        in_place = files.is_held(target, old) and files.detach_links(target, old)
+            files.sync(descriptor)
+            draft = files.name_draft(descriptor, draft, folder)
         _commit(draft, path, in_place, has_name)
     except BaseException:
         if draft is not None and draft_of(path) != draft:
             _remove(draft)
         raise
-    sync_folder(folder)
+    files.sync_folder(folder)
     if abandoned is not None:
         _remove(abandoned)

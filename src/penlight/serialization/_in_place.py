@@ -8,17 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import io
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, BinaryIO, TypeVar
 
-from penlight.serialization._descriptors import opened
-from penlight.serialization._detaching import detach_mappings
-from penlight.serialization._holders import mappers_of
+from penlight._platform import files
 from penlight.serialization._streams import CHUNK_BYTES
 
 Result = TypeVar("Result")
@@ -37,42 +34,25 @@ def named_draft(head: bytes) -> str | None:
 
 def draft_of(path: str) -> str | None:
     """The path of the draft that an unfinished save left for this file."""
-    with contextlib.suppress(OSError), opened(path, buffering=0) as file:
+    with contextlib.suppress(OSError), files.opened(path, buffering=0) as file:
         if name := named_draft(file.read(_NOTICE_BYTES)):
             return os.path.join(os.path.dirname(os.path.realpath(path)), name)
     return None
 
 
-@contextlib.contextmanager
-def _alone(folder: str, status: os.stat_result) -> Iterator[None]:
-    """Keeps other saves to the file waiting. A lock on the file itself is the user's to take."""
-    name = os.path.join(folder, f".penlight-{status.st_ino}.lock")
-    while True:
-        with open(os.open(name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666), "rb", buffering=0) as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX)
-            except OSError:
-                os.unlink(name)
-                raise
-            try:
-                if os.fstat(lock.fileno()).st_nlink:  # or else the save before this one has removed it
-                    try:
-                        yield
-                    finally:
-                        os.unlink(name)
-                    return
-            finally:
-                fcntl.flock(lock, fcntl.LOCK_UN)  # closing would leave it to a child forked meanwhile
+def _head(file: BinaryIO) -> bytes:
+    head = bytearray(_NOTICE_BYTES)
+    return bytes(head[: files.read_into(file.fileno(), memoryview(head), 0)])
 
 
 def _write_head(file: BinaryIO, head: bytes) -> None:
-    os.pwrite(file.fileno(), head, 0)
-    os.fsync(file.fileno())
+    files.write_at(file.fileno(), head, 0)
+    files.sync(file.fileno())
 
 
 def _reserve(file: BinaryIO, nbytes: int) -> None:
     try:
-        os.posix_fallocate(file.fileno(), 0, nbytes)
+        files.reserve(file.fileno(), nbytes)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
@@ -85,19 +65,19 @@ def overwrite(path: str, draft: str) -> bool:
     """
     target = os.path.realpath(path)
     with (
-        opened(path, "r+b") as file,
-        open(draft, "rb") as source,
-        _alone(os.path.dirname(draft), os.fstat(file.fileno())),
+        files.opened(path, "r+b") as file,
+        files.opened(draft) as source,
+        files.alone(os.path.dirname(draft), os.fstat(file.fileno())),
     ):
-        old, old_head = os.fstat(file.fileno()), os.pread(file.fileno(), _NOTICE_BYTES, 0)
-        if not detach_mappings(target, old, os.path.dirname(draft)):
+        old, old_head = os.fstat(file.fileno()), _head(file)
+        if not files.detach_mappings(file.fileno(), target, os.path.dirname(draft)):
             return False
         size, head = os.fstat(source.fileno()).st_size, source.read(_NOTICE_BYTES)
         may_copy = False
         try:
             _write_head(file, _NOTICE + os.path.basename(draft).encode() + b"\n")
             _reserve(file, size)
-            may_copy = not mappers_of(target, old)  # by a load that came just before the notice
+            may_copy = not files.is_mapped(file.fileno(), target)  # by a load just before the notice
         finally:
             if not may_copy:
                 file.truncate(old.st_size)
@@ -106,14 +86,14 @@ def overwrite(path: str, draft: str) -> bool:
             file.seek(len(head))
             shutil.copyfileobj(source, file, CHUNK_BYTES)
             file.truncate(max(size, _NOTICE_BYTES))  # the notice stays whole
-            os.fsync(file.fileno())
+            files.sync(file.fileno())
             _write_head(file, head)
             file.truncate(size)
         return may_copy
 
 
 def _version(file: BinaryIO) -> tuple[str | None, int, int]:
-    name = named_draft(os.pread(file.fileno(), _NOTICE_BYTES, 0))
+    name = named_draft(_head(file))
     status = os.fstat(file.fileno())
     return name, status.st_size, status.st_mtime_ns
 
@@ -143,14 +123,14 @@ def read_unmixed(stream: Any, read: Callable[[], Result]) -> Result:
 def read_whole(path: str, read: Callable[[BinaryIO], Result]) -> Result:
     """What `read` makes of one save's content. It starts again if the file is written under it."""
     for _ in range(_MOST_READINGS):
-        with opened(path) as file:
+        with files.opened(path) as file:
             if not file.seekable():
                 return read(file)
             version = _version(file)
             try:
                 draft = version[0] and os.path.join(os.path.dirname(os.path.realpath(path)), version[0])
                 if draft and os.path.isfile(draft):
-                    with open(draft, "rb") as whole:
+                    with files.opened(draft) as whole:
                         return read(whole)
                 result = read(file)
                 if _version(file) == version:

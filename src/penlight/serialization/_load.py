@@ -8,12 +8,12 @@ import pickle
 import warnings
 from collections.abc import Callable
 from functools import partial
-from mmap import MAP_SHARED
 from typing import IO, Any
 
 from penlight import _C
 from penlight._core.storage import UntypedStorage
 from penlight._names import upcalls
+from penlight._platform.files import MAP_SHARED
 from penlight.serialization import _options
 from penlight.serialization._in_place import read_unmixed, read_whole
 from penlight.serialization._placement import (

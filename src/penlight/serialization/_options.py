@@ -7,8 +7,9 @@ import enum
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from mmap import MAP_PRIVATE, MAP_SHARED
 from typing import Any
+
+from penlight._platform.files import MAP_PRIVATE, MAP_SHARED
 
 
 class LoadEndianness(enum.Enum):

@@ -7,6 +7,7 @@ import os
 from typing import IO, Any
 
 from penlight._core.storage import UntypedStorage
+from penlight._platform import files
 
 CHUNK_BYTES = 1 << 20  # small enough to stay in the processor's cache between the checksum and the copy
 
@@ -100,7 +101,7 @@ class Source:
             self.seek(position)
         while memory:
             if position is not None and self.is_file:
-                count = os.preadv(self._stream.fileno(), [memory], self._start + position)
+                count = files.read_into(self._stream.fileno(), memory, self._start + position)
                 position += count
             elif hasattr(self._stream, "readinto"):
                 count = self._stream.readinto(memory)

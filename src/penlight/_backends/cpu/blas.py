@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
+
+from penlight._platform import at_fork
 
 _LIBRARIES = ThreadpoolController().select(user_api="blas").lib_controllers
 
@@ -22,7 +23,7 @@ class _Users:
 
 
 _users = _Users()
-os.register_at_fork(after_in_child=_users.__init__)  # type: ignore[misc]
+at_fork(after_in_child=_users.__init__)  # type: ignore[misc]
 
 
 @contextmanager

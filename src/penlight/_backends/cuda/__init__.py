@@ -6,6 +6,8 @@ import importlib
 import os
 from functools import cache
 
+from penlight._platform import at_fork
+
 _NEEDS_EXTRA = "it needs CuPy, cuBLAS and cuDNN; install them with pip install 'penlight[cuda]'"
 # The modules that register kernels. A later one replaces what an earlier one gave to the same op.
 _KERNELS = (
@@ -44,7 +46,7 @@ def _after_fork() -> None:
     _is_started, _is_inherited = False, _is_inherited or _is_started
 
 
-os.register_at_fork(after_in_child=_after_fork)
+at_fork(after_in_child=_after_fork)
 
 
 def refuse_if_inherited() -> None:

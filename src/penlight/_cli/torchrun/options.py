@@ -11,7 +11,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from penlight._cli import UsageError
-from penlight._cli.launcher import GRACE_SECONDS, STOP_SIGNALS
+from penlight._cli.launcher import GRACE_SECONDS
+from penlight._platform import usable_processors
+from penlight._platform.processes import STOP_SIGNALS
 
 STATIC_PORT, C10D_PORT = 29500, 29400
 JOIN_SECONDS = 600.0
@@ -79,7 +81,7 @@ def _count(wanted: str) -> int:
     if wanted in ("gpu", "xpu"):
         raise UsageError(f"--nproc-per-node={wanted}: penlight's ranks use no accelerator; give a number")
     if wanted in ("auto", "cpu"):
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return usable_processors()
     return number("--nproc-per-node", wanted, 1)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from itertools import repeat
@@ -11,6 +10,7 @@ from typing import Any, Generic, Self, TypeVar
 import penlight
 from penlight import Generator
 from penlight._names.discovery import submodule
+from penlight._platform import usable_processors
 from penlight.utils.data._utils.collate import default_collate, default_convert
 from penlight.utils.data._utils.fetch import Fetcher
 from penlight.utils.data._utils.pin_memory import pin_memory
@@ -182,7 +182,7 @@ class DataLoader(Generic[_T_co]):
 
     def check_worker_number_rationality(self) -> None:
         """Warns if there are more workers than cores for them."""
-        if self.num_workers and self.num_workers > (cores := len(os.sched_getaffinity(0))):
+        if self.num_workers and self.num_workers > (cores := usable_processors()):
             message = f"DataLoader: {self.num_workers} workers will compete for {cores} cores"
             warnings.warn(message, stacklevel=3)
 

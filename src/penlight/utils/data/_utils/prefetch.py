@@ -7,12 +7,12 @@ import math
 import multiprocessing
 import multiprocessing.util
 import os
-import select
 import time
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+from penlight._platform.processes import ready_sockets
 from penlight.utils.data._utils import packing
 from penlight.utils.data._utils.remote import RemoteWorker, stop_workers
 from penlight.utils.data._utils.serving import Job, Reply
@@ -97,14 +97,11 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
 
     def _exchange(self, seconds: float) -> None:
         """Waits until a worker has something to say, or for `seconds`."""
-        present = {each.channel.socket.fileno(): each for each in self._remotes if not each.is_gone}
-        events = select.poll()
-        for descriptor, each in present.items():
-            events.register(descriptor, select.POLLIN | (select.POLLOUT if each.channel.unsent else 0))
-        ready = events.poll(seconds * 1000)
+        present = {each.channel.socket: each for each in self._remotes if not each.is_gone}
+        ready = ready_sockets({end: bool(each.channel.unsent) for end, each in present.items()}, seconds)
         with self._stopping_on_error():
-            for descriptor, _ in ready:
-                present[descriptor].exchange()
+            for end in ready:
+                present[end].exchange()
             # A process that a worker has forked may hold the channel open after the worker's death.
             for each in () if ready else present.values():
                 if not each.process.is_alive():

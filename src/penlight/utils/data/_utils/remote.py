@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import pickle
 import socket
 import time
@@ -11,8 +10,8 @@ import weakref
 from collections import deque
 from typing import Any
 
-from penlight._platform import shared_memory
-from penlight.multiprocessing._lifeline import describe_exit
+from penlight._platform import at_fork, handles, shared_memory
+from penlight._platform.processes import describe_exit
 from penlight.utils.data._utils import slabs
 from penlight.utils.data._utils.channel import Channel
 from penlight.utils.data._utils.failure import Failure
@@ -30,7 +29,7 @@ def _close_inherited() -> None:
     _running.clear()
 
 
-os.register_at_fork(after_in_child=_close_inherited)
+at_fork(after_in_child=_close_inherited)
 
 
 class RemoteWorker:
@@ -45,7 +44,7 @@ class RemoteWorker:
         self._starts_epoch, self._is_dismissed = True, False
         self._slabs = slabs.Borrower()
         self._segments: list[shared_memory.Segment] = []
-        ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        ours, theirs = handles.socket_pair()
         self.channel = Channel(ours, blocking=False)
         with theirs, contextlib.ExitStack() as on_failure:
             on_failure.enter_context(ours)
@@ -69,7 +68,7 @@ class RemoteWorker:
 
     def dismiss(self) -> None:
         """Lets it exit as soon as it has answered, while the program is busy with the last batches."""
-        if not self._is_dismissed and not self.channel.unsent:
+        if handles.OUTLIVES_SENDER and not self._is_dismissed and not self.channel.unsent:
             self._is_dismissed = True
             with contextlib.suppress(OSError):
                 self.channel.socket.shutdown(socket.SHUT_WR)
@@ -95,11 +94,11 @@ class RemoteWorker:
         except EOFError:
             self.is_gone = True
 
-    def _accept(self, descriptor: Any, kind: int, *fields: Any) -> None:
+    def _accept(self, handle: Any, kind: int, *fields: Any) -> None:
         if kind == Reply.SLAB:
-            self._slabs.add(fields[0], fields[1], descriptor)
+            self._slabs.add(fields[0], fields[1], handle)
         elif kind == Reply.SEGMENT:
-            self._segments.append(shared_memory.adopt(descriptor, fields[1], fields[0], keep=False))
+            self._segments.append(shared_memory.adopt(handle, fields[1], fields[0], keep=False))
         else:
             dropped, lent, content = fields
             for number in dropped:
@@ -124,7 +123,7 @@ class RemoteWorker:
 
     def close(self) -> None:
         """Closes the loader's ends, which kills the worker if it still runs."""
-        self.channel.socket.close()
+        self.channel.close()
         self._lifeline.close()
         self.outcomes.clear()
         self._slabs.mapped.clear()
@@ -134,7 +133,8 @@ def stop_workers(workers: list[RemoteWorker], seconds: float) -> None:
     """Gives the workers some time to finish the batch in hand, and then ends them."""
     try:
         for each in workers:
-            each.channel.socket.shutdown(socket.SHUT_RDWR)
+            with contextlib.suppress(OSError):  # outside Linux, if the worker has gone
+                each.channel.socket.shutdown(socket.SHUT_RDWR)
         for patience in (seconds, _SECONDS_TO_TERMINATE):
             deadline = time.monotonic() + patience
             for each in workers:

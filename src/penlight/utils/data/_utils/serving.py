@@ -11,7 +11,6 @@ import math
 import os
 import pickle
 import random
-import select
 import signal
 import socket
 import threading
@@ -26,8 +25,8 @@ import penlight
 from penlight import _C, Tensor
 from penlight._core.dtypes import dtype
 from penlight._core.value_types import Ints
+from penlight._platform.processes import KILL, exit_on_hang_up, signal_on_close
 from penlight._platform.shared_memory import Segment
-from penlight.multiprocessing._lifeline import signal_on_close
 from penlight.utils.data._utils import packing, slabs, worker
 from penlight.utils.data._utils.channel import Channel
 from penlight.utils.data._utils.failure import Failure
@@ -35,8 +34,8 @@ from penlight.utils.data._utils.fetch import Fetcher
 
 
 class Reply:
-    SLAB = 0  # number and size, with a descriptor
-    SEGMENT = 1  # key and size, with a descriptor: shared memory that the next batch refers to
+    SLAB = 0  # number and size, with a handle
+    SEGMENT = 1  # key and size, with a handle: shared memory that the next batch refers to
     BATCH = 2  # slabs to forget, slabs lent, and the pickle, or None if it is in the last slab
     FAILURE = 3  # slabs to forget, slabs lent, and a Failure
     END = 4  # slabs to forget, slabs lent, and None: the stream has no more
@@ -61,17 +60,13 @@ def _seed(job: Job) -> int:
 
 
 def _handle_signals(end: socket.socket, lifeline: Connection) -> None:
-    def exit_on_hang_up() -> None:
-        events = select.poll()
-        events.register(end, select.POLLHUP)
-        events.poll()
-        os._exit(0)
-
-    signal_on_close(lifeline.fileno(), signal.SIGKILL)
+    signal_on_close(lifeline, KILL)
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     # Ctrl-C is the main process's to handle, and it may go on. If it does not, it need not wait for a sample.
-    signal.signal(signal.SIGINT, lambda *_: threading.Thread(target=exit_on_hang_up, daemon=True).start())
+    signal.signal(
+        signal.SIGINT, lambda *_: threading.Thread(target=exit_on_hang_up, args=(end,), daemon=True).start()
+    )
 
 
 class _Server:
@@ -81,13 +76,13 @@ class _Server:
         self._thread = (os.getpid(), threading.get_ident())
         self._lent: list[tuple[int, int]] = []
 
-    def _announce_slab(self, number: int, nbytes: int, descriptor: int) -> None:
-        self._channel.send_descriptor(pickle.dumps((Reply.SLAB, number, nbytes)), descriptor)
+    def _announce_slab(self, number: int, nbytes: int, handle: int) -> None:
+        self._channel.send_handle(pickle.dumps((Reply.SLAB, number, nbytes)), handle)
 
     def _pass_on(self, segment: Segment) -> None:
         message = pickle.dumps((Reply.SEGMENT, segment.key, len(segment.memory)))
-        with segment.opened() as descriptor:
-            self._channel.send_descriptor(message, descriptor)
+        with segment.opened() as handle:
+            self._channel.send_handle(message, handle)
 
     def new_batch(self, shape: Ints, dtype: dtype) -> Tensor:
         nbytes = math.prod(shape) * dtype.itemsize
@@ -142,7 +137,7 @@ class _Server:
 def serve(job: Job, end: socket.socket, lifeline: Connection) -> None:
     """The main function of a worker process."""
     _handle_signals(end, lifeline)
-    os.set_inheritable(end.fileno(), False)
+    end.set_inheritable(False)
     gc.freeze()  # a collection would write to, and so copy, every page of the parent's objects
     _C.empty_cache()  # so would the use of its spare blocks
     penlight.set_num_threads(1)

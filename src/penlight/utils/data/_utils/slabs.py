@@ -1,12 +1,11 @@
 """Shared memory that a worker builds batches in, lends to the loader, and uses again.
 
-Both processes keep a slab mapped and neither keeps its descriptor. So once a few slabs are going round, a
+Both processes keep a slab mapped and neither keeps its handle. So once a few slabs are going round, a
 batch costs no page fault and no copy, and a batch that the program keeps holds no file open.
 """
 
 from __future__ import annotations
 
-import os
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from penlight import _C, Tensor
+from penlight._platform import at_fork, handles
 from penlight._platform.shared_memory import map_shared
 
 SMALLEST = 32 << 10  # less than this is copied through the socket
@@ -29,7 +29,7 @@ def _count_fork() -> None:
     _forks += 1
 
 
-os.register_at_fork(before=_count_fork)
+at_fork(before=_count_fork)
 
 
 def _lease(memory: memoryview, nbytes: int, on_release: Callable[[bool], None]) -> Tensor:
@@ -61,7 +61,7 @@ class _Slab:
 
 
 class Lender:
-    """A worker's slabs. `announce(number, nbytes, descriptor)` tells the loader of a new one."""
+    """A worker's slabs. `announce(number, nbytes, handle)` tells the loader of a new one."""
 
     def __init__(self, announce: Callable[[int, int, int], None]) -> None:
         self._announce = announce
@@ -90,11 +90,13 @@ class Lender:
             return None
         capacity = 1 << (nbytes - 1).bit_length()  # pages that nothing touches cost nothing
         try:
-            with open(_C.memory_file(), "r+b", 0) as file:
-                file.truncate(capacity)
-                memory = map_shared(file.fileno(), capacity)
-                self._announce(self._made, capacity, file.fileno())
-        except OSError:  # too many descriptors are open, or on their way
+            handle = _C.new_shared_memory(capacity)
+            try:
+                memory = map_shared(handle, capacity)
+                self._announce(self._made, capacity, handle)
+            finally:
+                handles.close(handle)
+        except OSError:  # too many handles are open, or on their way
             return None
         used = _C.borrow_memory(memory[:nbytes])
         _C.populate(used)
@@ -153,11 +155,11 @@ class Borrower:
         self.mapped: dict[int, memoryview] = {}
         self._released: deque[tuple[int, bool]] = deque()
 
-    def add(self, number: int, nbytes: int, descriptor: int) -> None:
+    def add(self, number: int, nbytes: int, handle: int) -> None:
         try:
-            self.mapped[number] = map_shared(descriptor, nbytes)
+            self.mapped[number] = map_shared(handle, nbytes)
         finally:
-            os.close(descriptor)
+            handles.close(handle)
 
     def borrow(self, number: int, nbytes: int) -> Any:
         """A buffer over a slab, which goes back when the last tensor or array over the buffer is gone."""

@@ -1,4 +1,4 @@
-"""Who else is using a file that is about to be saved over."""
+"""Who else is using a file that is about to be saved over. Only Linux tells of other processes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ import fcntl
 import os
 import signal
 
-from penlight.serialization._descriptors import OWN_DESCRIPTORS, lines_of, opened
+from penlight import _C
+from penlight._platform import IS_LINUX
+from penlight._platform.posix.descriptors import OWN_DESCRIPTORS, lines_of, opened
 
 
 def _numbers_in(folder: str) -> list[int]:
@@ -30,7 +32,7 @@ def _is_unused(path: str) -> bool:
 
 
 def _is_open_here(status: os.stat_result) -> bool:
-    for descriptor in _numbers_in("/proc/self/fd"):
+    for descriptor in _numbers_in("/proc/self/fd" if IS_LINUX else "/dev/fd"):
         with contextlib.suppress(OSError):
             if descriptor not in OWN_DESCRIPTORS and os.path.samestat(os.fstat(descriptor), status):
                 return True
@@ -48,7 +50,7 @@ def _is_open_for_writing(process: int, path: str) -> bool:
 
 def is_open_by_name(paths: list[str]) -> bool:
     """Whether any process has opened a file through one of these names."""
-    for process in _numbers_in("/proc"):
+    for process in _numbers_in("/proc") if IS_LINUX else ():
         for descriptor in _numbers_in(f"/proc/{process}/fd"):
             with contextlib.suppress(OSError):
                 if os.readlink(f"/proc/{process}/fd/{descriptor}") in paths:
@@ -61,6 +63,8 @@ def is_held(path: str, status: os.stat_result) -> bool:
 
     Another process that only reads it, such as a backup, is best left with the whole old file.
     """
+    if not IS_LINUX:
+        return _is_open_here(status)
     return not _is_unused(path) and (
         _is_open_here(status)
         or any(f":{status.st_ino} " in lock for lock in lines_of("/proc/locks"))
@@ -81,3 +85,8 @@ def regions_of(process: int, path: str, status: os.stat_result) -> list[str]:
 def mappers_of(path: str, status: os.stat_result) -> list[int]:
     """The processes that have the file's pages for their memory, as a tensor loaded with `mmap=True` does."""
     return [process for process in _numbers_in("/proc") if regions_of(process, path, status)]
+
+
+def is_mapped(descriptor: int, path: str) -> bool:
+    """Whether a write to the open file would change some process's memory."""
+    return bool(mappers_of(path, os.fstat(descriptor)) if IS_LINUX else _C.is_mapped(descriptor))

@@ -9,6 +9,8 @@ A connection brings one request, and the answer is YES or NO:
     CLAIM, ticket     YES comes with the descriptor. A ticket starts with its file's key, and serves once
     PARK, key         with a descriptor under a shared flock, from a process that has no room to keep it
     REOPEN, key       YES comes with a new descriptor of the parked file
+
+Pipes are watched, and files parked, only on Linux, since both need /proc.
 """
 
 from __future__ import annotations
@@ -23,6 +25,7 @@ import socket
 import struct
 import sys
 import time
+from collections.abc import Callable
 
 DEPOSIT, CLAIM, PARK, REOPEN, YES, NO = b"+", b"-", b"p", b"r", b"y", b"n"
 KEY_BYTES = 16
@@ -31,31 +34,33 @@ _MILLISECONDS_BETWEEN_CHECKS = 50
 # A reader may close its pipe and only then unpickle what it read.
 _SECONDS_OF_GRACE, _SECONDS_OF_GRACE_WHILE_SENDER_RUNS = 0.1, 10.0
 _MOST_SHARE_OF_TIME_FOR_SWEEPS = 0.01
+_MOST_FILES_ON_MACOS = 10240  # where the hard limit reads as none
 _MOST_CLIENTS = 8  # at once; the rest wait to be accepted
 _SPARE_DESCRIPTORS = _MOST_CLIENTS + 16
 
 
-def send(connection: socket.socket, message: bytes, *descriptors: int) -> None:
-    """Sends one packet, with copies of the descriptors."""
+def send(connection: socket.socket, data: bytes | memoryview, *descriptors: int) -> int:
+    """Sends what the socket takes, with copies of the descriptors. A request is short enough to go whole."""
     packed = b"".join(map(_DESCRIPTOR.pack, descriptors))
     rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, packed)] if packed else []
-    connection.sendmsg([message], rights, socket.MSG_NOSIGNAL)
+    return connection.sendmsg([data], rights, getattr(socket, "MSG_NOSIGNAL", 0))
 
 
-def _receive(connection: socket.socket, most_bytes: int, most_descriptors: int) -> tuple[bytes, list[int]]:
-    room = socket.CMSG_LEN(most_descriptors * _DESCRIPTOR.size)
-    message, rights, flags, _ = connection.recvmsg(most_bytes, room, socket.MSG_CMSG_CLOEXEC)
+def receive(connection: socket.socket, most_bytes: int, most_descriptors: int) -> tuple[bytes, list[int]]:
+    """The next bytes and their descriptors. There are no bytes if the other end has closed."""
+    room, uninherited = (
+        socket.CMSG_LEN(most_descriptors * _DESCRIPTOR.size),
+        getattr(socket, "MSG_CMSG_CLOEXEC", 0),
+    )
+    message, rights, flags, _ = connection.recvmsg(most_bytes, room, uninherited)
     if flags & socket.MSG_CTRUNC:
         raise RuntimeError(
             "too many files are open to receive shared memory; close some, or raise `ulimit -n`"
         )
-    return message, [each for (each,) in _DESCRIPTOR.iter_unpack(rights[0][2])] if rights else []
-
-
-def receive(connection: socket.socket, most_bytes: int = 64) -> tuple[bytes, int | None]:
-    """One packet and its descriptor. The packet is empty if the other end has closed."""
-    message, descriptors = _receive(connection, most_bytes, 1)
-    return message, descriptors[0] if descriptors else None
+    descriptors = [each for (each,) in _DESCRIPTOR.iter_unpack(rights[0][2])] if rights else []
+    for each in () if uninherited else descriptors:
+        os.set_inheritable(each, False)
+    return message, descriptors
 
 
 def _peer(connection: socket.socket) -> tuple[int, ...]:
@@ -77,6 +82,15 @@ def parent_if_running(status: int) -> int | None:
     except ProcessLookupError:
         return None
     return None if state in b"ZX" else int(parent)
+
+
+def is_running(pid: int) -> bool:
+    """With no /proc to ask, a process that has ended runs until it is waited for."""
+    try:
+        os.kill(pid, 0)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
 
 
 def _reopened(descriptor: int, flags: int) -> int:
@@ -121,12 +135,12 @@ class _Shelf:
         self._next_sweep = 0.0
 
     def answer(self, client: socket.socket) -> None:
-        request, given = _receive(client, 64, 2)
+        request, given = receive(client, 64, 2)
         verb, key, ticket = request[:1], request[1 : 1 + KEY_BYTES], request[1:]
         has_room = len(self._held) + len(self._parked) + len(self._pipes) < self._room
         try:
             if verb == DEPOSIT and given and has_room:
-                self._deposit(ticket, _peer(client)[0], *given)
+                self._deposit(ticket, client, *given)
                 send(client, YES)
             elif verb == CLAIM and key in self._held and ticket in self._held[key][1]:
                 send(client, YES, self._held[key][0])
@@ -144,7 +158,9 @@ class _Shelf:
             for descriptor in given:
                 os.close(descriptor)
 
-    def _deposit(self, ticket: bytes, sender: int, descriptor: int, pipe: int | None = None) -> None:
+    def _deposit(
+        self, ticket: bytes, sender: socket.socket, descriptor: int, pipe: int | None = None
+    ) -> None:
         if ticket[:KEY_BYTES] not in self._held:
             self._held[ticket[:KEY_BYTES]] = os.dup(descriptor), set()
         self._held[ticket[:KEY_BYTES]][1].add(ticket)
@@ -152,7 +168,7 @@ class _Shelf:
             with contextlib.suppress(OSError):  # a pipe that cannot be watched counts as open
                 if (inode := os.fstat(pipe).st_ino) not in self._pipes:
                     self._pipes[inode] = _Pipe(pipe)
-                self._pipes[inode].senders[ticket] = sender
+                self._pipes[inode].senders[ticket] = _peer(sender)[0]
                 self._routes[ticket] = inode
 
     def _cancel(self, ticket: bytes) -> None:
@@ -181,14 +197,15 @@ class _Shelf:
         self._next_sweep = now + (time.process_time() - work_before) / _MOST_SHARE_OF_TIME_FOR_SWEEPS
 
 
-def _serve(listener: socket.socket, owner_status: int) -> None:
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+def _serve(listener: socket.socket, owner_runs: Callable[[], bool], admits: Callable[..., bool]) -> None:
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
+        limit = _MOST_FILES_ON_MACOS if most == resource.RLIM_INFINITY else most
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limit, most))
     shelf = _Shelf(max(os.sysconf("SC_OPEN_MAX") - _SPARE_DESCRIPTORS, 1))
     clients: dict[int, socket.socket] = {}
     events = select.poll()
-    while parent_if_running(owner_status) is not None:
+    while owner_runs():
         shelf.sweep()
         events.register(listener, select.POLLIN if len(clients) < _MOST_CLIENTS else 0)
         for ready, _ in events.poll(_MILLISECONDS_BETWEEN_CHECKS):
@@ -196,7 +213,7 @@ def _serve(listener: socket.socket, owner_status: int) -> None:
                 if ready in clients:
                     events.unregister(ready)
                     with clients.pop(ready) as client:
-                        if is_same_user(client) or os.geteuid() == 0:
+                        if admits(client):
                             shelf.answer(client)
                 else:
                     client = listener.accept()[0]
@@ -204,10 +221,20 @@ def _serve(listener: socket.socket, owner_status: int) -> None:
                     events.register(client, select.POLLIN)
 
 
+def _main(listener: socket.socket, owner: int) -> None:
+    """On Linux the address is abstract, and `owner` an open /proc/PID/stat. Elsewhere it is the id itself."""
+    if isinstance(address := listener.getsockname(), bytes):
+        is_root = os.geteuid() == 0
+        _serve(listener, lambda: parent_if_running(owner) is not None, lambda c: is_root or is_same_user(c))
+    else:
+        _serve(listener, lambda: is_running(owner), lambda _: True)  # the folder keeps other users out
+        os.unlink(address)
+
+
 if __name__ == "__main__":
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)  # sent to a whole job, which may handle them and go on
     os.chdir("/")
     if os.fork() == 0:  # so that nobody has to wait for it
-        _serve(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]))
+        _main(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]))
     os._exit(0)

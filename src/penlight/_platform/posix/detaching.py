@@ -12,18 +12,16 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from penlight.serialization._access import take_over_access
-from penlight.serialization._descriptors import opened
-from penlight.serialization._holders import is_open_by_name, mappers_of, regions_of
-from penlight.serialization._streams import CHUNK_BYTES
+from penlight._platform import IS_LINUX
+from penlight._platform.drafts import draft_name
+from penlight._platform.posix.access import take_over_access
+from penlight._platform.posix.descriptors import opened, sync, sync_folder
+from penlight._platform.posix.holders import is_mapped, is_open_by_name, mappers_of, regions_of
 
 _MOST_NAMES_SEARCHED = 20_000
+_CHUNK_BYTES = 1 << 20
 _MAP_FIXED = 0x10
 _PROTECTIONS = {"r--p": mmap.PROT_READ, "rw-p": mmap.PROT_READ | mmap.PROT_WRITE}  # the private ones
-
-
-def draft_name(folder: str) -> str:
-    return os.path.join(folder, f".penlight-{os.urandom(8).hex()}.tmp")
 
 
 def _other_links(path: str, status: os.stat_result) -> Iterator[str]:
@@ -45,12 +43,12 @@ def detach_links(path: str, status: os.stat_result) -> bool:
             opened(path) as old,
             open(os.open(copy, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as new,
         ):
-            shutil.copyfileobj(old, new, CHUNK_BYTES)
+            shutil.copyfileobj(old, new, _CHUNK_BYTES)
             new.flush()
             if not take_over_access(new.fileno(), path, status):
                 return False
             os.utime(new.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
-            os.fsync(new.fileno())
+            sync(new.fileno())
         for link in links:
             if not os.path.samestat(os.lstat(link), status):  # a rival save is first, and may be rewriting
                 break
@@ -66,15 +64,6 @@ def detach_links(path: str, status: os.stat_result) -> bool:
     return os.stat(path).st_nlink == 1
 
 
-def sync_folder(folder: str) -> None:
-    with contextlib.suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
 def _move_region(region: str, folder: str) -> None:
     """Puts a nameless file with the region's present bytes under it, at the same address."""
     import ctypes
@@ -88,15 +77,17 @@ def _move_region(region: str, folder: str) -> None:
         at = start
         # The system reads the memory, so a page past the file's end is an error and not a signal.
         while at < end:
-            at += os.write(copy.fileno(), (ctypes.c_char * min(CHUNK_BYTES, end - at)).from_address(at))
+            at += os.write(copy.fileno(), (ctypes.c_char * min(_CHUNK_BYTES, end - at)).from_address(at))
         flags = mmap.MAP_PRIVATE | _MAP_FIXED
         if remap(start, end - start, _PROTECTIONS[permissions], flags, copy.fileno(), 0) != start:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def detach_mappings(path: str, status: os.stat_result, folder: str) -> bool:
+def detach_mappings(descriptor: int, path: str, folder: str) -> bool:
     """Moves this process's private mappings of the file to copies, and says whether nothing maps it then."""
-    mappers = mappers_of(path, status)
+    if not IS_LINUX:
+        return not is_mapped(descriptor, path)
+    mappers = mappers_of(path, status := os.fstat(descriptor))
     # Another thread could write to a tensor, or free it, between the copy and the move.
     if mappers != [os.getpid()] or len(sys._current_frames()) > 1:
         return not mappers

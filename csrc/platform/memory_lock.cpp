@@ -1,10 +1,8 @@
-#include "core/memory_lock.h"
-
-#include <pthread.h>
+#include "platform/memory_lock.h"
 
 #include <new>
 
-#include "core/memory.h"
+#include "platform/threads.h"
 
 namespace penlight {
 namespace {
@@ -16,8 +14,8 @@ void enter_child() {
   ++forks_behind;
 }
 
-[[maybe_unused]] const int fork_handlers =
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, enter_child);
+[[maybe_unused]] const bool fork_handlers =
+    platform::on_fork([] { mutex.lock(); }, [] { mutex.unlock(); }, enter_child);
 
 }  // namespace
 

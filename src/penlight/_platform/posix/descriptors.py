@@ -13,6 +13,8 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
+from penlight._platform import IS_LINUX
+
 OWN_DESCRIPTORS: set[int] = set()  # those of a `load` or `save`, which do not hold a file
 
 _SET_ASIDE: dict[int, tuple[int, int, int]] = {}  # for each descriptor its device, inode and flags
@@ -30,6 +32,8 @@ def lines_of(path: str) -> list[str]:
 
 
 def _is_locked_here(descriptor: int) -> bool:
+    if not IS_LINUX:  # no other system tells a process of its own locks
+        return False
     try:  # a quick answer for the usual case; this query sees the process's own locks too
         if struct.unpack_from("h", fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, _ANY_LOCK))[0] == fcntl.F_UNLCK:
             return False
@@ -79,6 +83,24 @@ def opened(path: str, mode: str = "rb", buffering: int = -1) -> Iterator[Any]:
         raise
     finally:
         _put_back(descriptor, _FLAGS[mode])
+
+
+def sync(descriptor: int) -> None:
+    """Returns once the file is on the disk. On macOS, fsync leaves it in the drive's cache."""
+    with contextlib.suppress(KeyError, OSError):
+        fcntl.fcntl(descriptor, vars(fcntl)["F_FULLFSYNC"])
+        return
+    os.fsync(descriptor)
+
+
+def sync_folder(folder: str) -> None:
+    """Puts the names in a folder on the disk, if it can."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _forget() -> None:

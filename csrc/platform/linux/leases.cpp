@@ -1,12 +1,9 @@
-#include "core/leases.h"
-
-#ifdef __linux__
-
+// Guards mappings with leases. Linux tells the holder of one that somebody is about to write to the file, and
+// makes the writer wait, so the pages can move to the process's own memory. It grants none on another user's
+// file, on one that is open for writing, and on some file systems.
 #include <fcntl.h>
-#include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,10 +12,11 @@
 #include <map>
 #include <utility>
 
-#include "core/memory_lock.h"
-#include "core/system.h"
+#include "platform/mappings.h"
+#include "platform/memory_lock.h"
+#include "platform/threads.h"
 
-namespace penlight {
+namespace penlight::platform {
 namespace {
 
 constexpr int kSignal = SIGURG;  // should it go astray, it is ignored
@@ -29,8 +27,7 @@ struct Lease {
 };
 
 // The memory lock guards these.
-using Identity = std::pair<dev_t, ino_t>;
-auto& leases = *new std::map<Identity, Lease>;
+auto& leases = *new std::map<FileIdentity, Lease>;
 std::atomic<pid_t> watcher = 0;
 
 void give_up(const Lease& lease) {
@@ -66,13 +63,13 @@ void* watch(void*) {
 
 // The leases stay with the parent. A child that kept their descriptors could hold writers up after it has
 // gone.
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+[[maybe_unused]] const bool fork_handler = on_fork(nullptr, nullptr, [] {
   for (const auto& [identity, lease] : leases) close(lease.descriptor);
   leases.clear();
   watcher = 0;
 });
 
-bool take_lease(const Identity& identity, int given) {
+bool take_lease(const FileIdentity& identity, int given) {
   if (!watcher && !start_thread(watch, nullptr)) return false;
   watcher.wait(0);
   const int descriptor = fcntl(given, F_DUPFD_CLOEXEC, 0);
@@ -91,9 +88,7 @@ bool take_lease(const Identity& identity, int given) {
 
 std::shared_ptr<void> guard_mapping(int descriptor, void* start, size_t length) {
   constexpr size_t kMostLeases = 128;  // each takes a descriptor
-  struct stat status;
-  if (fstat(descriptor, &status) < 0) return nullptr;
-  const Identity identity{status.st_dev, status.st_ino};
+  const FileIdentity identity = status_of(descriptor).identity;
   const auto lock = lock_memory();
   if (!leases.contains(identity) && (leases.size() == kMostLeases || !take_lease(identity, descriptor)))
     return nullptr;
@@ -109,10 +104,4 @@ std::shared_ptr<void> guard_mapping(int descriptor, void* start, size_t length) 
       }};
 }
 
-}  // namespace penlight
-
-#else
-
-std::shared_ptr<void> penlight::guard_mapping(int, void*, size_t) { return nullptr; }
-
-#endif
+}  // namespace penlight::platform

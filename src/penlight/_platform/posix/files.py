@@ -1,0 +1,102 @@
+"""Files on Linux and macOS."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import os
+import sys
+from collections.abc import Iterator
+from mmap import MAP_PRIVATE as MAP_PRIVATE
+from mmap import MAP_SHARED as MAP_SHARED
+
+from penlight._platform import IS_LINUX
+from penlight._platform.drafts import draft_name
+from penlight._platform.posix.access import take_over_access as take_over_access
+from penlight._platform.posix.descriptors import opened as opened
+from penlight._platform.posix.descriptors import sync as sync
+from penlight._platform.posix.descriptors import sync_folder as sync_folder
+from penlight._platform.posix.detaching import detach_links as detach_links
+from penlight._platform.posix.detaching import detach_mappings as detach_mappings
+from penlight._platform.posix.holders import is_held as is_held
+from penlight._platform.posix.holders import is_mapped as is_mapped
+
+_ZEROS = 1 << 20
+
+
+def open_for_mapping(path: str | os.PathLike[str], shared: bool) -> int:
+    """A descriptor. With `shared` it can write, and the file is made if need be."""
+    return os.open(path, os.O_RDWR | os.O_CREAT if shared else os.O_RDONLY, 0o666)
+
+
+def read_into(descriptor: int, memory: memoryview, position: int) -> int:
+    """Leaves the descriptor's own position alone, so several threads can call it at once."""
+    return os.preadv(descriptor, [memory], position)
+
+
+def write_at(descriptor: int, data: bytes, position: int) -> None:
+    """Leaves the descriptor's own position alone."""
+    os.pwrite(descriptor, data, position)
+
+
+def reserve(descriptor: int, nbytes: int) -> None:
+    """Makes the file at least that long, with room on the disk for what it adds."""
+    if sys.platform == "linux" and IS_LINUX:
+        return os.posix_fallocate(descriptor, 0, nbytes)
+    while (size := os.fstat(descriptor).st_size) < nbytes:
+        os.pwrite(descriptor, bytes(min(nbytes - size, _ZEROS)), size)
+
+
+@contextlib.contextmanager
+def locked(descriptor: int) -> Iterator[None]:
+    """Keeps others who lock the file waiting."""
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing would leave it to a child forked meanwhile
+
+
+@contextlib.contextmanager
+def alone(folder: str, status: os.stat_result) -> Iterator[None]:
+    """Keeps other saves to the file waiting. A lock on the file itself is the user's to take."""
+    name = os.path.join(folder, f".penlight-{status.st_ino}.lock")
+    while True:
+        with contextlib.ExitStack() as stack:
+            lock = os.open(name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+            stack.callback(os.close, lock)
+            try:
+                stack.enter_context(locked(lock))
+            except OSError:
+                os.unlink(name)
+                raise
+            if os.fstat(lock).st_nlink:  # or else the save before this one has removed it
+                stack.callback(os.unlink, name)
+                yield
+                return
+
+
+def open_draft(folder: str, mode: int) -> tuple[int, str | None]:
+    """A new file and its name. Where the system allows, it has none, so that a kill leaves nothing behind."""
+    if IS_LINUX and hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode), None
+    name = draft_name(folder)
+    return os.open(name, os.O_CREAT | os.O_EXCL | os.O_RDWR, mode), name
+
+
+def name_draft(descriptor: int, name: str | None, folder: str) -> str:
+    """Gives a draft a name, unless it has one."""
+    if name is None:
+        name, table = draft_name(folder), os.open("/proc/self/fd", os.O_RDONLY)
+        try:
+            os.link(str(descriptor), name, src_dir_fd=table, follow_symlinks=True)
+        finally:
+            os.close(table)
+    return name
+
+
+def refuses_rename(error: OSError, path: str) -> bool:
+    """Whether a file that could not be renamed over may yet be rewritten."""
+    return error.errno in (errno.EBUSY, errno.EPERM)  # a mount point, or another's file in a sticky folder

@@ -1,0 +1,127 @@
+"""Starts, ends and watches processes."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from penlight._platform import IS_LINUX
+
+if TYPE_CHECKING:
+    import socket
+    import subprocess
+    from collections.abc import Mapping
+
+# What asks a program to stop.
+STOP_SIGNALS = tuple(
+    signal.Signals[name] for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)
+)
+KILL = signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL
+
+
+def _signal_self(number: signal.Signals) -> None:
+    if sys.platform == "win32" and number == signal.SIGINT:  # there os.kill ends a process at once
+        signal.raise_signal(number)
+    else:
+        os.kill(os.getpid(), number)
+
+
+def signal_on_close(pipe: Any, number: signal.Signals) -> None:
+    """Signals this process once the last writer of an idle `pipe`, or of a parent's sentinel, has gone.
+
+    On Linux the kernel does it, with no thread to watch. PR_SET_PDEATHSIG would not do: it fires when the
+    parent's thread ends, and a fork server is the parent.
+    """
+    import threading
+    from multiprocessing.connection import wait
+
+    def watch(seconds: float | None) -> None:
+        if wait([pipe], seconds):
+            _signal_self(number)
+
+    if sys.platform == "linux" and IS_LINUX:
+        import fcntl
+
+        fcntl.fcntl(pipe, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(pipe, fcntl.F_SETSIG, number)
+        fcntl.fcntl(pipe, fcntl.F_SETFL, fcntl.fcntl(pipe, fcntl.F_GETFL) | os.O_ASYNC)
+        watch(0)  # it may have closed already
+    else:
+        threading.Thread(target=watch, args=(None,), daemon=True).start()
+
+
+def exit_on_hang_up(connection: socket.socket) -> None:
+    """Ends this process when the other end closes, on a system that tells that with data left to read."""
+    if sys.platform == "linux" and IS_LINUX:
+        import select
+
+        events = select.poll()
+        events.register(connection, select.POLLHUP)
+        events.poll()
+        os._exit(0)
+
+
+def ready_sockets(is_writing: Mapping[socket.socket, bool], seconds: float) -> list[Any]:
+    """Those that can be read, or written if that is wanted. It waits so long for the first."""
+    import selectors
+
+    # select() takes no high descriptors, and the other selectors cost a descriptor for each call.
+    with getattr(selectors, "PollSelector", selectors.SelectSelector)() as events:
+        for connection, writes in is_writing.items():
+            events.register(connection, selectors.EVENT_READ | (selectors.EVENT_WRITE if writes else 0))
+        return [key.fileobj for key, _ in events.select(seconds)] if is_writing else []
+
+
+def exit_code_of(process: subprocess.Popen[bytes]) -> int | None:
+    """None while it runs. Where possible it stays unreaped, so that no other process can take its id."""
+    if sys.platform == "linux" and IS_LINUX:
+        end = os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return end and (end.si_status if end.si_code == os.CLD_EXITED else -end.si_status)
+    return process.poll()
+
+
+def become(command: list[str]) -> NoReturn:
+    """Runs the program in this one's place. Windows cannot, so there it is a child that ends with this."""
+    if sys.platform != "win32":
+        os.execv(command[0], command)
+    else:
+        import ctypes
+        import subprocess
+
+        from penlight._platform.windows import kernel
+
+        ends_with_job, children_are_free, extended_limits = 0x2000, 0x1000, 9
+        job, limits = kernel.create_job(None, None), (ctypes.c_uint32 * 36)()
+        limits[4] = ends_with_job | children_are_free
+        kernel.set_job_limits(job, extended_limits, limits, ctypes.sizeof(limits))
+        for number in (signal.SIGINT, signal.SIGBREAK):  # the console sends them to the child too
+            signal.signal(number, lambda *_: None)
+        child = subprocess.Popen(command)
+        if child.poll() is None:
+            kernel.assign_to_job(job, int(vars(child)["_handle"]))
+        os._exit(ctypes.c_int32(child.wait()).value)
+
+
+def is_python_command(path: str) -> bool:
+    """Whether Python can run a command's file."""
+    if sys.platform == "win32":
+        import zipfile
+
+        return zipfile.is_zipfile(path)  # installers join a launcher and an archive with the script
+    with open(path, "rb") as file:
+        opening = file.read(4096).split(b"\n")[:2]  # installers put a long path on the second line
+    return opening[0].startswith(b"#!") and any(b"python" in line for line in opening)
+
+
+def signal_name(exit_code: int) -> str | None:
+    """The signal that a negative exit code stands for."""
+    if exit_code >= 0:
+        return None
+    return next((each.name for each in signal.Signals if each == -exit_code), f"signal {-exit_code}")
+
+
+def describe_exit(exit_code: int) -> str:
+    name = signal_name(exit_code)
+    return f"was killed by {name}" if name else f"ended with exit code {exit_code}"

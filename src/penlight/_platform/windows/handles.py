@@ -1,0 +1,111 @@
+"""A handle of shared memory is a section's here. A process can put one into another, or take one out."""
+
+from __future__ import annotations
+
+import sys
+
+assert sys.platform == "win32"
+
+import _winapi
+import contextlib
+import msvcrt
+import os
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import socket
+
+OUTLIVES_SENDER = False  # it stays in the sender until it is redeemed, so an unread one goes with the sender
+
+_HERE = _winapi.GetCurrentProcess()
+_COPY = _winapi.DUPLICATE_SAME_ACCESS
+_MOVE = _COPY | _winapi.DUPLICATE_CLOSE_SOURCE
+
+close = _winapi.CloseHandle
+
+
+@contextlib.contextmanager
+def closing(handle: int) -> Iterator[int]:
+    try:
+        yield handle
+    finally:
+        close(handle)
+
+
+def _process(pid: int) -> contextlib.AbstractContextManager[int]:
+    return closing(_winapi.OpenProcess(_winapi.PROCESS_DUP_HANDLE, False, pid))
+
+
+def _take_from(pid: int, handle: int) -> int:
+    with _process(pid) as process:
+        return _winapi.DuplicateHandle(process, handle, _HERE, 0, False, _MOVE)
+
+
+def of_file(descriptor: int, nbytes: int) -> int:
+    file = msvcrt.get_osfhandle(descriptor) if nbytes else _winapi.INVALID_HANDLE_VALUE  # no section is empty
+    name = f"penlight-{os.urandom(16).hex()}"
+    return _winapi.CreateFileMapping(file, 0, _winapi.PAGE_READWRITE, 0, 0 if nbytes else 1, name)
+
+
+def share_of_limit(handle: int) -> float:
+    return 0.0
+
+
+def deposit(key: bytes, handle: int, pipe: int | None) -> tuple[Any, ...]:
+    """The parent process holds the copy. Beside it lies an event, which only the first `claim` finds set.
+
+    A second would otherwise take whatever has been given the handle's number since.
+    """
+    import multiprocessing
+
+    from penlight._platform.windows import kernel
+
+    parent, name = multiprocessing.parent_process(), f"penlight-{os.urandom(16).hex()}"
+    holder = parent.pid if parent and parent.pid and parent.is_alive() else os.getpid()
+    with _process(holder) as process, closing(kernel.create_event(None, False, True, name)) as event:
+        copies = [_winapi.DuplicateHandle(_HERE, each, process, 0, False, _COPY) for each in (event, handle)]
+    return name, holder, *copies
+
+
+def claim(name: str, holder: int, held_event: int, handle: int) -> int | None:
+    from penlight._platform.windows import kernel
+
+    with contextlib.suppress(OSError), closing(kernel.open_event(_winapi.SYNCHRONIZE, False, name)) as event:
+        if _winapi.WaitForSingleObject(event, 0) == _winapi.WAIT_OBJECT_0:
+            close(_take_from(holder, held_event))
+            return _take_from(holder, handle)
+    return None
+
+
+def park(key: bytes, handle: int) -> None:
+    return None
+
+
+def socket_pair() -> tuple[socket.socket, socket.socket]:
+    import socket
+
+    ends = socket.socketpair()  # over loopback
+    for end in ends:
+        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return ends
+
+
+def send(connection: socket.socket, data: bytes | memoryview) -> int:
+    return connection.send(data)
+
+
+def send_with(connection: socket.socket, message: Callable[[int], bytes], handle: int) -> None:
+    copy = _winapi.DuplicateHandle(_HERE, handle, _HERE, 0, False, _COPY)
+    connection.sendall(message(os.getpid() << 32 | copy))
+
+
+def receive(connection: socket.socket, most_bytes: int, arrived: list[int]) -> bytes:
+    return connection.recv(most_bytes)
+
+
+def redeem(token: int, arrived: list[int]) -> int:
+    try:
+        return _take_from(*divmod(token, 1 << 32))
+    except OSError:  # the sender has died
+        raise EOFError from None
