@@ -10,6 +10,9 @@ OPS_FLOOR := 99
 MODULES_FLOOR := 99
 REFERENCE_FLOOR := 95
 
+NEWEST_PYTHON := 3.15
+THIS_LINUX := manylinux_2_28_$(shell uname -m)
+
 PY := .venv/bin/python
 PEER := .venv-peer/bin/python
 PIP := -m pip --disable-pip-version-check --quiet
@@ -19,7 +22,8 @@ NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.h')
 GPU_KERNELS := $(wildcard src/penlight/_backends/cuda/kernels/* tests/cuda/simulated/*.h)
 
 .PHONY: help build demo test lint stubs parity replay-core-ops replay-ops replay-modules replay-reference \
-        bench sanitize libraries ecosystem ecosystem-quick survey cuda faults coverage check-install clean FORCE
+        bench sanitize libraries ecosystem ecosystem-quick survey cuda faults coverage check-install \
+        wheels newest check-windows check-arm clean FORCE
 .DELETE_ON_ERROR:
 .PRECIOUS: %/pyvenv.cfg .venv-%/has-jobs
 
@@ -125,6 +129,26 @@ sanitize: .venv-sanitize/built  ## run the tests under AddressSanitizer and UBSa
 check-install: .venv/has-dev  ## install penlight, the alias and libraries into fresh environments, by pip and uv
 	tools/check-install $(PY)
 
+wheels: .venv-wheels/has-tools  ## build Linux's four wheels into dist/, or others: ARGS='win_amd64 macosx_13_0_arm64'
+	.venv-wheels/bin/python tools/wheels.py $(ARGS)
+
+# install-newest OPTIONS: builds this machine's wheel with those options of tools/wheels.py, and installs it.
+define install-newest
+.venv-newest/bin/python tools/wheels.py --output build/newest $(1) $(THIS_LINUX)
+.venv-newest/bin/python $(PIP) install --force-reinstall --no-deps build/newest/penlight-*.whl
+endef
+
+# onnxruntime has no wheel for the newest Python. The second build differs from the first in three files.
+newest: .venv-newest/has-tools  ## test a wheel by clang on the newest Python, and then macOS's code on Linux
+	$(call install-newest)
+	.venv-newest/bin/python -m pytest tests $(addprefix --ignore=tests/,parity cuda faults onnx distributed)
+	$(call install-newest,-D PENLIGHT_PLATFORM=Darwin)
+	PYTHONPATH="$(CURDIR)/tests/platforms/macos" .venv-newest/bin/python -m pytest \
+	  $(addprefix tests/,platforms checkpoints cases distributed)
+
+check-windows check-arm: check-%: .venv-wheels/has-tools .venv/has-dev  ## test a wheel under Wine, or under qemu
+	tools/check-$* $(ARGS)
+
 clean:  ## remove the environments, the build and the recorded answers
 	rm -rf .venv .venv-* build dist .cache
 
@@ -200,3 +224,10 @@ build/files.txt: FORCE
 
 .venv-wheels/has-tools: pyproject.toml .venv-wheels/pyvenv.cfg
 	$(call install-requirements,wheels)
+
+.venv-newest/pyvenv.cfg:
+	micromamba create --yes --quiet --channel conda-forge --prefix "$(CURDIR)/build/pythons/newest" python=$(NEWEST_PYTHON)
+	build/pythons/newest/bin/python -m venv $(@D)
+
+.venv-newest/has-tools: pyproject.toml .venv-newest/pyvenv.cfg
+	$(call install-requirements,wheels test)

@@ -1,7 +1,6 @@
 import contextlib
 import faulthandler
 import multiprocessing
-import os
 import signal
 import sys
 import traceback
@@ -11,7 +10,7 @@ import pytest
 
 import penlight as torch
 
-# These test what only Linux promises, or with what only it has. platforms/ has their subjects for every system.
+# These need what only Linux has. platforms/ has their subjects for every system.
 if torch._C.platform_name() != "Linux":
     collect_ignore = [
         "cases/test_sharing.py",
@@ -21,6 +20,13 @@ if torch._C.platform_name() != "Linux":
         "resources",
         *(["distributed"] if sys.platform == "win32" else []),
     ]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("linux") and torch._C.platform_name() != "Linux":
+        pytest.skip("only Linux has what this needs")
+    if sys.platform == "win32" and (item.get_closest_marker("posix") or "in_child" in item.fixturenames):
+        pytest.skip("Windows lacks what this needs")
 
 
 @pytest.fixture(autouse=True)
@@ -73,6 +79,4 @@ def _run_in_child(body, timeout=4.0):
 @pytest.fixture
 def in_child():
     """Run a function in a forked process; an exception, crash or hang fails the test."""
-    if not hasattr(os, "fork"):
-        pytest.skip("this system cannot fork")
     return _run_in_child

@@ -1,4 +1,4 @@
-"""Builds wheels for other systems on Linux, with zig, for this Python's version. They go to dist/.
+"""Builds wheels of every system on Linux, with zig, for this Python's version, and the alias's wheel.
 
 The Windows and macOS wheels need that system's Python headers, which micromamba fetches from conda-forge.
 """
@@ -6,10 +6,13 @@ The Windows and macOS wheels need that system's Python headers, which micromamba
 from __future__ import annotations
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
+import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,38 +63,52 @@ def python_of(target: Target) -> dict[str, str | Path]:
     return {"HEADERS": prefix / "include" / f"python{VERSION}"}
 
 
-def build(tag: str, output: Path) -> None:
-    target, folder = TARGETS[tag], ROOT / "build" / f"cp{DIGITS}-{tag}"
-    python = python_of(target) | {"SUFFIX": target.suffix}
-    defines = {f"TARGET_PYTHON_{name}": value for name, value in python.items()}
-    defines |= {"ZIG_TARGET": target.zig, "CMAKE_TOOLCHAIN_FILE": ROOT / "tools" / "zig.cmake"}
-    settings = [f"cmake.define.{name}={value}" for name, value in defines.items()]
-    settings += [f"build-dir={folder}", "install.strip=false"]
-    shutil.rmtree(drafts := folder / "wheel", ignore_errors=True)
+def pip_wheel(source: str, folder: Path, *settings: str) -> None:
     options = ["--quiet", "--no-build-isolation", "--no-deps", *(f"--config-settings={s}" for s in settings)]
-    run(sys.executable, "-m", "pip", "--disable-pip-version-check", "wheel", *options, "-w", drafts, ".")
-    run(sys.executable, "-m", "wheel", "tags", "--remove", "--platform-tag", tag, *drafts.iterdir())
-    (wheel,) = drafts.iterdir()
-    if tag in LINUX:
-        audit(wheel, tag)
-    output.mkdir(exist_ok=True)
-    shutil.copy(wheel, output)
+    run(sys.executable, "-m", "pip", "--disable-pip-version-check", "wheel", *options, "-w", folder, source)
 
 
 def audit(wheel: Path, tag: str) -> None:
     """Fails if the wheel needs a library, or a version of one, that its tag does not promise."""
-    run(sys.executable, "-m", "auditwheel", "show", wheel)
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "auditwheel", "repair", "--plat", tag, "-w", folder, str(wheel)]
+        verdict = subprocess.run(command, capture_output=True, text=True)
+        if verdict.returncode:
+            sys.exit(verdict.stderr)
+        with zipfile.ZipFile(next(Path(folder).iterdir())) as repaired:
+            if added := [name for name in repaired.namelist() if name.startswith("penlight.libs/")]:
+                sys.exit(f"{wheel.name} needs libraries that its tag does not promise: {added}")
+
+
+def build(tag: str, output: Path, cmake_options: list[str]) -> None:
+    target, folder = TARGETS[tag], ROOT / "build" / f"cp{DIGITS}-{tag}"
+    python = python_of(target) | {"SUFFIX": target.suffix}
+    defines = [f"TARGET_PYTHON_{name}={value}" for name, value in python.items()]
+    defines += [f"ZIG_TARGET={target.zig}", f"CMAKE_TOOLCHAIN_FILE={ROOT / 'tools' / 'zig.cmake'}"]
+    settings = [f"cmake.define.{define}" for define in defines + cmake_options]
+    (folder / "CMakeCache.txt").unlink(missing_ok=True)  # or an earlier run's options would stay
+    with tempfile.TemporaryDirectory() as drafts:
+        pip_wheel(".", Path(drafts), f"build-dir={folder}", "install.strip=false", *settings)
+        run(sys.executable, "-m", "wheel", "tags", "--remove", "--platform-tag", tag, *Path(drafts).iterdir())
+        (wheel,) = Path(drafts).iterdir()
+        if tag in LINUX:
+            audit(wheel, tag)
+        shutil.copy(wheel, output)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tags", nargs="*", metavar="TAG", help=f"of {', '.join(TARGETS)}; by default Linux's")
-    tags = parser.parse_args().tags or LINUX
-    if unknown := set(tags) - TARGETS.keys():
+    parser.add_argument("--output", type=Path, default=ROOT / "dist", help="the folder for the wheels")
+    parser.add_argument("-D", action="append", default=[], metavar="NAME=VALUE", help="an option for CMake")
+    options = parser.parse_args()
+    if unknown := set(options.tags) - TARGETS.keys():
         parser.error(f"no such tag: {', '.join(unknown)}")
-    for tag in tags:
-        build(tag, ROOT / "dist")
-    run(sys.executable, "-m", "hatchling", "build") if False else None
+    os.environ["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+    (output := options.output.resolve()).mkdir(parents=True, exist_ok=True)
+    for tag in options.tags or LINUX:
+        build(tag, output, options.D)
+    pip_wheel("./alias", output)
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ struct Minkowski : Manhattan {
   Doubles term(Doubles total, Doubles x) const { return total + power(absolute(x), order); }
   Doubles root(Doubles total) const { return power(total, 1 / order); }
   Doubles slope(Doubles x, Doubles distance) const {
-    return (x == 0) | (distance == 0)
+    return ((x == 0) | (distance == 0))
                ? Doubles{}
                : Manhattan::slope(x, distance) * power(absolute(x) / distance, order - 1);
   }

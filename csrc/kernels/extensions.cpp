@@ -11,6 +11,12 @@
 namespace penlight::kernels {
 namespace {
 
+#ifdef PENLIGHT_EMULATES_BF16
+constexpr bool kEmulatesBfloat16 = true;
+#else
+[[maybe_unused]] constexpr bool kEmulatesBfloat16 = false;
+#endif
+
 struct Extensions {
   bool byte_dots = false, bfloat16_dots = false;
 };
@@ -24,7 +30,7 @@ const Extensions present = []() -> Extensions {
 #if defined(__AVX512F__)
   return {wide_vnni, bool(eax >> 5 & 1)};
 #else
-  return {bool(eax >> 4 & 1)};
+  return {bool(eax >> 4 & 1), kEmulatesBfloat16};
 #endif
 #elif defined(__aarch64__)
   return {platform::has_arm_dot_products()};

@@ -12,13 +12,23 @@ PENLIGHT_INLINE V multiply_add(V a, V b, V sum) {
   if constexpr (!kPaired) return fma(a, b, sum);
 #if defined(__AVX512F__)
   asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#elif defined(PENLIGHT_EMULATES_BF16)
+  if constexpr (kPaired) {
+    const auto first = [](V pairs) { return (V)((Vec<uint32_t>)pairs << 16); };
+    const auto second = [](V pairs) { return (V)((Vec<uint32_t>)pairs & 0xFFFF0000); };
+    sum = fma(first(a), first(b), fma(second(a), second(b), sum));
+  }
 #endif
   return sum;
 }
 
 // Whether tiles of T are compiled for pairs too.
 template <class T>
+#ifdef PENLIGHT_EMULATES_BF16
+constexpr bool kMayBePaired = std::is_same_v<T, float>;
+#else
 constexpr bool kMayBePaired = std::is_same_v<T, float> && kVectorBytes == 64;
+#endif
 
 // Packs two vectors of bfloat16 values that have been widened into one of pairs.
 PENLIGHT_INLINE Floats as_pairs(Floats first, Floats second) {

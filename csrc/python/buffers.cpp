@@ -5,9 +5,12 @@
 namespace penlight {
 namespace {
 
+// NumPy's int64 is a long where that has 64 bits, which on Windows it has not.
+constexpr const char *kInt64 = sizeof(long) == 8 ? "l" : "q", *kUInt64 = sizeof(long) == 8 ? "L" : "Q";
+
 // bfloat16 has no code, and goes out as the 16-bit integers that hold its bits.
-constexpr const char* kFormats[kDTypeCount] = {"?", "B", "b", "h", "H", "i",  "I", "l",
-                                               "L", "e", "H", "f", "d", "Zf", "Zd"};
+constexpr const char* kFormats[kDTypeCount] = {"?",     "B", "b", "h", "H", "i",  "I", kInt64,
+                                               kUInt64, "e", "H", "f", "d", "Zf", "Zd"};
 
 DType dtype_for(const Py_buffer& view) {
   std::string_view format = view.format ? view.format : "B";
@@ -15,7 +18,8 @@ DType dtype_for(const Py_buffer& view) {
     fail<ErrorKind::Value>("the array's byte order is not this machine's; convert it with astype() first");
   }
   if (format.find_first_of("@=<") == 0) format.remove_prefix(1);
-  if (format == "q" || format == "Q") format = format == "q" ? "l" : "L";
+  if (format == "l" || format == "q") format = view.itemsize == 4 ? "i" : kInt64;
+  if (format == "L" || format == "Q") format = view.itemsize == 4 ? "I" : kUInt64;
   for (int code = 0; code < kDTypeCount; ++code) {
     if (format == kFormats[code] && view.itemsize == item_size(static_cast<DType>(code)))
       return static_cast<DType>(code);

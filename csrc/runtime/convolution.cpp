@@ -5,6 +5,7 @@
 #include "core/prepared.h"
 #include "core/recorder.h"
 #include "kernels/conv/channels_last.h"
+#include "kernels/conv/pairs.h"
 #include "kernels/extensions.h"
 
 namespace penlight::runtime {
@@ -16,10 +17,18 @@ using kernels::PixelRows;
 constexpr int64_t kMostPlanarChannels = 4;  // so few planes are read where they lie
 constexpr int64_t kLeastDepthwiseRows = 3;
 
+// A bfloat16 array's rows, of which it has so many, joined in pairs.
+Array in_pairs(const Array& array, int64_t rows) {
+  const int64_t length = array.numel() / rows;
+  const Array pairs = Array::empty({ceil_div(rows, 2), length}, DType::Float32);
+  pair_rows(array.contiguous().data<BFloat16>(), rows, length, pairs.data<float>());
+  return pairs;
+}
+
 // A weight, with the dense float32 copy that it may need made at most once.
 class Weight {
  public:
-  explicit Weight(const Array& stored) : stored_(stored) {}
+  explicit Weight(const Array& stored, bool is_paired = false) : stored_(stored), is_paired_(is_paired) {}
 
   bool needs_direct_method(const Plan& plan) {
     return remembered(stored_, {"masked", {}}, [&] { return plan.needs_direct_method(plain()); });
@@ -34,7 +43,7 @@ class Weight {
   }
 
   const float* plain() {
-    if (!dense_) dense_ = dense_floats(stored_);
+    if (!dense_) dense_ = is_paired_ ? in_pairs(stored_, stored_.size(0)) : dense_floats(stored_);
     return dense_->data<float>();
   }
 
@@ -49,6 +58,7 @@ class Weight {
   }
 
   const Array& stored_;
+  const bool is_paired_;
   std::optional<Array> dense_;
 };
 
@@ -210,12 +220,26 @@ int64_t Convolution::multiply_adds() const {
 void Convolution::run_on_planes(Direction direction, const Array& result) const {
   std::vector<Array> operands = inputs();
   operands.insert(operands.begin(), result);
-  perform(operands, [shape = shape, rounding = rounding, direction](std::span<const Array> arrays) {
+  const bool may_pair = direction == Direction::kTransposed && input.dtype == DType::BFloat16;
+  const Shape counted = may_pair ? paired_for_transposed(shape, rounding).value_or(shape) : shape;
+  perform(operands, [shape = counted, rounding = rounding, direction](std::span<const Array> arrays) {
     const Convolution conv = of_inputs(shape, rounding, arrays.subspan(1));
     const Array offsets = conv.bias ? dense_floats(*conv.bias) : Array{};
-    correlate(Plan(shape, direction, rounding), dense_floats(conv.input), Weight(conv.weight),
+    const Array source = shape.is_paired ? in_pairs(conv.input, conv.input.size(0) * conv.input.size(1))
+                                         : dense_floats(conv.input);
+    correlate(Plan(shape, direction, rounding), source, Weight(conv.weight, shape.is_paired),
               offsets.data<float>(), arrays[0]);
   });
+}
+
+void Convolution::weight_gradient(const Array& gradient, const Array& result) const {
+  const Shape counted =
+      input.dtype == DType::BFloat16 ? paired_for_weight_gradient(shape, rounding).value_or(shape) : shape;
+  const auto floats = [&](const Array& images) {
+    return counted.is_paired ? in_pairs(images, shape.batch) : dense_floats(images);
+  };
+  kernels::conv::weight_gradient(counted, rounding, floats(input).data<float>(),
+                                 floats(gradient).data<float>(), result.data<float>());
 }
 
 bool Convolution::suits_channels_last() const {

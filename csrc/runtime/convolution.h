@@ -17,6 +17,7 @@ struct Convolution {
 
   // Into contiguous float32.
   void run_on_planes(kernels::conv::Direction direction, const Array& result) const;
+  void weight_gradient(const Array& gradient, const Array& result) const;  // reads no weight
   std::vector<Array> inputs() const;
 
   // Whether the forward direction has a kernel with a channels-last result. It has the same bits, unless

@@ -304,3 +304,11 @@ def test_hooks_are_read_and_replaced_by_their_underscore_names(name):
         setattr(x, name, hooks)
         x.sum().backward()
         assert len(calls) == count
+
+
+def test_detach_in_place_tells_a_reshaped_copy_from_a_view_of_a_held_tensor():
+    x = torch.ones(2, 3, requires_grad=True)
+    assert not x.t().reshape(6).detach_().requires_grad
+    held = x.clone()
+    with pytest.raises(RuntimeError):
+        held.view(6).detach_()

@@ -32,6 +32,7 @@ def test_failed_save_keeps_the_previous_file(tmp_path):
 
 
 @pytest.mark.beyond_torch
+@pytest.mark.posix
 def test_process_killed_while_saving_keeps_the_previous_file(tmp_path):
     """SIGKILL in the middle of save() leaves the old checkpoint readable."""
 

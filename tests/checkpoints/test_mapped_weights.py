@@ -26,6 +26,7 @@ def mappings_of(path):
         return table.read().count(str(path))
 
 
+@pytest.mark.linux
 def test_a_tensor_has_a_mapping_of_its_own(tmp_path):
     storage = mapped(path := tmp_path / "weights")
     first, second, content = taken(storage), taken(storage), path.read_bytes()
@@ -41,6 +42,7 @@ def test_a_tensor_has_a_mapping_of_its_own(tmp_path):
 
 
 @pytest.mark.parametrize("offset", [1, 2, 4099])
+@pytest.mark.linux
 def test_a_misaligned_tensor_is_copied(tmp_path, offset):
     tensor = taken(mapped(path := tmp_path / "weights", offset), offset)
     assert (tensor.data_ptr() % 8, mappings_of(path)) == (0, 0)
@@ -54,6 +56,7 @@ def test_writes_to_the_storage_are_taken_along(tmp_path):
 
 
 @pytest.mark.parametrize("change", ["replaced", "removed", "shared"])
+@pytest.mark.posix
 def test_the_values_are_those_of_the_file_that_was_mapped(tmp_path, change):
     storage = mapped(path := tmp_path / "weights")
     if change == "shared":
@@ -74,6 +77,7 @@ def test_save_can_write_over_the_file(tmp_path):
 
 @pytest.mark.parametrize("writer", ["this process", "another"])
 @pytest.mark.parametrize("size", [0, 8 * COUNT])
+@pytest.mark.linux
 def test_tensors_outlast_a_rewrite_in_place(tmp_path, writer, size):
     storage = mapped(path := tmp_path / "weights")
     plain, changed = taken(storage), taken(storage)
@@ -89,6 +93,7 @@ def test_tensors_outlast_a_rewrite_in_place(tmp_path, writer, size):
     assert mappings_of(path) == 0
 
 
+@pytest.mark.posix
 def test_a_file_that_is_open_for_writing_is_copied(tmp_path):
     storage = mapped(path := tmp_path / "weights")
     with open(path, "r+b") as file:
@@ -97,6 +102,7 @@ def test_a_file_that_is_open_for_writing_is_copied(tmp_path):
     assert tensor.equal(VALUES)
 
 
+@pytest.mark.linux
 def test_no_descriptor_outlasts_the_tensors(tmp_path):
     before = len(os.listdir("/proc/self/fd"))
     taken(mapped(tmp_path / "weights"))

@@ -1,7 +1,6 @@
 """The defaults of `save` and `load` that a program can change."""
 
 import io
-import mmap
 import zipfile
 
 import pytest
@@ -37,7 +36,7 @@ def test_a_file_is_laid_out_first_and_filled_through_a_shared_map(tmp_path, monk
         with pytest.raises(RuntimeError, match="zip"):
             torch.save(1, io.BytesIO(), _use_new_zipfile_serialization=False)
     monkeypatch.setattr(config.load, "mmap", True)
-    with serialization.set_default_mmap_options(mmap.MAP_SHARED):
+    with serialization.set_default_mmap_options(serialization.MAP_SHARED):
         torch.load(tmp_path / "a")["w"][1] = 5
     torch.load(tmp_path / "a")["w"][2] = 7
     assert torch.load(tmp_path / "a", mmap=False)["w"].tolist() == [0, 5, 0]
@@ -46,5 +45,8 @@ def test_a_file_is_laid_out_first_and_filled_through_a_shared_map(tmp_path, monk
 def test_a_shared_map_never_swaps_the_files_bytes(tmp_path, monkeypatch):
     torch.save(torch.ones(1), tmp_path / "a", _disable_byteorder_record=True)
     monkeypatch.setattr(config.load, "endianness", serialization.LoadEndianness.BIG)
-    with serialization.set_default_mmap_options(mmap.MAP_SHARED), pytest.raises(RuntimeError, match="endian"):
+    with (
+        serialization.set_default_mmap_options(serialization.MAP_SHARED),
+        pytest.raises(RuntimeError, match="endian"),
+    ):
         torch.load(tmp_path / "a", mmap=True)

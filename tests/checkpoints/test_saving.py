@@ -1,6 +1,5 @@
 import io
 import os
-import resource
 import signal
 import stat
 import subprocess
@@ -12,6 +11,9 @@ import zipfile
 import pytest
 
 import penlight as torch
+
+if sys.platform != "win32":
+    import resource
 from penlight import nn
 
 
@@ -139,6 +141,7 @@ def test_a_full_disk_keeps_the_old_file_and_leaves_no_other(tmp_path, in_child, 
     assert (os.listdir(tmp_path), torch.load(tmp_path / "state.pt")) == (["state.pt"], 1)
 
 
+@pytest.mark.linux
 def test_a_kill_in_the_middle_of_writing_keeps_the_old_file_and_leaves_no_other(tmp_path):
     torch.save(1, tmp_path / "state.pt")
     if (child := os.fork()) == 0:

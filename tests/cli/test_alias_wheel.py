@@ -1,6 +1,7 @@
 """The distribution in alias/ makes `torch` mean penlight in a plain Python, with no launcher."""
 
 import importlib.metadata
+import os
 import subprocess
 import sys
 import sysconfig
@@ -59,13 +60,17 @@ def target(tmp_path_factory):
 @pytest.fixture
 def isolated(target, tmp_path):
     """Runs `python -I` in an environment that has the alias, and the packages of this one."""
-    venv.create(tmp_path, symlinks=True)
+    venv.create(tmp_path, symlinks=os.name != "nt")
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": tmp_path}))
     ours = f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})"
     (packages / "paths.pth").write_text(f"{target}\n{ours}\n")
 
     def run(*arguments):
-        command = [tmp_path / "bin/python", "-I", *arguments]
+        command = [
+            Path(sysconfig.get_path("scripts", "venv", {"base": tmp_path}), "python"),
+            "-I",
+            *arguments,
+        ]
         result = subprocess.run(command, capture_output=True, text=True, timeout=120)
         assert result.returncode == 0, result.stderr
         return result.stdout

@@ -1,6 +1,7 @@
 """`penlight check` lists a program's gaps without running it."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -69,7 +70,7 @@ def test_folders_are_searched_but_not_environments(checked):
         "env/c.py": bad,
         "d.py": "from . import torch",
     }
-    assert checked(files) == (1, ["src/a.py:1: torch.nothing is missing"], "")
+    assert checked(files) == (1, [f"src{os.sep}a.py:1: torch.nothing is missing"], "")
 
 
 def test_an_optional_import_is_followed(checked):

@@ -63,6 +63,7 @@ def test_demo_out_of_time_reports_that_it_lost(penlight_command):
     assert "did not beat the baseline" in result.stderr
 
 
+@pytest.mark.posix
 def test_ctrl_c_ends_the_demo_cleanly():
     with subprocess.Popen(
         [sys.executable, "-m", "penlight", "demo"],

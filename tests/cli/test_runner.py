@@ -61,6 +61,7 @@ def command(tmp_path, monkeypatch):
         ("#!/bin/sh\n'''exec' '/a b/python' \"$0\" \"$@\"\n' '''", ["-u"]),
     ],
 )
+@pytest.mark.posix
 def test_console_script(penlight_command, command, tmp_path, first_lines, options):
     (tmp_path / "serve").mkdir()  # as a tool's folder of logs is often named
     path = command(first_lines)
@@ -76,6 +77,7 @@ def test_local_program_comes_before_a_command(penlight_command, command, tmp_pat
     assert penlight_command("run", "serve").stdout == "local\n"
 
 
+@pytest.mark.posix
 def test_command_in_another_language_is_refused(penlight_command, command):
     path = command("#!/bin/sh\nset -e")
     result = penlight_command("run", "serve")
@@ -108,7 +110,7 @@ def test_flags_end_where_the_program_begins(arguments, flags):
         ("raise SystemExit(7)", 7),
         ("def fail():\n    1 / 0\nfail()", 1),
         ("not python", 1),
-        ("import os; os.kill(os.getpid(), 15)", -15),
+        ("import os; os.kill(os.getpid(), 15)", 15 if sys.platform == "win32" else -15),
         (None, 2),
     ],
 )
@@ -120,6 +122,7 @@ def test_failure_looks_as_it_does_under_python(python, penlight_command, tmp_pat
     assert outcome(result) == outcome(python("program.py"))
 
 
+@pytest.mark.posix
 def test_ctrl_c_reaches_the_program():
     program = "import time; print('ready', flush=True); time.sleep(60)"
     with subprocess.Popen(

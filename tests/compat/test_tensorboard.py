@@ -1,6 +1,7 @@
 """What SummaryWriter writes, as TensorBoard reads it."""
 
 import io
+import os
 import subprocess
 import sys
 import wave
@@ -101,7 +102,8 @@ def test_embeddings(tmp_path):
         resumed.add_embedding(points[:1], [["a", 1]], metadata_header=["p", "q"])
     config = text_format.Parse((tmp_path / "projector_config.pbtxt").read_text(), ProjectorConfig())
     first, second = config.embeddings
-    assert (first.tensor_name, first.tensor_path) == ('../"x:00002', '00002/..%2f"x/tensors.tsv')
+    quote = "%22" if os.name == "nt" else '"'
+    assert (first.tensor_name, first.tensor_path) == ('../"x:00002', f"00002/..%2f{quote}x/tensors.tsv")
     assert np.loadtxt(tmp_path / first.tensor_path).tolist() == points.tolist()
     assert (tmp_path / first.metadata_path).read_text() == "a\nb c d\n''\n"
     assert Image.open(tmp_path / first.sprite.image_path).size == (10, 10)

@@ -36,6 +36,7 @@ def test_synchronize_ends_the_wait():
     assert not is_pending(y)
 
 
+@pytest.mark.linux
 def test_the_environment_switches_fusion_off():
     program = "print(torch._C.deferral_of(torch.ones(1 << 18) * 2)[0])"
     assert (in_fresh_process(program), in_fresh_process(program, PENLIGHT_FUSION="0")) == ("True", "False")
@@ -78,6 +79,7 @@ def test_a_chain_may_be_longer_than_a_window():
     assert y.unique().tolist() == [200]
 
 
+@pytest.mark.linux
 def test_the_steps_of_a_chain_take_no_memory():
     answer = in_fresh_process("""
         x = torch.ones(1 << 24)
@@ -89,6 +91,7 @@ def test_the_steps_of_a_chain_take_no_memory():
     assert float(answer) < 1.2
 
 
+@pytest.mark.linux
 def test_a_long_sum_does_not_hold_its_terms():
     answer = in_fresh_process("""
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -138,6 +141,7 @@ def test_threads_share_results_and_inputs():
     assert (len(results), len(faults)) == (600, 0)
 
 
+@pytest.mark.posix
 def test_a_forked_child_has_every_result():
     latest, stop = [torch.ones(SIZE).exp()], threading.Event()
     expected = latest[0].sum().item()

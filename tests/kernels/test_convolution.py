@@ -172,7 +172,22 @@ def test_half_types_are_rounded_once(dtype):
     layer = LAYERS["strided on small planes"]
     halves = [operand.to(dtype) for operand in layer.operands()]
     expected = [result.to(dtype) for result in layer.passes(*(half.float() for half in halves))]
-    harness.assert_same_bits(layer.passes(*halves), expected)
+    before = _C.allow_extensions(False)  # BF16 instructions sum in another order
+    try:
+        harness.assert_same_bits(layer.passes(*halves), expected)
+    finally:
+        _C.allow_extensions(before)
+
+
+@pytest.mark.parametrize("layer", [*LAYERS.values(), *map(random_layer, range(60))])
+def test_bfloat16_is_summed_in_float32_whatever_the_layout_and_threads(layer):
+    halves = [operand.bfloat16() for operand in layer.operands()]
+    found = layer.passes(*halves)
+    for result, wide in zip(found, layer.passes(*(half.float() for half in halves))):
+        penlight.testing.assert_close(result.float(), wide, rtol=2**-8, atol=2e-5 * wide.abs().max().item())
+    with harness.threads(3):
+        turned = [half.transpose(0, -1).contiguous().transpose(0, -1) for half in halves]
+        harness.assert_same_bits(layer.passes(*turned), found)
 
 
 @pytest.mark.parametrize("convolve", [penlight.conv2d, penlight.conv_transpose2d])

@@ -21,7 +21,11 @@ def path(tmp_path):
 
 def save_unless_refused(value, path):
     """Windows lets nobody replace a mapped file. Returns what the file should hold."""
-    with pytest.raises(RuntimeError, match="unchanged") if sys.platform == "win32" else contextlib.nullcontext():
+    with (
+        pytest.raises(RuntimeError, match="unchanged")
+        if sys.platform == "win32"
+        else contextlib.nullcontext()
+    ):
         torch.save(value, path)
         return value
     return OLD

@@ -87,6 +87,11 @@ def test_the_runner_passes_on_input_and_status(tmp_path):
     assert process.returncode == 3
 
 
+def test_the_runner_finds_an_installed_command(tmp_path):
+    source = "def test_it():\n    import torch\n    assert torch.__spec__.name == 'penlight'"
+    assert "1 passed" in output_of(tmp_path, source, "-m", "penlight", "run", "pytest")
+
+
 def test_the_program_ends_with_a_killed_runner(tmp_path):
     source = "print(os.getpid(), flush=True)\ntime.sleep(600)"
     with program(tmp_path, source, "-m", "penlight", "run") as process:

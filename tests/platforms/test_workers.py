@@ -24,7 +24,9 @@ class Items(Dataset):
 
 
 def loader_of(dataset, batch_size=1, **options):
-    return DataLoader(dataset, batch_size, **{"num_workers": 2, "multiprocessing_context": "spawn", **options})
+    return DataLoader(
+        dataset, batch_size, **{"num_workers": 2, "multiprocessing_context": "spawn", **options}
+    )
 
 
 def filled(index):
@@ -33,7 +35,12 @@ def filled(index):
 
 def mixed(index):
     shared = torch.full((3,), index).share_memory_()
-    return {"small": torch.tensor(index), "large": filled(index), "text": "é" * 9_000 * index, "shared": shared}
+    return {
+        "small": torch.tensor(index),
+        "large": filled(index),
+        "text": "é" * 9_000 * index,
+        "shared": shared,
+    }
 
 
 def failing(index):

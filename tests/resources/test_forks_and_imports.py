@@ -32,7 +32,7 @@ def test_fork_while_a_thread_loads_a_part_of_the_library(use, delay):
 def test_fork_while_a_thread_loads_scipy_for_an_op():
     pytest.importorskip("scipy")
     status = in_fresh_process("""
-        import signal, sys, threading
+        import logging, signal, sys, threading
         use = lambda: torch.special.zeta(torch.ones(1), torch.ones(1))
         reached = threading.Event()
         def pause(event, arguments):

@@ -102,6 +102,7 @@ def test_asarray_views_a_slice_of_a_storage():
     assert (part.tolist(), part.data_ptr()) == ([2, 3], values[2:].data_ptr())
 
 
+@pytest.mark.posix
 def test_asarray_copies_from_a_privately_mapped_file_unless_told_not_to(tmp_path):
     (path := tmp_path / "bytes").write_bytes(bytes(range(8)))
     part = torch.UntypedStorage.from_file(path, nbytes=8)[1:4]

@@ -78,7 +78,8 @@ class ChannelLanes final : public PieceKernel {
                          .result = sums.data(),
                          .result_stride = width,
                          .addend = piece.bias ? bias : nullptr,
-                         .is_chained = true};
+                         .is_chained = true,
+                         .is_paired = correlation_.is_paired};
     if (weights_.prepared) {
       product.panel = weights_.prepared + panel_offset(correlation_, piece.group, piece.first_channel) +
                       phase_starts_[piece.phase] * width;

@@ -44,6 +44,7 @@ Choice cheapest(std::initializer_list<Choice> choices) {
 }
 
 Choice cheapest_direct(const Correlation& correlation) {
+  if (correlation.is_paired) return {Plan::Method::kChannelLanes, channel_lanes_cost(correlation)};
   // Where the channels-last methods can run too, only those that sum in their order will do.
   const bool is_wide = correlation.result_channels >= kLeastLaneChannels;
   return cheapest({{Plan::Method::kPixelLanes, pixel_lanes_cost(correlation)},
@@ -57,12 +58,13 @@ Choice cheapest_direct(const Correlation& correlation) {
 Plan::Plan(const Shape& shape, Direction direction, Rounding rounding)
     : shape_(simplified(shape)), direction_(direction), correlation_(shape_, direction) {
   Choice choice = cheapest_direct(correlation_);
-  if (suits_winograd(shape_)) {
+  if (!shape.is_paired && suits_winograd(shape_)) {
     choice = cheapest({choice, {Method::kWinograd2, Winograd<2>::cost(correlation_)}});
     if (rounding == Rounding::kTiled)
       choice = cheapest({choice, {Method::kWinograd4, Winograd<4>::cost(correlation_)}});
   }
   method_ = choice.method;
+  cost_ = choice.cost;
 }
 
 bool Plan::needs_direct_method(const float* weight) const { return may_be_masked(correlation_, weight); }
@@ -79,7 +81,8 @@ int64_t Plan::prepared_size() const {
 }
 
 std::array<int64_t, 12> Plan::prepared_key() const {
-  std::array<int64_t, 12> key{static_cast<int64_t>(method_), static_cast<int64_t>(direction_), shape_.groups};
+  std::array<int64_t, 12> key{static_cast<int64_t>(method_),
+                              2 * static_cast<int64_t>(direction_) + shape_.is_paired, shape_.groups};
   if (direction_ == Direction::kTransposed) {  // these sort the taps into phases
     std::ranges::copy(shape_.stride, &key[3]);
     std::ranges::copy(shape_.padding, &key[6]);
@@ -120,7 +123,7 @@ void weight_gradient(const Shape& given, Rounding rounding, const float* input, 
                      float* result) {
   const Shape shape = simplified(given);
   const Correlation correlation(shape, Direction::kForward);
-  if (rounding == Rounding::kTiled && suits_winograd(shape)) {
+  if (rounding == Rounding::kTiled && !shape.is_paired && suits_winograd(shape)) {
     const double small = Winograd<2>::weight_gradient_cost(correlation);
     const double large = Winograd<4>::weight_gradient_cost(correlation);
     const auto method = small < large ? Winograd<2>::weight_gradient : Winograd<4>::weight_gradient;

@@ -18,6 +18,8 @@ class Plan {
 
   Plan(const Shape& shape, Direction direction, Rounding rounding);
 
+  // An estimate for one group, in the time of one vector multiply-add.
+  double cost() const { return cost_; }
   bool is_direct() const { return method_ != Method::kWinograd2 && method_ != Method::kWinograd4; }
   // Whether only a direct method keeps the pixels under the weight's zeros out of the result.
   bool needs_direct_method(const float* weight) const;
@@ -42,6 +44,7 @@ class Plan {
   Direction direction_;
   Correlation correlation_;
   Method method_;
+  double cost_;
 };
 
 // False if a Plan is sure to be direct.

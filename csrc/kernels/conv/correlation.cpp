@@ -42,7 +42,7 @@ Axis make_axis(int64_t taps, int64_t stride, int64_t padding, int64_t dilation, 
 }  // namespace
 
 Correlation::Correlation(const Shape& shape, Direction direction)
-    : batch(shape.batch), groups(shape.groups), kernel(shape.kernel) {
+    : batch(shape.batch), groups(shape.groups), kernel(shape.kernel), is_paired(shape.is_paired) {
   const bool forward = direction == Direction::kForward;
   source_channels = forward ? shape.in_channels : shape.out_channels;
   result_channels = forward ? shape.out_channels : shape.in_channels;

@@ -36,6 +36,7 @@ struct Correlation {
 
   int64_t batch, groups, source_channels, result_channels;  // channels are those of one group
   Extents source, result, grid, kernel;
+  bool is_paired;
   std::array<Axis, 3> axes;
   int64_t source_weight_stride, result_weight_stride;  // between the weights of neighbouring channels
   std::vector<std::vector<int64_t>> phase_taps;        // the taps of each combination of the axes' phases

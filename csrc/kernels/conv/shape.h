@@ -20,6 +20,7 @@ inline int64_t volume(const Extents& extents) { return extents[0] * extents[1] *
 struct Shape {
   int64_t batch, groups, in_channels, out_channels;
   Extents input, output, kernel, stride, padding, dilation;
+  bool is_paired = false;  // see pairs.h
 };
 
 // Forward computes the output from the input. Transposed is its adjoint, from the output to the input.

@@ -30,7 +30,7 @@ struct Update {
   int64_t gradient_image_stride, plane, channels;
   float* totals;
   int64_t totals_stride;
-  bool is_first;
+  bool is_first, is_paired;
 };
 
 // Lanes are output channels: the gradient is transposed into panels, and the band's values are the scalars.
@@ -53,7 +53,8 @@ void update_by_panels(const Update& update, std::span<const int64_t> points) {
               .result = update.totals + first,
               .result_stride = update.totals_stride,
               .addend = update.is_first ? nullptr : update.totals + first,
-              .addend_stride = update.totals_stride});
+              .addend_stride = update.totals_stride,
+              .is_paired = update.is_paired});
   }
 }
 
@@ -111,6 +112,7 @@ double panels_cost(const Correlation& correlation) {
 
 double dots_cost(const Correlation& correlation) {
   constexpr double kLoadCost = 2.5, kFoldCost = 12;
+  if (correlation.is_paired) return INFINITY;
   return (kLoadCost * correlation.batch * vectors_over_grid(correlation) + kFoldCost) *
          correlation.group_weights();
 }
@@ -207,7 +209,8 @@ void direct_weight_gradient(const Correlation& correlation, const float* input, 
                   .gradient_image_stride = groups * outputs * plane,
                   .plane = plane,
                   .channels = std::min(kTaskChannels, outputs - first_output),
-                  .totals_stride = totals.row_stride()};
+                  .totals_stride = totals.row_stride(),
+                  .is_paired = correlation.is_paired};
     const auto points = by_dots ? std::vector<int64_t>() : layout.point_offsets(update.band_image_stride);
 
     for (int64_t index = own_bands.begin; index < own_bands.end; ++index) {

@@ -45,10 +45,20 @@ double below_by_series(double a, double x, double tolerance) {
   return total * std::exp(a * std::log(x) - x - log_gamma(a + 1));
 }
 
+// log_gamma(1 + a). That sum would round a small `a` away, and some C libraries lose digits near the root.
+double log_gamma_after_one(double a) {
+  if (a > 0.01) return log_gamma(1 + a) - (a - ((1 + a) - 1)) * std::numbers::egamma;
+  constexpr double kZeta[] = {std::numbers::egamma, 1.6449340668482264, 1.2020569031595942,
+                              1.0823232337111381,   1.03692775514337,   1.0173430619844492,
+                              1.008349277381923,    1.0040773561979444};
+  double total = 0;
+  for (int n = std::ssize(kZeta); n > 0; --n) total = (total + kZeta[n - 1] / n) * -a;
+  return total;
+}
+
 // For a small shape, nearly all lies below a small `x`.
 double above_by_series(double a, double x, double tolerance) {
-  const double rounded = 1 + a, lost = a - (rounded - 1);
-  const double exponent = a * std::log(x) - log_gamma(rounded) + lost * std::numbers::egamma;
+  const double exponent = a * std::log(x) - log_gamma_after_one(a);
   double term = 1, total = 0;
   for (double n = 1; std::abs(term) > tolerance; ++n) total += (term *= -x / n) / (a + n);
   return -std::expm1(exponent) - std::exp(exponent) * a * total;

@@ -14,7 +14,6 @@ using kernels::conv::Extents;
 using kernels::conv::Rounding;
 using kernels::conv::Shape;
 using runtime::Convolution;
-using runtime::dense_floats;
 
 // With strides, paddings and dilations below this, no offset in a kernel overflows.
 constexpr int64_t kStepLimit = int64_t{1} << 24;
@@ -152,10 +151,10 @@ Maybe<Array> weight_gradient(const Array& input, const Array& gradient, const Di
       shape_of(input.sizes, sizes, gradient.sizes, stride, padding, dilation, groups);
   if (!shape) return kDeclined;
 
-  const ReleaseGil unlocked(Convolution{*shape}.multiply_adds());
+  const Convolution conv{*shape, rounding, input};
+  const ReleaseGil unlocked(conv.multiply_adds());
   const Array result = Array::empty(sizes, DType::Float32);
-  kernels::conv::weight_gradient(*shape, rounding, dense_floats(input).data<float>(),
-                                 dense_floats(gradient).data<float>(), result.data<float>());
+  conv.weight_gradient(gradient, result);
   return as_result(result, input.dtype, channels_last);
 }
 

@@ -9,6 +9,8 @@ import os
 import sys
 from importlib import import_module
 
+from penlight._platform.processes import is_broken_pipe
+
 COMMANDS = {
     "run": "run a PyTorch program with `torch` meaning penlight",
     "check": "list the PyTorch names in a program that penlight lacks, without running it",
@@ -45,8 +47,8 @@ def main() -> int:
         status: int = import_module(f"{__name__}.{name}").main(arguments)
         if name != "run":
             sys.stdout.flush()
-    except BrokenPipeError:
-        if name == "run":  # the program's own
+    except OSError as error:
+        if name == "run" or not is_broken_pipe(error):  # or it is the program's own
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit
         return READER_LEFT

@@ -262,7 +262,9 @@ class Tensor(_Base):
         is_copy = (
             base.grad_fn.name().startswith(("Clone", "Copy")) if base.grad_fn else not base.requires_grad
         )
-        return is_copy and sys.getrefcount(base) == 3  # the view's, this variable's and the argument
+        holder = [object()]  # Python's versions count a variable's references differently
+        held_once = holder[0]
+        return is_copy and sys.getrefcount(base) == sys.getrefcount(held_once)
 
     def _is_view(self) -> bool:
         return self._base is not None

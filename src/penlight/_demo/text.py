@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 import unicodedata
 from pathlib import Path
@@ -49,9 +50,9 @@ def read_text(path: Path, encoding: str | None = None) -> tuple[str, str]:
             data = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
         raise UnusableText(f"{path} does not exist") from None
-    except IsADirectoryError:
-        raise UnusableText(f"{path} is a directory; name one text file") from None
     except OSError as error:
+        if os.path.isdir(path):
+            raise UnusableText(f"{path} is a directory; name one text file") from None
         raise UnusableText(f"{path} cannot be read: {error.strerror}") from None
 
     start = _start_of(data)

@@ -12,6 +12,8 @@ from penlight import _C
 
 IS_LINUX: bool = _C.platform_name() == "Linux"
 IS_WINDOWS = sys.platform == "win32"
+# What a file's name cannot hold.
+UNFIT_FOR_NAMES = '/\\<>:"|?*' + "".join(map(chr, range(32))) if IS_WINDOWS else "/"
 
 
 def at_fork(**handlers: Callable[[], object]) -> None:

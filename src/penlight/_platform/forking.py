@@ -27,7 +27,16 @@ def _loading_elsewhere() -> list[str]:
 def _await_imports() -> None:
     deadline = time.monotonic() + _MOST_SECONDS
     while _loading_elsewhere() and time.monotonic() < deadline:
-        time.sleep(0.001)
+        # If logging was imported after this module, it has taken its lock already, which an import may need.
+        lock = getattr(sys.modules.get("logging"), "_lock", None)
+        if lock is None or not lock._is_owned():
+            time.sleep(0.001)
+            continue
+        lock.release()
+        try:
+            time.sleep(0.001)
+        finally:
+            lock.acquire()
 
 
 def _forget_imports() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import signal
 import sys
@@ -113,6 +114,13 @@ def is_python_command(path: str) -> bool:
     with open(path, "rb") as file:
         opening = file.read(4096).split(b"\n")[:2]  # installers put a long path on the second line
     return opening[0].startswith(b"#!") and any(b"python" in line for line in opening)
+
+
+def is_broken_pipe(error: OSError) -> bool:
+    """Whether a write failed because its reader has left. Windows calls that an invalid argument."""
+    if sys.platform == "win32" and error.errno == errno.EINVAL:
+        return error.filename is None
+    return isinstance(error, BrokenPipeError)
 
 
 def signal_name(exit_code: int) -> str | None:

@@ -12,7 +12,7 @@ import sys
 import traceback
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import dropwhile, islice
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -183,8 +183,10 @@ class Proxy:
 
     def __bool__(self) -> bool:
         if self.tracer.trace_asserts:
-            _, second = islice(_instructions(sys._getframe(1)), 2)
-            if second.opname == "LOAD_ASSERTION_ERROR" or second.argval is AssertionError:
+            # From Python 3.13 a comparison asks for the truth itself, before the jump.
+            steps = dropwhile(lambda step: step.opname == "COMPARE_OP", _instructions(sys._getframe(1)))
+            _, second = islice(steps, 2)
+            if second.opname == "LOAD_ASSERTION_ERROR" or second.argrepr == "AssertionError":
                 self.tracer.create_proxy("call_function", penlight._assert, (self, "an assertion failed"), {})
                 return True
         return self.tracer.to_bool(self)

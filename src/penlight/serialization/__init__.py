@@ -4,6 +4,8 @@ import os
 from typing import IO
 
 from penlight._names import discovery
+from penlight._platform.files import MAP_PRIVATE as MAP_PRIVATE
+from penlight._platform.files import MAP_SHARED as MAP_SHARED
 from penlight.serialization._allowed import (
     _get_layout,  # noqa: F401  pickles name it here
     add_safe_globals,

@@ -12,9 +12,10 @@ from PIL import Image
 from tensorboard.plugins.projector import ProjectorConfig
 
 from penlight._core.tensor import Tensor
+from penlight._platform import UNFIT_FOR_NAMES
 from penlight.utils.tensorboard import _summaries
 
-_ESCAPES = {ord(char): f"%{ord(char):02x}" for char in "%/\\"}
+_ESCAPES = {ord(char): f"%{ord(char):02x}" for char in "%\\" + UNFIT_FOR_NAMES}
 _SPACES = dict.fromkeys(map(ord, "\t\n\r"), " ")  # the format has no quoting, and these would shift the rows
 
 
