@@ -63,6 +63,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   set(intrinsics <immintrin.h>)
 else()
   set(all_isas baseline)
+  add_compile_options(-fsigned-char)  # or under clang a comparison of bytes would widen to 255, and not to -1
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12)
   list(APPEND intrinsics csrc/kernels/gcc11.h)

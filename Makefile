@@ -23,7 +23,7 @@ GPU_KERNELS := $(wildcard src/penlight/_backends/cuda/kernels/* tests/cuda/simul
 
 .PHONY: help build demo test lint stubs parity replay-core-ops replay-ops replay-modules replay-reference \
         bench sanitize libraries ecosystem ecosystem-quick survey cuda faults coverage check-install \
-        wheels newest check-windows check-arm clean FORCE
+        wheels newest check-release check-windows check-arm clean FORCE
 .DELETE_ON_ERROR:
 .PRECIOUS: %/pyvenv.cfg .venv-%/has-jobs
 
@@ -51,6 +51,7 @@ lint: .venv/has-dev .venv/has-test  ## check style and types
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/mypy --platform win32 --follow-imports silent --cache-dir .mypy_cache/windows src/penlight/_platform/windows
 	PYTHONPATH=src .venv/bin/lint-imports --no-cache --no-logo
 	@echo clang-format && .venv/bin/clang-format --dry-run --Werror $(NATIVE) $(GPU_KERNELS)
 
@@ -145,6 +146,11 @@ newest: .venv-newest/has-tools  ## test a wheel by clang on the newest Python, a
 	$(call install-newest,-D PENLIGHT_PLATFORM=Darwin)
 	PYTHONPATH="$(CURDIR)/tests/platforms/macos" .venv-newest/bin/python -m pytest \
 	  $(addprefix tests/,platforms checkpoints cases distributed)
+
+check-release: .venv/has-dev  ## check the release workflow and cibuildwheel's settings
+	micromamba create --yes --quiet --channel conda-forge --prefix "$(CURDIR)/build/actionlint" actionlint shellcheck
+	PATH="$(CURDIR)/build/actionlint/bin:$$PATH" actionlint
+	for system in linux macos windows; do $(PY) -m cibuildwheel --platform $$system --print-build-identifiers || exit 1; done
 
 check-windows check-arm: check-%: .venv-wheels/has-tools .venv/has-dev  ## test a wheel under Wine, or under qemu
 	tools/check-$* $(ARGS)

@@ -6,13 +6,13 @@ The Windows and macOS wheels need that system's Python headers, which micromamba
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
 import tempfile
-import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,16 +68,23 @@ def pip_wheel(source: str, folder: Path, *settings: str) -> None:
     run(sys.executable, "-m", "pip", "--disable-pip-version-check", "wheel", *options, "-w", folder, source)
 
 
+def name_musl(wheel: Path, processor: str) -> None:
+    """Gives the C library the name that the musllinux tag promises. zig calls it libc.so."""
+    with tempfile.TemporaryDirectory() as folder:
+        run(sys.executable, "-m", "wheel", "unpack", "--dest", folder, wheel)
+        (tree,) = Path(folder).iterdir()
+        run("patchelf", "--replace-needed", "libc.so", f"libc.musl-{processor}.so.1", *tree.rglob("*.so"))
+        run(sys.executable, "-m", "wheel", "pack", "--dest-dir", wheel.parent, tree)
+
+
 def audit(wheel: Path, tag: str) -> None:
     """Fails if the wheel needs a library, or a version of one, that its tag does not promise."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "auditwheel", "repair", "--plat", tag, "-w", folder, str(wheel)]
-        verdict = subprocess.run(command, capture_output=True, text=True)
-        if verdict.returncode:
-            sys.exit(verdict.stderr)
-        with zipfile.ZipFile(next(Path(folder).iterdir())) as repaired:
-            if added := [name for name in repaired.namelist() if name.startswith("penlight.libs/")]:
-                sys.exit(f"{wheel.name} needs libraries that its tag does not promise: {added}")
+    command = [sys.executable, "-m", "auditwheel", "show", "--json", str(wheel)]
+    verdict = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    needed, promised = (each.split("_", 3) for each in (verdict["overall_tag"], tag))
+    if needed[0] != promised[0] or int(needed[2]) > int(promised[2]) or verdict["unsupported_isa"]:
+        sys.exit(f"{wheel.name} does not keep its tag's promise: {verdict}")
+    print(f"auditwheel: it runs on {verdict['overall_tag']}")
 
 
 def build(tag: str, output: Path, cmake_options: list[str]) -> None:
@@ -91,6 +98,8 @@ def build(tag: str, output: Path, cmake_options: list[str]) -> None:
         pip_wheel(".", Path(drafts), f"build-dir={folder}", "install.strip=false", *settings)
         run(sys.executable, "-m", "wheel", "tags", "--remove", "--platform-tag", tag, *Path(drafts).iterdir())
         (wheel,) = Path(drafts).iterdir()
+        if tag.startswith("musl"):
+            name_musl(wheel, target.zig.partition("-")[0])
         if tag in LINUX:
             audit(wheel, tag)
         shutil.copy(wheel, output)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 STOP_SIGNALS = tuple(
     signal.Signals[name] for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)
 )
-KILL = signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL
+KILL: signal.Signals = getattr(signal, "SIGKILL", signal.SIGTERM)  # on Windows that one cannot be caught
 
 
 def _signal_self(number: signal.Signals) -> None:
