@@ -103,6 +103,7 @@ def test_legacy_checkpoints_can_follow_each_other_in_one_stream():
         torch.load(stream)
 
 
+@pytest.mark.posix
 def test_symlinks_and_modes_are_kept(tmp_path):
     real, link = tmp_path / "real.pt", tmp_path / "latest.pt"
     link.symlink_to("real.pt")
@@ -215,6 +216,7 @@ atexit.register(lambda: torch.save(torch.ones(1_000_000), "last.pt"))
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "1000000.0\n"
 
 
+@pytest.mark.linux
 def test_the_holder_of_a_temporary_file_sees_what_is_saved_to_it(tmp_path):
     with tempfile.NamedTemporaryFile(dir=tmp_path) as named:
         torch.save(1, named.name)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import subprocess
 import sys
 import tempfile
 
@@ -20,7 +21,7 @@ def path(tmp_path):
 
 
 def save_unless_refused(value, path):
-    """Windows lets nobody replace a mapped file. Returns what the file should hold."""
+    """Windows lets nobody replace a file that is mapped or open. Returns what the file should hold."""
     with (
         pytest.raises(RuntimeError, match="unchanged")
         if sys.platform == "win32"
@@ -58,6 +59,46 @@ def test_a_killed_save_keeps_the_old_file(path):
     with program(path.parent, source) as process:
         assert process.stdout.readline() == "\n"
     assert torch.equal(torch.load(path), OLD)
+    torch.save(NEW, path)
+    assert set(os.listdir(path.parent)) == {path.name, "program.py"}
+
+
+def test_saves_into_one_folder_can_overlap(path):
+    with torch.serialization._atomic.replacing(str(other := path.with_name("other"))) as stream:
+        stream.write(b"first")
+        torch.save(NEW, path)
+    assert other.read_bytes() == b"first" and torch.equal(torch.load(path), NEW)
+
+
+def test_a_backup_that_is_under_way_gets_the_old_content(path):
+    source = f"""
+        with open({str(path)!r}, "rb", 0) as file, open("backup.pt", "wb") as backup:
+            backup.write(file.read(600_000))
+            print(flush=True)
+            time.sleep(1)
+            backup.write(file.read())
+    """
+    with program(path.parent, source) as process:
+        process.stdout.readline()
+        torch.save(NEW, path)
+        assert process.wait(60) == 0
+    assert torch.equal(torch.load(path.with_name("backup.pt")), OLD) and torch.equal(torch.load(path), NEW)
+
+
+def test_an_open_file_with_a_hard_link_leaves_the_link_alone(path):
+    os.link(path, best := path.with_name("best.pt"))
+    with open(path, "r+b"):
+        expected = save_unless_refused(NEW, path)
+    assert torch.equal(torch.load(best), OLD) and torch.equal(torch.load(path), expected)
+
+
+def test_names_that_the_output_cannot_hold_are_listed(path):
+    torch.save({"模型": NEW}, path)
+    command, env = (
+        [sys.executable, "-m", "penlight", "inspect", path],
+        os.environ | {"PYTHONIOENCODING": "cp1252"},
+    )
+    assert b"??" in subprocess.run(command, env=env, capture_output=True, check=True).stdout
 
 
 def test_an_open_file_sees_each_save(tmp_path):

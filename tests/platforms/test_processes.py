@@ -1,13 +1,16 @@
 """Shared memory and child processes, on every system."""
 
+import gc
 import pickle
 import sys
+import time
 from multiprocessing.reduction import ForkingPickler
 
 import pytest
 
 import penlight as torch
 import penlight.multiprocessing as mp
+from penlight._platform import shared_memory
 from tests.platforms.programs import all_end, output_of, program
 
 SPAWN = mp.get_context("spawn")
@@ -60,6 +63,40 @@ def test_a_handle_serves_once():
     assert all(torch.equal(pickle.loads(ForkingPickler.dumps(each)), each) for each in kept)
 
 
+class Remembered:
+    """Keeps what sending a tensor makes of its memory, so that a test can try to receive that afterwards."""
+
+    def __reduce__(self):
+        self.claim = mp.reductions.reduce_segment(
+            shared_memory.share(torch.ones(50_000).untyped_storage()).segment
+        )
+        return int, ()
+
+    def receive(self):
+        return self.claim[0](*self.claim[1])
+
+
+def test_a_child_that_cannot_start_leaves_none_of_its_arguments_behind():
+    with pytest.raises((AttributeError, pickle.PicklingError)):
+        SPAWN.Process(target=print, args=(sent := Remembered(), lambda: None)).start()
+    gc.collect()
+    with pytest.raises(RuntimeError, match="is gone"):
+        sent.receive()
+
+
+def test_a_message_goes_with_its_queue_and_no_sooner():
+    closed, kept = SPAWN.SimpleQueue(), SPAWN.SimpleQueue()
+    closed.put(lost := Remembered())
+    kept.put(waiting := Remembered())
+    closed.close()
+    for _ in range(12):  # the longest grace is 10 s, and on Windows it takes other messages to free one
+        time.sleep(1)
+        pickle.loads(ForkingPickler.dumps(torch.ones(1)))
+    assert len(waiting.receive().memory) >= 200_000
+    with pytest.raises(RuntimeError, match="is gone"):
+        lost.receive()
+
+
 def test_a_childs_error_is_raised():
     with pytest.raises(mp.ProcessRaisedException, match="only this one") as caught:
         mp.spawn(fail_as_one, nprocs=2)
@@ -105,9 +142,12 @@ def test_every_module_can_be_imported(tmp_path):
 
         def load(package):
             for _, name, is_package in pkgutil.iter_modules(package.__path__, package.__name__ + "."):
-                if "._" not in name:
-                    module = importlib.import_module(name)
-                    yield from load(module) if is_package else [name]
+                try:
+                    module = "._" not in name and importlib.import_module(name)
+                except ImportError as error:
+                    assert "penlight[" in str(error), error  # it names the extra that it needs
+                else:
+                    yield from load(module) if module and is_package else [name]
 
         print(len(list(load(torch))))
     """

@@ -9,7 +9,7 @@ import os
 import sys
 from importlib import import_module
 
-from penlight._platform.processes import is_broken_pipe
+from penlight._platform.processes import is_broken_pipe, tolerate_any_text
 
 COMMANDS = {
     "run": "run a PyTorch program with `torch` meaning penlight",
@@ -43,6 +43,7 @@ def main() -> int:
             problem += f"; to run a program, use `penlight run {name}`"
         print(f"penlight: {problem}\n{_usage()}", file=sys.stderr)
         return BAD_USAGE
+    tolerate_any_text()
     try:
         status: int = import_module(f"{__name__}.{name}").main(arguments)
         if name != "run":

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import io
 import math
 import sys
 from pathlib import Path
@@ -13,6 +12,7 @@ from penlight._cli import UsageError
 from penlight._demo import corpus, training
 from penlight._demo.model import CharacterModel
 from penlight._demo.text import UnusableText, python_documentation, read_text
+from penlight._platform.processes import tolerate_any_text
 
 SAMPLE_CHARACTERS = 400
 PROMPT_CHARACTERS = 32
@@ -36,8 +36,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 
 def main(arguments: list[str]) -> int:
     options = _parse(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # the text may have characters that the terminal lacks
-        sys.stdout.reconfigure(errors="replace", line_buffering=True)
+    tolerate_any_text(line_buffering=True)
     try:
         text, source = read_text(options.text, options.encoding) if options.text else python_documentation()
     except UnusableText as error:

@@ -10,7 +10,7 @@ import sys
 
 from penlight._cli import UsageError, ranks
 from penlight._compat.alias import export_to_children
-from penlight._platform.processes import become, is_python_command
+from penlight._platform.processes import become, script_of
 
 USAGE = """\
 usage: penlight run [OPTIONS] [PYTHON FLAGS] script.py [ARGS]
@@ -54,9 +54,9 @@ def _console_script(name: str) -> str:
     path = shutil.which(name, path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]))
     if path is None:
         return name  # Python says that there is no such file
-    if not is_python_command(path):
+    if (script := script_of(path)) is None:
         raise UsageError(f"there is no file {name!r} here, and the command {path} is not a Python script")
-    return path
+    return script
 
 
 def located(arguments: list[str]) -> list[str]:

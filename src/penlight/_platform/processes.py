@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import io
 import os
 import signal
 import sys
@@ -105,15 +106,23 @@ def become(command: list[str]) -> NoReturn:
         os._exit(ctypes.c_int32(child.wait()).value)
 
 
-def is_python_command(path: str) -> bool:
-    """Whether Python can run a command's file."""
+def script_of(command: str) -> str | None:
+    """The file that Python can run in a command's place, if there is one."""
     if sys.platform == "win32":
         import zipfile
 
-        return zipfile.is_zipfile(path)  # installers join a launcher and an archive with the script
-    with open(path, "rb") as file:
+        # Installers join a launcher and an archive with the script, or put the script beside it.
+        beside = command.removesuffix(".exe").removesuffix(".EXE") + "-script.py"
+        return command if zipfile.is_zipfile(command) else beside if os.path.isfile(beside) else None
+    with open(command, "rb") as file:
         opening = file.read(4096).split(b"\n")[:2]  # installers put a long path on the second line
-    return opening[0].startswith(b"#!") and any(b"python" in line for line in opening)
+    return command if opening[0].startswith(b"#!") and any(b"python" in line for line in opening) else None
+
+
+def tolerate_any_text(line_buffering: bool | None = None) -> None:
+    """Prints `?` for a character that the output's encoding lacks, as a pipe's does for most on Windows."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace", line_buffering=line_buffering)
 
 
 def is_broken_pipe(error: OSError) -> bool:

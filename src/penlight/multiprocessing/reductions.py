@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import sys
-from multiprocessing.connection import Connection
+from multiprocessing.connection import _ConnectionBase
+from multiprocessing.context import get_spawning_popen
 from multiprocessing.reduction import ForkingPickler
+from multiprocessing.util import Finalize
 from typing import Any
 
 from penlight import _C, _utils
@@ -59,8 +61,8 @@ def _claim_segment(receipt: tuple[Any, ...], key: bytes, nbytes: int) -> Segment
     return _shared_memory.adopt(_shared_memory.found(_handles.claim(*receipt)), nbytes, key)
 
 
-def _outgoing_pipe() -> int | None:
-    """The descriptor that `multiprocessing` will write the pickle to that it is now making, if it is a pipe.
+def _outgoing_pipe() -> tuple[int | None, bool]:
+    """The one-way pipe that `multiprocessing` will write its present pickle to, and whether it is a queue's.
 
     A pickler is not told where its bytes go, but the function that called it knows.
     """
@@ -69,16 +71,27 @@ def _outgoing_pipe() -> int | None:
         frame = frame.f_back
     caller = frame.f_back
     if caller is None or not caller.f_globals.get("__name__", "").startswith("multiprocessing."):
-        return None
+        return None, False
     # The thread that feeds a Queue has a method of the connection. A SimpleQueue or a connection is `self`.
     sender = getattr(caller.f_locals.get("send_bytes"), "__self__", caller.f_locals.get("self"))
     end = getattr(sender, "_writer", sender)
-    return end.fileno() if isinstance(end, Connection) and not (end.closed or end.readable) else None
+    if not isinstance(end, _ConnectionBase) or end.closed or end.readable:
+        return None, False
+    return end.fileno(), end is not caller.f_locals.get("self")
+
+
+def _withdraw(*receipt: Any) -> None:
+    if (unclaimed := _handles.claim(*receipt)) is not None:
+        _handles.close(unclaimed)
 
 
 def reduce_segment(segment: Segment) -> tuple[Any, ...]:
     with segment.opened() as handle:
-        receipt = _handles.deposit(segment.key, handle, _outgoing_pipe())
+        receipt = _handles.deposit(segment.key, handle, *_outgoing_pipe())
+    if (
+        child := get_spawning_popen()
+    ) is not None:  # it may never start, or end before it reads its arguments
+        Finalize(child, _withdraw, receipt)
     return _claim_segment, (receipt, segment.key, len(segment.memory))
 
 

@@ -7,6 +7,7 @@ import runpy
 import sys
 from dataclasses import dataclass, field
 
+from penlight._platform.processes import tolerate_any_text
 from penlight.profiler import _recorder
 from penlight.profiler._copies import copy_table
 from penlight.profiler._events import FunctionEvent, FunctionEventAvg
@@ -49,6 +50,7 @@ def main() -> None:
     finally:
         _recorder.stop(sums)
         if os.getpid() == process:
+            tolerate_any_text()
             print(EventList(sums.rows.values()).table("self_cpu_time_total", ROWS) or "No op ran.")
             print(copy_table(sums.layout_copies()), end="")
 

@@ -113,7 +113,7 @@ class EventList(list[Any]):
         """Writes the folded stacks that flame-graph tools read. It needs `with_stack=True`."""
         if metric != "self_cpu_time_total":
             raise ValueError(f"the only metric is 'self_cpu_time_total', not {metric!r}")
-        with open(path, "w") as file:
+        with open(path, "w", encoding="utf-8") as file:
             for event in self:
                 if event.stack and event.self_cpu_time_total >= 1:
                     frames = ";".join(frame.replace(" ", "_") for frame in reversed(event.stack))

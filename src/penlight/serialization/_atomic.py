@@ -56,7 +56,7 @@ def _commit(draft: str, path: str, in_place: bool, has_name: bool) -> None:
     if not has_name:
         raise OSError(errno.EBUSY, "it has no name, and tensors are mapped from it")
     try:
-        os.replace(draft, target)
+        files.replace(draft, target)
     except OSError as error:
         if in_place or not files.refuses_rename(error, target):
             raise
@@ -85,9 +85,12 @@ def replacing(path: str) -> Iterator[BinaryIO]:
     target = os.path.realpath(path)
     has_name = old is None or os.path.exists(target)  # /proc/self/fd/N may lead to none
     folder = os.path.dirname(target) if has_name else tempfile.gettempdir()
-    descriptor, draft = files.open_draft(folder, 0o666 if old is None else 0o600)
+    draft = None
     try:
-        with open(descriptor, "wb") as stream:
+        with (
+            files.new_draft(folder, 0o666 if old is None else 0o600) as (descriptor, keep),
+            open(descriptor, "wb", closefd=False) as stream,
+        ):
             yield stream
             stream.flush()
             in_place, abandoned = not has_name, None
@@ -100,7 +103,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
                     else:  # another hard link is somebody's copy of the old content
                         in_place = files.is_held(target, old) and files.detach_links(target, old)
             files.sync(descriptor)
-            draft = files.name_draft(descriptor, draft, folder)
+            draft = keep()
         _commit(draft, path, in_place, has_name)
     except BaseException:
         if draft is not None and draft_of(path) != draft:

@@ -7,7 +7,8 @@ import errno
 import fcntl
 import os
 import sys
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from mmap import MAP_PRIVATE as MAP_PRIVATE
 from mmap import MAP_SHARED as MAP_SHARED
 
@@ -77,24 +78,83 @@ def alone(folder: str, status: os.stat_result) -> Iterator[None]:
                 return
 
 
-def open_draft(folder: str, mode: int) -> tuple[int, str | None]:
-    """A new file and its name. Where the system allows, it has none, so that a kill leaves nothing behind."""
+def _link(descriptor: int, name: str) -> None:
+    table = os.open("/proc/self/fd", os.O_RDONLY)
+    try:
+        os.link(str(descriptor), name, src_dir_fd=table, follow_symlinks=True)
+    finally:
+        os.close(table)
+
+
+def _is_named(descriptor: int, name: str) -> bool:
+    with contextlib.suppress(FileNotFoundError):
+        return os.path.samestat(os.fstat(descriptor), os.lstat(name))
+    return False
+
+
+def _takes_lock(descriptor: int, name: str) -> bool:
+    with contextlib.suppress(BlockingIOError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return _is_named(descriptor, name)
+    return False
+
+
+def _open_part(folder: str, mode: int) -> tuple[int, str]:
+    """A locked file with one of a few names, so that the next save finds what a killed one left, unlocked.
+
+    The names are this machine's own, since its locks may not reach another. Linux comes here mostly on a
+    cluster's file system, where containers can share a host name, so there the name is random.
+    """
+    owner = os.urandom(8) if IS_LINUX else f"{os.uname().nodename} {os.geteuid()}".encode(errors="replace")
+    machine, number = zlib.crc32(owner), 0
+    while True:
+        name = os.path.join(folder, f".penlight-{machine:08x}-{number}.part")
+        with contextlib.suppress(OSError), open(os.open(name, os.O_RDWR | os.O_NOFOLLOW), "rb", 0) as left:
+            if _takes_lock(left.fileno(), name):
+                os.unlink(name)
+        with contextlib.suppress(FileExistsError):
+            descriptor, is_ours = os.open(name, os.O_CREAT | os.O_EXCL | os.O_RDWR, mode), True
+            with contextlib.suppress(OSError):  # with no locks, nobody takes it for abandoned either
+                is_ours = _takes_lock(descriptor, name)
+            if is_ours:
+                return descriptor, name
+            os.close(descriptor)
+        number += 1
+
+
+@contextlib.contextmanager
+def new_draft(folder: str, mode: int) -> Iterator[tuple[int, Callable[[], str]]]:
+    """A new file, and a function that gives it a name to keep. If possible it has none before."""
+
+    def keep() -> str:
+        name = draft_name(folder)
+        if part is None:
+            _link(descriptor, name)
+        elif _is_named(descriptor, part):
+            os.rename(part, name)
+        else:
+            raise FileNotFoundError(errno.ENOENT, "its draft was removed", part)
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing would leave it to a child forked meanwhile
+        return name
+
+    descriptor, part = -1, None
     if IS_LINUX and hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
         with contextlib.suppress(OSError):
-            return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode), None
-    name = draft_name(folder)
-    return os.open(name, os.O_CREAT | os.O_EXCL | os.O_RDWR, mode), name
+            descriptor = os.open(folder, os.O_TMPFILE | os.O_RDWR, mode)
+    if descriptor < 0:
+        descriptor, part = _open_part(folder, mode)
+    try:
+        yield descriptor, keep
+    finally:
+        with contextlib.suppress(OSError):
+            if part is not None and _is_named(descriptor, part):
+                os.unlink(part)
+        os.close(descriptor)
 
 
-def name_draft(descriptor: int, name: str | None, folder: str) -> str:
-    """Gives a draft a name, unless it has one."""
-    if name is None:
-        name, table = draft_name(folder), os.open("/proc/self/fd", os.O_RDONLY)
-        try:
-            os.link(str(descriptor), name, src_dir_fd=table, follow_symlinks=True)
-        finally:
-            os.close(table)
-    return name
+def replace(draft: str, path: str) -> None:
+    os.replace(draft, path)
 
 
 def refuses_rename(error: OSError, path: str) -> bool:

@@ -31,12 +31,12 @@ def _parcels() -> Any:
     return parcels
 
 
-def deposit(key: bytes, handle: int, pipe: int | None) -> tuple[Any, ...]:
+def deposit(key: bytes, handle: int, pipe: int | None, is_queue: bool) -> tuple[Any, ...]:
     """Leaves a copy of the handle for one `claim`, which this process need not live to see.
 
     The result is that call's arguments. `pipe` is to carry them, and a copy may go once nobody can read that.
     """
-    return _parcels().deposit(key, handle, pipe)
+    return _parcels().deposit(key, handle, pipe, is_queue)
 
 
 def claim(*receipt: Any) -> int | None:

@@ -10,7 +10,7 @@ A connection brings one request, and the answer is YES or NO:
     PARK, key         with a descriptor under a shared flock, from a process that has no room to keep it
     REOPEN, key       YES comes with a new descriptor of the parked file
 
-Pipes are watched, and files parked, only on Linux, since both need /proc.
+Files are parked only on Linux, since that needs /proc.
 """
 
 from __future__ import annotations
@@ -99,18 +99,22 @@ def _reopened(descriptor: int, flags: int) -> int:
 
 
 class _Pipe:
-    """A pipe with messages under way. It is held by its path alone: a writer would keep readers waiting."""
+    """A pipe with messages under way. On Linux it is held by its path: a writer would keep readers waiting.
 
-    def __init__(self, end: int) -> None:
-        self.path = _reopened(end, os.O_PATH)
-        self.senders: dict[bytes, int] = {}  # by ticket
+    Elsewhere it has to be held open, so it is a queue's, whose readers never wait for its end.
+    """
+
+    def __init__(self, end: int, by_path: bool) -> None:
+        self._by_path = by_path
+        self.path = _reopened(end, os.O_PATH) if by_path else os.dup(end)
+        self.senders: dict[bytes, int | None] = {}  # by ticket, where the system tells
         self.last_readable = time.monotonic()
 
     def _has_reader(self) -> bool:
-        probe = _reopened(self.path, os.O_WRONLY | os.O_NONBLOCK)
+        probe = _reopened(self.path, os.O_WRONLY | os.O_NONBLOCK) if self._by_path else os.dup(self.path)
         events = select.poll()
-        events.register(probe, 0)  # an error is always reported
-        has_reader = not events.poll(0)
+        events.register(probe, select.POLLOUT)
+        has_reader = not any(event & (select.POLLERR | select.POLLHUP) for _, event in events.poll(0))
         os.close(probe)
         return has_reader
 
@@ -118,7 +122,7 @@ class _Pipe:
         if self._has_reader():
             self.last_readable = now
             return False
-        sender_runs = any(os.path.exists(f"/proc/{pid}") for pid in set(self.senders.values()))
+        sender_runs = any(pid is None or os.path.exists(f"/proc/{pid}") for pid in set(self.senders.values()))
         grace = _SECONDS_OF_GRACE_WHILE_SENDER_RUNS if sender_runs else _SECONDS_OF_GRACE
         return now - self.last_readable > grace
 
@@ -126,8 +130,8 @@ class _Pipe:
 class _Shelf:
     """The files in transit and those parked, with one descriptor for each."""
 
-    def __init__(self, room: int) -> None:
-        self._room = room
+    def __init__(self, room: int, is_linux: bool) -> None:
+        self._room, self._is_linux = room, is_linux
         self._held: dict[bytes, tuple[int, set[bytes]]] = {}  # by key, with the tickets that are due
         self._parked: dict[bytes, int] = {}
         self._pipes: dict[int, _Pipe] = {}  # by inode
@@ -167,8 +171,8 @@ class _Shelf:
         if pipe is not None:
             with contextlib.suppress(OSError):  # a pipe that cannot be watched counts as open
                 if (inode := os.fstat(pipe).st_ino) not in self._pipes:
-                    self._pipes[inode] = _Pipe(pipe)
-                self._pipes[inode].senders[ticket] = _peer(sender)[0]
+                    self._pipes[inode] = _Pipe(pipe, self._is_linux)
+                self._pipes[inode].senders[ticket] = _peer(sender)[0] if self._is_linux else None
                 self._routes[ticket] = inode
 
     def _cancel(self, ticket: bytes) -> None:
@@ -197,12 +201,12 @@ class _Shelf:
         self._next_sweep = now + (time.process_time() - work_before) / _MOST_SHARE_OF_TIME_FOR_SWEEPS
 
 
-def _serve(listener: socket.socket, owner_runs: Callable[[], bool], admits: Callable[..., bool]) -> None:
+def _serve(listener: socket.socket, owner_runs: Callable[[], bool], is_linux: bool) -> None:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError, OSError):
         limit = _MOST_FILES_ON_MACOS if most == resource.RLIM_INFINITY else most
         resource.setrlimit(resource.RLIMIT_NOFILE, (limit, most))
-    shelf = _Shelf(max(os.sysconf("SC_OPEN_MAX") - _SPARE_DESCRIPTORS, 1))
+    shelf = _Shelf(max(os.sysconf("SC_OPEN_MAX") - _SPARE_DESCRIPTORS, 1), is_linux)
     clients: dict[int, socket.socket] = {}
     events = select.poll()
     while owner_runs():
@@ -213,7 +217,8 @@ def _serve(listener: socket.socket, owner_runs: Callable[[], bool], admits: Call
                 if ready in clients:
                     events.unregister(ready)
                     with clients.pop(ready) as client:
-                        if admits(client):
+                        # Outside Linux the socket's folder keeps other users out.
+                        if not is_linux or is_same_user(client) or os.geteuid() == 0:
                             shelf.answer(client)
                 else:
                     client = listener.accept()[0]
@@ -224,10 +229,9 @@ def _serve(listener: socket.socket, owner_runs: Callable[[], bool], admits: Call
 def _main(listener: socket.socket, owner: int) -> None:
     """On Linux the address is abstract, and `owner` an open /proc/PID/stat. Elsewhere it is the id itself."""
     if isinstance(address := listener.getsockname(), bytes):
-        is_root = os.geteuid() == 0
-        _serve(listener, lambda: parent_if_running(owner) is not None, lambda c: is_root or is_same_user(c))
+        _serve(listener, lambda: parent_if_running(owner) is not None, True)
     else:
-        _serve(listener, lambda: is_running(owner), lambda _: True)  # the folder keeps other users out
+        _serve(listener, lambda: is_running(owner), False)
         os.unlink(address)
 
 

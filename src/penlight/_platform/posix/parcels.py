@@ -116,8 +116,11 @@ def _leave(request: bytes, *descriptors: int) -> bytes:
             raise RuntimeError("cannot send a tensor, because the process that would hold it does not answer")
 
 
-def deposit(key: bytes, descriptor: int, pipe: int | None) -> tuple[bytes, bytes]:
-    ticket, watched = key + os.urandom(keeper.KEY_BYTES), [pipe] if IS_LINUX and pipe is not None else []
+def deposit(key: bytes, descriptor: int, pipe: int | None, is_queue: bool) -> tuple[bytes, bytes]:
+    ticket, watched = (
+        key + os.urandom(keeper.KEY_BYTES),
+        [pipe] if (IS_LINUX or is_queue) and pipe is not None else [],
+    )
     return _leave(keeper.DEPOSIT + ticket, descriptor, *watched), ticket
 
 

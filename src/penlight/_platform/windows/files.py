@@ -1,4 +1,4 @@
-"""Files on Windows. An open one cannot be renamed over, so the system itself says when one is held."""
+"""Files on Windows. One that anybody has open, or has mapped, cannot be renamed over."""
 
 from __future__ import annotations
 
@@ -12,19 +12,22 @@ import ctypes
 import errno
 import msvcrt
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from penlight import _C
 from penlight._platform.drafts import draft_name
 from penlight._platform.windows import kernel
-from penlight._platform.windows.handles import closing
 
 MAP_SHARED, MAP_PRIVATE = 1, 2  # Python's mmap has no such names here
 
 _READ, _WRITE, _WRITE_ACCESS_LIST = _winapi.GENERIC_READ, _winapi.GENERIC_WRITE, 0x40000
 _ACCESS = {"rb": _READ, "r+b": _READ | _WRITE, "wb": _WRITE}
-_SHARE_NOTHING, _SHARE_ALL = 0, 7
+_DELETE, _DISPOSITION, _DISK = 0x10000, 4, 1
+_SHARE_NOTHING, _SHARE_ALL_BUT_WRITING, _SHARE_ALL = 0, 5, 7
+_MOST_DESCRIPTORS = 2048
+_SECONDS_FOR_OPENING, _SECONDS_FOR_READERS, _SECONDS_BETWEEN_TRIES = 0.5, 10.0, 0.005
 _CREATE_NEW, _SHARING_VIOLATION, _EXCLUSIVE, _ACCESS_LIST = 1, 32, 2, 4
 _LONGEST_ACCESS_LIST = 1 << 17
 _PAST_THE_END = 1 << 62  # a lock on real bytes would keep readers out
@@ -35,16 +38,18 @@ sync = os.fsync
 def _open(path: str, access: int, sharing: int, creation: int) -> int:
     if "\0" in path:
         raise ValueError("embedded null character")
-    try:
-        handle = kernel.create_file(path, access, sharing, None, creation, 0, None)
-    except OSError as error:
-        if error.winerror == _SHARING_VIOLATION:
-            raise OSError(
-                errno.EACCES, "tensors are mapped from it, or a program keeps it to itself", path
-            ) from None
-        code = errno.EISDIR if os.path.isdir(path) else error.errno or errno.EIO
-        raise OSError(code, os.strerror(code), path) from None
-    return msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
+    deadline = time.monotonic() + _SECONDS_FOR_OPENING
+    while True:
+        try:
+            handle = kernel.create_file(path, access, sharing, None, creation, 0, None)
+            return msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
+        except OSError as error:
+            if error.winerror != _SHARING_VIOLATION:
+                code = errno.EISDIR if os.path.isdir(path) else error.errno or errno.EIO
+                raise OSError(code, os.strerror(code), path) from None
+        if time.monotonic() > deadline:
+            raise OSError(errno.EACCES, "tensors are mapped from it, or a program keeps it to itself", path)
+        time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
 @contextlib.contextmanager
@@ -92,24 +97,71 @@ def locked(descriptor: int) -> Iterator[None]:
         kernel.unlock_file(handle, 0, 1, 0, kernel.position(_PAST_THE_END))
 
 
+def alone(folder: str, status: os.stat_result) -> contextlib.AbstractContextManager[None]:
+    return kernel.holding(f"Global\\penlight-{status.st_ino}")
+
+
+def _set_doomed(descriptor: int, is_doomed: bool) -> None:
+    """A doomed file is deleted when it is closed, also by a kill."""
+    kernel.change_file(
+        msvcrt.get_osfhandle(descriptor), _DISPOSITION, ctypes.byref(ctypes.c_bool(is_doomed)), 1
+    )
+
+
 @contextlib.contextmanager
-def alone(folder: str, status: os.stat_result) -> Iterator[None]:
-    with closing(kernel.create_mutex(None, False, f"Global\\penlight-{status.st_ino}")) as mutex:
-        _winapi.WaitForSingleObject(mutex, _winapi.INFINITE)
-        try:
-            yield
-        finally:
-            kernel.release_mutex(mutex)
+def new_draft(folder: str, mode: int) -> Iterator[tuple[int, Callable[[], str]]]:
+    def keep() -> str:
+        _set_doomed(descriptor, False)
+        return name
 
-
-def open_draft(folder: str, mode: int) -> tuple[int, str]:
     name = draft_name(folder)
-    return _open(name, _READ | _WRITE | _WRITE_ACCESS_LIST, _SHARE_NOTHING, _CREATE_NEW), name
+    descriptor = _open(name, _READ | _WRITE | _DELETE | _WRITE_ACCESS_LIST, _SHARE_NOTHING, _CREATE_NEW)
+    try:
+        _set_doomed(descriptor, True)
+        yield descriptor, keep
+    finally:
+        os.close(descriptor)
 
 
-def name_draft(descriptor: int, name: str | None, folder: str) -> str:
-    assert name is not None
-    return name
+def replace(draft: str, path: str) -> None:
+    """Gives a reader in another process, such as a backup or a virus scanner, some time to finish."""
+    deadline = None
+    while True:
+        try:
+            return os.replace(draft, path)
+        except PermissionError:
+            if deadline is None and not _is_used_here(path) and not _has_writer(path):
+                deadline = time.monotonic() + _SECONDS_FOR_READERS
+            if deadline is None or time.monotonic() > deadline:
+                raise
+        time.sleep(_SECONDS_BETWEEN_TRIES)
+
+
+def _is_used_here(path: str) -> bool:
+    with contextlib.suppress(OSError), opened(path, buffering=0) as file:
+        own = file.fileno()
+        return is_mapped(own, path) or any(
+            _is_same_file(each, own) for each in range(_MOST_DESCRIPTORS) if each != own
+        )
+    return False
+
+
+def _is_same_file(descriptor: int, other: int) -> bool:
+    with contextlib.suppress(OSError):
+        # To ask more of a pipe would wait for a thread that is reading it.
+        is_file = _winapi.GetFileType(msvcrt.get_osfhandle(descriptor)) == _DISK
+        return is_file and os.path.sameopenfile(descriptor, other)
+    return False
+
+
+def _has_writer(path: str) -> bool:
+    try:
+        _winapi.CloseHandle(
+            kernel.create_file(path, _READ, _SHARE_ALL_BUT_WRITING, None, _winapi.OPEN_EXISTING, 0, None)
+        )
+    except OSError as error:
+        return error.winerror == _SHARING_VIOLATION
+    return False
 
 
 def sync_folder(folder: str) -> None:
@@ -127,6 +179,7 @@ def take_over_access(descriptor: int, path: str, old: os.stat_result) -> bool:
 
 
 def is_held(path: str, status: os.stat_result) -> bool:
+    """There is no need to ask beforehand, since `replace` then fails."""
     return False
 
 
@@ -135,7 +188,12 @@ def detach_links(path: str, status: os.stat_result) -> bool:
 
 
 def refuses_rename(error: OSError, path: str) -> bool:
-    return error.errno == errno.EACCES and os.path.isfile(path) and os.stat(path).st_nlink == 1
+    is_in_use = error.errno == errno.EACCES and os.path.isfile(path)
+    if is_in_use and os.stat(path).st_nlink > 1:
+        raise OSError(
+            errno.EACCES, "it is open, and a rewrite would change its other hard link", path
+        ) from None
+    return is_in_use
 
 
 def is_mapped(descriptor: int, path: str) -> bool:

@@ -37,7 +37,12 @@ def _process(pid: int) -> contextlib.AbstractContextManager[int]:
     return closing(_winapi.OpenProcess(_winapi.PROCESS_DUP_HANDLE, False, pid))
 
 
-def _take_from(pid: int, handle: int) -> int:
+def copy_into(pid: int, handle: int) -> int:
+    with _process(pid) as process:
+        return _winapi.DuplicateHandle(_HERE, handle, process, 0, False, _COPY)
+
+
+def take_from(pid: int, handle: int) -> int:
     with _process(pid) as process:
         return _winapi.DuplicateHandle(process, handle, _HERE, 0, False, _MOVE)
 
@@ -52,30 +57,16 @@ def share_of_limit(handle: int) -> float:
     return 0.0
 
 
-def deposit(key: bytes, handle: int, pipe: int | None) -> tuple[Any, ...]:
-    """The parent process holds the copy. Beside it lies an event, which only the first `claim` finds set.
+def deposit(key: bytes, handle: int, pipe: int | None, is_queue: bool) -> tuple[Any, ...]:
+    from penlight._platform.windows import parcels
 
-    A second would otherwise take whatever has been given the handle's number since.
-    """
-    import multiprocessing
-
-    from penlight._platform.windows import kernel
-
-    parent, name = multiprocessing.parent_process(), f"penlight-{os.urandom(16).hex()}"
-    holder = parent.pid if parent and parent.pid and parent.is_alive() else os.getpid()
-    with _process(holder) as process, closing(kernel.create_event(None, False, True, name)) as event:
-        copies = [_winapi.DuplicateHandle(_HERE, each, process, 0, False, _COPY) for each in (event, handle)]
-    return name, holder, *copies
+    return parcels.deposit(handle, pipe)
 
 
-def claim(name: str, holder: int, held_event: int, handle: int) -> int | None:
-    from penlight._platform.windows import kernel
+def claim(*receipt: Any) -> int | None:
+    from penlight._platform.windows import parcels
 
-    with contextlib.suppress(OSError), closing(kernel.open_event(_winapi.SYNCHRONIZE, False, name)) as event:
-        if _winapi.WaitForSingleObject(event, 0) == _winapi.WAIT_OBJECT_0:
-            close(_take_from(holder, held_event))
-            return _take_from(holder, handle)
-    return None
+    return parcels.claim(*receipt)
 
 
 def park(key: bytes, handle: int) -> None:
@@ -106,6 +97,6 @@ def receive(connection: socket.socket, most_bytes: int, arrived: list[int]) -> b
 
 def redeem(token: int, arrived: list[int]) -> int:
     try:
-        return _take_from(*divmod(token, 1 << 32))
+        return take_from(*divmod(token, 1 << 32))
     except OSError:  # the sender has died
         raise EOFError from None

@@ -6,7 +6,10 @@ import sys
 
 assert sys.platform == "win32"
 
+import _winapi
+import contextlib
 import ctypes
+from collections.abc import Iterator
 from ctypes.wintypes import BOOL, DWORD, HANDLE, LPCWSTR, LPVOID
 from typing import Any
 
@@ -34,6 +37,8 @@ def position(offset: int) -> Any:
 
 create_file = _function("CreateFileW", HANDLE, LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE)
 reopen_file = _function("ReOpenFile", HANDLE, HANDLE, DWORD, DWORD, DWORD)
+describe_file = _function("GetFileInformationByHandleEx", BOOL, HANDLE, ctypes.c_int, LPVOID, DWORD)
+change_file = _function("SetFileInformationByHandle", BOOL, HANDLE, ctypes.c_int, LPVOID, DWORD)
 lock_file = _function("LockFileEx", BOOL, HANDLE, DWORD, DWORD, DWORD, DWORD, LPVOID)
 unlock_file = _function("UnlockFileEx", BOOL, HANDLE, DWORD, DWORD, DWORD, LPVOID)
 create_mutex = _function("CreateMutexW", HANDLE, LPVOID, BOOL, LPCWSTR)
@@ -45,3 +50,17 @@ set_job_limits = _function("SetInformationJobObject", BOOL, HANDLE, ctypes.c_int
 assign_to_job = _function("AssignProcessToJobObject", BOOL, HANDLE, HANDLE)
 get_security = _function("GetFileSecurityW", BOOL, LPCWSTR, DWORD, LPVOID, DWORD, LPVOID, library=_security)
 set_security = _function("SetKernelObjectSecurity", BOOL, HANDLE, DWORD, LPVOID, library=_security)
+
+
+@contextlib.contextmanager
+def holding(name: str) -> Iterator[None]:
+    """Takes a lock that all processes know by its name. It is freed if its holder dies."""
+    mutex = create_mutex(None, False, name)
+    try:
+        _winapi.WaitForSingleObject(mutex, _winapi.INFINITE)
+        try:
+            yield
+        finally:
+            release_mutex(mutex)
+    finally:
+        _winapi.CloseHandle(mutex)
