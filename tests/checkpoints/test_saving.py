@@ -131,7 +131,7 @@ def test_a_read_only_file_is_refused(tmp_path, monkeypatch):
 def test_a_full_disk_keeps_the_old_file_and_leaves_no_other(tmp_path, in_child, unnamed_files):
     def body():
         if not unnamed_files:
-            del os.O_TMPFILE
+            vars(os).pop("O_TMPFILE", None)
         torch.save(1, tmp_path / "state.pt")
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))

@@ -314,3 +314,12 @@ def test_rival_saves_and_a_load_never_mix_contents(path):
         assert [saver.exitcode for saver in savers] == [0, 0]
         assert torch.load(holder).unique().tolist() in ([3], [4])
     assert os.listdir(path.parent) == ["state.pt"]
+
+
+def test_attributes_stay_where_python_cannot_read_them(path, monkeypatch):
+    os.setxattr(path, "user.note", b"kept")
+    with monkeypatch.context() as musl:
+        for name in ("listxattr", "getxattr", "setxattr", "removexattr"):
+            musl.delattr(os, name)
+        torch.save(7, path)
+    assert (torch.load(path), os.getxattr(path, "user.note")) == (7, b"kept")

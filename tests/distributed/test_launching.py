@@ -134,6 +134,7 @@ def ended(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("name", "address"), [("succeed", "127.0.0.1"), ("mpiexec succeed", "localhost")])
+@pytest.mark.linux
 def test_ranks_get_torchruns_variables_and_keep_no_named_memory(ended, name, address):
     job = ended(name)
     assert (job.status, job.err) == (0, "")

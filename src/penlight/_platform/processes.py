@@ -84,6 +84,14 @@ def exit_code_of(process: subprocess.Popen[bytes]) -> int | None:
     return process.poll()
 
 
+def mapped_paths() -> set[str]:
+    """The last word of each line in this process's memory map. Only Linux has one to read."""
+    if not IS_LINUX:
+        return set()
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        return {line.split()[-1] for line in maps}
+
+
 def become(command: list[str]) -> NoReturn:
     """Runs the program in this one's place. Windows cannot, so there it is a child that ends with this."""
     if sys.platform != "win32":

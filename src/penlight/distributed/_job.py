@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import SplitResult
 
 from penlight._platform import at_fork
+from penlight._platform.processes import mapped_paths
 from penlight.distributed import _work
 from penlight.distributed._rendezvous import Meeting, meet
 from penlight.distributed._stores import Store
@@ -74,8 +75,8 @@ def _load_mpi() -> Any:
 
 def _unlink_shared_memory() -> None:
     """MPICH keeps its file until `MPI_Finalize`, which a killed job never reaches."""
-    with contextlib.suppress(OSError), open("/proc/self/maps") as maps:
-        for path in {line.split()[-1] for line in maps}:
+    with contextlib.suppress(OSError):
+        for path in mapped_paths():
             if path.startswith("/dev/shm/mpich_shm_"):
                 os.unlink(path)
 

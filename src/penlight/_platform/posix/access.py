@@ -35,6 +35,14 @@ def _flags(descriptor: int) -> int:
 
 
 def _copy_attributes(descriptor: int, path: str) -> bool:
+    if not hasattr(os, "listxattr"):  # Python lacks it on musl, so there neither file may have any
+        import ctypes
+
+        library = ctypes.CDLL(None)
+        return (
+            library.listxattr(os.fsencode(path), None, 0) <= 0
+            and library.flistxattr(descriptor, None, 0) <= 0
+        )
     wanted = _attributes(path)
     for name in _attributes(descriptor).keys() - wanted.keys():  # such as the folder's default access list
         with contextlib.suppress(OSError):
