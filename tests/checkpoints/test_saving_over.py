@@ -317,7 +317,7 @@ def test_rival_saves_and_a_load_never_mix_contents(path):
 
 
 def test_attributes_stay_where_python_cannot_read_them(path, monkeypatch):
-    os.setxattr(path, "user.note", b"kept")
+    set_attribute(path, "user.note", b"kept")
     with monkeypatch.context() as musl:
         for name in ("listxattr", "getxattr", "setxattr", "removexattr"):
             musl.delattr(os, name)
