@@ -96,7 +96,8 @@ list(LENGTH PENLIGHT_ISAS isa_count)
 option(PENLIGHT_SHARES_CODE "Keep one copy of the common code for all instruction sets" ON)
 if(PENLIGHT_SHARES_CODE AND CMAKE_SYSTEM_NAME STREQUAL "Linux" AND isa_count GREATER 1)
   file(GLOB core_sources CONFIGURE_DEPENDS csrc/core/*.cpp)
-  set_source_files_properties(${core_sources} ${platform_sources} PROPERTIES COMPILE_OPTIONS -fvisibility=default)
+  set_source_files_properties(${core_sources} ${platform_sources} PROPERTIES COMPILE_OPTIONS -fvisibility=default
+                              SKIP_PRECOMPILE_HEADERS ON)  # clang refuses one made with another visibility
   set(kernel_visibility -fvisibility=default)
   add_compile_options(-fno-semantic-interposition -fno-plt)
   add_link_options(LINKER:-Bsymbolic LINKER:--version-script=${CMAKE_SOURCE_DIR}/csrc/exports.map)
