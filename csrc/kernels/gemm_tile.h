@@ -64,6 +64,11 @@ struct Tile {
       for (int vector = 0; vector < kVectors; ++vector) {
         sums[row][vector] = multiply_add<kPaired>(factor, columns[vector], sums[row][vector]);
       }
+#ifdef __clang__
+      // It would broadcast for all rows first, and then have too few registers for the sums.
+#pragma GCC unroll 16
+      for (Vec<T>& sum : sums[row]) sum = in_register(sum);
+#endif
     }
   }
 };

@@ -42,7 +42,7 @@ template <int kRows, int kVectors, bool kPaired>
     const float* panel = product.panel;
     const int64_t *offset = product.depth.data(), *end = offset + product.depth.size();
     const auto step = [&] {
-      tile.template add_product<kPaired>([&](int r) { return scalars[r][*offset]; },
+      tile.template add_product<kPaired>([&, at = *offset](int r) { return scalars[r][at]; },
                                          [&](int v) { return load_once(panel + v * kWidth); });
       panel += panel_stride;
     };

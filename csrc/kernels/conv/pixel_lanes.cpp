@@ -55,8 +55,8 @@ void compute_tiles(const Strip& strip, int64_t first_vector, int64_t tiles) {
     const float* band = strip.band + vector * kWidth;
     const Term *term = strip.terms.data(), *end = term + strip.terms.size();
     do {
-      tile.add_product([&](int r) { return weights[r][term->weight]; },
-                       [&](int v) { return load_once(band + term->band + v * kWidth); });
+      tile.add_product([&, at = term->weight](int r) { return weights[r][at]; },
+                       [&, at = term->band](int v) { return load_once(band + at + v * kWidth); });
     } while (++term != end);
 
     if (strip.lanes.has_halo) {
