@@ -24,6 +24,9 @@ if(CMAKE_CROSSCOMPILING AND TARGET_PYTHON_HEADERS)
   endif()
 else()
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  if(Python_SOABI MATCHES "^cp(ython-)?[0-9]+t")
+    message(FATAL_ERROR "penlight needs a Python that has the GIL, and this one is free-threaded")
+  endif()
   target_link_libraries(python INTERFACE Python::Module)
   set(TARGET_PYTHON_SUFFIX .${Python_SOABI}$<IF:$<PLATFORM_ID:Windows>,.pyd,.so>)
 endif()
@@ -40,6 +43,8 @@ find_package(Threads REQUIRED)
 # Kernels call fma() by name. Contraction stays off so that two paths through one formula give the same bits.
 add_compile_options(-Wall -Wextra -Wno-psabi -Wno-missing-field-initializers
                     -ffp-contract=off -fno-math-errno -fno-strict-aliasing -fwrapv -fopenmp-simd)
+# Vectors have no && or ||, so their conditions are joined by & and |.
+add_compile_options($<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-bitwise-conditional-parentheses>)
 include_directories(csrc)
 
 # Functions that nothing calls stay out of the modules.

@@ -133,17 +133,11 @@ check-install: .venv/has-dev  ## install penlight, the alias and libraries into 
 wheels: .venv-wheels/has-tools  ## build Linux's four wheels into dist/, or others: ARGS='win_amd64 macosx_13_0_arm64'
 	.venv-wheels/bin/python tools/wheels.py $(ARGS)
 
-# install-newest OPTIONS: builds this machine's wheel with those options of tools/wheels.py, and installs it.
-define install-newest
-.venv-newest/bin/python tools/wheels.py --output build/newest $(1) $(THIS_LINUX)
-.venv-newest/bin/python $(PIP) install --force-reinstall --no-deps build/newest/penlight-*.whl
-endef
-
-# onnxruntime has no wheel for the newest Python. The second build differs from the first in three files.
-newest: .venv-newest/has-tools  ## test a wheel by clang on the newest Python, and then macOS's code on Linux
-	$(call install-newest)
+# onnxruntime has no wheel for the newest Python.
+newest: .venv-newest/built  ## test a wheel by clang on the newest Python, and then macOS's code on Linux
+	.venv-newest/bin/python $(PIP) install --force-reinstall --no-deps build/newest/Linux/penlight-*.whl
 	.venv-newest/bin/python -m pytest tests $(addprefix --ignore=tests/,parity cuda faults onnx distributed)
-	$(call install-newest,-D PENLIGHT_PLATFORM=Darwin)
+	.venv-newest/bin/python $(PIP) install --force-reinstall --no-deps build/newest/Darwin/penlight-*.whl
 	PYTHONPATH="$(CURDIR)/tests/platforms/macos" .venv-newest/bin/python -m pytest \
 	  $(addprefix tests/,platforms checkpoints cases distributed)
 
@@ -237,3 +231,10 @@ build/files.txt: FORCE
 
 .venv-newest/has-tools: pyproject.toml .venv-newest/pyvenv.cfg
 	$(call install-requirements,wheels test)
+
+# The second build compiles only its own file of csrc/platform.
+.venv-newest/built: .venv-newest/has-tools build/files.txt CMakeLists.txt $(NATIVE) $(shell find src -name '*.py')
+	for system in Linux Darwin; do \
+	  $(@D)/bin/python tools/wheels.py --output build/newest/$$system -D PENLIGHT_PLATFORM=$$system $(THIS_LINUX) || exit 1; \
+	done
+	touch $@

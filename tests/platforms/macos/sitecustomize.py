@@ -1,4 +1,4 @@
-"""On the path of a Python on Linux, takes away what macOS lacks. `make fallbacks` uses it."""
+"""On the path of a Python on Linux, takes away what macOS lacks. `make newest` uses it."""
 
 import fcntl
 import multiprocessing.context
