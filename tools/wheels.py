@@ -38,6 +38,7 @@ TARGETS = {
     "macosx_13_0_x86_64": Target("x86_64-macos.13.0", f".cpython-{DIGITS}-darwin.so", "osx-64"),
 }
 LINUX = [tag for tag in TARGETS if "linux" in tag]
+UNWINDER = "DeleteException GetIP GetLanguageSpecificData GetRegionStart RaiseException Resume SetGR SetIP"
 
 
 def run(*command: str | Path) -> None:
@@ -68,6 +69,19 @@ def pip_wheel(source: str, folder: Path, *settings: str) -> None:
     run(sys.executable, "-m", "pip", "--disable-pip-version-check", "wheel", *options, "-w", folder, source)
 
 
+def system_unwinder(target: Target, folder: Path) -> Path:
+    """A stand-in for libgcc_s to link with, so that zig leaves its own unwinder out.
+
+    Before 3.14, Python ends a daemon thread by having glibc unwind it with libgcc_s, and two cannot mix.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    source, library = folder / "unwinder.c", folder / "unwinder.so"
+    source.write_text("".join(f"void _Unwind_{name}(void) {{}}\n" for name in UNWINDER.split()))
+    options = ["-target", target.zig, "-shared", "-O2", "-Wl,-soname,libgcc_s.so.1"]
+    run(sys.executable, "-m", "ziglang", "cc", *options, source, "-o", library)
+    return library
+
+
 def name_musl(wheel: Path, processor: str) -> None:
     """Gives the C library the name that the musllinux tag promises. zig calls it libc.so."""
     with tempfile.TemporaryDirectory() as folder:
@@ -92,6 +106,8 @@ def build(tag: str, output: Path, cmake_options: list[str]) -> None:
     python = python_of(target) | {"SUFFIX": target.suffix}
     defines = [f"TARGET_PYTHON_{name}={value}" for name, value in python.items()]
     defines += [f"ZIG_TARGET={target.zig}", f"CMAKE_TOOLCHAIN_FILE={ROOT / 'tools' / 'zig.cmake'}"]
+    if tag.startswith("manylinux"):
+        defines.append(f"CMAKE_CXX_STANDARD_LIBRARIES={system_unwinder(target, folder)}")
     settings = [f"cmake.define.{define}" for define in defines + cmake_options]
     (folder / "CMakeCache.txt").unlink(missing_ok=True)  # or an earlier run's options would stay
     with tempfile.TemporaryDirectory() as drafts:
