@@ -1,6 +1,5 @@
 import contextlib
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -26,6 +25,8 @@ class Items(Dataset):
 
 
 def allow_descriptors(more):
+    import resource  # Windows lacks it, and uses the rest of this file
+
     limit = psutil.Process().num_fds() + more
     resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
 

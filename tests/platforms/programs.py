@@ -4,9 +4,6 @@ import contextlib
 import subprocess
 import sys
 import textwrap
-import time
-
-import psutil
 
 HEADER = "import os, sys, time\nimport penlight as torch\nimport penlight.multiprocessing as mp\n"
 
@@ -28,16 +25,3 @@ def output_of(folder, source, *before):
         output, errors = process.communicate(timeout=120)
     assert (process.returncode, errors) == (0, ""), errors
     return output.strip()
-
-
-def is_running(pid):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    return False
-
-
-def all_end(pids):
-    deadline = time.monotonic() + 30
-    while any(map(is_running, pids)) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return not any(map(is_running, pids))

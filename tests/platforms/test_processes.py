@@ -11,7 +11,8 @@ import pytest
 import penlight as torch
 import penlight.multiprocessing as mp
 from penlight._platform import shared_memory
-from tests.platforms.programs import all_end, output_of, program
+from tests.data.helpers import all_end
+from tests.platforms.programs import output_of, program
 
 SPAWN = mp.get_context("spawn")
 

@@ -5,22 +5,12 @@ import os
 import pytest
 
 import penlight as torch
-from penlight.utils.data import DataLoader, Dataset, TensorDataset, get_worker_info
-from tests.platforms.programs import all_end, program
+from penlight.utils.data import DataLoader, TensorDataset, get_worker_info
+from tests.data.helpers import Items, all_end
+from tests.platforms.programs import program
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*compete for")
 LARGE = 20_000  # elements: enough to go by shared memory
-
-
-class Items(Dataset):
-    def __init__(self, length, make):
-        self.length, self.make = length, make
-
-    def __len__(self):
-        return self.length
-
-    def __getitem__(self, index):
-        return self.make(index)
 
 
 def loader_of(dataset, batch_size=1, **options):
