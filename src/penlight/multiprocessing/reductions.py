@@ -88,9 +88,8 @@ def _withdraw(*receipt: Any) -> None:
 def reduce_segment(segment: Segment) -> tuple[Any, ...]:
     with segment.opened() as handle:
         receipt = _handles.deposit(segment.key, handle, *_outgoing_pipe())
-    if (
-        child := get_spawning_popen()
-    ) is not None:  # it may never start, or end before it reads its arguments
+    # A child may never start, or end before it reads its arguments.
+    if (child := get_spawning_popen()) is not None:
         Finalize(child, _withdraw, receipt)
     return _claim_segment, (receipt, segment.key, len(segment.memory))
 

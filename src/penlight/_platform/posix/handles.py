@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,7 @@ def share_of_limit(handle: int) -> float:
     return handle / os.sysconf("SC_OPEN_MAX")
 
 
+@functools.cache  # a DataLoader comes here for every message
 def _parcels() -> Any:
     from penlight._platform.posix import parcels  # it needs modules that `import penlight` does not
 
