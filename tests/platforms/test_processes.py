@@ -118,6 +118,33 @@ def test_children_end_with_a_killed_parent(tmp_path):
     assert all_end([child])
 
 
+@pytest.mark.posix
+@pytest.mark.parametrize("disposition", ["default_int_handler", "SIG_IGN"])
+def test_an_orphan_that_blocks_with_its_signal_noted_still_cleans_up(tmp_path, disposition):
+    source = f"""
+        import pathlib, signal
+
+        def wait(rank):
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.siginterrupt(number, False)  # the call goes on, as if it began after the signal
+            try:
+                print(os.getpid(), flush=True)
+                os.read(os.pipe()[0], 1)
+            finally:
+                time.sleep(0.5)  # a second interrupt would cut this short
+                pathlib.Path("saved").touch()
+
+        if __name__ == "__main__":
+            signal.signal(signal.SIGINT, signal.{disposition})
+            mp.spawn(wait)
+    """
+    with program(tmp_path, source) as process:
+        child = int(process.stdout.readline())
+        time.sleep(0.2)
+    assert all_end([child]) and (tmp_path / "saved").exists()
+
+
 def test_the_runner_passes_on_input_and_status(tmp_path):
     source = "import torch\nprint(torch.__spec__.name, input())\nsys.exit(3)"
     with program(tmp_path, source, "-m", "penlight", "run") as process:

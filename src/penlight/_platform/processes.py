@@ -7,6 +7,7 @@ import io
 import os
 import signal
 import sys
+import time
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from penlight._platform import IS_LINUX
@@ -21,37 +22,56 @@ STOP_SIGNALS = tuple(
     signal.Signals[name] for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)
 )
 KILL: signal.Signals = getattr(signal, "SIGKILL", signal.SIGTERM)  # on Windows that one cannot be caught
-
-
-def _signal_self(number: signal.Signals) -> None:
-    if sys.platform == "win32" and number == signal.SIGINT:  # there os.kill ends a process at once
-        signal.raise_signal(number)
-    else:
-        os.kill(os.getpid(), number)
+_SECONDS_BETWEEN_WAKINGS = 0.1
 
 
 def signal_on_close(pipe: Any, number: signal.Signals) -> None:
-    """Signals this process once the last writer of an idle `pipe`, or of a parent's sentinel, has gone.
+    """Signals the main thread once the last writer of an idle `pipe`, or of a parent's sentinel, has gone.
 
-    On Linux the kernel does it, with no thread to watch. PR_SET_PDEATHSIG would not do: it fires when the
-    parent's thread ends, and a fork server is the parent.
+    Python only notes a signal that comes just before a blocking call, and then blocks. So SIGURG wakes the
+    thread until its own handler has run, which is after that of a signal with a lower number.
     """
     import threading
     from multiprocessing.connection import wait
 
-    def watch(seconds: float | None) -> None:
-        if wait([pipe], seconds):
-            _signal_self(number)
+    main, woken = threading.get_ident(), list[int]()
 
+    def watch() -> None:
+        wait([pipe])
+        if sys.platform == "win32":
+            if number == signal.SIGINT:  # os.kill would end the process at once
+                signal.raise_signal(number)
+            else:
+                os.kill(os.getpid(), number)
+        else:
+            signal.pthread_kill(main, number)
+            woken.clear()
+            while not woken:
+                signal.pthread_kill(main, signal.SIGURG)
+                time.sleep(_SECONDS_BETWEEN_WAKINGS)
+
+    if sys.platform != "win32":
+        signal.signal(signal.SIGURG, lambda waking, _: woken.append(waking))
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def kill_on_close(pipe: Any) -> None:
+    """Kills this process once the last writer of an idle `pipe` has gone.
+
+    On Linux the kernel does it, whatever holds the GIL. PR_SET_PDEATHSIG would not do: it fires when the
+    parent's thread ends, and a fork server is the parent.
+    """
     if sys.platform == "linux" and IS_LINUX:
         import fcntl
+        from multiprocessing.connection import wait
 
         fcntl.fcntl(pipe, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(pipe, fcntl.F_SETSIG, number)
+        fcntl.fcntl(pipe, fcntl.F_SETSIG, KILL)
         fcntl.fcntl(pipe, fcntl.F_SETFL, fcntl.fcntl(pipe, fcntl.F_GETFL) | os.O_ASYNC)
-        watch(0)  # it may have closed already
+        if wait([pipe], 0):  # it has closed already
+            os.kill(os.getpid(), KILL)
     else:
-        threading.Thread(target=watch, args=(None,), daemon=True).start()
+        signal_on_close(pipe, KILL)
 
 
 def exit_on_hang_up(connection: socket.socket) -> None:

@@ -25,7 +25,7 @@ import penlight
 from penlight import _C, Tensor
 from penlight._core.dtypes import dtype
 from penlight._core.value_types import Ints
-from penlight._platform.processes import KILL, exit_on_hang_up, signal_on_close
+from penlight._platform.processes import exit_on_hang_up, kill_on_close
 from penlight._platform.shared_memory import Segment
 from penlight.utils.data._utils import packing, slabs, worker
 from penlight.utils.data._utils.channel import Channel
@@ -60,7 +60,7 @@ def _seed(job: Job) -> int:
 
 
 def _handle_signals(end: socket.socket, lifeline: Connection) -> None:
-    signal_on_close(lifeline, KILL)
+    kill_on_close(lifeline)
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     # Ctrl-C is the main process's to handle, and it may go on. If it does not, it need not wait for a sample.
