@@ -51,6 +51,7 @@ PyObject* compare(PyObject* left, PyObject* right, int relation) {
 }
 
 Py_ssize_t length(PyObject* self) {
+  if (is_traced(self)) return PyObject_Size(self);
   return guard([&]() -> Py_ssize_t {
     if (as_tensor(self).dim() == 0) fail<ErrorKind::Type>("a 0-d tensor has no len()");
     return as_tensor(self).sizes[0];

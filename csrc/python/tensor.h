@@ -153,6 +153,10 @@ inline DType default_dtype = DType::Float32;
 
 extern PyTypeObject tensor_base_type;
 inline PyTypeObject* tensor_type = &tensor_base_type;  // penlight.Tensor, once it is defined
+// The class of a capture's tensors. Their fields mean nothing, so a native method that was taken from the
+// class, as in `Tensor.size(x)`, asks the tensor's own method.
+inline PyTypeObject* traced_type = nullptr;
+inline bool is_traced(PyObject* object) { return Py_IS_TYPE(object, traced_type); }
 
 inline bool is_tensor(PyObject* object) {
   return Py_TYPE(object) == tensor_type || PyObject_TypeCheck(object, &tensor_base_type);

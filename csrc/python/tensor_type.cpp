@@ -154,15 +154,49 @@ PyMethodDef method(const char* name) {
   return {name, [](PyObject* self, PyObject*) { return read<kRead>(self, nullptr); }, METH_NOARGS};
 }
 
+template <size_t kLength>
+struct Name {
+  constexpr Name(const char (&given)[kLength]) { std::copy_n(given, kLength, text); }
+  char text[kLength];
+};
+
+// These three are for what a traced tensor overrides.
+template <Name kName, auto kRead>
+PyGetSetDef traced_attribute() {
+  return {kName.text, [](PyObject* self, void*) {
+            return is_traced(self) ? PyObject_GetAttrString(self, kName.text) : read<kRead>(self, nullptr);
+          }};
+}
+
+template <Name kName, auto kRead>
+PyMethodDef traced_method() {
+  const auto run = [](PyObject* self, PyObject*) {
+    return is_traced(self) ? PyObject_CallMethod(self, kName.text, nullptr) : read<kRead>(self, nullptr);
+  };
+  return {kName.text, run, METH_NOARGS};
+}
+
+template <Name kName, auto kMethod>
+PyMethodDef traced_method_with_arguments() {
+  const auto run = [](PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
+    if (!is_traced(self)) return kMethod(self, args, count, keywords);
+    return guard([&] {
+      return checked(
+          PyObject_Vectorcall(checked(PyObject_GetAttrString(self, kName.text)), args, count, keywords));
+    });
+  };
+  return {kName.text, as_c_function(+run), METH_FASTCALL | METH_KEYWORDS};
+}
+
 PyGetSetDef attributes[] = {
     {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
-    {"shape", read<[](Tensor& t) { return to_size(t.sizes); }>},
+    traced_attribute<"shape", [](Tensor& t) { return to_size(t.sizes); }>(),
     {"ndim", read<[](Tensor& t) { return t.dim(); }>},
     {"dtype", read<[](Tensor& t) { return t.dtype; }>},
-    {"device", read<[](Tensor& t) { return t.device(); }>},
-    {"is_cpu", read<[](Tensor& t) { return t.is_cpu(); }>},
-    {"is_cuda", read<[](Tensor& t) { return t.device() == Device::Cuda; }>},
-    {"is_meta", read<[](Tensor& t) { return t.is_meta(); }>},
+    traced_attribute<"device", [](Tensor& t) { return t.device(); }>(),
+    traced_attribute<"is_cpu", [](Tensor& t) { return t.is_cpu(); }>(),
+    traced_attribute<"is_cuda", [](Tensor& t) { return t.device() == Device::Cuda; }>(),
+    traced_attribute<"is_meta", [](Tensor& t) { return t.is_meta(); }>(),
     {"data", read<get_data>, write<set_data>},
     {"requires_grad", read<needs_gradient>, write<set_requires_grad>},
     {"grad", read<[](Tensor& t) { return t.grad; }>, write<set_grad>},
@@ -178,23 +212,23 @@ PyGetSetDef attributes[] = {
 };
 
 PyMethodDef methods[] = {
-    {"size", as_c_function(size_or_stride<&Geometry::sizes>), METH_FASTCALL | METH_KEYWORDS},
-    {"stride", as_c_function(size_or_stride<&Geometry::strides>), METH_FASTCALL | METH_KEYWORDS},
-    {"is_contiguous", as_c_function(is_contiguous), METH_FASTCALL | METH_KEYWORDS},
+    traced_method_with_arguments<"size", size_or_stride<&Geometry::sizes>>(),
+    traced_method_with_arguments<"stride", size_or_stride<&Geometry::strides>>(),
+    traced_method_with_arguments<"is_contiguous", is_contiguous>(),
     method<[](Tensor& t) { return t.dim(); }>("dim"),
-    method<[](Tensor& t) { return t.numel(); }>("numel"),
-    method<[](Tensor& t) { return t.offset; }>("storage_offset"),
+    traced_method<"numel", [](Tensor& t) { return t.numel(); }>(),
+    traced_method<"storage_offset", [](Tensor& t) { return t.offset; }>(),
     method<[](Tensor& t) { return item_size(t.dtype); }>("element_size"),
     method<[](Tensor& t) { return category(t.dtype) == Category::Floating; }>("is_floating_point"),
     method<[](Tensor& t) { return category(t.dtype) == Category::Complex; }>("is_complex"),
-    method<[](Tensor& t) { return (t.lazy & kConjugated) != 0; }>("is_conj"),
-    method<[](Tensor& t) { return (t.lazy & kNegated) != 0; }>("is_neg"),
+    traced_method<"is_conj", [](Tensor& t) { return (t.lazy & kConjugated) != 0; }>(),
+    traced_method<"is_neg", [](Tensor& t) { return (t.lazy & kNegated) != 0; }>(),
     method<[](Tensor& t) { return t.is_inference; }>("is_inference"),
     method<[](Tensor& t) { return t.is_dense(); }>("_is_dense"),
     method<[](Tensor& t) { return t.overlaps_itself(); }>("_overlaps_itself"),
-    method<data_ptr>("data_ptr"),
-    method<item>("item"),
-    method<tolist>("tolist"),
+    traced_method<"data_ptr", data_ptr>(),
+    traced_method<"item", item>(),
+    traced_method<"tolist", tolist>(),
     {},
 };
 
@@ -235,11 +269,14 @@ PyTypeObject* as_tensor_class(PyObject* type) {
 
 void set_tensor_class(PyObject* type) { tensor_type = as_tensor_class(Py_NewRef(type)); }
 
+void set_traced_class(PyObject* type) { traced_type = as_tensor_class(Py_NewRef(type)); }
+
 // An alias of another class, with no history.
 Ref<> alias_as(Tensor* source, PyObject* type) { return new_alias(*source, as_tensor_class(type)); }
 
 // An alias of another class that takes the place of `source` in the graph.
 Ref<> stand_in_as(Tensor* source, PyObject* type) {
+  if (is_traced(source)) return call_method(source, "as_subclass", type);
   const Ref<Tensor> alias = new_alias(*source, as_tensor_class(type));
   mark_as_view(*alias, *source);
   if (const Edge edge = thread_state.grad_enabled ? gradient_edge(*source) : Edge{}; edge.node) {
@@ -266,9 +303,10 @@ void add_tensor_type(PyObject* module) {
   add_type(module, "TensorBase", type);
 }
 
-const Bindings bindings{{bind<set_tensor_class>("set_tensor_class"), bind<alias_as>("alias_as"),
-                         bind<stand_in_as>("stand_in_as")},
-                        add_tensor_type};
+const Bindings bindings{
+    {bind<set_tensor_class>("set_tensor_class"), bind<set_traced_class>("set_traced_class"),
+     bind<alias_as>("alias_as"), bind<stand_in_as>("stand_in_as")},
+    add_tensor_type};
 
 }  // namespace
 }  // namespace penlight

@@ -92,19 +92,19 @@ def test_an_empty_input_is_checked_only_where_a_formula_relies_on_it():
         capture(lambda x: torch.ones(x[:1].shape), (torch.ones(4, 3),))(torch.ones(0, 3))
 
 
-@pytest.mark.parametrize(
-    "function",
-    [lambda x: x * (2 if type(x.size(0)) is int else 3), lambda x: x * torch._C.TensorBase.size(x, 0)],
-)
-def test_a_program_that_notices_the_capture_is_refused(function):
+def test_a_program_that_notices_the_capture_is_refused():
     with pytest.raises(CaptureError, match="disagrees"):
-        capture(function, (torch.ones(4, 3),))
+        capture(lambda x: x * (2 if type(x.size(0)) is int else 3), (torch.ones(4, 3),))
 
 
 @pytest.mark.parametrize(
     "read",
     [
         lambda x: torch.Tensor.size(x, 0),
+        lambda x: torch._C.TensorBase.size(x, dim=0),
+        lambda x, size=torch.Tensor.size: size(x)[0],
+        lambda x, numel=torch.Tensor.numel: numel(x) // 3,
+        lambda x: torch.Tensor.shape.__get__(x)[0],
         lambda x: torch.Tensor.numel(x) // 3,
         lambda x: torch.Tensor.nelement(x) // 3,
         lambda x: torch.Tensor.__len__(x),
@@ -121,19 +121,14 @@ def test_a_size_that_matters_only_in_larger_inputs_is_checked(read):
         captured(torch.ones(12, 3))
 
 
-def test_only_the_recording_thread_sees_other_methods_in_the_class():
-    def methods():
-        return torch.Tensor.size, torch.Tensor.nelement, torch.Tensor.as_subclass
-
+def test_methods_from_the_class_serve_traced_and_plain_tensors_on_any_thread():
     def model(x):
         with ThreadPoolExecutor(1) as pool:
-            assert pool.submit(methods).result() == before
             pool.submit(capture, torch.neg, (plain,)).result()
-        return x * torch.Tensor.size(x, 0) * len(plain)
+        return x * size(x, 0) * size(plain, 0) * item(x[0])
 
-    before, members, plain = methods(), dict(vars(torch.Tensor)), torch.ones(2)
-    assert capture(model, (torch.ones(4),))(torch.ones(3)).tolist() == [6, 6, 6]
-    assert dict(vars(torch.Tensor)) == members
+    size, item, plain = torch.Tensor.size, torch.Tensor.item, torch.ones(2)
+    assert capture(model, (torch.ones(4),))(torch.full((3,), 2.0)).tolist() == [24, 24, 24]
 
 
 def test_a_tensor_that_takes_another_class():

@@ -15,7 +15,7 @@ from penlight._core.grad_mode import inference_mode, no_grad, set_grad_enabled
 from penlight._core.pytree import leaves_of, map_leaves
 from penlight._core.tensor import Tensor
 from penlight._dispatch.exporting import state
-from penlight._graph import class_calls, symbolic_calls, verifier
+from penlight._graph import symbolic_calls, verifier
 from penlight._graph.arguments import leaves, mapped
 from penlight._graph.aten_names import ATEN
 from penlight._graph.axes import Axis, DynamicInt, Sizes
@@ -319,11 +319,7 @@ class _Job:
         named = named_tensors(self.owner)
         recorder = Recorder(self.vocabulary, guards, named, varies)
         try:
-            with (
-                self._running(recorder=recorder),
-                symbolic_calls.bound(self.bindings.values()),
-                class_calls.redirected(),
-            ):
+            with self._running(recorder=recorder), symbolic_calls.bound(self.bindings.values()):
                 return self._record(recorder, named)
         except Unsupported as reason:
             raise UnsupportedOp(f"cannot export an input or an output: {reason}") from None

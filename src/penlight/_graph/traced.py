@@ -239,6 +239,9 @@ class Traced(_Shaped):
         return self.clone()
 
 
+_C.set_traced_class(Traced)
+
+
 def hollow(record: Record) -> Tensor:
     """Its dynamic sizes are not the example's, so code that reads them round `shape` fails the comparison."""
     real = record.real

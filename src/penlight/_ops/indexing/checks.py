@@ -44,5 +44,5 @@ def broadcasts_to(shape: Ints, target: Ints) -> bool:
 
 def like(input: Tensor) -> Spec:
     """A result with the input's shape, dtype and order of dimensions."""
-    plain = _C.TensorBase.size(input)  # asking for the strides of a symbolic shape would fix it
+    plain = _C.alias_as(input, Tensor).shape  # asking for the strides of a symbolic shape would fix it
     return Spec(input.shape, input.dtype, strides=_C.strides_like(plain, [input]))
