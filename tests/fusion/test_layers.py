@@ -62,6 +62,22 @@ def test_a_layer_and_its_ending(first, dtype):
         assert_same_both_ways(program)
 
 
+@pytest.mark.parametrize("outputs", [8, 16, 24, 44, 112])
+@pytest.mark.parametrize("inputs", [5, 900])  # the second takes several blocks of a panel
+def test_every_count_of_pixels_is_finished_in_its_place(inputs, outputs):
+    torch.manual_seed(0)
+    weight, bias = torch.randn(outputs, inputs, 1, 1), torch.randn(outputs)
+    mean, spread, scale, shift = torch.rand(4, outputs)
+    for pixels in (*range(1, 60), 241, 485):
+        x = torch.randn(1, inputs, 1, pixels).contiguous(memory_format=torch.channels_last)
+        other = torch.randn(1, outputs, 1, pixels).contiguous(memory_format=torch.channels_last)
+        plain, fused = (
+            F.relu6(F.batch_norm(F.conv2d(images, weight, bias), mean, spread, scale, shift) + other)
+            for images in (x.contiguous().clone().requires_grad_(), x)
+        )
+        assert observed(fused)[1] == observed(plain)[1], pixels
+
+
 @pytest.mark.parametrize("flaw", [float("inf"), float("nan")])
 @pytest.mark.parametrize("size", [1, 3])
 def test_values_that_are_not_finite(flaw, size):

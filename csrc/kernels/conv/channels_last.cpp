@@ -10,8 +10,8 @@
 namespace penlight::kernels::conv {
 namespace {
 
-// A shallow sum is finished while it is in the first-level cache. A deep one wants many pixels for each
-// weight.
+// A shallow bfloat16 sum is finished while it is in the first-level cache. A deep one wants many pixels for
+// each weight, and so does a float32 one, which is finished in the registers.
 constexpr int64_t kMostShallowPixels = 96, kMostDeepPixels = 240, kLeastDeepTerms = 128;
 constexpr int64_t kLeastPixels = 24, kTasksPerThread = 2;
 constexpr int64_t kLeastChunkWork = 1 << 17, kPixelsForPacking = 8, kPackGrain = 1 << 14;
@@ -128,7 +128,8 @@ class PixelProduct {
     const int64_t pixels = shape_.batch * volume(shape_.output), panels = panels_.count();
     // Threads divide the larger operand, and each reads all of the other.
     const bool by_pixels = pixels > shape_.out_channels * panels_.taps;
-    const int64_t runs = count_runs(pixels, by_pixels);
+    const bool is_float32 = !out.is_bfloat16 && !filters_.is_paired;
+    const int64_t runs = count_runs(pixels, by_pixels, !is_float32 && panels_.terms < kLeastDeepTerms);
     std::optional<Scratch<float>> temporary;
     if (!packed && runs > thread_count() && panels_.size() <= kMostTemporaryFloats) {
       pack_filters(shape_, filters_, temporary.emplace(panels_.size()).data());
@@ -147,6 +148,7 @@ class PixelProduct {
         const FilterPanels::Panel panel = panels_[index];
         alignas(kAlignment) float offsets[kPanelWidth] = {};
         if (bias) std::copy_n(bias + panel.first, panel.channels, offsets);
+        const Block block{own.begin, own.size(), panel.first, panel.channels};
         PanelProduct product{.scalars = source_.data + panel.group * panels_.sources * source_.channel_stride,
                              .rows = std::span(rows, own.size()),
                              .depth = depth_.span(),
@@ -156,8 +158,8 @@ class PixelProduct {
                              .result_stride = panel.width,
                              .addend = bias ? offsets : nullptr,
                              .is_chained = true,
-                             .is_paired = filters_.is_paired};
-        const Block block{own.begin, own.size(), panel.first, panel.channels};
+                             .is_paired = filters_.is_paired,
+                             .block = block};
         Readahead readahead(stretches_of(out.finish.residual, block, out), stretches_of(out.data, block, out),
                             tiles_in_product(own.size(), panel.channels) *
                                 ceil_div(panels_.terms, block_depth(panels_.terms, panel.width)));
@@ -165,11 +167,12 @@ class PixelProduct {
         if (packed) {
           product.panel = packed + panel.offset;
           product.next_panel = product.panel + panels_.terms * panel.width;
+          if (is_float32 && can_finish(block)) product.out = &out;
           multiply(product);
         } else {
           pack_and_multiply(panel, panels_[std::min(index + 1, panels - 1)], product);
         }
-        finish_block(sums.data(), panel.width, block, out);
+        if (!product.out) finish_block(sums.data(), panel.width, block, out);
         if (out.then) (*out.then)(block);
       }
     });
@@ -177,10 +180,9 @@ class PixelProduct {
 
  private:
   // Into how many runs the pixels are cut.
-  int64_t count_runs(int64_t pixels, bool by_pixels) const {
+  int64_t count_runs(int64_t pixels, bool by_pixels, bool is_shallow) const {
     const int64_t threads = thread_count(), panels = panels_.count();
-    const int64_t needed =
-        ceil_div(pixels, panels_.terms < kLeastDeepTerms ? kMostShallowPixels : kMostDeepPixels);
+    const int64_t needed = ceil_div(pixels, is_shallow ? kMostShallowPixels : kMostDeepPixels);
     const int64_t wanted =
         by_pixels ? round_up(std::max(needed, ceil_div(kTasksPerThread * threads, panels)), threads)
                   : ceil_div(threads, panels);

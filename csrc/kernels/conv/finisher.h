@@ -30,6 +30,11 @@ class Finisher {
   }
 
   // `row` is the offset of the pixel's first channel.
+  PENLIGHT_INLINE void prefetch(int64_t row) const {
+    __builtin_prefetch(data_ + row + at_.index, 1);
+    if (residual_) __builtin_prefetch(residual_ + row + at_.index);
+  }
+
   PENLIGHT_INLINE void put(int64_t row, Floats sum) const {
     Floats value = rounded(fma(rounded(sum) - mean_, slope_, shift_));
     if (residual_) value = rounded(value + load_widened(residual_ + row, at_));

@@ -1,5 +1,6 @@
 #include "kernels/conv/panel.h"
 
+#include "kernels/conv/finisher.h"
 #include "kernels/gemm_tile.h"
 
 namespace penlight::kernels::conv {
@@ -16,13 +17,32 @@ struct Prefetch {
   uintptr_t address, step;
 };
 
-template <int kRows, int kVectors, bool kPaired>
+template <int kVectors>
+PENLIGHT_INLINE auto finishers_of(const PanelProduct& product) {
+  return [&]<int... v>(std::integer_sequence<int, v...>) {
+    return std::array<Finisher<float, true>, kVectors>{
+        {{*product.out, {product.block.column + v * kWidth, kWidth}}...}};
+  }(std::make_integer_sequence<int, kVectors>{});
+}
+
+template <int kRows, int kVectors, bool kPaired, bool kFinishes = false>
 [[gnu::flatten]] void multiply_tiles(const PanelProduct& product, int64_t first_row, int64_t tiles,
                                      Prefetch& prefetch) {
   const int64_t panel_stride = product.panel_stride;
   Prefetch ahead = prefetch;
+  const auto finishers = finishers_of<kFinishes ? kVectors : 0>(product);
+  const int64_t pitch = kFinishes ? product.out->channels : 0;
   for (int64_t row = first_row; row < first_row + tiles * kRows; row += kRows) {
-    if (product.readahead) product.readahead->advance();
+    const int64_t place = (product.block.row + row) * pitch;
+    if constexpr (kFinishes) {
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 4
+        for (int v = 0; v < kVectors; v += kLineFloats / kWidth) finishers[v].prefetch(place + r * pitch);
+      }
+    } else if (product.readahead) {
+      product.readahead->advance();
+    }
     const float* scalars[kRows];
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
@@ -46,7 +66,7 @@ template <int kRows, int kVectors, bool kPaired>
                                          [&](int v) { return load_once(panel + v * kWidth); });
       panel += panel_stride;
     };
-    if (kVectors > 1 && product.next_block) {
+    if (!kFinishes && kVectors > 1 && product.next_block) {
       do {
         product.next_block->turn();
         const int64_t* stop = std::min(offset + kTurnDepth<float>, end);
@@ -63,6 +83,10 @@ template <int kRows, int kVectors, bool kPaired>
       } while (++offset != end);
     }
 
+    if constexpr (kFinishes) {
+      tile.for_each([&](int r, int v, Floats& sum) { finishers[v].put(place + r * pitch, sum); });
+      continue;
+    }
     if (addend && !product.is_chained)
       tile.for_each([&](int r, int v, Floats& sum) { sum += addend_at(r, v); });
     const int64_t stride = product.result_stride;
@@ -81,7 +105,18 @@ constexpr auto kTileLoops = []<int... index>(std::integer_sequence<int, index...
       multiply_tiles<std::min(index % 8 + 1, most_rows(index / 8 + 1)), index / 8 + 1, kPaired>...};
 }(std::make_integer_sequence<int, 8 * kPanelVectors>{});
 
+// Only the two tallest tiles finish, which keeps the code small. Indexed by (vectors - 1) * 2 + is tallest.
+constexpr auto kFinishingLoops = []<int... index>(std::integer_sequence<int, index...>) {
+  return std::array<TileLoop, sizeof...(index)>{
+      multiply_tiles<most_rows(index / 2 + 1) - 1 + index % 2, index / 2 + 1, false, true>...};
+}(std::make_integer_sequence<int, 2 * kPanelVectors>{});
+
 }  // namespace
+
+bool can_finish(const Block& block) {
+  const int most = most_rows(block.columns / kWidth);
+  return block.columns % kWidth == 0 && block.rows >= ceil_div(block.rows, most) * (most - 1);
+}
 
 int64_t block_depth(int64_t depth, int64_t width) {
   const int64_t most = kPanelBlockFloats / width;
@@ -93,22 +128,25 @@ void multiply(const PanelProduct& product) {
                 vectors = product.width / kWidth;
   // Tiles of nearly equal height leave no short one to wait on the latency of its few sums.
   const int64_t tiles = ceil_div(rows, most_rows(vectors)), height = rows / tiles, taller = rows % tiles;
-  const TileLoop* loops =
-      &(product.is_paired ? kTileLoops<kMayBePaired<float>> : kTileLoops<false>)[(vectors - 1) * 8];
+  const auto loop_for = [&](int64_t tile_rows, bool finishes) {
+    if (finishes) return kFinishingLoops[(vectors - 1) * 2 + (tile_rows == most_rows(vectors))];
+    return (product.is_paired ? kTileLoops<kMayBePaired<float>>
+                              : kTileLoops<false>)[(vectors - 1) * 8 + tile_rows - 1];
+  };
   const int64_t step = block_depth(depth, product.width);
   PanelProduct block = product;
   for (int64_t first = 0; first < depth; first += step) {
     block.depth = product.depth.subspan(first, std::min(step, depth - first));
     block.panel = product.panel + first * product.panel_stride;
     Prefetch prefetch{reinterpret_cast<uintptr_t>(block.panel), 0};
+    const bool last = first + step >= depth, finishes = last && product.out;
     if (product.next_panel) {
-      const bool last = first + step >= depth;
       prefetch = {
           reinterpret_cast<uintptr_t>(last ? product.next_panel : block.panel + step * block.panel_stride),
           static_cast<uintptr_t>(ceil_div(product.width * sizeof(float), tiles))};
     }
-    if (taller) loops[height](block, 0, taller, prefetch);
-    loops[height - 1](block, taller * (height + 1), tiles - taller, prefetch);
+    if (taller) loop_for(height + 1, finishes)(block, 0, taller, prefetch);
+    loop_for(height, finishes)(block, taller * (height + 1), tiles - taller, prefetch);
     block.addend = block.result;
     block.addend_stride = block.result_stride;
   }

@@ -8,6 +8,7 @@
 #include "kernels/conv/band.h"
 #include "kernels/conv/readahead.h"
 #include "kernels/conv/transposition.h"
+#include "kernels/finish.h"
 #include "kernels/gemm_block.h"
 
 namespace penlight::kernels::conv {
@@ -37,9 +38,14 @@ struct PanelProduct {
   // Each result is one chain of multiply-adds that starts from the addend, however the depth is cut.
   bool is_chained = false;
   bool is_paired = false;  // see multiply_add()
+  // The sums of a chained float32 product can go from the registers to this block of `out`, if can_finish().
+  const PixelRows* out = nullptr;
+  Block block = {};
 };
 
 void multiply(const PanelProduct& product);
+
+bool can_finish(const Block& block);
 
 // multiply() sums this many terms at a time, and adds each such sum to the last. A caller that cuts the depth
 // in the same places gets the same bits.
