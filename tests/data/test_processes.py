@@ -231,6 +231,8 @@ def test_many_more_tensors_than_descriptors_can_be_shared_sent_and_kept(tmp_path
 def test_running_out_of_descriptors_leaves_the_tensor_as_it_was(in_child):
     def body():
         tensor, files = torch.ones(100_000), []
+        with pytest.raises(OSError):  # UBSan needs a pipe when it first meets the error's type
+            torch._C.new_shared_memory(-1)
         allow_descriptors(1)
         with pytest.raises(OSError):
             while True:

@@ -189,14 +189,24 @@ def test_kept_batches_of_many_large_tensors_need_few_descriptors(in_child):
     in_child(body, timeout=20)
 
 
-def test_a_worker_without_descriptors_still_delivers():
-    def use_all(id):
-        allow_descriptors(0)
-        with pytest.raises(OSError):
-            while True:
-                os.dup(0)
+@pytest.mark.parametrize("method", START_METHODS)
+def test_a_worker_without_descriptors_still_delivers(tmp_path, method):
+    source = """
+        import contextlib, os, resource, sys
+        import penlight as torch
 
-    assert values_of(loader_of(Items(4, filled), worker_init_fn=use_all)) == [0, 1, 2, 3]
+        def use_all(id):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+            with contextlib.suppress(OSError):
+                while True:
+                    os.dup(1)
+
+        if __name__ == "__main__":  # a program of its own, so that the worker has imported nothing by luck
+            rows = torch.utils.data.TensorDataset(torch.arange(4).repeat(50_000, 1).t())
+            options = {"num_workers": 2, "worker_init_fn": use_all, "multiprocessing_context": sys.argv[1]}
+            print([batch.unique().item() for (batch,) in torch.utils.data.DataLoader(rows, **options)])
+    """
+    assert output_of(tmp_path, source, method) == "[0, 1, 2, 3]"
 
 
 def test_long_keys_and_long_answers_do_not_block_each_other():

@@ -1,4 +1,4 @@
-"""All that differs between systems. `files` and `handles` choose between the folders posix/ and windows/.
+"""All that differs between systems. `files`, `handles` and `streams` choose between posix/ and windows/.
 
 Linux has more than POSIX gives. Whether that is used follows the core's build, and not `sys.platform`, so
 that macOS's code can be tested on Linux.

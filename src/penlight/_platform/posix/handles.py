@@ -2,16 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    import socket
-
-# Whether what `send` gave to a socket can still be received once the sender has ended.
-OUTLIVES_SENDER = True
+from typing import Any
 
 close = os.close
 
@@ -26,7 +19,6 @@ def share_of_limit(handle: int) -> float:
     return handle / os.sysconf("SC_OPEN_MAX")
 
 
-@functools.cache  # a DataLoader comes here for every message
 def _parcels() -> Any:
     from penlight._platform.posix import parcels  # it needs modules that `import penlight` does not
 
@@ -49,33 +41,3 @@ def claim(*receipt: Any) -> int | None:
 def park(key: bytes, handle: int) -> Callable[[], int | None] | None:
     """A way to get the handle anew while its memory is mapped, so that it can be closed, if there is one."""
     return _parcels().park(key, handle)
-
-
-def socket_pair() -> tuple[socket.socket, socket.socket]:
-    """The two ends of a stream."""
-    import socket
-
-    return socket.socketpair()
-
-
-def send(connection: socket.socket, data: bytes | memoryview) -> int:
-    """Sends what the socket takes, and says how much that is."""
-    return _parcels().keeper.send(connection, data)
-
-
-def send_with(connection: socket.socket, message: Callable[[int], bytes], handle: int) -> None:
-    """Sends all of `message(token)`, with a copy of the handle. The token is not negative."""
-    data = message(0)
-    connection.sendall(data[_parcels().keeper.send(connection, data, handle) :])
-
-
-def receive(connection: socket.socket, most_bytes: int, arrived: list[int]) -> bytes:
-    """The next bytes, which are none at the end. `arrived` is for `redeem` to look in."""
-    data, descriptors = _parcels().keeper.receive(connection, most_bytes, 1)
-    arrived += descriptors
-    return data
-
-
-def redeem(token: int, arrived: list[int]) -> int:
-    """The handle that came with a message. They are asked for in the order of sending."""
-    return arrived.pop(0)

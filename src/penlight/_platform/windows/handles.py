@@ -10,13 +10,8 @@ import _winapi
 import contextlib
 import msvcrt
 import os
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    import socket
-
-OUTLIVES_SENDER = False  # it stays in the sender until it is redeemed, so an unread one goes with the sender
+from collections.abc import Iterator
+from typing import Any
 
 _HERE = _winapi.GetCurrentProcess()
 _COPY = _winapi.DUPLICATE_SAME_ACCESS
@@ -71,32 +66,3 @@ def claim(*receipt: Any) -> int | None:
 
 def park(key: bytes, handle: int) -> None:
     return None
-
-
-def socket_pair() -> tuple[socket.socket, socket.socket]:
-    import socket
-
-    ends = socket.socketpair()  # over loopback
-    for end in ends:
-        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return ends
-
-
-def send(connection: socket.socket, data: bytes | memoryview) -> int:
-    return connection.send(data)
-
-
-def send_with(connection: socket.socket, message: Callable[[int], bytes], handle: int) -> None:
-    copy = _winapi.DuplicateHandle(_HERE, handle, _HERE, 0, False, _COPY)
-    connection.sendall(message(os.getpid() << 32 | copy))
-
-
-def receive(connection: socket.socket, most_bytes: int, arrived: list[int]) -> bytes:
-    return connection.recv(most_bytes)
-
-
-def redeem(token: int, arrived: list[int]) -> int:
-    try:
-        return take_from(*divmod(token, 1 << 32))
-    except OSError:  # the sender has died
-        raise EOFError from None

@@ -6,7 +6,7 @@ import socket
 import struct
 from collections import deque
 
-from penlight._platform import handles
+from penlight._platform import handles, streams
 
 _HEADER = struct.Struct("qq")  # the message's length, and the token of its handle
 _NO_HANDLE = -1
@@ -28,7 +28,7 @@ class Channel:
 
     def send_handle(self, message: bytes, handle: int) -> None:
         """Sends a message with a copy of the handle, from the end that blocks."""
-        handles.send_with(self.socket, lambda token: _HEADER.pack(len(message), token) + message, handle)
+        streams.send_with(self.socket, lambda token: _HEADER.pack(len(message), token) + message, handle)
 
     def send(self, message: bytes) -> None:
         """Sends what the socket takes, and leaves the rest to `flush`."""
@@ -38,7 +38,7 @@ class Channel:
     def flush(self) -> None:
         try:
             while self.unsent:
-                if rest := self.unsent[0][handles.send(self.socket, self.unsent[0]) :]:
+                if rest := self.unsent[0][streams.send(self.socket, self.unsent[0]) :]:
                     self.unsent[0] = rest
                 else:
                     self.unsent.popleft()
@@ -53,13 +53,13 @@ class Channel:
             return None
         message = self._received[_HEADER.size : end]
         del self._received[:end]
-        return message, None if token == _NO_HANDLE else handles.redeem(token, self._arrived)
+        return message, None if token == _NO_HANDLE else streams.redeem(token, self._arrived)
 
     def receive(self) -> tuple[bytearray, int | None] | None:
         """The next message and its handle, or None if it is not all here. EOFError marks the end."""
         while (message := self._whole_message()) is None:
             try:
-                data = handles.receive(self.socket, _READ_BYTES, self._arrived)
+                data = streams.receive(self.socket, _READ_BYTES, self._arrived)
             except BlockingIOError:
                 return None
             except ConnectionError:  # the other end left ours unread

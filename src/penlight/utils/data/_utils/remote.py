@@ -10,7 +10,7 @@ import weakref
 from collections import deque
 from typing import Any
 
-from penlight._platform import at_fork, handles, shared_memory
+from penlight._platform import at_fork, shared_memory, streams
 from penlight._platform.processes import describe_exit
 from penlight.utils.data._utils import slabs
 from penlight.utils.data._utils.channel import Channel
@@ -44,7 +44,7 @@ class RemoteWorker:
         self._starts_epoch, self._is_dismissed = True, False
         self._slabs = slabs.Borrower()
         self._segments: list[shared_memory.Segment] = []
-        ours, theirs = handles.socket_pair()
+        ours, theirs = streams.socket_pair()
         self.channel = Channel(ours, blocking=False)
         with theirs, contextlib.ExitStack() as on_failure:
             on_failure.enter_context(ours)
@@ -68,7 +68,7 @@ class RemoteWorker:
 
     def dismiss(self) -> None:
         """Lets it exit as soon as it has answered, while the program is busy with the last batches."""
-        if handles.OUTLIVES_SENDER and not self._is_dismissed and not self.channel.unsent:
+        if streams.OUTLIVES_SENDER and not self._is_dismissed and not self.channel.unsent:
             self._is_dismissed = True
             with contextlib.suppress(OSError):
                 self.channel.socket.shutdown(socket.SHUT_WR)
