@@ -7,10 +7,15 @@ import textwrap
 import time
 
 import psutil
+import pytest
 
 from penlight.utils.data import Dataset
 
 START_METHODS = ["fork", "spawn", "forkserver"]
+takes_every_descriptor = pytest.mark.skipif(
+    "ASAN_OPTIONS" in os.environ,
+    reason="UBSan opens a pipe to check a type, and reports a fault if it cannot",
+)
 
 
 class Items(Dataset):

@@ -24,6 +24,7 @@ from tests.data.helpers import (
     output_of,
     program,
     shared_mappings,
+    takes_every_descriptor,
 )
 
 FORK = mp.get_context("fork")
@@ -228,11 +229,10 @@ def test_many_more_tensors_than_descriptors_can_be_shared_sent_and_kept(tmp_path
     assert output_of(tmp_path, source) == "1200"
 
 
+@takes_every_descriptor
 def test_running_out_of_descriptors_leaves_the_tensor_as_it_was(in_child):
     def body():
         tensor, files = torch.ones(100_000), []
-        with pytest.raises(OSError):  # UBSan needs a pipe when it first meets the error's type
-            torch._C.new_shared_memory(-1)
         allow_descriptors(1)
         with pytest.raises(OSError):
             while True:

@@ -23,6 +23,7 @@ from tests.data.helpers import (
     output_of,
     program,
     shared_mappings,
+    takes_every_descriptor,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*compete for")
@@ -189,6 +190,7 @@ def test_kept_batches_of_many_large_tensors_need_few_descriptors(in_child):
     in_child(body, timeout=20)
 
 
+@takes_every_descriptor
 @pytest.mark.parametrize("method", START_METHODS)
 def test_a_worker_without_descriptors_still_delivers(tmp_path, method):
     source = """
