@@ -1,5 +1,8 @@
 #include "kernels/attention_scores.h"
 
+#include "kernels/amx/product.h"
+#include "kernels/extensions.h"
+
 namespace penlight::kernels {
 namespace {
 
@@ -81,11 +84,16 @@ void multiply_span(bool is_paired, const QueryBlock& block, const KeySpan& span,
                    Matrix<const float> left, const float* tile, float* result, float alpha, bool accumulate,
                    const NextRows& next) {
   const ProductShape shape{rows, block.padded_count() - span.column, depth, is_paired};
-  const Output<float> out{.data = result + span.column, .stride = kBlockQueries, .alpha = alpha};
+  Output<float> out{.data = result + span.column, .stride = kBlockQueries, .alpha = alpha};
+  if (accumulate) out = out.accumulating();
+  if constexpr (amx::kIsBuilt) {
+    if (is_paired && has_matrix_tiles())
+      return amx::multiply_pairs(shape, left, {tile + span.column, kBlockQueries}, out);
+  }
   Upcoming upcoming;
   if (next.count) upcoming.left = {next.count, next.width, next.rows, turns_of_block<float>(shape)};
-  multiply_block(shape, left, Panels<float>::in_place(tile + span.column, kBlockQueries),
-                 accumulate ? out.accumulating() : out, next.count ? &upcoming : nullptr);
+  multiply_block(shape, left, Panels<float>::in_place(tile + span.column, kBlockQueries), out,
+                 next.count ? &upcoming : nullptr);
 }
 
 void compute_scores(const Attention& attention, const QueryBlock& block, const KeySpan& span,

@@ -1,6 +1,7 @@
 #include "kernels/copy.h"
 
 #include "core/convert.h"
+#include "kernels/extensions.h"
 #include "kernels/simd.h"
 
 namespace penlight::kernels {
@@ -30,6 +31,31 @@ void transpose_tile(const Patch& to, const Patch& from, int64_t rows, int64_t co
         if (at >= down.count) break;
         T* target = row_of<T>(to, down.index + at) + column;
         width == kSide ? store(target, square[at]) : store_first(target, square[at], width);
+      }
+    });
+  }
+}
+
+// The same for 16 bits, where two neighbouring columns travel as one of floats.
+void transpose_pairs(const Patch& to, const Patch& from, int64_t rows, int64_t columns) {
+  constexpr int kSide = kLanes<float>;
+  for (int64_t column = 0; column < columns; column += 2 * kSide) {
+    const int width = std::min<int64_t>(2 * kSide, columns - column);
+    for_each_vector<float>(rows, [&](auto down) {
+      const auto widened = [&](int at) {
+        const char* source = from.start + (column + std::min(at, width - 1)) * from.column_step;
+        return load_widened(reinterpret_cast<const BFloat16*>(source), down);
+      };
+      Floats square[kSide];
+#pragma GCC unroll 16
+      for (int at = 0; at < kSide; ++at) square[at] = as_pairs(widened(2 * at), widened(2 * at + 1));
+      transpose(square);
+#pragma GCC unroll 16
+      for (int at = 0; at < kSide; ++at) {
+        if (at >= down.count) break;
+        uint16_t* target = row_of<uint16_t>(to, down.index + at) + column;
+        const auto row = (Vec<uint16_t>)square[at];
+        width == 2 * kSide ? store(target, row) : store_first(target, row, width);
       }
     });
   }
@@ -85,13 +111,17 @@ bool move_tile(const Patch& to, const Patch& from, int64_t rows, int64_t columns
     for (int64_t row = 0; row < rows; ++row) reverse_run(row_of<T>(to, row), row_of<T>(from, row), columns);
     return true;
   }
-  if constexpr (sizeof(T) >= 4) {
+  if constexpr (sizeof(T) >= 2) {
     if (from.column_step == 2 * sizeof(T)) {
       for (int64_t row = 0; row < rows; ++row) thin_run(row_of<T>(to, row), row_of<T>(from, row), columns);
       return true;
     }
     if (from.row_step == sizeof(T) && rows > 1 && columns > 2) {
-      transpose_tile<T>(to, from, rows, columns);
+      if constexpr (sizeof(T) == 2) {
+        transpose_pairs(to, from, rows, columns);
+      } else {
+        transpose_tile<T>(to, from, rows, columns);
+      }
       return true;
     }
   }
@@ -142,13 +172,25 @@ void widen_run(float* to, const From* from, int64_t count) {
   for (; at < count; ++at) to[at] = static_cast<float>(from[at]);
 }
 
+template <bool kHasInstruction>
 void narrow_to_bfloat16(uint16_t* to, const float* from, int64_t count) {
   using Halves = Vec<uint16_t>;
   int64_t at = 0;
   for (; at + kLanes<uint16_t> <= count; at += kLanes<uint16_t>) {
-    const Halves low = (Halves)to_bfloat16(load(from + at)),
-                 high = (Halves)to_bfloat16(load(from + at + kLanes<float>));
-    store(to + at, shuffle(low, high, [](int lane) { return 2 * lane + 1; }));
+    const Floats first = load(from + at), second = load(from + at + kLanes<float>);
+#if defined(__AVX512F__)
+    // The instruction takes subnormal numbers for zero, and keeps a NaN's sign.
+    constexpr int kNanOrSubnormal = 0x01 | 0x80 | 0x20;
+    if (kHasInstruction && _kortestz_mask16_u8(_mm512_fpclass_ps_mask(first, kNanOrSubnormal),
+                                               _mm512_fpclass_ps_mask(second, kNanOrSubnormal))) {
+      Halves narrow;
+      asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(narrow) : "v"(first), "v"(second));
+      store(to + at, narrow);
+      continue;
+    }
+#endif
+    store(to + at, shuffle((Halves)to_bfloat16(first), (Halves)to_bfloat16(second),
+                           [](int lane) { return 2 * lane + 1; }));
   }
   for_each_vector<float>(count - at, [&](auto place) {
     const auto narrow =
@@ -190,7 +232,8 @@ bool convert_rows(const Patch& to, const Patch& from, int64_t rows, int64_t colu
     case pair(Float32, Float16): return with(widen_run<Half>);
     case pair(Float32, BFloat16): return with(widen_run<penlight::BFloat16>);
     case pair(Float16, Float32): return with(narrow_to_half);
-    case pair(BFloat16, Float32): return with(narrow_to_bfloat16);
+    case pair(BFloat16, Float32):
+      return with(has_bfloat16_dots() ? narrow_to_bfloat16<kVectorBytes == 64> : narrow_to_bfloat16<false>);
     case pair(UInt8, Float64): return false;  // it goes through 64-bit integers
     default: break;
   }

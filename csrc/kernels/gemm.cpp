@@ -2,6 +2,7 @@
 #include <bit>
 #include <optional>
 
+#include "kernels/amx/product.h"
 #include "kernels/extensions.h"
 #include "kernels/gemm_methods.h"
 #include "kernels/gemm_tile.h"
@@ -28,6 +29,8 @@ constexpr int64_t kMostSegmentedOutputs = 128 * 128;
 constexpr int64_t kMostSegmentedThinColumns = 64;
 constexpr int64_t kLeastSegmentDepth = 1024;
 constexpr int64_t kMostSegments = 16;
+
+constexpr int64_t kLeastTiledWork = 1 << 14;  // for AMX, which sums in an order of its own
 
 // These three give the same answer for the transposed product.
 bool is_thin(ProductShape shape) {
@@ -137,6 +140,8 @@ void share_out(Method<T, Left, Right> method, ProductShape shape, int64_t segmen
   if constexpr (std::is_same_v<Left, TurnedRows<T>>) {
     share.columns =
         columns_of_piece(shape.columns >= thread_total * kWholeSquares ? kWholeSquares : kTileRows);
+  } else if constexpr (std::is_same_v<Left, Matrix<const BFloat16>>) {
+    share = amx::share_of(shape, thread_total);
   } else if (is_thin(shape) && has_contiguous_columns(right)) {
     share.columns = columns_of_piece(kLanes<T>);
   } else {
@@ -305,6 +310,10 @@ void gemm(ProductShape shape, Matrix<const Stored> left, Matrix<const Stored> ri
   if (shape.depth == 1) left.column_stride = 1;
 
   with_output(shape, out, epilogue, threads, [&](const Destination<T>& to) {
+    if constexpr (std::is_same_v<Stored, BFloat16> && amx::kIsBuilt) {
+      if (!thin && 1.0 * shape.rows * shape.columns * shape.depth >= kLeastTiledWork && has_matrix_tiles())
+        return share_out(amx::multiply_matrices, shape, segments_of(shape), left, right, to, threads);
+    }
     if constexpr (std::is_same_v<Stored, BFloat16> && kMayBePaired<T>) {
       if (!thin && shape.depth > 0 && has_bfloat16_dots()) {
         const Pairs rows(shape.rows, shape.depth, left, threads);

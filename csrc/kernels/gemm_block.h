@@ -55,6 +55,23 @@ struct Output {
   Output accumulating() const { return {data, stride, data, stride, alpha}; }
 };
 
+template <class T>
+void finish_rows(int64_t rows, int64_t columns, const T* sums, int64_t sums_stride, const Output<T>& out) {
+  const Vec<T> alpha = splat(out.alpha);
+  for (int64_t row = 0; row < rows; ++row) {
+    const Output<T> to = out.from(row, 0);
+    for_each_vector<T>(columns, [&](auto at) {
+      const Vec<T> sum = at.load(sums + row * sums_stride);
+      at.store(to.data, to.addend ? fma(alpha, sum, at.load(to.addend)) : alpha * sum);
+    });
+  }
+}
+
+// The size of equal parts of `total`, each a multiple of `step` and at most `most`.
+constexpr int64_t even_part(int64_t total, int64_t most, int64_t step) {
+  return total <= most ? total : round_up(ceil_div(total, ceil_div(total, most)), step);
+}
+
 // Brings a block that is needed next into the second-level cache, a few lines each turn, so that memory
 // works while the multipliers do.
 class Lookahead {
@@ -103,26 +120,6 @@ class Lookahead {
 struct Upcoming {
   Lookahead left, right;
 };
-
-// `count` stored elements as a vector of sums, with zeros after them.
-template <bool kWhole, class Stored>
-PENLIGHT_INLINE Vec<SumOf<Stored>> load_widened(const Stored* row, Position<kWhole> at) {
-  if constexpr (sizeof(Stored) > 2) {
-    return at.load(row);
-  } else if constexpr (kWhole) {
-    return load_as_floats(row + at.index);
-  } else {
-    Stored padded[kLanes<float>];
-#if defined(__AVX512F__)
-    _mm256_storeu_epi16(padded, _mm256_maskz_loadu_epi16((1u << at.count) - 1, row + at.index));
-#else
-    // Written so that it becomes no call, around which the caller's vectors would have to be saved.
-    for (int lane = 0; lane < kLanes<float>; ++lane)
-      padded[lane].bits = lane < at.count ? row[at.index + lane].bits : 0;
-#endif
-    return load_as_floats(padded);
-  }
-}
 
 template <class T>
 Patch patch_of(Matrix<T> matrix) {

@@ -24,11 +24,6 @@ const int64_t block_bytes = [] {
   return std::clamp<int64_t>(cache > 0 ? cache : 512 << 10, 256 << 10, 2 << 20) / 3;
 }();
 
-// The size of equal parts of `total`, each a multiple of `step` and at most `most`.
-int64_t even_part(int64_t total, int64_t most, int64_t step) {
-  return total <= most ? total : round_up(ceil_div(total, ceil_div(total, most)), step);
-}
-
 template <class T, class Right>
 class BlockedProduct {
  public:

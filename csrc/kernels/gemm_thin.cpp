@@ -90,18 +90,6 @@ void sum_rows(int64_t columns, int64_t depth, Matrix<const T> left, Matrix<const
   }
 }
 
-template <class T>
-void finish_rows(int64_t rows, int64_t columns, const T* sums, int64_t sums_stride, const Output<T>& out) {
-  const Vec<T> alpha = splat(out.alpha);
-  for (int64_t row = 0; row < rows; ++row) {
-    const Output<T> to = out.from(row, 0);
-    for_each_vector<T>(columns, [&](auto at) {
-      const Vec<T> sum = at.load(sums + row * sums_stride);
-      at.store(to.data, to.addend ? fma(alpha, sum, at.load(to.addend)) : alpha * sum);
-    });
-  }
-}
-
 // Calls `body` with `rows` as a compile-time constant.
 template <int kRows = kMostThinRows, class Body>
 void with_rows(int64_t rows, const Body& body) {

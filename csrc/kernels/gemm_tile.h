@@ -30,11 +30,6 @@ constexpr bool kMayBePaired = std::is_same_v<T, float>;
 constexpr bool kMayBePaired = std::is_same_v<T, float> && kVectorBytes == 64;
 #endif
 
-// Packs two vectors of bfloat16 values that have been widened into one of pairs.
-PENLIGHT_INLINE Floats as_pairs(Floats first, Floats second) {
-  return (Floats)((Vec<uint32_t>)first >> 16 | (Vec<uint32_t>)second);
-}
-
 // kRows by kVectors vectors of sums. Each element is one chain of multiply-adds in order of depth, so its
 // bits do not depend on the tile's shape or on the element's place in it.
 template <class T, int kRows, int kVectors>

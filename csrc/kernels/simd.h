@@ -92,6 +92,7 @@ PENLIGHT_INLINE Vec<T> load_first(const T* from, int count) {
 #if defined(__AVX512F__)
   if constexpr (sizeof(T) == 1)
     return (Vec<T>)_mm512_maskz_loadu_epi8(count ? ~0ull >> (64 - count) : 0, from);
+  if constexpr (sizeof(T) == 2) return (Vec<T>)_mm512_maskz_loadu_epi16((1ull << count) - 1, from);
   if constexpr (sizeof(T) == 4) return (Vec<T>)_mm512_maskz_loadu_epi32((1u << count) - 1, from);
   if constexpr (sizeof(T) == 8) return (Vec<T>)_mm512_maskz_loadu_epi64((1u << count) - 1, from);
 #elif defined(__AVX2__)
@@ -112,6 +113,7 @@ PENLIGHT_INLINE void store_first(T* to, Vec<T> vector, int count) {
 #if defined(__AVX512F__)
   if constexpr (sizeof(T) == 1)
     return _mm512_mask_storeu_epi8(to, count ? ~0ull >> (64 - count) : 0, (__m512i)vector);
+  if constexpr (sizeof(T) == 2) return _mm512_mask_storeu_epi16(to, (1ull << count) - 1, (__m512i)vector);
   if constexpr (sizeof(T) == 4) return _mm512_mask_storeu_epi32(to, (1u << count) - 1, (__m512i)vector);
   if constexpr (sizeof(T) == 8) return _mm512_mask_storeu_epi64(to, (1u << count) - 1, (__m512i)vector);
 #elif defined(__AVX2__)
@@ -308,6 +310,31 @@ PENLIGHT_INLINE Floats load_as_floats(const Half* from) {
 #else
   return Floats{float(from[0]), float(from[1]), float(from[2]), float(from[3])};
 #endif
+}
+
+// `count` stored elements as a vector of sums, with zeros after them.
+template <bool kWhole, class Stored>
+PENLIGHT_INLINE auto load_widened(const Stored* row, Position<kWhole> at) {
+  if constexpr (sizeof(Stored) > 2) {
+    return at.load(row);
+  } else if constexpr (kWhole) {
+    return load_as_floats(row + at.index);
+  } else {
+    Stored padded[kLanes<float>];
+#if defined(__AVX512F__)
+    _mm256_storeu_epi16(padded, _mm256_maskz_loadu_epi16((1u << at.count) - 1, row + at.index));
+#else
+    // Written so that it becomes no call, around which the caller's vectors would have to be saved.
+    for (int lane = 0; lane < kLanes<float>; ++lane)
+      padded[lane].bits = lane < at.count ? row[at.index + lane].bits : 0;
+#endif
+    return load_as_floats(padded);
+  }
+}
+
+// Packs two vectors of bfloat16 values that have been widened into one of pairs.
+PENLIGHT_INLINE Floats as_pairs(Floats first, Floats second) {
+  return (Floats)((Vec<uint32_t>)first >> 16 | (Vec<uint32_t>)second);
 }
 
 }  // namespace penlight::kernels

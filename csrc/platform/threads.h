@@ -24,4 +24,7 @@ int64_t second_level_cache_bytes();
 // Whether an Arm processor has dot products of bytes. A program cannot ask it directly.
 bool has_arm_dot_products();
 
+// Asks for the registers of Intel's AMX, for all threads, and says whether they may be used.
+bool request_matrix_tiles();
+
 }  // namespace penlight::platform

@@ -13,11 +13,18 @@ double simulate_cores(bool enabled) {
   return std::exchange(simulation::saved_seconds, 0);
 }
 
-std::tuple<bool, bool> extensions() { return {kernels::has_byte_dots(), kernels::has_bfloat16_dots()}; }
+std::tuple<bool, bool, bool> extensions() {
+  return {kernels::has_byte_dots(), kernels::has_bfloat16_dots(), kernels::has_matrix_tiles()};
+}
+
+// 0 for none, 1 for VNNI and BF16, and 2 for AMX too.
+int64_t allow_extensions(int64_t level) {
+  return int64_t(kernels::allow_extensions(kernels::Allowed(std::clamp<int64_t>(level, 0, 2))));
+}
 
 const Bindings bindings{bind<simulate_cores>("simulate_cores"),
                         bind<platform::physical_cores>("physical_cores"), bind<extensions>("extensions"),
-                        bind<kernels::allow_extensions>("allow_extensions")};
+                        bind<allow_extensions>("allow_extensions")};
 
 }  // namespace
 }  // namespace penlight

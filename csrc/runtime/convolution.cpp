@@ -148,6 +148,7 @@ void run_depthwise(const Convolution& conv, const Array& images, const float* bi
 void run_direct(const Convolution& conv, bool is_paired, const Array& images, const float* bias,
                 const PixelRows& out) {
   const DType dtype = is_paired ? DType::BFloat16 : DType::Float32;
+  const Filters kind{nullptr, is_paired, is_paired && kernels::has_matrix_tiles()};
   Array dense;
   const auto filters = [&] {
     dense = conv.weight.converted(dtype).contiguous();
@@ -159,18 +160,18 @@ void run_direct(const Convolution& conv, bool is_paired, const Array& images, co
       copy(narrowed(whole, 1, 0, channels), dense);
       dense = whole;
     }
-    return Filters{dense.bytes, is_paired};
+    return Filters{dense.bytes, kind.is_paired, kind.is_tiled};
   };
   const Prepared ready =
-      prepared(conv.weight, {"filter panels", {conv.shape.groups, is_paired}},
-               byte_count(packed_filters_size(conv.shape, is_paired), DType::Float32),
+      prepared(conv.weight, {"filter panels", {conv.shape.groups, kind.is_paired, kind.is_tiled}},
+               byte_count(packed_filters_size(conv.shape, kind), DType::Float32),
                [&](std::byte* to) { pack_filters(conv.shape, filters(), reinterpret_cast<float*>(to)); });
   const Array padded = with_padding(conv.shape, images, dtype);
   const int64_t unit = is_paired ? 2 : 1;
   const PaddedSource source{reinterpret_cast<const float*>(padded.bytes), padded.stride(0) / unit,
                             is_paired ? 1 : padded.stride(1), padded.stride(2) / unit,
                             padded.stride(3) / unit};
-  correlate_pixels(conv.shape, source, ready ? Filters{nullptr, is_paired} : filters(),
+  correlate_pixels(conv.shape, source, ready ? kind : filters(),
                    ready ? reinterpret_cast<const float*>(ready->data()) : nullptr, bias, out);
 }
 

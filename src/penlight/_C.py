@@ -12,9 +12,8 @@ if _name not in supported():
     raise ImportError(f"PENLIGHT_ISA is {_name!r}, but this processor runs only: {', '.join(supported())}")
 __import__(f"penlight._C_{_name}")
 _core = sys.modules[f"penlight._C_{_name}"]
-_core.allow_extensions(
-    not os.environ.get("PENLIGHT_ISA")
-)  # a set that is named is used without VNNI and BF16
+if os.environ.get("PENLIGHT_ISA"):
+    _core.allow_extensions(0)  # a set that is named is used without VNNI, BF16 and AMX
 _core.set_fusion(os.environ.get("PENLIGHT_FUSION") != "0")
 
 

@@ -172,7 +172,7 @@ def test_half_types_are_rounded_once(dtype):
     layer = LAYERS["strided on small planes"]
     halves = [operand.to(dtype) for operand in layer.operands()]
     expected = [result.to(dtype) for result in layer.passes(*(half.float() for half in halves))]
-    before = _C.allow_extensions(False)  # BF16 instructions sum in another order
+    before = _C.allow_extensions(0)  # BF16 instructions sum in another order
     try:
         harness.assert_same_bits(layer.passes(*halves), expected)
     finally:

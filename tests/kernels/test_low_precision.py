@@ -1,4 +1,4 @@
-"""The kernels that use VNNI and BF16 instructions, with them and without."""
+"""The kernels that use VNNI, BF16 and AMX instructions, with them and without."""
 
 import random
 
@@ -8,9 +8,12 @@ import penlight as torch
 import penlight.nn.functional as F
 from penlight import _C
 from penlight._ops.nn.low_bit import _low_bit_linear, packed
+from tests.ops import harness
+
+LEVELS = ["plain", "dots", "tiles"][: 3 if _C.extensions()[2] else 2]
 
 
-@pytest.fixture(params=[False, True], ids=["plain", "extended"], autouse=True)
+@pytest.fixture(params=range(len(LEVELS)), ids=LEVELS, autouse=True)
 def extensions(request):
     before = _C.allow_extensions(request.param)
     yield
@@ -73,3 +76,83 @@ def test_products_in_every_layout(seed, dtype):
         for second in layouts(right):
             assert torch.equal(torch.addmm(bias, first, second, alpha=0.5), expected)
     assert torch.equal(F.gelu(F.linear(left, right.t().contiguous())), F.gelu(left @ right))
+
+
+def small_integers(*shape):
+    """Their sums are exact in any order. NaN lies all around them, and shows a kernel that reads too far."""
+    frame = torch.full([size + 2 for size in shape], float("nan"), dtype=torch.bfloat16)
+    return frame[(slice(1, -1),) * len(shape)].copy_(torch.randint(-3, 4, shape))
+
+
+@pytest.mark.parametrize(
+    "rows, columns, depth",
+    [
+        (17, 33, 31),
+        (32, 64, 64),
+        (8, 700, 650),
+        (300, 290, 70),
+        (1060, 20, 2080),
+        (150, 420, 2051),
+        (9, 9, 9000),
+    ],
+)
+def test_bfloat16_products_of_integers_are_exact(rows, columns, depth):
+    torch.manual_seed(0)
+    left, bias = small_integers(rows, depth), small_integers(columns)
+    for weight in small_integers(columns, depth), small_integers(depth, columns).t():
+        exact = F.linear(left.double(), weight.double(), bias.double()).bfloat16()
+        for count in 1, 3:
+            with harness.threads(count):
+                assert torch.equal(F.linear(left, weight, bias), exact)
+
+
+@pytest.mark.parametrize(
+    "images, filters, options",
+    [
+        ((2, 3, 21, 18), (20, 3, 7, 7), {"stride": 2, "padding": 3}),
+        ((2, 64, 8, 8), (80, 64, 1, 1), {}),
+        ((1, 64, 9, 31), (16, 64, 1, 1), {"stride": (1, 2)}),
+        ((1, 32, 3, 33), (16, 32, 1, 2), {}),
+        ((3, 18, 9, 7), (120, 6, 3, 2), {"groups": 3, "dilation": 2, "padding": (2, 0)}),
+        ((1, 256, 5, 7), (136, 256, 3, 3), {"padding": 1}),
+        ((1, 40, 17, 17), (300, 40, 1, 1), {}),
+    ],
+    ids=str,
+)
+def test_bfloat16_convolutions_of_integers_are_exact(images, filters, options):
+    torch.manual_seed(0)
+    x, weight, bias = small_integers(*images), small_integers(*filters), small_integers(filters[0])
+    exact = F.conv2d(x.double(), weight.double(), bias.double(), **options).bfloat16()
+    for count in 1, 3, 2:  # a weight that is used again is kept packed
+        with harness.threads(count):
+            assert torch.equal(F.conv2d(x, weight, bias, **options), exact)
+        x = x.contiguous(memory_format=torch.channels_last)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("queries, keys, width", [(32, 1, 2), (70, 131, 34), (64, 160, 64)])
+def test_bfloat16_attention_reads_only_its_operands(queries, keys, width, causal):
+    torch.manual_seed(0)
+    operands = [small_integers(1, 2, length, width) for length in (queries, keys, keys)]
+    exact = F.scaled_dot_product_attention(*(each.double() for each in operands), is_causal=causal)
+    found = F.scaled_dot_product_attention(*operands, is_causal=causal)
+    torch.testing.assert_close(found.double(), exact, rtol=2**-7, atol=2**-6)
+
+
+@pytest.mark.parametrize("rows, columns", [(2, 3), (9, 64), (33, 31), (70, 100)])
+def test_copies_of_16_bits(rows, columns):
+    values = torch.arange(-3000, rows * columns - 3000, dtype=torch.int16).view(rows, columns)
+    for view in values.t(), values[:, ::2], values[:, 1::2]:
+        assert view.contiguous().tolist() == view.tolist()
+
+
+@pytest.mark.parametrize("low", [0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF])
+def test_every_kind_of_float_is_rounded_to_bfloat16_alike_in_any_layout(low):
+    floats = (torch.arange(-(1 << 15), 1 << 15, dtype=torch.int32) << 16 | low).view(torch.float32)
+    bits = floats.view(torch.int32).long()
+    nearest = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).short()
+    found = floats.bfloat16()
+    assert torch.equal(found.isnan(), floats.isnan())
+    assert torch.equal(found.view(torch.int16)[~found.isnan()], nearest[~found.isnan()])
+    spaced = torch.stack([floats] * 3, -1)[:, 0].bfloat16()
+    assert torch.equal(spaced.view(torch.int16), found.view(torch.int16))

@@ -5,6 +5,7 @@
 
 #include "kernels/conv/finisher.h"
 #include "kernels/conv/panel.h"
+#include "kernels/conv/patches.h"
 #include "kernels/gemm_tile.h"
 
 namespace penlight::kernels::conv {
@@ -81,25 +82,6 @@ class FilterPanels {
   const int64_t vectors_, per_group_;
 };
 
-[[gnu::flatten]] void finish_block(const float* sums, int64_t width, const Block block, const PixelRows out) {
-  constexpr int64_t kRowsPerPass = 32;  // the result's lines are written nearly in order
-  const int64_t pitch = out.channels;
-  with_stored_type(out, [&]<class Stored>(Stored) {
-    for (int64_t first = 0; first < block.rows; first += kRowsPerPass) {
-      const int64_t count = std::min(kRowsPerPass, block.rows - first);
-      for_each_channel_vector(block.column, block.column + block.columns,
-                              [&]<bool kWhole>(Position<kWhole> at) {
-                                const Finisher<Stored, kWhole> finisher(out, at);
-                                const float* sum = sums + first * width + at.index - block.column;
-                                int64_t place = (block.row + first) * pitch;
-#pragma GCC unroll 4
-                                for (int64_t row = 0; row < count; ++row, sum += width, place += pitch)
-                                  finisher.put(place, load(sum));
-                              });
-    }
-  });
-}
-
 // Where a block lies in an array that is laid out as the result is.
 Stretches stretches_of(const void* array, const Block& block, const PixelRows& out) {
   if (!array) return {};
@@ -144,7 +126,8 @@ class PixelProduct {
         const int64_t run = by_pixels ? task / panels : task % runs,
                       index = by_pixels ? task % panels : task / runs;
         const Share own(pixels, runs, run);
-        if (std::exchange(placed, run) != run) place_pixels(own, rows);
+        if (std::exchange(placed, run) != run)
+          source_.place_pixels(shape_, own.begin, std::span(rows, own.size()));
         const FilterPanels::Panel panel = panels_[index];
         alignas(kAlignment) float offsets[kPanelWidth] = {};
         if (bias) std::copy_n(bias + panel.first, panel.channels, offsets);
@@ -189,21 +172,6 @@ class PixelProduct {
     return std::max(needed, std::min(wanted, pixels / kLeastPixels));
   }
 
-  void place_pixels(const Share& pixels, int64_t* rows) const {
-    const int64_t height = shape_.output[1], width = shape_.output[2];
-    auto [image, y, x] = unravel(pixels.begin, {shape_.batch, height, width});
-    const int64_t down = shape_.stride[1] * source_.row_stride,
-                  across = shape_.stride[2] * source_.column_stride;
-    for (int64_t& row : std::span(rows, pixels.size())) {
-      row = image * source_.image_stride + y * down + x * across;
-      if (++x < width) continue;
-      x = 0;
-      if (++y < height) continue;
-      y = 0;
-      ++image;
-    }
-  }
-
   // Each block goes from the packing to the multipliers through the first-level cache, while the plain
   // weights of the next arrive from memory.
   void pack_and_multiply(const FilterPanels::Panel& panel, const FilterPanels::Panel& next_panel,
@@ -235,11 +203,31 @@ class PixelProduct {
 
 }  // namespace
 
-int64_t packed_filters_size(const Shape& shape, bool is_paired) {
-  return FilterPanels(shape, is_paired).size();
+void PaddedSource::place_pixels(const Shape& shape, int64_t first, std::span<int64_t> offsets) const {
+  const int64_t height = shape.output[1], width = shape.output[2];
+  auto [image, y, x] = unravel(first, {shape.batch, height, width});
+  const int64_t down = shape.stride[1] * row_stride, across = shape.stride[2] * column_stride;
+  for (int64_t& offset : offsets) {
+    offset = image * image_stride + y * down + x * across;
+    if (++x < width) continue;
+    x = 0;
+    if (++y < height) continue;
+    y = 0;
+    ++image;
+  }
+}
+
+int64_t packed_filters_size(const Shape& shape, Filters filters) {
+  if constexpr (amx::kIsBuilt) {
+    if (filters.is_tiled) return tiled_filters_size(shape);
+  }
+  return FilterPanels(shape, filters.is_paired).size();
 }
 
 void pack_filters(const Shape& shape, Filters filters, float* packed) {
+  if constexpr (amx::kIsBuilt) {
+    if (filters.is_tiled) return tile_filters(shape, filters, packed);
+  }
   const FilterPanels panels(shape, filters.is_paired);
   parallel_for(panels.count(), kPackGrain * panels.count() / panels.size(), [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index)
@@ -249,6 +237,9 @@ void pack_filters(const Shape& shape, Filters filters, float* packed) {
 
 void correlate_pixels(const Shape& shape, const PaddedSource& source, Filters filters, const float* packed,
                       const float* bias, const PixelRows& out) {
+  if constexpr (amx::kIsBuilt) {
+    if (filters.is_tiled) return correlate_patches(shape, source, filters, packed, bias, out);
+  }
   PixelProduct(shape, source, filters).run(packed, bias, out);
 }
 

@@ -2,6 +2,8 @@
 // one pixel. Nothing is transposed, so a network that stays in this layout spends its time on arithmetic.
 #pragma once
 
+#include <span>
+
 #include "kernels/conv/shape.h"
 #include "kernels/finish.h"
 
@@ -15,15 +17,20 @@ constexpr int64_t kLeastLaneChannels = 8;
 struct Filters {
   const void* data;
   bool is_paired;
+  bool is_tiled;  // paired, and for AMX
 };
 
 // An input with its padding written out. Strides count floats, or pairs of neighbouring bfloat16 channels.
 struct PaddedSource {
   const float* data;
   int64_t image_stride, channel_stride, row_stride, column_stride;
+
+  // Where the filter's first tap lies, for the pixels of the result from `first` on.
+  void place_pixels(const Shape& shape, int64_t first, std::span<int64_t> offsets) const;
 };
 
-int64_t packed_filters_size(const Shape& shape, bool is_paired);
+// The size does not read the filters' data.
+int64_t packed_filters_size(const Shape& shape, Filters filters);
 void pack_filters(const Shape& shape, Filters filters, float* packed);
 
 // `packed` may be null, and if it is not, the filters' data is not read.

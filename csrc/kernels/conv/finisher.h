@@ -77,4 +77,7 @@ PENLIGHT_INLINE void for_each_channel_vector(int64_t begin, int64_t end, const B
   if (begin < end) body(Position<false>{begin, static_cast<int>(end - begin)});
 }
 
+// Finishes and stores a block of the result. Its sums lie in rows of `width`, which are whole vectors.
+void finish_block(const float* sums, int64_t width, Block block, PixelRows out);
+
 }  // namespace penlight::kernels::conv

@@ -59,6 +59,15 @@ bool has_arm_dot_products() {
 #endif
 }
 
+bool request_matrix_tiles() {
+#ifdef __x86_64__
+  constexpr long kRequestPermission = 0x1023, kTileData = 18;  // ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
+}
+
 void discard_pages(void* start, size_t bytes) noexcept { madvise(start, bytes, MADV_DONTNEED); }
 
 void advise(void* start, size_t bytes, Advice advice) noexcept {

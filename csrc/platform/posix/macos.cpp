@@ -47,6 +47,8 @@ int64_t second_level_cache_bytes() { return system_number("hw.l2cachesize"); }
 
 bool has_arm_dot_products() { return system_number("hw.optional.arm.FEAT_DotProd"); }
 
+bool request_matrix_tiles() { return false; }
+
 // macOS keeps the pages after MADV_DONTNEED.
 void discard_pages(void* start, size_t bytes) noexcept {
   mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);

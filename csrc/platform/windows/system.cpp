@@ -71,6 +71,8 @@ int64_t second_level_cache_bytes() {
 
 bool has_arm_dot_products() { return IsProcessorFeaturePresent(PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE); }
 
+bool request_matrix_tiles() { return false; }
+
 size_t page_bytes() { return 4096; }
 
 void* map_pages(size_t bytes) {
