@@ -250,6 +250,28 @@ bool convert_rows(const Patch& to, const Patch& from, int64_t rows, int64_t colu
   });
 }
 
+// Changes the type along the source's runs, and then the order, a square at a time.
+void convert_transposed(const Patch& to, const Patch& from, int64_t rows, int64_t columns) {
+  constexpr int64_t kSide = 32;
+  double memory[kSide * kSide];
+  const int64_t size = to.column_step;
+  const Patch square{reinterpret_cast<char*>(memory), to.dtype, size, kSide * size};
+  const auto part = [](const Patch& patch, int64_t row, int64_t column) {
+    return Patch{row_of<char>(patch, row) + column * patch.column_step, patch.dtype, patch.row_step,
+                 patch.column_step};
+  };
+  const auto turned = [](const Patch& patch) {
+    return Patch{patch.start, patch.dtype, patch.column_step, patch.row_step};
+  };
+  for (int64_t row = 0; row < rows; row += kSide) {
+    for (int64_t column = 0; column < columns; column += kSide) {
+      const int64_t height = std::min(kSide, rows - row), width = std::min(kSide, columns - column);
+      copy_tile(turned(square), turned(part(from, row, column)), width, height);
+      copy_tile(part(to, row, column), square, height, width);
+    }
+  }
+}
+
 bool copy_quickly(const Patch& to, const Patch& from, int64_t rows, int64_t columns) {
   const int64_t size = item_size(to.dtype);
   if (to.column_step != size) return false;
@@ -259,7 +281,11 @@ bool copy_quickly(const Patch& to, const Patch& from, int64_t rows, int64_t colu
       copy_bytes(row_of<char>(to, row), row_of<char>(from, row), columns * size);
     return true;
   }
-  if (to.dtype != from.dtype) return false;
+  if (to.dtype != from.dtype) {
+    if (size < 2 || size > 8 || from.row_step != item_size(from.dtype) || rows < kLanes<float>) return false;
+    convert_transposed(to, from, rows, columns);
+    return true;
+  }
   switch (size) {
     case 1: return move_tile<uint8_t>(to, from, rows, columns);
     case 2: return move_tile<uint16_t>(to, from, rows, columns);

@@ -48,12 +48,24 @@ class FilterTiles {
     const int64_t count = channels_from(first);
     const Matrix<const BFloat16> rows = plain(filters, group, first);
     if (taps == 1) return amx::pack(amx::Side::kRight, count, depth, rows, to);
-    const Scratch<BFloat16> sorted(count * depth);
-    for (int64_t row = 0; row < count; ++row) {
-      copy_tile(patch_of(Matrix<BFloat16>{&sorted[row * depth], sources}),
-                patch_of(Matrix<const BFloat16>{&rows(row, 0), 1, taps}), taps, sources);
+    // In the filters' own order, the pairs of a line are neighbouring taps.
+    const int64_t tile_bytes = amx::packed_bytes(kTileSide, depth), lines = tile_bytes / kLineBytes;
+    const Scratch<std::byte> unsorted(tile_bytes);
+    const auto term = [&](int64_t index) {
+      const Ints pairs = load(reinterpret_cast<const int32_t*>(unsorted.data() + index / 2 * kLineBytes));
+      return (Floats)(index % 2 ? pairs & ~0xFFFF : pairs << 16);
+    };
+    float* line = reinterpret_cast<float*>(to);
+    for (int64_t row = 0; row < count; row += kTileSide) {
+      amx::pack(amx::Side::kRight, std::min(kTileSide, count - row), depth, rows.from(row, 0),
+                unsorted.data());
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        for (int64_t index = tap; index < depth; index += 2 * taps, line += kTileSide)
+          store(line, as_pairs(term(index), term(index + taps)));
+      }
+      line = std::fill_n(line, (lines - depth / 2) * kTileSide, 0);
     }
-    return amx::pack(amx::Side::kRight, count, depth, {sorted.data(), depth}, to);
+    return Tiles::packed(to, amx::steps_of(depth));
   }
 
   const int64_t taps, sources, depth, panels, group_bytes;
@@ -157,7 +169,7 @@ class PatchProduct {
         for (int64_t first = own.begin * kSquareSide; first < last; first += kFinishedChannels) {
           const int64_t channels = std::min(kFinishedChannels, last - first);
           for (int64_t at = 0; at < channels; at += kSquareSide)
-            multiply_panel(count, left, group, first + at, panel.data(), sums.data() + at);
+            multiply_panel(pixel, count, left, group, first + at, panel.data(), sums.data() + at);
           const Block block{pixel, count, group * shape_.out_channels + first, channels};
           finish_block(sums.data(), kSumsStride, block, out_);
           if (out_.then) (*out_.then)(block);
@@ -167,8 +179,8 @@ class PatchProduct {
   }
 
  private:
-  void multiply_panel(int64_t pixels, Tiles left, int64_t group, int64_t first, std::byte* room,
-                      float* sums) const {
+  void multiply_panel(int64_t start, int64_t pixels, Tiles left, int64_t group, int64_t first,
+                      std::byte* room, float* sums) const {
     const int64_t steps = amx::steps_of(tiles_.depth), channels = tiles_.channels_from(first);
     const Tiles right = packed_ ? Tiles::packed(packed_ + tiles_.offset(group, first), steps)
                                 : tiles_.pack(filters_, group, first, room);
@@ -176,9 +188,19 @@ class PatchProduct {
     if (bias_) std::copy_n(bias_ + group * shape_.out_channels + first, channels, offsets);
     Lookahead ahead = look_at(group, first + channels, ceil_div(pixels, kSquareSide) * steps);
     for (int64_t pixel = 0; pixel < pixels; pixel += kSquareSide) {
+      fetch_results(start + pixel, std::min(kSquareSide, pixels - pixel),
+                    group * shape_.out_channels + first);
       amx::multiply(
           {pixels - pixel, channels, steps, left.from(pixel), right, {bias_ ? offsets : nullptr, 0}, &ahead},
           sums + pixel * kSumsStride, kSumsStride);
+    }
+  }
+
+  // The lines that finishing will touch arrive while the tiles multiply.
+  void fetch_results(int64_t first, int64_t pixels, int64_t channel) const {
+    for (const void* array : {out_.finish.residual, static_cast<const void*>(out_.data)}) {
+      for (int64_t pixel = first; array && pixel < first + pixels; ++pixel)
+        __builtin_prefetch(static_cast<const BFloat16*>(array) + pixel * out_.channels + channel, 0, 2);
     }
   }
 
