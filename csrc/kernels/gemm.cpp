@@ -23,6 +23,7 @@ constexpr int64_t kRowsForPacking = 8;
 constexpr int64_t kMostTurnedRows = 256, kLeastTurnedElements = 1 << 14, kTurningCost = 4;
 
 constexpr int64_t kPieceElements = 1 << 15, kWholeSquares = 8 * kTileRows;
+constexpr int64_t kLeastPieceColumns = 128, kLeastPieceWork = 1 << 23;
 
 // A small output of a great depth is summed in segments, which threads can share. These affect bits.
 constexpr int64_t kMostSegmentedOutputs = 128 * 128;
@@ -132,7 +133,7 @@ void share_out(Method<T, Left, Right> method, ProductShape shape, int64_t segmen
   }
   if (thread_total == 1) return method(shape, left, right, to);
   ProductShape share = shape;
-  // Where nothing is packed, threads that get ahead can take small pieces from the others.
+  // Where that packs nothing twice, threads that get ahead can take small pieces from the others.
   const auto columns_of_piece = [&](int64_t step) {
     const int64_t pieces = std::max<int64_t>(shape.columns * shape.depth / thread_total / kPieceElements, 1);
     return round_up(ceil_div(shape.columns, thread_total * pieces), step);
@@ -146,6 +147,10 @@ void share_out(Method<T, Left, Right> method, ProductShape shape, int64_t segmen
     share.columns = columns_of_piece(kLanes<T>);
   } else {
     share = share_of<T>(shape, thread_total, left.column_stride != 1);
+    if (left.column_stride == 1) {
+      const int64_t wanted = std::max(kLeastPieceColumns, kLeastPieceWork / (share.rows * shape.depth + 1));
+      share.columns = even_part(share.columns, round_up(wanted, kPanelColumns<T>), kPanelColumns<T>);
+    }
   }
   const int64_t across = ceil_div(shape.columns, share.columns);
   parallel_chunks(ceil_div(shape.rows, share.rows) * across, [&](int64_t chunk) {

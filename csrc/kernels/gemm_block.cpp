@@ -98,6 +98,38 @@ template <class T, int kRows, int kVectors, bool kDense, bool kPaired>
   finish_tile<!kDense>(tile, job);
 }
 
+// Six sums of one vector would wait on each other's latency. Each row has an address register of its own, and
+// the steps of a turn are at constant offsets from it.
+template <class T, bool kPaired>
+[[gnu::flatten, gnu::noinline]] void multiply_tall_tile(const TileJob<T>& job) {
+  Tile<T, kTallRows, 1> tile{};
+  const int64_t right_step = job.right_stride;
+  const T* right = job.right;
+  const T* rows[kTallRows];
+#pragma GCC unroll 12
+  for (int row = 0; row < kTallRows; ++row) rows[row] = &job.left(row, 0);
+  const auto advance = [&]<int kSteps>(std::integral_constant<int, kSteps>) {
+#pragma GCC unroll 16
+    for (int step = 0; step < kSteps; ++step, right += right_step) {
+      tile.template add_product<kPaired>([&](int row) { return rows[row][step]; },
+                                         [&](int) { return load(right); });
+      asm("" : "+r"(right));
+    }
+#pragma GCC unroll 12
+    for (const T*& row : rows) {
+      row += kSteps;
+      asm("" : "+r"(row));
+    }
+  };
+  int64_t remaining = job.depth;
+  for (; remaining >= kTurnDepth<T>; remaining -= kTurnDepth<T>) {
+    if (job.upcoming) job.upcoming->left.turn();
+    advance(std::integral_constant<int, kTurnDepth<T>>{});
+  }
+  for (; remaining > 0; --remaining) advance(std::integral_constant<int, 1>{});
+  finish_tile<true>(tile, job);
+}
+
 // Indexed by (rows - 1) * kTileVectors + vectors - 1.
 template <class T, bool kPaired>
 constexpr auto kTiles = []<int... index>(std::integer_sequence<int, index...>) {
@@ -109,7 +141,17 @@ void multiply_tiles(ProductShape shape, Matrix<const T> left, Panels<T> right, c
                     Upcoming* upcoming) {
   const bool dense = left.column_stride == 1 && right.row_stride == kPanelColumns<T>;
   TileJob<T> job{.right_stride = right.row_stride, .depth = shape.depth, .upcoming = upcoming};
-  for (int64_t row = 0, rows; row < shape.rows; row += rows) {
+  int64_t row = 0;
+  if (suits_tall_tiles(shape.columns, left)) {
+    job.right = right.data;
+    job.last_lanes = shape.columns;
+    for (; row + kTallRows <= shape.rows; row += kTallRows) {
+      job.left = left.from(row, 0);
+      job.out = out.from(row, 0);
+      multiply_tall_tile<T, kPaired>(job);
+    }
+  }
+  for (int64_t rows; row < shape.rows; row += rows) {
     // The last two strips share their rows: one or two rows alone have too few sums to hide latency.
     const int64_t remaining = shape.rows - row;
     rows = remaining <= kTileRows ? remaining : remaining <= kTileRows + 2 ? remaining / 2 : kTileRows;

@@ -138,6 +138,16 @@ template <class Stored>
 Panels<SumOf<Stored>> pack_panels(int64_t depth, int64_t columns, Matrix<const Stored> from,
                                   SumOf<Stored>* to);
 
+// A product of one vector's width takes twice the rows at a time, unless they would fall in one cache set.
+constexpr int kTallRows = 2 * kTileRows;
+
+template <class T>
+bool suits_tall_tiles(int64_t columns, Matrix<const T> left) {
+  constexpr int64_t kWayBytes = 4096, kNear = kLineBytes / 2;
+  return kVectorRegisters == 32 && columns <= kLanes<T> && left.column_stride == 1 &&
+         (left.row_stride * sizeof(T) + kNear) % kWayBytes >= 2 * kNear;
+}
+
 // Each element is one chain of multiply-adds over the whole depth.
 template <class T>
 void multiply_block(ProductShape shape, Matrix<const T> left, Panels<T> right, const Output<T>& out,

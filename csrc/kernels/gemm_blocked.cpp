@@ -177,6 +177,7 @@ void multiply_turned(ProductShape shape, TurnedRows<T> left, Matrix<const T> rig
                 step = even_part(shape.depth, kBlockDepth, kTurnDepth<T>);
   const Scratch<T> memory(2 * kTurnedColumns * height);
   T* const sums = memory.data();
+  const int64_t strip = suits_tall_tiles(height, right.transposed()) ? kTallRows : kTileRows;
   for (int64_t first = 0; first < shape.columns; first += kTurnedColumns) {
     const int64_t columns = std::min(kTurnedColumns, shape.columns - first);
     const Destination<T> part = to.from(0, first);
@@ -186,12 +187,12 @@ void multiply_turned(ProductShape shape, TurnedRows<T> left, Matrix<const T> rig
       out = out.accumulating();
     }
     // Each strip of columns is read from end to end, while the next is fetched.
-    for (int64_t column = 0; column < columns; column += kTileRows) {
-      const int64_t count = std::min<int64_t>(kTileRows, columns - column), next = first + column + count;
+    for (int64_t column = 0; column < columns; column += strip) {
+      const int64_t count = std::min(strip, columns - column), next = first + column + count;
       Upcoming upcoming;
       if (next < shape.columns) {
-        upcoming.left = {std::min<int64_t>(kTileRows, shape.columns - next), shape.depth,
-                         right.from(0, next).transposed(), turns_of_block<T>({count, height, shape.depth})};
+        upcoming.left = {std::min(strip, shape.columns - next), shape.depth, right.from(0, next).transposed(),
+                         turns_of_block<T>({kTileRows, height, shape.depth})};
       }
       for (int64_t start = 0; start < shape.depth; start += step) {
         multiply_block(shape.part(count, height, std::min(step, shape.depth - start)),
