@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "kernels/gemm.h"
+#include "kernels/gemm_block.h"
 #include "kernels/recurrent_cells.h"
 
 namespace penlight::kernels {
@@ -167,6 +167,7 @@ struct Forward {
   Trace<float> trace;  // only the gates, if nothing is recorded
   RecurrentState state;
   Matrix<float> output;
+  const LowBitWeight* low_bit = nullptr;  // stands in for `hidden_weights`
 
   void run(const RecurrentShape& shape, Band band) const {
     const int64_t size = shape.hidden_size, width = shape.state_width(), gates = shape.gate_width();
@@ -177,7 +178,11 @@ struct Forward {
     const Matrix<float> unprojected = shape.projection_size ? recurrent : states;
     band.for_each_step(shape, reverse, [&](int64_t first, int64_t count) {
       if (trace.previous_hidden) std::copy_n(hidden, count * width, trace.previous_hidden + first * width);
-      hidden_weights.multiply(count, states, recurrent, plus_bias(hidden_bias), band.threads);
+      if (low_bit) {
+        low_bit_linear(count, width, patch_of(states), *low_bit, hidden_bias, patch_of(recurrent));
+      } else {
+        hidden_weights.multiply(count, states, recurrent, plus_bias(hidden_bias), band.threads);
+      }
       band.for_each_row(shape, count, [&](int64_t row) {
         cell_forward(shape.cell, {.size = size,
                                   .gates = row_of(trace.gates, first + row, gates),
@@ -318,6 +323,17 @@ void recurrent_forward(const RecurrentShape& shape, std::span<const Weights> wei
     for_each_band(shape, [&](int direction, Band band) { passes[direction].run(shape, band); });
     input = result;
   }
+}
+
+void recurrent_sweep(const RecurrentShape& shape, bool reverse, const LowBitWeight& weight, const float* bias,
+                     float* gates, RecurrentState state, float* output) {
+  const Forward pass{.reverse = reverse,
+                     .hidden_bias = bias,
+                     .trace = {gates},
+                     .state = state,
+                     .output = {output, shape.hidden_size},
+                     .low_bit = &weight};
+  for_each_band(shape, [&](int, Band band) { pass.run(shape, band); });
 }
 
 void recurrent_backward(const RecurrentShape& shape, std::span<const Weights> weights, const float* input,

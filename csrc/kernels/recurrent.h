@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 
+#include "kernels/low_bit.h"
+
 namespace penlight::kernels {
 
 enum class Cell { Tanh, Relu, Gru, Lstm };
@@ -50,6 +52,11 @@ int64_t recurrent_record_size(const RecurrentShape& shape);
 // Turns the initial `state` into the final one. `record` is null if no backward pass will follow.
 void recurrent_forward(const RecurrentShape& shape, std::span<const RecurrentWeights<const float>> weights,
                        const float* input, RecurrentState state, float* output, float* record);
+
+// One direction of one layer whose hidden weights are integers. `gates` has the input's share of each gate,
+// and is overwritten.
+void recurrent_sweep(const RecurrentShape& shape, bool reverse, const LowBitWeight& weight, const float* bias,
+                     float* gates, RecurrentState state, float* output);
 
 // Turns `grad_state` from the gradient of the final state into that of the initial one. A null
 // `grad_input` is not computed.

@@ -12,6 +12,7 @@ from penlight.ao.nn.quantized import dynamic
 from penlight.ao.quantization import quantize_dynamic
 from penlight.nn.utils import parametrizations, prune
 from penlight.nn.utils.rnn import pack_sequence
+from tests.ops import harness
 from tests.quantization import models
 
 
@@ -64,6 +65,27 @@ def test_every_form_of_recurrent_input(kind, bias):
     for args in ((x[..., :5],), (x[:2], state), (x[:, :0],)):
         with pytest.raises(RuntimeError):
             twin(*args)
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+@pytest.mark.parametrize("size, lengths", [(1, [3]), (19, [9, 9, 7, 4, 2, 1]), (300, [4, 2])])
+def test_native_steps_agree_with_those_that_give_gradients(kind, size, lengths):
+    torch.manual_seed(0)
+    twin = quantized(kind(5, size, 2, bias=size > 1, bidirectional=True))
+    rows = [torch.randn(length, 5) for length in lengths]
+    state = twin(pack_sequence(rows))[1]
+    before = [each.clone() for each in models.flat(state)]
+
+    def results(threads, gradients):
+        with harness.threads(threads):
+            output, last = twin(pack_sequence([each.requires_grad_(gradients) for each in rows]), state)
+        return [output.data, *models.flat(last)]
+
+    traced = results(1, True)
+    assert traced[0].requires_grad and all(map(torch.equal, models.flat(state), before))
+    for alone, shared, expected in zip(results(1, False), results(3, False), traced, strict=True):
+        assert torch.equal(alone, shared)
+        torch.testing.assert_close(alone, expected.detach(), rtol=0, atol=1e-3)
 
 
 def test_cells_take_a_state_with_or_without_a_batch():

@@ -2,6 +2,7 @@
 #include "kernels/recurrent.h"
 
 #include "python/bind.h"
+#include "python/kernels/low_bit.h"
 #include "python/taping.h"
 
 namespace penlight {
@@ -134,6 +135,36 @@ Maybe<std::vector<Array>> forward(const Dense& input, const std::vector<Dense>& 
   return results;
 }
 
+// Gives the output, and each final state.
+Maybe<std::vector<Array>> low_bit_sweep(const Dense& given, const std::vector<Dense>& states,
+                                        const Dense& codes, const Dense& scales,
+                                        const std::optional<Dense>& bias, const std::vector<int64_t>& counts,
+                                        std::string_view mode, bool reverse) {
+  const std::vector<int64_t> starts = step_starts(given, counts);
+  const Cell cell = cell_named(mode);
+  if (starts.empty() || states.size() != (cell == Cell::Lstm ? 2 : 1)) return kDeclined;
+  const int64_t size = given.size(1) / gate_count(cell);
+  const kernels::RecurrentShape shape{cell, 1, 1, 0, size, 0, starts};
+  const auto is_floats = [](const Array& array, const Dims& sizes) {
+    return array.dtype == DType::Float32 && array.sizes == sizes;
+  };
+  const auto weight = low_bit_weight(codes, scales, size, shape.gate_width(), 8);
+  if (!weight || !is_floats(given, {shape.rows(), shape.gate_width()}) ||
+      !is_floats(states.front(), {shape.batch(), size}) || !is_floats(states.back(), {shape.batch(), size}) ||
+      (bias && !is_floats(*bias, {shape.gate_width()}))) {
+    return kDeclined;
+  }
+  std::vector<Array> results = copies_of(states);
+  const kernels::RecurrentState state = state_in(results);
+  results.insert(results.begin(), Array::empty({shape.rows(), size}, DType::Float32));
+  const Scratch<float> gates(given.numel());
+  const ReleaseGil released(given.numel() * size);
+  std::copy_n(given.data<float>(), given.numel(), gates.data());
+  kernels::recurrent_sweep(shape, reverse, *weight, bias ? bias->data<float>() : nullptr, gates.data(), state,
+                           results[0].data<float>());
+  return results;
+}
+
 using Gradient = std::optional<Array>;
 
 float* elements_of(const Gradient& gradient) { return gradient ? gradient->data<float>() : nullptr; }
@@ -173,6 +204,7 @@ std::tuple<Gradient, std::vector<Array>, std::vector<Gradient>> backward(
 
 const Bindings bindings{{
     bind_taped<forward<false>>("recurrent"),
+    bind_taped<low_bit_sweep>("low_bit_sweep"),
     bind<forward<true>>("recurrent_with_record"),
     bind<backward>("recurrent_backward"),
 }};

@@ -11,9 +11,10 @@ from penlight._core.tensor import Tensor
 from penlight._core.value_types import Ints
 from penlight._dispatch.definitions import derivative
 from penlight._dispatch.kernels import fused, tuned
-from penlight._ops.nn.recurrent import _recurrent
+from penlight._ops.nn.recurrent import _low_bit_sweep, _recurrent
 
 tuned(_recurrent, float32)(_C.recurrent)
+tuned(_low_bit_sweep)(_C.low_bit_sweep)
 
 
 @fused(_recurrent, float32)

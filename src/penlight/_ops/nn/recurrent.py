@@ -8,6 +8,7 @@ their two biases if any, and the projection if the hidden state is narrower than
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -17,6 +18,7 @@ from penlight._core.value_types import Ints
 from penlight._dispatch.definitions import composite
 from penlight._dispatch.registry import OPS
 from penlight._dispatch.rules import listed, require_kind, widened
+from penlight._ops.nn.low_bit import _low_bit_linear
 from penlight._ops.shape.joins import cat, stack
 
 GATE_COUNTS = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
@@ -42,26 +44,48 @@ def _affine(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def _sweep(
     mode: str,
-    rows: Tensor,
+    given: Tensor,
     counts: Ints,
-    states: list[Tensor],
-    weights: Sequence[Any],
+    states: Sequence[Tensor],
+    carry: Callable[[Tensor], Tensor],
     reverse: bool,
-    affine: Callable[..., Tensor] = _affine,
-) -> tuple[Tensor, list[Tensor]]:
-    """One direction of one layer. `rows` has `counts[0]` rows of step 0, then those of step 1, and so on."""
-    input_bias, hidden_bias = weights[2:4] if len(weights) >= 4 else (None, None)
+    projection: Tensor | None = None,
+) -> tuple[Tensor, ...]:
+    """One direction of one layer: its output, and then each final state.
+
+    `given` is the input's share of the gates: `counts[0]` rows of step 0, then those of step 1, and so on.
+    `carry` gives a hidden state's share.
+    """
     order = -1 if reverse else 1
     outputs = []
-    for given in affine(rows, weights[0], input_bias).split(counts)[::order]:
-        count = given.shape[0]
+    for rows in given.split(counts)[::order]:
+        count = rows.shape[0]
         live = states if count == counts[0] else [state[:count] for state in states]
-        fresh = _step(mode, given, affine(live[0], weights[1], hidden_bias), live)
-        if len(weights) % 2:
-            fresh[0] = fresh[0] @ weights[-1].t()
+        fresh = _step(mode, rows, carry(live[0]), live)
+        if projection is not None:
+            fresh[0] = fresh[0] @ projection.t()
         outputs.append(fresh[0])
         states = fresh if live is states else [cat([new, old[count:]]) for new, old in zip(fresh, states)]
-    return cat(outputs[::order]), states
+    return cat(outputs[::order]), *states
+
+
+@composite()
+def _low_bit_sweep(
+    given: Tensor,
+    states: Sequence[Tensor],
+    codes: Tensor,
+    scales: Tensor,
+    bias: Tensor | None,
+    counts: Ints,
+    mode: str,
+    reverse: bool,
+) -> tuple[Tensor, ...]:
+    """`_sweep` with hidden weights of 8 bits."""
+
+    def carry(hidden: Tensor) -> Tensor:
+        return _low_bit_linear(hidden, codes, scales, bias, given.shape[1], 8)
+
+    return _sweep(mode, given, counts, states, carry, reverse)
 
 
 def _row_counts(mode: str, input: Tensor, batch_sizes: Ints | None) -> Ints:
@@ -162,7 +186,14 @@ def _recurrent(
         outputs = []
         for at in range(layer, layer + directions):
             own = weights[at * each : (at + 1) * each]
-            output, last = _sweep(mode, rows, counts, list(firsts[at]), own, reverse=at > layer)
+            input_bias, hidden_bias = own[2:4] if has_biases else (None, None)
+            given, carry = (
+                _affine(rows, own[0], input_bias),
+                partial(_affine, weight=own[1], bias=hidden_bias),
+            )
+            output, *last = _sweep(
+                mode, given, counts, firsts[at], carry, at > layer, own[-1] if each % 2 else None
+            )
             outputs.append(output)
             lasts.append(last)
         rows = cat(outputs, 1)

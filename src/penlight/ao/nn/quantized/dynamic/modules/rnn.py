@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 
 import penlight
 from penlight import Tensor, nn
-from penlight._ops.nn.recurrent import GATE_COUNTS, _row_counts, _step, _sweep
+from penlight._core.value_types import Ints
+from penlight._ops.nn.recurrent import GATE_COUNTS, _low_bit_sweep, _row_counts, _step, _sweep
 from penlight._quantized.kinds import qint8
 from penlight._quantized.packed import PackedCell, PackedLinear
 from penlight.ao.nn.quantized._packing import HoldsPacked, blank, from_floats, require_kind
@@ -18,8 +19,13 @@ _FLOAT: Any = nn.RNNBase
 _SETTINGS = ("input_size", "hidden_size", "num_layers", "bias", "batch_first", "dropout", "bidirectional")
 
 
-def _affine(rows: Tensor, packed: PackedLinear, bias: None) -> Tensor:
-    return packed.apply(rows)
+def _run_cell(
+    mode: str, rows: Tensor, counts: Ints, states: Sequence[Tensor], cell: PackedCell, reverse: bool
+) -> tuple[Tensor, ...]:
+    given, hh = cell.ih.apply(rows), cell.hh
+    if hh.direct_inputs is None:
+        return _sweep(mode, given, counts, states, hh.apply, reverse)
+    return _low_bit_sweep(given, states, hh.codes, hh.scales, hh.bias, counts, mode, reverse)
 
 
 class PackedParameter(HoldsPacked):
@@ -121,11 +127,11 @@ class RNNBase(nn.Module):
             if first and self.training and self.dropout:
                 rows = nn.functional.dropout(rows, self.dropout)
             sweeps = [
-                _sweep(self.mode, rows, counts, [each[at] for each in states], cells[at], at > first, _affine)
+                _run_cell(self.mode, rows, counts, [each[at] for each in states], cells[at], at > first)
                 for at in range(first, first + directions)
             ]
-            rows = penlight.cat([output for output, _ in sweeps], 1)
-            lasts += [last for _, last in sweeps]
+            rows = penlight.cat([output for output, *_ in sweeps], 1)
+            lasts += [last for _, *last in sweeps]
         output = rows.view(*steps.shape[:-1], rows.shape[1])
         return output.transpose(0, 1) if transposes else output, *map(penlight.stack, zip(*lasts))
 
