@@ -23,7 +23,7 @@ GPU_KERNELS := $(wildcard src/penlight/_backends/cuda/kernels/* tests/cuda/simul
 
 .PHONY: help build demo test lint stubs parity replay-core-ops replay-ops replay-modules replay-reference \
         bench sanitize libraries ecosystem ecosystem-quick survey cuda faults coverage check-install \
-        wheels newest check-release check-windows check-arm clean FORCE
+        wheels newest check-release check-windows check-arm check-amx clean FORCE
 .DELETE_ON_ERROR:
 .PRECIOUS: %/pyvenv.cfg .venv-%/has-jobs
 
@@ -53,7 +53,7 @@ lint: .venv/has-dev .venv/has-test  ## check style and types
 	.venv/bin/mypy
 	.venv/bin/mypy --platform win32 --follow-imports silent --cache-dir .mypy_cache/windows src/penlight/_platform/windows
 	PYTHONPATH=src .venv/bin/lint-imports --no-cache --no-logo
-	@echo clang-format && .venv/bin/clang-format --dry-run --Werror $(NATIVE) $(GPU_KERNELS)
+	@echo clang-format && .venv/bin/clang-format --dry-run --Werror $(NATIVE) $(GPU_KERNELS) tools/*.cpp
 
 stubs: build .venv/has-dev  ## write the type stubs again
 	PATH="$(CURDIR)/.venv/bin:$$PATH" $(PY) tools/stubs.py
@@ -148,6 +148,9 @@ check-release: .venv/has-dev  ## check the release workflow and cibuildwheel's s
 
 check-windows check-arm: check-%: .venv-wheels/has-tools .venv/has-dev  ## test a wheel under Wine, or under qemu
 	tools/check-$* $(ARGS)
+
+check-amx: build .venv/has-test  ## test the kernels for BF16 and AMX under emulation, on a processor with AVX-512
+	tools/check-amx $(ARGS)
 
 clean:  ## remove the environments, the build and the recorded answers
 	rm -rf .venv .venv-* build dist .cache

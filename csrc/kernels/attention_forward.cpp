@@ -9,6 +9,8 @@
 namespace penlight::kernels {
 namespace {
 
+constexpr int64_t kElementsPerChunk = 1 << 14;
+
 // A NaN is passed over here, and reaches the result through its own exponential.
 PENLIGHT_INLINE auto larger(auto peak, auto score) { return score > peak ? score : peak; }
 
@@ -165,31 +167,38 @@ bool attend_one_query(const Attention& attention, int64_t batch, int64_t key_hea
   return sum_lanes(flaws) == 0;
 }
 
-bool is_finite(Heads<const float> operand, int64_t batches, int64_t heads, int64_t rows, int64_t width) {
+bool is_finite(Matrix<const float> matrix, int64_t rows, int64_t width) {
   Ints flaws{};
-  for (int64_t head = 0; head < batches * heads; ++head) {
-    const Matrix<const float> matrix = operand(head / heads, head % heads);
-    for (int64_t row = 0; row < rows; ++row) {
-      if (matrix.column_stride == 1) {
-        for_each_vector<float>(width,
-                               [&](auto at) { flaws |= (Ints)at.padded(at.load(&matrix(row, 0)) * 0, 0); });
-        continue;
-      }
-      for (int64_t column = 0; column < width; ++column) {
-        if (!std::isfinite(matrix(row, column))) return false;
-      }
+  for (int64_t row = 0; row < rows; ++row) {
+    if (matrix.column_stride == 1) {
+      for_each_vector<float>(width,
+                             [&](auto at) { flaws |= (Ints)at.padded(at.load(&matrix(row, 0)) * 0, 0); });
+      continue;
+    }
+    for (int64_t column = 0; column < width; ++column) {
+      if (!std::isfinite(matrix(row, column))) return false;
     }
   }
   return sum_lanes((Floats)flaws) == 0;
 }
 
+bool is_finite(Heads<const float> operand, int64_t batches, int64_t heads, int64_t rows, int64_t width) {
+  std::atomic<bool> finite = true;
+  parallel_for(batches * heads, kElementsPerChunk / (rows * width), [&](int64_t begin, int64_t end) {
+    for (int64_t head = begin; head < end; ++head) {
+      if (!is_finite(operand(head / heads, head % heads), rows, width)) finite = false;
+    }
+  });
+  return finite;
+}
+
 }  // namespace
 
 void pair_values(const Attention& attention, Heads<const BFloat16> value, float* to) {
-  constexpr int64_t kGrain = 1 << 14;
   const int64_t pairs = ceil_div(attention.keys, 2), width = attention.value_width;
   parallel_for(
-      attention.batch * attention.key_heads, kGrain / (pairs * width), [&](int64_t begin, int64_t end) {
+      attention.batch * attention.key_heads, kElementsPerChunk / (pairs * width),
+      [&](int64_t begin, int64_t end) {
         for (int64_t head = begin; head < end; ++head) {
           const Matrix<const BFloat16> rows = value(head / attention.key_heads, head % attention.key_heads);
           for (int64_t pair = 0; pair < pairs; ++pair) {
