@@ -62,7 +62,7 @@ def test_every_form_of_recurrent_input(kind, bias):
         for got, expected in zip(models.flat(twin(*args)), models.flat(layer(*args)), strict=True):
             assert error(got.float(), expected.float()) < 0.015 or got.equal(expected)
     assert error(twin.train()(x)[0], layer(x)[0]) > 0.05
-    for args in ((x[..., :5],), (x[:2], state), (x[:, :0],)):
+    for args in ((x[..., :5],), (x[:2], state), (x[:, :0],), (x[None],)):
         with pytest.raises(RuntimeError):
             twin(*args)
 
@@ -86,6 +86,14 @@ def test_native_steps_agree_with_those_that_give_gradients(kind, size, lengths):
     for alone, shared, expected in zip(results(1, False), results(3, False), traced, strict=True):
         assert torch.equal(alone, shared)
         torch.testing.assert_close(alone, expected.detach(), rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", [nn.GRU, nn.GRUCell, nn.RNNCell])
+def test_a_pair_in_place_of_one_state_is_named(kind):
+    layer, x = kind(5, 7), torch.ones(1, 5)
+    for each in (layer, quantized(layer)):
+        with pytest.raises(AttributeError, match="one tensor, not a tuple"):
+            each(x, (torch.ones(1, 7),) * 2)
 
 
 def test_cells_take_a_state_with_or_without_a_batch():

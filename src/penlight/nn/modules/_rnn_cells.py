@@ -26,6 +26,16 @@ def reset_evenly(module: Module, hidden_size: int) -> None:
         init.uniform_(parameter, -reach, reach)
 
 
+def single_state(module: Module, hx: Any) -> Sequence[Tensor] | None:
+    if hx is None:
+        return None
+    if not hasattr(hx, "dim"):  # objects that stand in for a tensor pass
+        raise AttributeError(
+            f"{type(module).__name__}: the state must be one tensor, not a {type(hx).__name__}"
+        )
+    return (hx,)
+
+
 def state_pair(module: Module, hx: Any) -> Sequence[Tensor] | None:
     if hx is not None and (isinstance(hx, Tensor) or len(hx) != 2):
         given = "one tensor" if isinstance(hx, Tensor) else f"{len(hx)} tensors"
@@ -96,7 +106,7 @@ class RNNCell(RNNCellBase):
             raise RuntimeError(
                 f"RNNCell: nonlinearity is {self.nonlinearity!r}, but must be 'tanh' or 'relu'"
             )
-        return self._step(PLAIN_MODES[self.nonlinearity], input, None if hx is None else (hx,))[0]
+        return self._step(PLAIN_MODES[self.nonlinearity], input, single_state(self, hx))[0]
 
     def extra_repr(self) -> str:
         return super().extra_repr() + changed_settings(self, nonlinearity="tanh")
@@ -123,4 +133,4 @@ class GRUCell(RNNCellBase):
         super().__init__(input_size, hidden_size, bias, 3, device, dtype)
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
-        return self._step("GRU", input, None if hx is None else (hx,))[0]
+        return self._step("GRU", input, single_state(self, hx))[0]

@@ -15,6 +15,7 @@ from penlight.nn.modules._rnn_cells import (
     RNNCell,
     RNNCellBase,
     reset_evenly,
+    single_state,
     state_pair,
 )
 from penlight.nn.modules.module import Module
@@ -297,11 +298,7 @@ class RNNBase(Module):
         if self.mode == "LSTM":
             output, hidden, cell = self._run(input, state_pair(self, hx))
             return output, (hidden, cell)
-        if hx is not None and not isinstance(hx, Tensor):
-            raise AttributeError(
-                f"{type(self).__name__}: the state must be one tensor, not a {type(hx).__name__}"
-            )
-        output, hidden = self._run(input, None if hx is None else (hx,))
+        output, hidden = self._run(input, single_state(self, hx))
         return output, hidden
 
     def extra_repr(self) -> str:

@@ -12,7 +12,7 @@ from penlight._ops.nn.recurrent import GATE_COUNTS, _low_bit_sweep, _row_counts,
 from penlight._quantized.kinds import qint8
 from penlight._quantized.packed import PackedCell, PackedLinear
 from penlight.ao.nn.quantized._packing import HoldsPacked, blank, from_floats, require_kind
-from penlight.nn.modules._rnn_cells import PLAIN_MODES, state_pair
+from penlight.nn.modules._rnn_cells import PLAIN_MODES, single_state, state_pair
 from penlight.nn.modules.utils import changed_settings
 
 _FLOAT: Any = nn.RNNBase
@@ -46,7 +46,7 @@ class RNNBase(nn.Module):
     proj_size = 0
 
     # What does not read the weights is the same as for floats.
-    forward, _run, permute_hidden = _FLOAT.forward, _FLOAT._run, _FLOAT.permute_hidden
+    forward, permute_hidden = _FLOAT.forward, _FLOAT.permute_hidden
     check_input, check_hidden_size = _FLOAT.check_input, _FLOAT.check_hidden_size
     check_forward_args, _state_shapes = _FLOAT.check_forward_args, _FLOAT._state_shapes
     get_expected_hidden_size, extra_repr = _FLOAT.get_expected_hidden_size, _FLOAT.extra_repr
@@ -109,6 +109,11 @@ class RNNBase(nn.Module):
 
     def flatten_parameters(self) -> None:
         """Does nothing, since the weights are packed already."""
+
+    def _run(self, input: Any, states: Sequence[Tensor] | None) -> Any:
+        if isinstance(input, Tensor) and input.ndim > 3:  # a RuntimeError here, and a ValueError for floats
+            self.check_input(input, None)
+        return _FLOAT._run(self, input, states)
 
     def _run_batch(
         self, input: Tensor, states: Sequence[Tensor] | None, batch_sizes: Tensor | None
@@ -206,7 +211,7 @@ class RNNCellBase(HoldsPacked):
         return _step(self._mode, given, carried, states)
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
-        return self._next(input, None if hx is None else [hx])[0]
+        return self._next(input, single_state(self, hx))[0]
 
     def _get_name(self) -> str:
         return f"DynamicQuantized{self._float.__name__}"
