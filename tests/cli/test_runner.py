@@ -124,7 +124,8 @@ def test_failure_looks_as_it_does_under_python(python, penlight_command, tmp_pat
 
 @pytest.mark.posix
 def test_ctrl_c_reaches_the_program():
-    program = "import time; print('ready', flush=True); time.sleep(60)"
+    # Python sleeps through a signal that comes just before the sleep begins, so each is short.
+    program = "import time; print('ready', flush=True)\nfor _ in range(6000): time.sleep(0.01)"
     with subprocess.Popen(
         [sys.executable, "-m", "penlight", "run", "-c", program],
         stdout=subprocess.PIPE,
